@@ -1,11 +1,9 @@
 """`handrail serve` and `handrail sandbox`: a bot that runs until it is told to stop."""
 
 import asyncio
-import ctypes
 import gc
 import logging
 import os
-import platform
 import re
 import signal
 import sys
@@ -30,7 +28,6 @@ if TYPE_CHECKING:
     from bot.sandbox import Workspace
 
 log = logging.getLogger(__name__)
-M_ARENA_MAX = -8  # from malloc.h
 SHORTCUTS = {"add_to_timeline": "Add to timeline"}
 
 
@@ -42,7 +39,6 @@ def stop_signal() -> asyncio.Event:
 
 
 async def serve(config: Config, path: Path, environ: Mapping[str, str]) -> None:
-    _share_one_heap()
     stop, secrets = stop_signal(), Secrets()
     log_format.configure(secrets, environ)
     bot = Handrail(listening(config, environ), environ, secrets=secrets, show_progress=sys.stderr.isatty())
@@ -134,12 +130,6 @@ def _workspace(config: Config) -> "Workspace":
     approvers = [workspace.people[name] for name in _likeliest(config).rules.approvers if name[0] != "S"]
     workspace.people = {person.id: person for person in approvers[:1]} | workspace.people
     return workspace
-
-
-def _share_one_heap() -> None:
-    """glibc gives each thread a heap of its own and keeps what they free, which adds up to 50 MB."""
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).mallopt(M_ARENA_MAX, 1)
 
 
 def _keep_acks_quick() -> None:

@@ -15,6 +15,7 @@ from urllib.parse import urlencode
 import aiohttp
 from aiohttp import web
 
+from bot.sandbox.elapsed import loop_time
 from bot.sandbox.records import Json
 from bot.sandbox.state import State
 from bot.sandbox.workspace import APP, BOT_USER, TEAM
@@ -158,7 +159,7 @@ class Delivery:
     async def send(self, envelope: str, payload: Json, attempt: int = 0) -> Json:
         """Deliver once, to one connection or address, and return the body of the ack."""
         kind = payload.get("event", payload).get("type", "command")
-        started = time.monotonic()
+        started = loop_time()
         try:
             async with asyncio.timeout(self._ack_timeout):
                 await self._state.until(lambda: self.reachable, None)
@@ -171,7 +172,7 @@ class Delivery:
             raise NotAcknowledged(
                 f"The bot did not acknowledge the {kind} within {self._ack_timeout:g} s: {cause}."
             ) from error
-        self.acks.append(Ack(kind, time.monotonic() - started, attempt))
+        self.acks.append(Ack(kind, loop_time() - started, attempt))
         return body
 
     async def _over_socket(self, envelope: str, payload: Json, attempt: int) -> Json:

@@ -12,6 +12,7 @@ from typing import Self, TypeVar
 from aiohttp import web
 
 from bot.sandbox.delivery import Ack, Delivery
+from bot.sandbox.elapsed import loop_time
 from bot.sandbox.events import Events
 from bot.sandbox.faults import Faults
 from bot.sandbox.page import Page
@@ -232,7 +233,7 @@ class Sandbox(People):
 
         `wanted` is part of its text in any case, a pattern or a predicate. `button` is an action id on it.
         `to` takes only ephemerals for that person. `after` takes only what was posted or updated since that
-        message was posted, and not that message, or since that `time.monotonic()`.
+        message was posted, and not that message, or since that `loop_time()`.
         """
         reader = self.workspace.person(to).id if to else None
         since = after.posted_at if isinstance(after, Message) else after or 0
@@ -265,7 +266,7 @@ class Sandbox(People):
 
     async def open_home(self, user: str, timeout: float = 10) -> View:
         """Open App Home and wait for the bot to publish it."""
-        asked = time.monotonic()
+        asked = loop_time()
         await self.visit_home(user)
         return await self.until(
             lambda: home if (home := self.home(user)) and home.changed_at >= asked else None,

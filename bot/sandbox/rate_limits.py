@@ -1,9 +1,10 @@
 """Slack's published rate limits."""
 
 import math
-import time
 from collections import defaultdict, deque
 from collections.abc import Callable
+
+from bot.sandbox.elapsed import loop_time
 
 POST_BURST = 5  # Slack allows "short bursts" and gives no figure.
 PER_MINUTE = {
@@ -28,7 +29,7 @@ PER_MINUTE = {
 
 
 class RateLimits:
-    def __init__(self, enabled: bool = True, clock: Callable[[], float] = time.monotonic) -> None:
+    def __init__(self, enabled: bool = True, clock: Callable[[], float] = loop_time) -> None:
         self.enabled = enabled
         self.per_minute = dict(PER_MINUTE)
         self._clock = clock

@@ -1,9 +1,9 @@
 """What the sandbox remembers, in the shape that tests read it."""
 
-import time
 from dataclasses import dataclass, field
 from typing import Any
 
+from bot.sandbox.elapsed import loop_time
 from bot.sandbox.text import flatten, nodes, notified, readable
 from bot.sandbox.workspace import APP, BOT, BOT_USER, TEAM, Workspace
 
@@ -34,7 +34,7 @@ class Call:
     method: str
     arguments: Json
     outcome: str = "ok"
-    at: float = field(default_factory=time.monotonic)
+    at: float = field(default_factory=loop_time)
 
 
 @dataclass
@@ -83,7 +83,7 @@ def _buttons(blocks: list[Json]) -> list[Button]:
 
 @dataclass(eq=False, repr=False)
 class Message:
-    """Live: an update changes this object. Times are `time.monotonic()`."""
+    """Live: an update changes this object. Times are `loop_time()`."""
 
     workspace: Workspace
     channel: str
@@ -100,7 +100,7 @@ class Message:
     broadcast: bool = False
     edited: str | None = None
     deleted: bool = False
-    posted_at: float = field(default_factory=time.monotonic)
+    posted_at: float = field(default_factory=loop_time)
     updated_at: list[float] = field(default_factory=list)
     earlier: list["Message"] = field(default_factory=list)
     """Its former versions, oldest first."""
@@ -185,7 +185,7 @@ class View:
     open: bool = True
     errors: dict[str, str] = field(default_factory=dict)
     version: int = 1
-    changed_at: float = field(default_factory=time.monotonic)
+    changed_at: float = field(default_factory=loop_time)
 
     @property
     def blocks(self) -> list[Json]:

@@ -4,12 +4,12 @@ import asyncio
 import copy
 import itertools
 import secrets
-import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from bot.sandbox import block_kit
+from bot.sandbox.elapsed import loop_time
 from bot.sandbox.records import Call, File, Json, Message, SlackError, View
 from bot.sandbox.text import nodes
 from bot.sandbox.workspace import Workspace
@@ -70,12 +70,12 @@ class State:
 
     def new_trigger(self, user: str) -> str:
         trigger = secrets.token_hex(12)
-        self.triggers[trigger] = Grant(user, time.monotonic() + self.trigger_life, 1)
+        self.triggers[trigger] = Grant(user, loop_time() + self.trigger_life, 1)
         return trigger
 
     def new_response_url(self, user: str, channel: str, message: Message | None = None) -> str:
         key = secrets.token_hex(12)
-        self.response_urls[key] = Grant(user, time.monotonic() + self.response_url_life, 5, channel, message)
+        self.response_urls[key] = Grant(user, loop_time() + self.response_url_life, 5, channel, message)
         return f"{self.origin}/respond/{key}"
 
     def find(self, channel: str, ts: str | None) -> Message | None:
@@ -97,7 +97,7 @@ class State:
         before = copy.copy(message)
         before.earlier, before.updated_at = [], list(message.updated_at)
         message.earlier.append(before)
-        message.updated_at.append(time.monotonic())
+        message.updated_at.append(loop_time())
         for name, value in changes.items():
             setattr(message, name, value)
         self.touch()
@@ -114,7 +114,7 @@ class State:
     def redraw(self, view: View, definition: Json) -> None:
         view.definition, view.errors = self._with_ids(definition), {}
         view.version += 1
-        view.changed_at = time.monotonic()
+        view.changed_at = loop_time()
         self.touch()
 
     def refuse(self, method: str, code: str, problems: Iterable[str]) -> None:

@@ -1,13 +1,13 @@
 """The Web API's methods, and `response_url`. Transport, tokens and throttling are the server's business."""
 
 import secrets
-import time
 from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
 from bot.sandbox import block_kit
 from bot.sandbox.delivery import Delivery
+from bot.sandbox.elapsed import loop_time
 from bot.sandbox.events import Events
 from bot.sandbox.records import File, Json, Message, SlackError, View
 from bot.sandbox.state import State
@@ -58,7 +58,7 @@ class WebApi:
 
     def respond(self, key: str, arguments: Json) -> Json:
         grant = self._state.response_urls.get(key)
-        if not grant or time.monotonic() > grant.expires:
+        if not grant or loop_time() > grant.expires:
             raise SlackError("expired_url")
         if not grant.uses:
             raise SlackError("used_url")
@@ -227,7 +227,7 @@ class WebApi:
             raise SlackError("invalid_trigger_id")
         if not grant.uses:
             raise SlackError("exchanged_trigger_id")
-        if time.monotonic() > grant.expires:
+        if loop_time() > grant.expires:
             raise SlackError("expired_trigger_id")
         grant.uses = 0
         if method == "views.open":

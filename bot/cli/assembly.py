@@ -5,11 +5,9 @@ import logging
 import socket
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import AsyncExitStack, contextmanager
-from datetime import UTC, datetime, timedelta
 from typing import Any, Self
 
 import uvicorn
-from apscheduler.schedulers.asyncio import AsyncIOScheduler
 
 from backends.contract import BackendKind, Clock, Host, SystemClock
 from bot.alerts.briefing import Briefing
@@ -23,7 +21,7 @@ from bot.slack import connection
 from bot.slack.api import SlackApi, SlackFailure
 from bot.slack.delivery import Delivery
 from bot.slack.directory import SlackDirectory
-from bot.slack.listeners import build_app
+from bot.slack.listeners import Listeners, build_app
 from bot.store import retention
 from bot.store.database import StoreError
 from bot.store.tables import AlertGroup, Errand, Operation, Request
@@ -64,9 +62,7 @@ class Handrail:
         self._config, self._environ, self._clock = config, environ, clock or SystemClock()
         self._secrets, self._show_progress, self._drain = secrets or Secrets(), show_progress, drain_seconds
         self._platforms = Platforms(kinds, Host(self._clock, environ, config.folder, self._secrets.learn))
-        self._scheduler = AsyncIOScheduler(
-            timezone=UTC, job_defaults={"coalesce": True, "misfire_grace_time": None}
-        )
+        self._background: list[asyncio.Task[None]] = []
         self._socket: connection.Socket | None = None
         self._stack = AsyncExitStack()
 
@@ -86,16 +82,16 @@ class Handrail:
     def every(
         self, seconds: float, sweep: Callable[[], Awaitable[object]], *, first: float | None = None
     ) -> None:
-        async def tick() -> None:
-            try:
-                await sweep()
-            except StoreError as error:
-                log.warning("%s", error)
-            except asyncio.CancelledError:  # at shutdown, which the scheduler would log as a failure
-                return
+        async def repeat() -> None:
+            await self._clock.sleep(seconds if first is None else first)
+            while True:
+                try:
+                    await sweep()
+                except Exception as error:
+                    log.warning("%s", error, exc_info=not isinstance(error, StoreError))
+                await self._clock.sleep(seconds)
 
-        start = datetime.now(UTC) + timedelta(seconds=seconds if first is None else first)
-        self._scheduler.add_job(tick, "interval", seconds=seconds, next_run_time=start)
+        self._background.append(asyncio.create_task(repeat()))
 
     async def reconfigure(self, config: Config) -> None:
         fleet = self._platforms.fleet(config)
@@ -132,7 +128,9 @@ class Handrail:
         self._router = Router(runtime, tracker, self._interpreter(config))
         self._start_workers(Delivery(runtime, api))
 
-        app = build_app(api, store, directory, signing_secret)
+        listeners = Listeners(api, store, directory)
+        later(listeners.close)
+        app = build_app(api, listeners, signing_secret)
         routes = Routes(
             runtime,
             tracker,
@@ -169,13 +167,13 @@ class Handrail:
             (Worker(store, AlertGroup, Briefing(runtime, tracker).announce, at_once=2), self._drain / 5),
             (Worker(store, Request, self._router.handle, at_once=64), self._drain),
         ]
-        self._scheduler.start()
-        self._stack.callback(self._scheduler.shutdown, wait=False)
         # Soon after the start too, or a process that never lives for an hour would never prune.
         self.every(3600, lambda: retention.prune(store, runtime.config.file.retention), first=60)
         self.every(3600, Lifecycle(runtime).publish_head)
         tracker.start()
         self._stack.push_async_callback(tracker.stop)
+        # Before the tracker, which a reload in progress would start again.
+        self._stack.push_async_callback(store.interrupts.stop, self._background)
         for worker, patience in workers:
             worker.start()
             self.every(RENEW_EVERY, worker.renew)
@@ -186,7 +184,7 @@ class Handrail:
     def _interpreter(self, config: Config) -> Interpreter:
         interpreter = Interpreter(config, self._environ, self._clock)
         self._stack.push_async_callback(interpreter.close)
-        self._stack.callback(asyncio.create_task(interpreter.warm(self._show_progress)).cancel)
+        self._background.append(asyncio.create_task(interpreter.warm(self._show_progress)))
         return interpreter
 
     async def _slack_problem(self) -> str | None:

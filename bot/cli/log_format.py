@@ -1,6 +1,5 @@
 """Our own log: redacted, and with the operation's id on every line that belongs to one."""
 
-import asyncio
 import json
 import logging
 import sys
@@ -28,18 +27,11 @@ class Formatter(logging.Formatter):
         return " ".join(value for name, value in fields.items() if value and name != "logger")
 
 
-def _is_news(record: logging.LogRecord) -> bool:
-    """The database's pool logs a traceback when a reload or a shutdown cancels a task that was using it."""
-    cancelled = record.exc_info and isinstance(record.exc_info[1], asyncio.CancelledError)
-    return not (cancelled and record.name.startswith("sqlalchemy.pool"))
-
-
 def configure(redact: Callable[[str], str], environ: Mapping[str, str], level: str = "info") -> None:
     """JSON Lines, unless a person is watching."""
     chosen = environ.get("HANDRAIL_LOG_FORMAT") or ("text" if sys.stderr.isatty() else "json")
     handler = logging.StreamHandler()
     handler.setFormatter(Formatter(redact, as_json=chosen == "json"))
-    handler.addFilter(_is_news)
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     wanted = logging.getLevelNamesMapping().get(
         environ.get("HANDRAIL_LOG_LEVEL", level).upper(), logging.INFO

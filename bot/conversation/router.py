@@ -42,8 +42,7 @@ class Router:
         turn.operation = request.body.value if request.body.action in ON_A_CARD else None
         try:
             if request.body.thread or request.body.kind in ("click", "shortcut"):
-                async with self._runtime.store.read() as tx:
-                    turn.place = await threads.canonical(tx, turn.place)
+                turn.place = await threads.canonical(self._runtime.store, turn.place)
             await self._answer(turn, request)
             return await self._commit(claim, turn)
         except (StoreError, LeaseLost):

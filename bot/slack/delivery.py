@@ -43,13 +43,18 @@ class Delivery:
 
     async def flush(self, patience: float) -> None:
         """Wait for the outbox to empty. What is left is sent by the next process."""
-        with suppress(TimeoutError, StoreError):
-            async with asyncio.timeout(patience):
+        store = self._runtime.store
+
+        async def emptied() -> None:
+            with suppress(StoreError):
                 while True:
-                    async with self._runtime.store.read() as tx:
+                    async with store.read() as tx:
                         if not await queues.depth(tx, Message):
                             return
                     await asyncio.sleep(0.05)
+
+        _, waiting = await asyncio.wait([asyncio.create_task(emptied())], timeout=patience)
+        await store.interrupts.stop(waiting)
 
     async def _deliver(self, claim: Claim[Message]) -> None:
         message, unsure = claim.row, claim.taken_over or claim.row.failures > 0

@@ -1,7 +1,6 @@
 """Looks up people, groups and channels, caching just enough to stay inside Slack's limits."""
 
 import asyncio
-import time
 from collections.abc import Awaitable, Callable
 from typing import Any, Literal
 
@@ -18,8 +17,8 @@ MOST_CACHED = 5000
 
 
 class SlackDirectory:
-    def __init__(self, api: SlackApi, monotonic: Callable[[], float] = time.monotonic) -> None:
-        self._api, self._monotonic = api, monotonic
+    def __init__(self, api: SlackApi) -> None:
+        self._api = api
         self._cache: dict[str, tuple[float, Any]] = {}
         self._asking: dict[str, asyncio.Task[Any]] = {}
         self._throttled_until: dict[str, float] = {}
@@ -107,7 +106,7 @@ class SlackDirectory:
                 return names
 
     async def _cached(self, key: str, max_age: float, ask: Callable[[], Awaitable[Any]]) -> Any:
-        now, kind = self._monotonic(), key.partition("/")[0]
+        now, kind = asyncio.get_running_loop().time(), key.partition("/")[0]
         at, known = self._cache.get(key, (float("-inf"), None))
         throttled = now < self._throttled_until.get(kind, 0)
         if now - at < (max(WHEN_THROTTLED, max_age) if throttled else max_age):
@@ -131,7 +130,7 @@ class SlackDirectory:
         finally:
             del self._asking[key]
         self._cache.pop(key, None)
-        self._cache[key] = self._monotonic(), found
+        self._cache[key] = asyncio.get_running_loop().time(), found
         if len(self._cache) > MOST_CACHED:
             del self._cache[next(iter(self._cache))]
         return found

@@ -5,6 +5,8 @@ import logging
 import os
 import re
 import secrets
+from collections import deque
+from collections.abc import Coroutine
 from contextlib import suppress
 
 from slack_bolt.async_app import AsyncAck, AsyncApp
@@ -13,7 +15,6 @@ from slack_bolt.error import BoltUnhandledRequestError
 from slack_bolt.response import BoltResponse
 
 from backends.contract import Json
-from bot.domain.replies import Place
 from bot.domain.requests import Incoming
 from bot.slack import incoming
 from bot.slack.api import SlackApi, SlackFailure, sorted_out
@@ -24,7 +25,7 @@ from bot.workflow import threads
 
 log = logging.getLogger(__name__)
 ANY = re.compile(".*")
-PATIENCE = 2.5  # Slack wants its ack within three seconds
+PATIENCE = 1.5  # seconds; the rest of Slack's three are for the network and for a busy machine
 DATABASE_DOWN = (
     "My database is not answering, so I could not take that and nothing was changed. Try again in a minute."
 )
@@ -33,9 +34,7 @@ DATABASE_SLOW = (
 )
 
 
-def build_app(api: SlackApi, store: Store, directory: SlackDirectory, signing_secret: str | None) -> AsyncApp:
-    listeners = _Listeners(api, store, directory)
-
+def build_app(api: SlackApi, listeners: "Listeners", signing_secret: str | None) -> AsyncApp:
     async def authorize() -> AuthorizeResult:
         us = await api.identity()
         return AuthorizeResult(
@@ -75,22 +74,23 @@ async def _on_error(error: Exception) -> BoltResponse:
     return BoltResponse(status=500)
 
 
-class _Listeners:
+class Listeners:
     def __init__(self, api: SlackApi, store: Store, directory: SlackDirectory) -> None:
         self._api, self._store, self._directory = api, store, directory
         self._inbox = Inbox(store)
-        self._apologies: dict[str, asyncio.Task[None]] = {}
+        self._tasks: set[asyncio.Task[None]] = set()  # which may outlast their ack
+        self._apologised: deque[str] = deque(maxlen=1000)
+
+    async def close(self) -> None:
+        if self._tasks:
+            _, stuck = await asyncio.wait(self._tasks, timeout=PATIENCE)
+            await self._store.interrupts.stop(stuck)
+        await self._inbox.close()
 
     async def message(self, body: Json, event: Json) -> None:
         if "is_ext_shared_channel" in body and event.get("channel"):
             self._directory.hear(event["channel"], shared=bool(body["is_ext_shared_channel"]))
         request = incoming.from_event(event, await self._api.identity(), self._store.redact)
-        if request and not request.addressed:
-            async with self._store.read() as tx:  # people's talk is not even stored
-                if not await threads.awaits(
-                    tx, Place(channel=request.channel, thread=request.thread), request.user, request.text
-                ):
-                    return
         if request:
             # One mention arrives as two events, and again when edited. Channel and `ts` stay the same.
             await self._keep(f"{request.channel}/{request.ts}", request)
@@ -121,16 +121,35 @@ class _Listeners:
         await (ack(response_action="errors", errors=errors) if errors else ack())
 
     async def _keep(self, key: str, request: Incoming) -> None:
+        """Returns in time for the ack, whatever the database does. A slow one may still store it."""
+        storing = self._start(self._store_request(key, request))
+        await asyncio.wait([storing], timeout=PATIENCE)
+        if storing.done():
+            storing.result()
+        else:
+            self._not_stored(key, request, "the database is too slow", DATABASE_SLOW)
+
+    async def _store_request(self, key: str, request: Incoming) -> None:
         try:
-            async with asyncio.timeout(PATIENCE):
+            # People's talk among themselves is not even stored.
+            if request.addressed or await threads.awaits(
+                self._store, request.place, request.user, request.text
+            ):
                 await self._inbox.put(key, request)
-        except (StoreError, TimeoutError) as error:
-            log.error("Could not store a request: %s", str(error) or "the database is too slow")
-            if request.kind not in ("post", "home") and key not in self._apologies:
-                words = DATABASE_DOWN if isinstance(error, StoreError) else DATABASE_SLOW
-                self._apologies[key] = asyncio.create_task(self._apologise(request, words))
-                if len(self._apologies) > 1000:
-                    del self._apologies[next(iter(self._apologies))]
+        except StoreError as error:
+            self._not_stored(key, request, str(error), DATABASE_DOWN)
+
+    def _not_stored(self, key: str, request: Incoming, cause: str, words: str) -> None:
+        log.error("Could not store a request: %s", cause)
+        if request.addressed and request.kind not in ("post", "home") and key not in self._apologised:
+            self._apologised.append(key)
+            self._start(self._apologise(request, words))
+
+    def _start(self, work: Coroutine[None, None, None]) -> asyncio.Task[None]:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return task
 
     async def _apologise(self, request: Incoming, words: str) -> None:
         """The one message that cannot go through the outbox."""

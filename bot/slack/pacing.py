@@ -5,7 +5,6 @@ of the allowance has some to spare.
 """
 
 import asyncio
-import time
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -50,7 +49,7 @@ class Pacing:
     _timer: asyncio.TimerHandle | None = None
 
     def sendable(self) -> list[Any]:
-        now = time.monotonic()
+        now = asyncio.get_running_loop().time()
         self._posts = {
             name: a for name, a in self._posts.items() if a.busy or now - a.at < 300 or a.closed_until > now
         }
@@ -72,17 +71,17 @@ class Pacing:
 
     def begin(self, message: Message) -> None:
         if allowance := self._allowance(message):
-            allowance.spend(time.monotonic())
+            allowance.spend(asyncio.get_running_loop().time())
             allowance.busy = True
         if allowance is self._edits:
-            self._edited.append(time.monotonic())
+            self._edited.append(asyncio.get_running_loop().time())
 
     def end(self, message: Message) -> None:
         if allowance := self._allowance(message):
             allowance.busy = False
 
     def throttled(self, message: Message, seconds: float) -> None:
-        now = time.monotonic()
+        now = asyncio.get_running_loop().time()
         if allowance := self._allowance(message):
             allowance.closed_until, allowance.strict_until = now + seconds, now + seconds + 30
             allowance.level, allowance.at = 0, now

@@ -12,7 +12,6 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from datetime import datetime
-from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -23,7 +22,8 @@ from sqlmodel.ext.asyncio.session import AsyncSession
 
 from backends.contract import Clock
 from bot.domain.redaction import Redactor
-from bot.store import schema, sqlite
+from bot.store import schema
+from bot.store.interrupts import Interrupts
 from bot.store.tables import Queued, Row
 
 R = TypeVar("R", bound=Row)
@@ -113,7 +113,9 @@ class Store:
         self.clock, self.audit_key = clock, audit_key
         self.redact = redact or Redactor()
         self.wakeups: dict[type[Queued], asyncio.Event] = defaultdict(asyncio.Event)
-        self.engine = _engine(self.url, self.shared)
+        self.interrupts = Interrupts()
+        # Writers have connections of their own, so that an ack never waits for readers to finish.
+        self.readers, self.writers = _engine(self.url, 5), _engine(self.url, 3 if self.shared else 1)
         self._turn, self._writing = asyncio.Lock(), asyncio.Lock()
         self._file_lock: int | None = None
 
@@ -131,7 +133,8 @@ class Store:
                 raise StoreError(str(error)) from None
 
     async def close(self) -> None:
-        await self.engine.dispose()
+        await self.readers.dispose()
+        await self.writers.dispose()
         if self._file_lock is not None:
             os.close(self._file_lock)
             self._file_lock = None
@@ -141,7 +144,10 @@ class Store:
         if not self.shared and not os.path.exists(self.url.database or ""):  # noqa: ASYNC240
             raise StoreError(f"There is no database at {self.url.database}. Check `database` in the config.")
         with self._errors():
-            async with AsyncSession(self.engine, expire_on_commit=False) as session:
+            async with (
+                self.interrupts.deferred(),
+                AsyncSession(self.readers, expire_on_commit=False) as session,
+            ):
                 yield Transaction(self, session, self.clock.now())
 
     @asynccontextmanager
@@ -154,13 +160,14 @@ class Store:
                 await stack.enter_async_context(self._turn)
             if not self.shared:
                 await stack.enter_async_context(self._writing)
-            stack.enter_context(self._errors())
-            session = await stack.enter_async_context(AsyncSession(self.engine, expire_on_commit=False))
-            tx = Transaction(self, session, await self._begin(session, intake))
-            yield tx
-            await session.commit()
-        for callback in tx.after_commit:
-            callback()
+            await stack.enter_async_context(self.interrupts.deferred())
+            with self._errors():
+                async with AsyncSession(self.writers, expire_on_commit=False) as session:
+                    tx = Transaction(self, session, await self._begin(session, intake))
+                    yield tx
+                    await session.commit()
+            for callback in tx.after_commit:
+                callback()
 
     async def ping(self) -> None:
         async with self.read() as tx:
@@ -225,15 +232,22 @@ def _one_by_one(cursor: Any, statement: str, rows: Sequence[Any], _: object) -> 
     return True
 
 
-def _engine(url: URL, shared: bool) -> AsyncEngine:
-    if shared:
-        options = f"{url.query.get('options', '')} {_POSTGRES_OPTIONS}"
-        arguments = {"connect_timeout": 3, "options": options, "tcp_user_timeout": 10_000}
-        engine = create_async_engine(
-            url, connect_args=arguments, pool_pre_ping=True, pool_size=8, max_overflow=0, hide_parameters=True
-        )
-        engine.dialect.supports_sane_multi_rowcount = False
-        event.listen(engine.sync_engine, "do_executemany", _one_by_one)
+def _set_up_sqlite(connection: Any, _: object) -> None:
+    cursor = connection.cursor()
+    cursor.execute("PRAGMA journal_mode = WAL")
+    cursor.execute("PRAGMA synchronous = FULL")  # a recorded intent must survive a power cut
+    cursor.close()
+
+
+def _engine(url: URL, connections: int) -> AsyncEngine:
+    pool: dict[str, Any] = {"pool_size": connections, "max_overflow": 0, "hide_parameters": True}
+    if url.get_backend_name() == "sqlite":
+        engine = create_async_engine(url, connect_args={"timeout": 2, "isolation_level": None}, **pool)
+        event.listen(engine.sync_engine, "connect", _set_up_sqlite)
         return engine
-    connect = partial(sqlite.connect, url.database or "")
-    return create_async_engine(url, async_creator=connect, pool_size=5, max_overflow=0, hide_parameters=True)
+    options = f"{url.query.get('options', '')} {_POSTGRES_OPTIONS}"
+    arguments = {"connect_timeout": 3, "options": options, "tcp_user_timeout": 10_000}
+    engine = create_async_engine(url, connect_args=arguments, pool_pre_ping=True, **pool)
+    engine.dialect.supports_sane_multi_rowcount = False
+    event.listen(engine.sync_engine, "do_executemany", _one_by_one)
+    return engine

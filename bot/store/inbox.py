@@ -16,6 +16,7 @@ class Inbox:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._batch: tuple[list[dict[str, Any]], asyncio.Task[None]] | None = None
+        self._commits: set[asyncio.Task[None]] = set()
         dialect: Any = postgresql if store.shared else sqlite
         self._insert = dialect.insert(Request).on_conflict_do_nothing(index_elements=["key"])
 
@@ -28,11 +29,14 @@ class Inbox:
             lane = f"click:{body.channel}/{body.ts}"
         if not self._batch:
             self._batch = [], asyncio.create_task(self._commit())
-            # Everyone may have stopped waiting by the time it fails.
-            self._batch[1].add_done_callback(lambda task: task.cancelled() or task.exception())
+            self._commits.add(self._batch[1])
+            self._batch[1].add_done_callback(self._commits.discard)
         rows, commit = self._batch
         rows.append({"key": key, "lane": lane, "body": body, "priority": int(talk or body.kind == "command")})
         await asyncio.shield(commit)
+
+    async def close(self) -> None:
+        await self._store.interrupts.stop(list(self._commits))
 
     async def _commit(self) -> None:
         batch = self._batch

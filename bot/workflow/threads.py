@@ -1,12 +1,11 @@
 """What each thread is about, so that "roll it back" needs no names."""
 
-import asyncio
 from datetime import datetime, timedelta
 from typing import Any
 
 from backends.contract import Json
 from bot.domain.replies import Place
-from bot.store.database import Transaction
+from bot.store.database import Store, Transaction
 from bot.store.tables import Message, Thread
 
 POSTING_LOOKS = 10
@@ -18,21 +17,22 @@ def thread_id(place: Place) -> str:
     return place.thread if place.thread and ":" in place.thread else f"{place.channel}/{place.thread or ''}"
 
 
-async def canonical(tx: Transaction, place: Place) -> Place:
+async def canonical(store: Store, place: Place) -> Place:
     """A thread under one of our messages goes by that message's key."""
     if not place.thread:
         return place
     for _ in range(POSTING_LOOKS):
-        # Slack can pass on a reply to our message before we have stored that message's `ts`.
-        unsent = await tx.all(
-            Message, limit=20, channel=place.channel, ts=None, thread=None, kind="post", error=None
-        )
-        posting = any(message.lease for message in unsent)
-        if ours := await tx.first(Message, channel=place.channel, ts=place.thread):
+        async with store.read() as tx:
+            # Slack can pass on a reply to our message before we have stored that message's `ts`.
+            unsent = await tx.all(
+                Message, limit=20, channel=place.channel, ts=None, thread=None, kind="post", error=None
+            )
+            ours = await tx.first(Message, channel=place.channel, ts=place.thread)
+        if ours:
             return place if ours.thread else Place(channel=place.channel, thread=ours.key)
-        if not posting:
+        if not any(message.lease for message in unsent):
             break
-        await asyncio.sleep(0.05)
+        await store.clock.sleep(0.05)  # outside the transaction, which would keep a connection from others
     return place
 
 
@@ -50,9 +50,11 @@ def open_question(thread: Thread | None, now: datetime) -> Json | None:
     return asked if asked and now - datetime.fromisoformat(asked["at"]) < QUESTION_LASTS else None
 
 
-async def awaits(tx: Transaction, place: Place, user: str, words: str) -> bool:
+async def awaits(store: Store, place: Place, user: str, words: str) -> bool:
     """Whether a reply with no mention is for us: any of the asker's, or a choice that anyone names."""
-    thread = await recall(tx, await canonical(tx, place))
+    place = await canonical(store, place)
+    async with store.read() as tx:
+        thread = await recall(tx, place)
     if not (thread and (asked := open_question(thread, tx.now))):
         return False
     return user == thread.asked or words.casefold() in (

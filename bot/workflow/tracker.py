@@ -55,9 +55,7 @@ class Tracker:
 
     async def stop(self) -> None:
         tasks, self._tasks = self._tasks, []
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        await self._runtime.store.interrupts.stop(tasks)
         self._seen.clear()
 
     def signal(self, service: Service) -> asyncio.Event:

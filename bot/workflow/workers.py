@@ -53,9 +53,7 @@ class Worker(Generic[Q]):
         if not held:
             return
         _, unfinished = await asyncio.wait(held.values(), timeout=patience)
-        for task in unfinished:
-            task.cancel()
-        await asyncio.gather(*unfinished, return_exceptions=True)
+        await self._store.interrupts.stop(unfinished)
         with suppress(StoreError):
             async with self._store.write() as tx:
                 await queues.renew(tx, self._table, held, timedelta())

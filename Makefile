@@ -5,9 +5,6 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 # More workers than cores, because the tests mostly wait for pods and servers.
 JOBS ?= 4
-# A busy machine can stall a process past one of Slack's deadlines. A wait that ran out gets one more try,
-# which the summary lists. A failed assertion gets none.
-STALLS := --reruns 1 --only-rerun 'TimeoutError|NotAcknowledged'
 
 .PHONY: help demo test lint format drills chaos bench manifests constraints browser
 
@@ -18,7 +15,7 @@ demo: $(VENV)/.installed ## Try Handrail on a simulated platform
 	$(BIN)/handrail demo $(ARGS)
 
 test: $(VENV)/.installed-dev browser ## Run the tests; those that need a cluster, only if HANDRAIL_TEST_KUBECONFIG is set
-	$(BIN)/pytest -n $(JOBS) --dist worksteal -raR $(STALLS) $(ARGS)
+	$(BIN)/pytest -n $(JOBS) --dist worksteal -ra $(ARGS)
 
 lint: $(VENV)/.installed-dev ## Check style, types and the layers of imports
 	$(BIN)/ruff check .

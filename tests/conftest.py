@@ -4,7 +4,7 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
-pytest_plugins = ["tests.lab.cluster", "tests.postgres", "tests.world"]
+pytest_plugins = ["pytester", "tests.event_loop", "tests.lab.cluster", "tests.postgres", "tests.world"]
 
 settings.register_profile(
     "quick", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)

@@ -1,6 +1,5 @@
 """The whole bot in this process: the real Bolt app, the sandbox as Slack, and a platform."""
 
-import asyncio
 import json
 import logging
 import re
@@ -10,7 +9,6 @@ from datetime import timedelta
 import httpx
 import pytest
 
-from backends.contract import SystemClock
 from backends.demo import DemoPlatform
 from bot.cli.assembly import Handrail
 from bot.cli.platforms import KINDS
@@ -19,6 +17,7 @@ from bot.sandbox import Sandbox
 from bot.store import audit, queues
 from bot.store.tables import Message, Request
 from bot.workflow import records
+from tests.event_loop import LoopClock
 from tests.lab.cluster import eventually
 
 CONFIG = {
@@ -48,18 +47,9 @@ def merged(base, changes):
     return base | both
 
 
-class JumpingClock(SystemClock):
-    """Real time, plus whatever a test has skipped."""
-
-    ahead = timedelta()
-
-    def now(self):
-        return super().now() + self.ahead
-
-
 class World:
     def __init__(self, folder, *, http=False, rate_limits=False):
-        self.folder, self.over_http, self.clock = folder, http, JumpingClock()
+        self.folder, self.over_http, self.clock = folder, http, LoopClock()
         self.platform = DemoPlatform(self.clock, startup=0.05)
         self.slack = Sandbox(rate_limits=rate_limits, clock=lambda: self.clock.now().timestamp())
         self.kinds = {**KINDS, "demo": self.platform.kind}
@@ -79,7 +69,7 @@ class World:
         environ = (self.slack.http_environment if self.over_http else self.slack.environment) | self.environ
         bot = Handrail(self.config(**changes), environ, kinds=self.kinds, clock=self.clock, drain_seconds=0.2)
         self.bot = await bot.__aenter__()
-        self.http = httpx.AsyncClient(base_url=bot.url, trust_env=False)
+        self.http = httpx.AsyncClient(base_url=bot.url, trust_env=False, verify=False)  # plain HTTP
         if self.over_http:
             self.slack.deliver_to(f"{bot.url}/slack/events")
         else:
@@ -183,7 +173,7 @@ class World:
 
 
 @pytest.fixture
-async def make_world(tmp_path, caplog):
+async def make_world(tmp_path, caplog, virtual_time):
     """Every test also checks that Slack's limits held and that nothing was raised unexpectedly."""
     worlds = []
     async with AsyncExitStack() as stack:
@@ -201,7 +191,6 @@ async def make_world(tmp_path, caplog):
     ]
     # A socket that closes before an ack is Slack's to resend.
     expected = ("expected by the test", "closing transport")
-    raised = [each for each in raised if not isinstance(each.exc_info[1], asyncio.CancelledError)]
     assert not [
         each.exc_info for each in raised if not any(words in str(each.exc_info[1]) for words in expected)
     ]

@@ -75,6 +75,7 @@ async def test_what_needs_a_restart_is_said_until_it_happens(world, save):
     assert ["database will apply after a restart" in each.detail for each in entries] == [True, True]
 
 
+@pytest.mark.real_time
 async def test_serve_reloads_and_logs_json_with_the_operation_and_no_secret(world, tmp_path):
     path, port, secret = tmp_path / "handrail.yaml", free_port(), "hunter2" + "-of-our-own"
     path.write_text(yaml.safe_dump(CONFIG))

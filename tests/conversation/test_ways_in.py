@@ -118,6 +118,7 @@ async def test_home_shows_what_waits_for_me_what_runs_locks_and_trouble(world):
 
 async def test_the_overview_is_worst_first_and_short_at_500_services(world):
     world.platform.deploy("service-499", revision="crash")
+    world.skip(seconds=5)
     await world.start(services={f"service-{number}": {"only_in": ["production"]} for number in range(500)})
     overview = await world.ask("status")
     assert overview.text.split("\n")[1] == "Failing" and overview.text.split("\n")[2].startswith(

@@ -104,7 +104,7 @@ async def _chat(drill, world):
     result = Result(_word(verdict), verdict.posted_at - began, f"{shown}\n{verdict.text}")
     offer = {"failed": "rollback", "succeeded": "promote"}.get(result.verdict)
     if offer in verdict.action_ids:
-        await world.click("alice", verdict, offer)
+        await world.slack.click("alice", verdict, offer)
         card = await world.hears("", button="approve", thread=answer, after=verdict)
         result.follow_up = _word(await world.approve(card))
     elif "Rolling back now" in verdict.text:

@@ -9,10 +9,9 @@
 """
 
 import os
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 
 from bot.domain.history import GOOD
-from bot.sandbox.delivery import NotAcknowledged
 from bot.workflow import records
 from tests.lab.cluster import eventually
 from tests.world import CONFIG, World
@@ -65,15 +64,8 @@ class ClusterWorld(World):
         return await super().verdict(card, timeout)
 
     async def approve(self, card, user="bob", timeout=PATIENCE):
-        await self.click(user, card, "approve")
+        await self.slack.click(user, card, "approve")
         return await self.verdict(card, timeout)
-
-    async def click(self, user, message, action):
-        """A starved machine can miss Slack's 3 s. Slack then shows a warning, and people press again."""
-        for _ in range(2):
-            with suppress(NotAcknowledged):
-                return await self.slack.click(user, message, action, stale=True)
-        return await self.slack.click(user, message, action, stale=True)
 
     async def change(self, text, timeout=PATIENCE):
         return await super().change(text, timeout)

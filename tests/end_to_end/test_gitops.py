@@ -55,7 +55,7 @@ async def test_a_commit_that_nothing_syncs_is_unverified(synced, cluster):
     world, remote, sync = synced
     sync.paused = True
     card = await world.card("deploy checkout v2 to production")
-    await world.click("bob", card, "approve")
+    await world.slack.click("bob", card, "approve")
     await world.hears("nothing synced it", thread=card)
     world.skip(minutes=2)
     verdict = await world.verdict(card)
@@ -87,7 +87,7 @@ async def test_an_emergency_rollback_pauses_sync_and_reminds_until_it_is_resumed
         world.skip(minutes=31)
         reminder = await world.hears("is still paused", button="resume")
         assert (await world.press("dave", reminder, "resume")).visible_to and await policy() == {}
-        await world.click("bob", reminder, "resume")
+        await world.slack.click("bob", reminder, "resume")
         await world.hears("Resuming sync of checkout in production succeeded", thread=card)
         assert await policy() == AUTOMATED
 

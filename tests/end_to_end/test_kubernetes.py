@@ -94,7 +94,7 @@ async def test_only_one_good_approval_of_a_fresh_plan_writes(shop, cluster):
 
 async def test_a_restart_of_the_bot_mid_rollout_still_ends_in_one_verdict(shop, cluster):
     card = await shop.card("deploy checkout slow to production")
-    await shop.click("bob", card, "approve")
+    await shop.slack.click("bob", card, "approve")
     await shop.hears("new pods ready", thread=card)
     await shop.stop()
     assert await cluster.tag_of("checkout") == "slow" and "Running." in card.text

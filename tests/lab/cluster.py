@@ -10,7 +10,6 @@ import inspect
 import json
 import os
 import secrets
-import time
 from pathlib import Path
 
 import httpx
@@ -25,13 +24,14 @@ class CommandFailed(AssertionError):
 
 async def eventually(probe, timeout=60.0, every=0.2):
     """The first true value that `probe`, plain or async, returns."""
-    deadline = time.monotonic() + timeout
+    now = asyncio.get_running_loop().time
+    deadline = now() + timeout
     while True:
         value = probe()
         value = await value if inspect.isawaitable(value) else value
         if value:
             return value
-        assert time.monotonic() < deadline, f"still {value!r} after {timeout:g} s"
+        assert now() < deadline, f"still {value!r} after {timeout:g} s"
         await asyncio.sleep(every)
 
 

@@ -146,17 +146,16 @@ async def test_in_a_channel_that_the_bot_is_not_in_reads_are_private_and_nothing
     assert not said(world, "#random") and not world.platform.writes
 
 
-async def test_background_edits_leave_part_of_each_minute_to_cards(monkeypatch):
-    now, held = [1000.0], []
-    monkeypatch.setattr("bot.slack.pacing.time", type("Time", (), {"monotonic": lambda: now[0]}))
+async def test_background_edits_leave_part_of_each_minute_to_cards(monkeypatch, virtual_time):
+    held = []
     monkeypatch.setattr(outbox, "sendable", lambda kinds, **_: held.append(kinds))
     pacing, edits = Pacing(lambda: None), 0
-    while now[0] < 1059:
+    for _ in range(590):
         pacing.sendable()
         if "background edit" not in held[-1]:
             pacing.begin(Message(kind="post", ts="1.0"))
             edits += 1
-        now[0] += 0.1
+        await asyncio.sleep(0.1)
     assert edits == BACKGROUND_EDITS < 50 and not any("edit" in kinds for kinds in held)
 
 

@@ -1,16 +1,16 @@
 import pytest
 
 from bot.store.database import Store
-from tests.world import JumpingClock
+from tests.event_loop import LoopClock
 
 
 @pytest.fixture
-async def connect(database_url, tmp_path):
+async def connect(database_url, tmp_path, virtual_time):
     """Makes a store that is not open yet. Each stands for another process."""
     made = []
 
     def make(**options):
-        made.append(Store(database_url, tmp_path, JumpingClock(), **options))
+        made.append(Store(database_url, tmp_path, LoopClock(), **options))
         return made[-1]
 
     yield make

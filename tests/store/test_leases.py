@@ -147,7 +147,7 @@ async def test_a_replica_frozen_in_a_transaction_loses_the_lock_and_costs_nobody
 async def test_no_write_uses_a_pipeline_in_which_a_frozen_replica_would_keep_the_lock(store, monkeypatch):
     batches = []
     monkeypatch.delattr("psycopg.AsyncCursor.executemany")
-    event.listen(store.engine.sync_engine, "before_cursor_execute", lambda *given: batches.append(given[-1]))
+    event.listen(store.writers.sync_engine, "before_cursor_execute", lambda *given: batches.append(given[-1]))
     await add(store, "a", "b")
     assert len(await claim(store)) == 2 and not await claim(store)
     assert any(batches)

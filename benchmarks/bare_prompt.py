@@ -1,6 +1,6 @@
 """The baseline for `handrail eval`: a model with a plain prompt and a JSON schema, and no grounding.
 
-    python benchmarks/bare_prompt.py evals/held-out.jsonl [--base-url http://127.0.0.1:18080/v1]
+    python benchmarks/bare_prompt.py benchmarks/evals/held-out.jsonl [--base-url http://127.0.0.1:18080/v1]
 
 It gets the catalogue, the thread and the same clean-up of Slack's text. Its answer is taken as it is,
 except that aliases, the default environment and `last-stable` are filled in, and arguments that the

@@ -12,7 +12,7 @@ from bot.language.meaning import Proposal
 from tests.language import world
 from tests.language.world import shape
 
-SUITE = Path(__file__).parents[2] / "evals/requests.jsonl"
+SUITE = Path(__file__).parents[2] / "benchmarks/evals/requests.jsonl"
 
 
 def test_no_answer_from_a_model_makes_a_wrong_change():

@@ -4,8 +4,8 @@ import asyncio
 
 import pytest
 
-from tests.drills import deploys, rollbacks, workloads
-from tests.drills.players import complaints, play
+from benchmarks.drills import deploys, rollbacks, workloads
+from benchmarks.drills.players import complaints, play
 
 AT_ONCE = 6  # drills mostly wait
 

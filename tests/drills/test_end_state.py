@@ -4,7 +4,7 @@ from copy import deepcopy
 
 import pytest
 
-from tests.drills.end_state import EndState, compare
+from benchmarks.drills.end_state import EndState, compare
 
 
 def pod(name):

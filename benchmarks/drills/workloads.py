@@ -2,10 +2,10 @@
 
 import json
 
+from benchmarks.drills.deploys import FAILED, GATED
+from benchmarks.drills.drill import APP, STATUS, Drill, deploy, rollback, running
+from benchmarks.drills.end_state import EndState
 from tests.backends.kubernetes.rig import hpa
-from tests.drills.deploys import FAILED, GATED
-from tests.drills.drill import APP, STATUS, Drill, deploy, rollback, running
-from tests.drills.end_state import EndState
 
 SET, DAEMON, CANARY = "statefulset/checkout", "daemonset/checkout", "deployment/checkout-canary"
 # These kinds have no progress deadline, so the runbook gives them a Deployment's.

@@ -5,8 +5,8 @@ import time
 
 import httpx
 
-from tests.drills.drill import APP
-from tests.drills.players import HOLD
+from benchmarks.drills.drill import APP
+from benchmarks.drills.players import HOLD
 from tests.end_to_end.rig import ERROR_RATE, on_cluster
 from tests.lab.cluster import Cluster, eventually
 

@@ -17,9 +17,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from tests.drills import deploys, rollbacks, workloads
-from tests.drills.players import HOLD, Result, complaints, play
-from tests.drills.stopwatch import verdict_delays
+from benchmarks.drills import deploys, rollbacks, workloads
+from benchmarks.drills.players import HOLD, Result, complaints, play
+from benchmarks.drills.stopwatch import verdict_delays
 
 AT_ONCE = 6
 REPEATS = 3

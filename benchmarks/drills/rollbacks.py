@@ -3,8 +3,8 @@
 import asyncio
 import json
 
-from tests.drills.drill import APP, STATUS, rollback
-from tests.drills.end_state import EndState
+from benchmarks.drills.drill import APP, STATUS, rollback
+from benchmarks.drills.end_state import EndState
 from tests.end_to_end.rig import PATIENCE
 from tests.lab.cluster import eventually
 

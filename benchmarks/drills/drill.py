@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from tests.drills.end_state import EndState
+from benchmarks.drills.end_state import EndState
 from tests.end_to_end.rig import PATIENCE
 from tests.lab.cluster import eventually
 

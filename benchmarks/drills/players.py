@@ -8,8 +8,8 @@ from collections import defaultdict
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 
-from tests.drills import end_state
-from tests.drills.drill import Stage
+from benchmarks.drills import end_state
+from benchmarks.drills.drill import Stage
 from tests.end_to_end.rig import PATIENCE, on_cluster
 from tests.lab.cluster import Cluster, CommandFailed
 from tests.world import VERDICT

@@ -2,9 +2,9 @@
 
 import asyncio
 
+from benchmarks.drills.drill import APP, STATUS, deploy, running
+from benchmarks.drills.end_state import IMAGES, EndState
 from tests.backends.kubernetes.rig import config_map
-from tests.drills.drill import APP, STATUS, deploy, running
-from tests.drills.end_state import IMAGES, EndState
 from tests.end_to_end.rig import ERROR_RATE, PATIENCE
 from tests.lab.cluster import eventually
 

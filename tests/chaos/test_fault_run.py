@@ -5,8 +5,8 @@ import copy
 
 import pytest
 
-from benchmarks.chaos import FAULTS, FaultRun
-from tests.chaos.checker import KINDS, check, verdict_in
+from benchmarks.chaos.__main__ import FAULTS, FaultRun
+from benchmarks.chaos.checker import KINDS, check, verdict_in
 
 
 def first_success(evidence):

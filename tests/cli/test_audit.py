@@ -14,11 +14,11 @@ import pytest
 from typer.testing import CliRunner
 
 from backends.contract import SystemClock
+from benchmarks.chaos.processes import environment
 from bot.cli.main import app
 from bot.store import audit
 from bot.store.database import Store
 from bot.workflow.lifecycle import Lifecycle
-from tests.chaos.processes import environment
 from tests.world import CONFIG
 
 KEY = "a-key-" + "for-the-test"

@@ -7,12 +7,12 @@ from contextlib import closing
 import httpx
 import pytest
 
+from benchmarks.chaos.checker import verdict_in
+from benchmarks.chaos.crowd import card_of
+from benchmarks.chaos.platform import ServedPlatform
+from benchmarks.chaos.processes import Process
+from benchmarks.chaos.proxy import Proxy
 from bot.sandbox import Sandbox
-from tests.chaos.checker import verdict_in
-from tests.chaos.crowd import card_of
-from tests.chaos.platform import ServedPlatform
-from tests.chaos.processes import Process
-from tests.chaos.proxy import Proxy
 from tests.lab.cluster import eventually
 from tests.world import merged
 
@@ -34,7 +34,9 @@ class Site:
         self.config = merged(self.config, changes)
 
     def launch(self, **environ):
-        module = "tests.chaos.replica" if self.config["backends"]["main"]["kind"] == "remote" else "bot.cli"
+        module = (
+            "benchmarks.chaos.replica" if self.config["backends"]["main"]["kind"] == "remote" else "bot.cli"
+        )
         name = f"process-{len(self.processes)}"
         self.processes.append(
             Process(self.folder, name, self.config, self.slack.environment | environ, module)

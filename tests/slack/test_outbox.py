@@ -6,6 +6,7 @@ from datetime import timedelta
 
 import pytest
 
+from benchmarks.chaos.checker import verdict_in
 from bot.domain.replies import Place, say
 from bot.slack.delivery import DOWN_AFTER, Delivery
 from bot.slack.pacing import BACKGROUND_EDITS, Pacing
@@ -13,7 +14,6 @@ from bot.store import outbox, queues
 from bot.store.outbox import Priority
 from bot.store.queues import LeaseLost
 from bot.store.tables import Message
-from tests.chaos.checker import verdict_in
 from tests.lab.cluster import eventually
 
 OPS = Place(channel="C0OPS00000")

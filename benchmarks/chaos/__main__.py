@@ -20,11 +20,11 @@ from pathlib import Path
 
 import psycopg
 
+from benchmarks.chaos import checker
+from benchmarks.chaos.crowd import Crowd
+from benchmarks.chaos.platform import ServedPlatform
+from benchmarks.chaos.processes import Process
 from bot.sandbox import Channel, Sandbox, Workspace
-from tests.chaos import checker
-from tests.chaos.crowd import Crowd
-from tests.chaos.platform import ServedPlatform
-from tests.chaos.processes import Process
 from tests.postgres import Postgres
 
 REPLICAS = 3
@@ -121,7 +121,7 @@ class FaultRun:
             "services": {service: {"approvals": quorum} for service, quorum in self._quorums.items()},
         }
         environ = self._slack.environment | {"HANDRAIL_AUDIT_KEY": self.evidence.audit_key}
-        self._replicas[name] = Process(self._folder, name, config, environ, "tests.chaos.replica")
+        self._replicas[name] = Process(self._folder, name, config, environ, "benchmarks.chaos.replica")
         await self._replicas[name].listening(120)
         self._healthy.add(name)
 

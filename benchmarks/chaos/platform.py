@@ -17,7 +17,7 @@ from backends import contract
 from backends.contract import BackendError, Observation, Target
 from backends.demo import DemoPlatform
 from backends.demo.writer import DemoService
-from tests.chaos.checker import Write
+from benchmarks.chaos.checker import Write
 
 
 def guarded(workload):

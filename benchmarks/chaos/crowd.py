@@ -8,8 +8,8 @@ from contextlib import suppress
 from itertools import islice
 
 from backends.demo import Behaviour
+from benchmarks.chaos.checker import Asked, Click, Said, verdict_in
 from bot.sandbox import NotAcknowledged
-from tests.chaos.checker import Asked, Click, Said, verdict_in
 
 PATIENCE = 90
 DECISIONS = {"approve": 74, "race": 8, "deny": 4, "cancel": 4, "intrude": 6, "move": 4}

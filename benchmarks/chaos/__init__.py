@@ -1,0 +1,1 @@
+"""The fault run: its replicas, people, platform and checker."""

@@ -1,4 +1,4 @@
-"""The simulated platform, and the hands with which a test or the demo plays everyone but the bot."""
+"""The simulated platform, and the methods by which a test or the demo changes it from outside."""
 
 import asyncio
 from collections import Counter, deque
@@ -28,7 +28,7 @@ from backends.contract import (
     Unreachable,
 )
 from backends.demo.telemetry import Telemetry
-from backends.demo.workload import Behaviour, Group, Template, Workload, Write, fingerprint
+from backends.demo.workload import Behaviour, PodGroup, Template, Workload, Write, fingerprint
 from backends.demo.writer import DemoService
 
 PRODUCTION = "production"
@@ -56,7 +56,7 @@ class DemoPlacement(Settings):
 
 
 @dataclass(frozen=True)
-class Mishap:
+class WriteFault:
     refusal: str | None = None
     landed: bool = False
     knowable: bool = True
@@ -73,7 +73,7 @@ class DemoPlatform:
         self.capabilities: frozenset[Capability] = frozenset(get_args(Capability))
         self.metrics_down = False
         self.writes: list[Write] = []
-        self.mishaps: deque[Mishap] = deque()
+        self.write_faults: deque[WriteFault] = deque()
         self.unknowable: set[str] = set()
         self._unreachable = False
         self._workloads: dict[tuple[str, str], Workload | None] = {}
@@ -195,14 +195,14 @@ class DemoPlatform:
                 workload.roll(group, self.startup)
         self._touch(workload)
 
-    def _group(self, service: str, template: Template, tool: str, since: datetime) -> Group:
+    def _group(self, service: str, template: Template, tool: str, since: datetime) -> PodGroup:
         behaviour = self.revisions.get(f"{service}:{template.revision}") or self.revisions.get(
             template.revision
         )
         behaviour = next(
             (self._bad_env[pair] for pair in template.env.items() if pair in self._bad_env), behaviour
         )
-        return Group(template, behaviour or Behaviour(), tool, since)
+        return PodGroup(template, behaviour or Behaviour(), tool, since)
 
     def _touch(self, workload: Workload) -> None:
         workload.generation += 1
@@ -225,7 +225,7 @@ class DemoPlatform:
             revision=revision, digest=self.digest(service, revision), env=dict(env), barrier=barrier
         )
 
-    # Outside hands. A revision that they name and the table lacks is added as healthy.
+    # Changes from outside the bot. A revision that they name and the table lacks is added as healthy.
 
     def seed(
         self,
@@ -345,7 +345,7 @@ class DemoPlatform:
 
     def say(self, service: str, environment: str = PRODUCTION, *, lines: Sequence[str]) -> None:
         """Add lines to the log of the first pod."""
-        self.workload(service, environment).said += [(self.clock.now(), line) for line in lines]
+        self.workload(service, environment).extra_log += [(self.clock.now(), line) for line in lines]
 
     @property
     def unreachable(self) -> bool:
@@ -358,10 +358,10 @@ class DemoPlatform:
 
     def lose_next_answer(self, *, landed: bool, knowable: bool = True) -> None:
         """The next write raises `Unclear`. Unless `knowable`, `landed` then answers "unknown"."""
-        self.mishaps.append(Mishap(landed=landed, knowable=knowable))
+        self.write_faults.append(WriteFault(landed=landed, knowable=knowable))
 
     def refuse_next_write(self, message: str = "An admission rule refused the write. Ask its owner.") -> None:
-        self.mishaps.append(Mishap(refusal=message))
+        self.write_faults.append(WriteFault(refusal=message))
 
 
 KIND = BackendKind(

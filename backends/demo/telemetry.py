@@ -29,7 +29,7 @@ def _entry(level: str, message: str, **fields: object) -> str:
 def _serving_until(pod: Pod, end: datetime) -> datetime:
     if not pod.gets_ready:
         return pod.started
-    return min(end, pod.ended or end, pod.turns if pod.crashes else end)
+    return min(end, pod.ended or end, pod.fails_at if pod.crashes else end)
 
 
 def pod_lines(pod: Pod, start: datetime, end: datetime) -> Iterator[tuple[datetime, str]]:
@@ -42,7 +42,7 @@ def pod_lines(pod: Pod, start: datetime, end: datetime) -> Iterator[tuple[dateti
     first = max(0, int((start - pod.started).total_seconds() // _EVERY), last - _MOST_TICKS)
     for tick in range(first, last + 1) if pod.gets_ready else ():
         at, dice = pod.started + timedelta(seconds=tick * _EVERY), zlib.crc32(f"{pod.name}{tick}".encode())
-        rate = pod.behaviour.error_rate if at >= pod.turns else 0
+        rate = pod.behaviour.error_rate if at >= pod.fails_at else 0
         if not pod.behaviour.requests_per_second or tick % 12 in (5, 6, 7):
             yield at, "GET /healthz 200"
         elif rate >= 0.01 and (tick % 12 == 0 or dice % 1000 < rate * 1000):
@@ -56,10 +56,10 @@ def pod_lines(pod: Pod, start: datetime, end: datetime) -> Iterator[tuple[dateti
     if pod.behaviour.fault == "unready":
         yield pod.started, _entry("warn", "waiting for a migration to finish")
     elif pod.behaviour.fault == "oom":
-        yield pod.turns, _entry("info", "filling the cache", megabytes=255)
+        yield pod.fails_at, _entry("info", "filling the cache", megabytes=255)
     elif pod.crashes:
         yield (
-            pod.turns,
+            pod.fails_at,
             "FATAL: " + ("connection pool exhausted" if pod.gets_ready else "DATABASE_URL is not set"),
         )
 
@@ -74,7 +74,7 @@ class Telemetry:
         workload, now = self._find(), self._clock.now()
         pods, streams = workload.running(now), []
         for pod in pods:
-            entries = [*pod_lines(pod, now - since, now), *(workload.said if pod is pods[0] else ())]
+            entries = [*pod_lines(pod, now - since, now), *(workload.extra_log if pod is pods[0] else ())]
             entries = sorted((e for e in entries if now - since <= e[0] <= now), key=lambda entry: entry[0])
             room, first = limit_bytes // len(pods), len(entries)
             while first and (room := room - len(entries[first - 1][1].encode()) - 1) >= 0:
@@ -82,7 +82,7 @@ class Telemetry:
             lines = [line for _, line in entries[first:]]
             times = [at.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ") for at, _ in entries[first:]]
             cut = first > 0 or min(since, now - pod.started).total_seconds() > _MOST_TICKS * _EVERY
-            streams.append(LogStream(pod.name, lines, times, pod.crashes and now >= pod.turns, cut))
+            streams.append(LogStream(pod.name, lines, times, pod.crashes and now >= pod.fails_at, cut))
         return LogSnapshot(streams)
 
     async def traffic(self, instances: Sequence[str] | None, window: timedelta) -> Traffic | None:
@@ -113,7 +113,7 @@ def _traffic(pods: Sequence[Pod], start: datetime, end: datetime) -> Traffic | N
     for pod in pods:
         behaviour, until = pod.behaviour, _serving_until(pod, end)
         served = max(0.0, (until - max(start, pod.started)).total_seconds())
-        late = max(0.0, (until - max(start, pod.turns)).total_seconds())
+        late = max(0.0, (until - max(start, pod.fails_at)).total_seconds())
         early_rate = min(Behaviour.error_rate, behaviour.error_rate)
         requests += served * behaviour.requests_per_second
         errors += (late * behaviour.error_rate + (served - late) * early_rate) * behaviour.requests_per_second

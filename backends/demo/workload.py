@@ -87,7 +87,7 @@ class Pod:
     ended: datetime | None = None
 
     @property
-    def turns(self) -> datetime:
+    def fails_at(self) -> datetime:
         return self.started + timedelta(seconds=self.behaviour.after)
 
     @property
@@ -101,7 +101,7 @@ class Pod:
     def moments(self) -> Iterator[datetime]:
         yield self.started
         if self.crashes:
-            yield from (self.turns + timedelta(seconds=wait) for wait in _BACKOFF)
+            yield from (self.fails_at + timedelta(seconds=wait) for wait in _BACKOFF)
 
     def instance(self, now: datetime) -> Instance:
         if now < self.started:
@@ -109,18 +109,18 @@ class Pod:
         if self.behaviour.fault == "unready":
             probe = Trouble(kind="probe", message="failed the readiness probe with HTTP 503", hopeless=False)
             return Instance(name=self.name, ready=False, trouble=probe)
-        if not self.crashes or now < self.turns:
+        if not self.crashes or now < self.fails_at:
             return Instance(name=self.name, ready=True, ready_since=self.started)
         if self.behaviour.fault == "oom":
             trouble = Trouble(kind="oom", message="ran out of memory (limit 256Mi)", hopeless=True)
         else:
             trouble = Trouble(kind="crash", message="exited with code 1", hopeless=True)
-        restarts = sum(wait <= (now - self.turns).total_seconds() for wait in _BACKOFF)
+        restarts = sum(wait <= (now - self.fails_at).total_seconds() for wait in _BACKOFF)
         return Instance(name=self.name, ready=False, restarts=restarts, trouble=trouble, last_exit=trouble)
 
 
 @dataclass
-class Group:
+class PodGroup:
     """The pods of one template."""
 
     template: Template
@@ -135,10 +135,10 @@ class Workload:
     service: str
     environment: str
     identity: str
-    live: Group
+    live: PodGroup
     replicas: int
-    previous: list[Group] = field(default_factory=list)
-    canary: Group | None = None
+    previous: list[PodGroup] = field(default_factory=list)
+    canary: PodGroup | None = None
     generation: int = 1
     fence: int = 0  # a write lands only while this is what its intent recorded
     owner: str | None = None
@@ -147,10 +147,10 @@ class Workload:
     autoscaler: tuple[int, int] | None = None
     trouble: Trouble | None = None
     pods: list[Pod] = field(default_factory=list)  # with those that have ended, for past metrics
-    said: list[tuple[datetime, str]] = field(default_factory=list)
+    extra_log: list[tuple[datetime, str]] = field(default_factory=list)
     receipts: dict[str, Json] = field(default_factory=dict)
 
-    def resize(self, group: Group, count: int, now: datetime, startup: float) -> None:
+    def resize(self, group: PodGroup, count: int, now: datetime, startup: float) -> None:
         for pod in group.pods[count:]:
             pod.ended = now
         del group.pods[count:]
@@ -161,7 +161,7 @@ class Workload:
             group.pods.append(pod)
             self.pods.append(pod)
 
-    def roll(self, group: Group, startup: float) -> None:
+    def roll(self, group: PodGroup, startup: float) -> None:
         """Like a Deployment: pods of the very same template are kept, and old ones serve meanwhile."""
         now = group.since
         self.advance(now)
@@ -196,7 +196,7 @@ class Workload:
     def observe(self, now: datetime) -> Observation:
         self.advance(now)
 
-        def cohort(group: Group) -> Cohort:
+        def cohort(group: PodGroup) -> Cohort:
             return Cohort(
                 version=group.template.version(self.service, group.tool, group.since),
                 desired=len(group.pods),

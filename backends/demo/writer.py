@@ -258,16 +258,16 @@ class DemoService:
             await asyncio.sleep(0)  # the write is in flight
             if self.find() is workload and workload.fence == fence:
                 break
-        mishap = platform.mishaps.popleft() if platform.mishaps else None
-        if mishap and mishap.refusal:
-            raise Refused(mishap.refusal)
-        if not mishap or mishap.landed:
+        fault = platform.write_faults.popleft() if platform.write_faults else None
+        if fault and fault.refusal:
+            raise Refused(fault.refusal)
+        if not fault or fault.landed:
             platform.enact(workload, step.payload, "handrail")
             workload.receipts[key] = {"generation": workload.generation}
             what = (step.payload["kind"], step.description, step.payload, platform.clock.now())
             platform.writes.append(Write(attempt.operation, self._service, self._environment, *what))
-        if mishap:
-            if not mishap.knowable:
+        if fault:
+            if not fault.knowable:
                 platform.unknowable.add(key)
             raise Unclear("The simulated platform's answer was lost. Check whether the write landed.")
         return workload.receipts[key]

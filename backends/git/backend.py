@@ -6,8 +6,8 @@ from dataclasses import replace
 from backends.contract import Backend, BackendError, Binding, Finding, Host, Sighting, Target
 from backends.git.github import GitHub
 from backends.git.repository import Repository
+from backends.git.service import GitService
 from backends.git.settings import GitSource
-from backends.git.site import GitSite
 from backends.git.writer import GitWriter
 from backends.kubernetes.settings import ClusterSettings, Placement
 from backends.oci import Image, Registries
@@ -27,7 +27,7 @@ class GitBackend:
             ca_file=settings.registry_ca_file,
         )
 
-    def _site(self, target: Target) -> GitSite | None:
+    def _service(self, target: Target) -> GitService | None:
         source: GitSource | None = getattr(target.placement, "git", None)
         if source is None:
             return None
@@ -35,24 +35,24 @@ class GitBackend:
         if key not in self._remotes:
             self._remotes[key] = Repository(source, self._host), GitHub(source, self._host)
         assert isinstance(target.placement, Placement)
-        return GitSite(target, target.placement, source, self._cluster.bind(target), *self._remotes[key])
+        return GitService(target, target.placement, source, self._cluster.bind(target), *self._remotes[key])
 
     def bind(self, target: Target) -> Binding:
-        site = self._site(target)
-        if site is None:
+        service = self._service(target)
+        if service is None:
             return self._cluster.bind(target)
-        writer = GitWriter(site, self._registries, self._host.clock)
-        return replace(site.cluster, writer=writer, capabilities=site.cluster.capabilities - {"canary"})
+        writer = GitWriter(service, self._registries, self._host.clock)
+        return replace(service.cluster, writer=writer, capabilities=service.cluster.capabilities - {"canary"})
 
     def watch(self, targets: Sequence[Target]) -> AsyncIterator[Sighting]:
         return self._cluster.watch(targets)
 
     async def check(self, targets: Sequence[Target]) -> Sequence[Finding]:
         findings = list(await self._cluster.check(targets))
-        for site in filter(None, map(self._site, targets)):
-            subject = f"{site.target.service} in {site.target.environment}: Git"
+        for service in filter(None, map(self._service, targets)):
+            subject = f"{service.target.service} in {service.target.environment}: Git"
             try:
-                findings.append(Finding(subject=subject, ok=True, detail=await _check(site)))
+                findings.append(Finding(subject=subject, ok=True, detail=await _check(service)))
             except BackendError as error:
                 cause, _, fix = str(error).rpartition(". ")
                 findings.append(
@@ -68,11 +68,11 @@ class GitBackend:
         await self._cluster.close()
 
 
-async def _check(site: GitSite) -> str:
+async def _check(service: GitService) -> str:
     """Read the file, try the edit, and sign in to push, all without writing."""
-    source, file, seen = site.source, await site.file(), await site.cluster.observer.observe()
+    source, file, seen = service.source, await service.file(), await service.cluster.observer.observe()
     other = Image.parse(seen.live.version.artifact).at("handrail-check")
-    await site.edited(file, site.wish(seen, image=str(other)))
-    await site.repository.push(await site.repository.tip(source.branch), source.branch, dry_run=True)
-    how = "a pull request against" if await site.needs_pull_request() else "a commit to"
-    return f"{site.path} ({source.file_format}) is changed by {how} {source.branch} of {source.slug}"
+    await service.edited(file, service.desired_state(seen, image=str(other)))
+    await service.repository.push(await service.repository.tip(source.branch), source.branch, dry_run=True)
+    how = "a pull request against" if await service.needs_pull_request() else "a commit to"
+    return f"{service.path} ({source.file_format}) is changed by {how} {source.branch} of {source.slug}"

@@ -8,7 +8,7 @@ from backends.git.settings import GitSource, HelmValues
 from backends.oci import Image
 
 
-class Wish(Value):
+class DesiredState(Value):
     """One workload, and the image or the count that it should have."""
 
     kind: str  # in lower case
@@ -20,14 +20,14 @@ class Wish(Value):
     replicas: int | None = None
 
 
-def edit(text: str, path: str, source: GitSource, wish: Wish) -> str:
+def edit(text: str, path: str, source: GitSource, desired: DesiredState) -> str:
     document = Document(text, path)
     if source.file_format == "kustomize":
-        _kustomize(document, source, wish)
+        _kustomize(document, source, desired)
     elif source.file_format == "helm":
-        _helm(document, source.values or HelmValues(), wish)
+        _helm(document, source.values or HelmValues(), desired)
     else:
-        _manifest(document, source, wish)
+        _manifest(document, source, desired)
     return document.text
 
 
@@ -41,19 +41,19 @@ def _entries(document: Document, keys: Keys) -> list[dict[str, object]]:
     return [entry if isinstance(entry, dict) else {} for entry in found] if isinstance(found, list) else []
 
 
-def _kustomize(document: Document, source: GitSource, wish: Wish) -> None:
-    if wish.image is None:
+def _kustomize(document: Document, source: GitSource, desired: DesiredState) -> None:
+    if desired.image is None:
         prefix, suffix = (document.get((0, key)) or "" for key in ("namePrefix", "nameSuffix"))
-        name = source.name or wish.name.removeprefix(prefix).removesuffix(suffix)
+        name = source.name or desired.name.removeprefix(prefix).removesuffix(suffix)
         entries = _entries(document, (0, "replicas"))
-        found = [n for n, entry in enumerate(entries) if entry.get("name") in (name, wish.name)]
+        found = [n for n, entry in enumerate(entries) if entry.get("name") in (name, desired.name)]
         if found:
-            return document.set((0, "replicas", found[-1], "count"), wish.replicas)
-        return document.set((0, "replicas", len(entries)), {"name": name, "count": wish.replicas})
+            return document.set((0, "replicas", found[-1], "count"), desired.replicas)
+        return document.set((0, "replicas", len(entries)), {"name": name, "count": desired.replicas})
 
     running, image, entries = (
-        Image.parse(wish.running),
-        Image.parse(wish.image),
+        Image.parse(desired.running),
+        Image.parse(desired.image),
         _entries(document, (0, "images")),
     )
     names = [entry.get("newName") or entry.get("name") for entry in entries]
@@ -61,7 +61,7 @@ def _kustomize(document: Document, source: GitSource, wish: Wish) -> None:
         n for n, name in enumerate(names) if _same_repository(name, running) or _same_repository(name, image)
     ]
     if found[1:]:  # one image under several names
-        found = [n for n in found if entries[n].get("name") in (source.name, wish.name)]
+        found = [n for n in found if entries[n].get("name") in (source.name, desired.name)]
         if len(found) != 1:
             raise Refused(
                 f"{document.name} has several entries for {running.name}. "
@@ -91,7 +91,7 @@ def _keys(document: Document, dotted: str) -> Keys:
     return next((n for n in numbers if document.has((n, *keys))), 0), *keys
 
 
-def _helm(document: Document, values: HelmValues, wish: Wish) -> None:
+def _helm(document: Document, values: HelmValues, desired: DesiredState) -> None:
     def written(setting: str) -> Keys:
         # A value that the chart does not read would be committed and change nothing.
         keys = _keys(document, getattr(values, setting))
@@ -102,12 +102,12 @@ def _helm(document: Document, values: HelmValues, wish: Wish) -> None:
             )
         return keys
 
-    if wish.image is None:
-        return document.set(written("replicas"), wish.replicas)
+    if desired.image is None:
+        return document.set(written("replicas"), desired.replicas)
     if values.image:
-        return document.set(written("image"), wish.image)
-    image, tag = Image.parse(wish.image), written("tag")
-    if not _same_repository(wish.running, image):
+        return document.set(written("image"), desired.image)
+    image, tag = Image.parse(desired.image), written("tag")
+    if not _same_repository(desired.running, image):
         raise Refused(
             f"{image.name} is another repository, and only the tag is written. Change it in {document.name}."
         )
@@ -124,24 +124,24 @@ def _helm(document: Document, values: HelmValues, wish: Wish) -> None:
     return None
 
 
-def _manifest(document: Document, source: GitSource, wish: Wish) -> None:
-    name = source.name or wish.name
+def _manifest(document: Document, source: GitSource, desired: DesiredState) -> None:
+    name = source.name or desired.name
     objects: list[Keys] = [(n,) for n in range(len(document.data))]
     objects += [(*at, "items", n) for at in objects for n in range(len(_entries(document, (*at, "items"))))]
     found = [
         at
         for at in objects
-        if str(document.get((*at, "kind"))).lower() == wish.kind
+        if str(document.get((*at, "kind"))).lower() == desired.kind
         and document.get((*at, "metadata", "name")) == name
-        and document.get((*at, "metadata", "namespace")) in (None, wish.namespace)
+        and document.get((*at, "metadata", "namespace")) in (None, desired.namespace)
     ]
     if len(found) != 1:
         raise Refused(
-            f"{document.name} has {len(found) or 'no'} {wish.kind}/{name} for {wish.namespace}. "
+            f"{document.name} has {len(found) or 'no'} {desired.kind}/{name} for {desired.namespace}. "
             "Check `git.path`, `git.format` and `git.name`."
         )
-    if wish.image is None:
-        return document.set((*found[0], "spec", "replicas"), wish.replicas)
+    if desired.image is None:
+        return document.set((*found[0], "spec", "replicas"), desired.replicas)
 
     pod = (*found[0], "spec", "template", "spec")
     containers = {
@@ -149,9 +149,9 @@ def _manifest(document: Document, source: GitSource, wish: Wish) -> None:
         for group in ("containers", "initContainers")
         for n, entry in enumerate(_entries(document, (*pod, group)))
     }
-    running = Image.parse(wish.running)
-    apps = [each for each in containers.values() if each.get("name") == wish.container]
-    apps += [each for each in containers.values() if each.get("image") == wish.running]
+    running = Image.parse(desired.running)
+    apps = [each for each in containers.values() if each.get("name") == desired.container]
+    apps += [each for each in containers.values() if each.get("image") == desired.running]
     apps += [each for each in containers.values() if _same_repository(each.get("image"), running)]
     if not apps:
         raise Refused(f"No container of {name} in {document.name} runs {running.name}. Set `container`.")
@@ -163,5 +163,5 @@ def _manifest(document: Document, source: GitSource, wish: Wish) -> None:
             or theirs == old
             or (old.tag and (theirs.name, theirs.tag) == (old.name, old.tag))
         ):
-            document.set(keys, wish.image)
+            document.set(keys, desired.image)
     return None

@@ -19,17 +19,17 @@ from backends.contract import (
     Unreachable,
     Version,
 )
-from backends.git.formats import Wish
+from backends.git.formats import DesiredState
 from backends.git.repository import File
-from backends.git.site import GitSite
+from backends.git.service import GitService
 from backends.oci import Image, Registries
 
 
-def shows(wish: Wish, seen: Observation) -> bool:
+def shows(desired: DesiredState, seen: Observation) -> bool:
     """Whether the cluster has what the file asks for."""
-    if wish.image is None:
-        return seen.live.desired == wish.replicas
-    wanted, live = Image.parse(wish.image), Image.parse(seen.live.version.artifact)
+    if desired.image is None:
+        return seen.live.desired == desired.replicas
+    wanted, live = Image.parse(desired.image), Image.parse(seen.live.version.artifact)
     if wanted.digest:  # a chart may leave the digest out, and then the pods tell
         return wanted.digest == (live.digest or seen.live.version.release) and live.tag in (
             None,
@@ -43,15 +43,15 @@ def _replicas(count: int | None) -> str:
 
 
 class Planner:
-    def __init__(self, site: GitSite, registries: Registries) -> None:
-        self._site = site
+    def __init__(self, service: GitService, registries: Registries) -> None:
+        self._service = service
         self._registries = registries
 
     async def prepare(self, change: Deploy | Restore | Scale | Undo) -> Prepared:
-        site = self._site
-        seen = await site.cluster.observer.observe()
+        service = self._service
+        seen = await service.cluster.observer.observe()
         try:
-            file = await site.file()
+            file = await service.file()
             match change:
                 case Deploy():
                     return await self._deploy(seen, file, change)
@@ -60,19 +60,19 @@ class Planner:
                 case Scale():
                     return await self._scale(seen, file, change.replicas)
                 case Undo():
-                    ours = site.wish(seen, replicas=change.record["git"]["ours"])
-                    if await site.edited(file, ours) != file.text:
-                        raise Stale(f"The count in {site.path} was changed since, so it is left as it is.")
+                    ours = service.desired_state(seen, replicas=change.record["git"]["ours"])
+                    if await service.edited(file, ours) != file.text:
+                        raise Stale(f"The count in {service.path} was changed since, so it is left as it is.")
                     return await self._scale(seen, file, change.record["git"]["replicas"])
         except Unreachable as error:
-            if site.placement.emergency_pause and not isinstance(change, Undo):
+            if service.placement.emergency_pause and not isinstance(change, Undo):
                 raise Owned(str(error), can_pause=True) from error  # the cluster can still be patched
             raise
 
     async def _deploy(self, seen: Observation, file: File, change: Deploy) -> Prepared:
-        site, live = self._site, Image.parse(seen.live.version.artifact)
+        service, live = self._service, Image.parse(seen.live.version.artifact)
         pinned = await self._registries.pin(
-            live, change.revision, change.release, immutable_tags=site.placement.immutable_tags
+            live, change.revision, change.release, immutable_tags=service.placement.immutable_tags
         )
         # Adding a digest to what already runs would replace pods, and look synced before it was.
         same = (pinned.image.tag, pinned.image.digest) == (live.tag, seen.live.version.release)
@@ -81,7 +81,7 @@ class Planner:
         )
 
     async def _restore(self, seen: Observation, file: File, change: Restore) -> Prepared:
-        old, live, site = change.version, seen.live.version, self._site
+        old, live, service = change.version, seen.live.version, self._service
         image, warnings = Image.parse(old.artifact), []
         # Adding a digest would replace pods that are healthy, so it is added only if the tag may have moved.
         running = any(
@@ -99,16 +99,18 @@ class Planner:
                 elif not await self._registries.exists(pinned):
                     warnings.append(f"The registry no longer has {old.revision}, so new pods may not start.")
 
-        others = [d.field for d in site.cluster.observer.compare(live, old) if not d.field.endswith("image")]
+        others = [
+            d.field for d in service.cluster.observer.compare(live, old) if not d.field.endswith("image")
+        ]
         kept = change.keep_edits_since
-        since = {d.field for d in site.cluster.observer.compare(kept, live)} if kept else set()
+        since = {d.field for d in service.cluster.observer.compare(kept, live)} if kept else set()
         if others := [field for field in others if field not in since]:
             listed = ", ".join(others[:5]) + (" and more" if others[5:] else "")
             if (old.release or old.artifact) == (live.release or live.artifact):
                 raise Owned(
                     f"This would put back {listed}, and Handrail commits only images and replica counts. "
-                    f"Revert that change in {site.source.slug}.",
-                    can_pause=site.placement.emergency_pause,
+                    f"Revert that change in {service.source.slug}.",
+                    can_pause=service.placement.emergency_pause,
                 )
             warnings.append(f"Only the image goes back. These stay as they are now: {listed}.")
         plan = await self._rollout(seen, file, image, old.release, warnings)
@@ -121,11 +123,11 @@ class Planner:
     async def _rollout(
         self, seen: Observation, file: File, image: Image, release: str | None, warnings: list[str]
     ) -> Prepared:
-        site, live = self._site, seen.live.version
-        if image.digest and image.tag and not site.source.pin_digest:
+        service, live = self._service, seen.live.version
+        if image.digest and image.tag and not service.source.pin_digest:
             image = replace(image, digest=None)
             warnings.append(f"Only the tag {image.tag} is committed, so pods run whatever it points to.")
-        wish = site.wish(seen, image=str(image))
+        desired = service.desired_state(seen, image=str(image))
         # Git may hold other changes that have yet to sync, so the rest of the template cannot be foreseen.
         version = Version(revision=image.revision, artifact=str(image), release=release)
         shared = f"Every workload of this kustomization that runs {image.name} changes with it."
@@ -136,24 +138,26 @@ class Planner:
             verify="rollout",
             version=version,
             differences=()
-            if shows(wish, seen)
+            if shows(desired, seen)
             else (Difference(field="image", before=live.artifact, after=str(image)),),
-            notes=(shared,) if site.source.file_format == "kustomize" else (),
+            notes=(shared,) if service.source.file_format == "kustomize" else (),
             warnings=tuple(filter(None, warnings)),
             replaces_instances=live.artifact != str(image),
         )
-        return await self._commit(plan, seen, file, wish, f"Set {site.target.service} to {image.revision}")
+        return await self._commit(
+            plan, seen, file, desired, f"Set {service.target.service} to {image.revision}"
+        )
 
     async def _scale(self, seen: Observation, file: File, count: int) -> Prepared:
-        site, now = self._site, seen.live.desired
-        wish, name = site.wish(seen, replicas=count), site.target.service
-        if wish.kind == "daemonset":
+        service, now = self._service, seen.live.desired
+        desired, name = service.desired_state(seen, replicas=count), service.target.service
+        if desired.kind == "daemonset":
             raise Refused(f"{name} is a DaemonSet, which runs one pod a node. It cannot be scaled.")
         if seen.autoscaler:
             raise Owned(
                 f"{seen.autoscaler} sets the count of {name}, and would override one in Git. "
-                f"Change its bounds in {site.source.slug}.",
-                can_pause=site.placement.emergency_pause,
+                f"Change its bounds in {service.source.slug}.",
+                can_pause=service.placement.emergency_pause,
             )
         plan = Prepared(
             steps=(),
@@ -164,30 +168,30 @@ class Planner:
             replaces_instances=False,
             undo={"git": {"ours": count, "replicas": now}},
         )
-        return await self._commit(plan, seen, file, wish, f"Scale {name} to {count}")
+        return await self._commit(plan, seen, file, desired, f"Scale {name} to {count}")
 
     async def _commit(
-        self, plan: Prepared, seen: Observation, file: File, wish: Wish, title: str
+        self, plan: Prepared, seen: Observation, file: File, desired: DesiredState, title: str
     ) -> Prepared:
-        site, source = self._site, self._site.source
-        text, can_pause = await site.edited(file, wish), site.placement.emergency_pause
-        goal = {"git": wish.model_dump(), "identity": seen.identity}
+        service, source = self._service, self._service.source
+        text, can_pause = await service.edited(file, desired), service.placement.emergency_pause
+        goal = {"git": desired.model_dump(), "identity": seen.identity}
         if text == file.text:
-            if shows(wish, seen):
+            if shows(desired, seen):
                 return plan.model_copy(update={"goal": goal})
             raise Owned(
-                f"{site.path} already says {plan.after}, but the cluster has {plan.before}. "
+                f"{service.path} already says {plan.after}, but the cluster has {plan.before}. "
                 f"Find out why {seen.owner or 'the controller'} has not synced it.",
                 can_pause=can_pause,
             )
-        title += f" in {site.target.environment}"
-        review = await site.needs_pull_request()
+        title += f" in {service.target.environment}"
+        review = await service.needs_pull_request()
         where = f"a new branch of {source.slug}" if review else f"{source.branch} of {source.slug}"
         bound = {"blob": file.blob, "identity": seen.identity, "rollout": seen.live.version.rollout}
-        place = {"url": source.url, "branch": source.branch, "path": site.path}
+        place = {"url": source.url, "branch": source.branch, "path": service.path}
         payload = {"git": "branch" if review else "commit", "title": title, "text": text, "place": place}
-        steps = [Step(description=f"Commit {site.path} to {where}", precondition=bound, payload=payload)]
-        note = f"Commits {site.path} to {where}, then waits for {seen.owner or 'the cluster'} to sync it."
+        steps = [Step(description=f"Commit {service.path} to {where}", precondition=bound, payload=payload)]
+        note = f"Commits {service.path} to {where}, then waits for {seen.owner or 'the cluster'} to sync it."
         if review:
             payload = {"git": "pull-request", "title": title, "place": place}
             steps.append(Step(description="Open a pull request", precondition={}, payload=payload))
@@ -198,8 +202,8 @@ class Planner:
         diff = difflib.unified_diff(
             file.text.splitlines(),
             text.splitlines(),
-            f"a/{site.path}",
-            f"b/{site.path}",
+            f"a/{service.path}",
+            f"b/{service.path}",
             n=context,
             lineterm="",
         )

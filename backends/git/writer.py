@@ -25,10 +25,10 @@ from backends.contract import (
     Undo,
     Unreachable,
 )
-from backends.git.formats import Wish
+from backends.git.formats import DesiredState
 from backends.git.github import PullRequest
 from backends.git.planner import Planner, shows
-from backends.git.site import GitSite
+from backends.git.service import GitService
 from backends.oci import Registries
 
 POLL_SECONDS = 5.0  # between looks at the repository or the pull request
@@ -43,10 +43,10 @@ def _message(title: str, attempt: Attempt) -> str:
 
 
 class GitWriter:
-    def __init__(self, site: GitSite, registries: Registries, clock: Clock) -> None:
-        self._site = site
-        self._cluster = site.cluster.writer
-        self._planner = Planner(site, registries)
+    def __init__(self, service: GitService, registries: Registries, clock: Clock) -> None:
+        self._service = service
+        self._cluster = service.cluster.writer
+        self._planner = Planner(service, registries)
         self._clock = clock
         self._looked: dict[str, tuple[datetime, Standing]] = {}
         self._merged: dict[str, PullRequest] = {}
@@ -59,45 +59,58 @@ class GitWriter:
             return await self._cluster.prepare(change, pause_sync=pause_sync)
         if isinstance(change, PromoteCanary) or (isinstance(change, Deploy) and change.canary):
             raise Refused(
-                f"{self._site.target.service} goes through Git, so it has no canary. Deploy it whole."
+                f"{self._service.target.service} goes through Git, so it has no canary. Deploy it whole."
             )
         if pause_sync and not isinstance(change, Undo):
             plan = await self._cluster.prepare(change, pause_sync=True)
-            warning = f"Git is not changed. Put this in {self._site.path} before resuming, or it is undone."
+            warning = (
+                f"Git is not changed. Put this in {self._service.path} before resuming, or it is undone."
+            )
             return plan.model_copy(update={"warnings": (*plan.warnings, warning)})
         return await self._planner.prepare(change)
 
     async def apply(self, step: Step, attempt: Attempt) -> Json:
         if "git" not in step.payload:
             return await self._cluster.apply(step, attempt)
-        site, source, payload = self._site, self._site.source, step.payload
-        if payload["place"] != {"url": source.url, "branch": source.branch, "path": site.path}:
-            raise Stale(f"The `git` block of {site.target.service} has changed since the preview. Ask again.")
+        service, source, payload = self._service, self._service.source, step.payload
+        if payload["place"] != {"url": source.url, "branch": source.branch, "path": service.path}:
+            raise Stale(
+                f"The `git` block of {service.target.service} has changed since the preview. Ask again."
+            )
         message, own = _message(payload["title"], attempt), f"handrail/{attempt.operation}"
         if payload["git"] == "pull-request":
             await attempt.record({})
             body = (
                 "```\n" + message.partition("\n\n")[2].replace("`", "'") + "```"
             )  # fenced, so it mentions nobody
-            return _receipt(await site.github.open(own, source.branch, payload["title"], body))
+            return _receipt(await service.github.open(own, source.branch, payload["title"], body))
 
         async with self._turn():
             for number in range(MOST_TRIES):
-                seen, tip = await site.cluster.observer.observe(), await site.repository.tip(source.branch)
-                file = await site.repository.file(tip, site.path)
+                seen, tip = (
+                    await service.cluster.observer.observe(),
+                    await service.repository.tip(source.branch),
+                )
+                file = await service.repository.file(tip, service.path)
                 if file is None or file.blob != step.precondition["blob"]:
-                    raise Stale(f"{site.path} has changed on {source.branch} since the preview. Ask again.")
+                    raise Stale(
+                        f"{service.path} has changed on {source.branch} since the preview. Ask again."
+                    )
                 if (seen.identity, seen.live.version.rollout) != tuple(
                     map(step.precondition.get, ("identity", "rollout"))
                 ):
                     raise Stale(
-                        f"{site.target.service} has changed in the cluster since the preview. Ask again."
+                        f"{service.target.service} has changed in the cluster since the preview. Ask again."
                     )
-                commit = await site.repository.commit(tip, message, (site.path, file.mode, payload["text"]))
+                commit = await service.repository.commit(
+                    tip, message, (service.path, file.mode, payload["text"])
+                )
                 await attempt.record({"commit": commit, "parent": tip})
-                if await site.repository.push(commit, own if payload["git"] == "branch" else source.branch):
+                if await service.repository.push(
+                    commit, own if payload["git"] == "branch" else source.branch
+                ):
                     return {"commit": commit}
-                if payload["git"] == "branch" and (earlier := await site.repository.remote_tip(own)):
+                if payload["git"] == "branch" and (earlier := await service.repository.remote_tip(own)):
                     return {"commit": earlier}
                 await self._clock.sleep(0.1 * number)
         raise Unreachable(
@@ -107,7 +120,7 @@ class GitWriter:
     @contextlib.asynccontextmanager
     async def _turn(self) -> AsyncIterator[None]:
         """Only to save retries, so a worker that is stuck holds nobody up for long."""
-        turn, held = self._site.repository.turn, False
+        turn, held = self._service.repository.turn, False
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(15):
                 held = await turn.acquire()
@@ -120,10 +133,14 @@ class GitWriter:
     async def landed(self, step: Step, operation: str, intent: Json) -> Json | Literal["no", "unknown"]:
         if "git" not in step.payload:
             return await self._cluster.landed(step, operation, intent)
-        repository, branch, own = self._site.repository, self._site.source.branch, f"handrail/{operation}"
+        repository, branch, own = (
+            self._service.repository,
+            self._service.source.branch,
+            f"handrail/{operation}",
+        )
         # The branch is named for the operation and can have one pull request, so neither can be made twice.
         if step.payload["git"] == "pull-request":
-            found = await self._site.github.find(own)
+            found = await self._service.github.find(own)
             return _receipt(found) if found else "no"
         if step.payload["git"] == "branch":
             commit = await repository.remote_tip(own)
@@ -149,40 +166,42 @@ class GitWriter:
     async def standing(self, goal: Json, receipts: Sequence[Json], seen: Observation) -> Standing:
         if "git" not in goal:
             return await self._cluster.standing(goal, receipts, seen)
-        site, wish = self._site, Wish(**goal["git"])
+        service, desired = self._service, DesiredState(**goal["git"])
         receipt = {key: value for each in receipts for key, value in each.items()}
         commit, link = receipt.get("commit", ""), receipt.get("link")
         if seen.identity != goal["identity"]:
-            return Standing(state="superseded", detail=f"{site.target.service} was deleted and made again.")
+            return Standing(
+                state="superseded", detail=f"{service.target.service} was deleted and made again."
+            )
         if "pull_request" in receipt and commit not in self._merged:
-            waiting = await self._look(commit, wish, receipt)
+            waiting = await self._look(commit, desired, receipt)
             if commit not in self._merged:
                 return waiting
-        if shows(wish, seen):
+        if shows(desired, seen):
             self._synced.add(commit)
             return Standing(state="live", detail=f"{self._done(commit)}." if commit else "", link=link)
         if commit in self._synced or not commit:
-            now = seen.live.version.revision if wish.image else f"{seen.live.desired} replicas"
+            now = seen.live.version.revision if desired.image else f"{seen.live.desired} replicas"
             return Standing(state="superseded", detail=f"Someone else has since set it to {now}.", link=link)
-        return await self._look(commit, wish, receipt)
+        return await self._look(commit, desired, receipt)
 
     def _done(self, commit: str) -> str:
         if merged := self._merged.get(commit):
             return f"Pull request #{merged.number} was merged as {str(merged.merged_as)[:7]}"
         return f"Committed as {commit[:7]}"
 
-    async def _look(self, commit: str, wish: Wish, receipt: Json) -> Standing:
+    async def _look(self, commit: str, desired: DesiredState, receipt: Json) -> Standing:
         now = self._clock.now()
         self._looked = {k: v for k, v in self._looked.items() if (now - v[0]).total_seconds() < POLL_SECONDS}
         if commit not in self._looked:
-            self._looked[commit] = now, await self._in_git(commit, wish, receipt)
+            self._looked[commit] = now, await self._in_git(commit, desired, receipt)
         return self._looked[commit][1]
 
-    async def _in_git(self, commit: str, wish: Wish, receipt: Json) -> Standing:
-        site, link = self._site, receipt.get("link")
+    async def _in_git(self, commit: str, desired: DesiredState, receipt: Json) -> Standing:
+        service, link = self._service, receipt.get("link")
         if (number := receipt.get("pull_request")) and commit not in self._merged:
             try:
-                request = await site.github.get(number)
+                request = await service.github.get(number)
             except BackendError as error:
                 return Standing(
                     state="pending", detail=f"Pull request #{number} cannot be read. {error}", link=link
@@ -196,9 +215,9 @@ class GitWriter:
                 )
             self._merged[commit] = request
         with contextlib.suppress(BackendError):  # the cluster is still worth waiting for
-            file = await site.file()
-            if await site.edited(file, wish) != file.text:
-                detail = f"{self._done(commit)}, but a later commit changed that value in {site.path}."
+            file = await service.file()
+            if await service.edited(file, desired) != file.text:
+                detail = f"{self._done(commit)}, but a later commit changed that value in {service.path}."
                 return Standing(state="superseded", detail=detail, link=link)
         return Standing(state="pending", detail=f"{self._done(commit)}, but nothing synced it.", link=link)
 

@@ -7,7 +7,7 @@ from backends.kubernetes.api import Api
 from backends.kubernetes.checks import Checks
 from backends.kubernetes.gitops import GitOps
 from backends.kubernetes.logs import PodLogs
-from backends.kubernetes.objects import Site
+from backends.kubernetes.objects import Location
 from backends.kubernetes.reader import Autoscalers, Reader
 from backends.kubernetes.settings import ClusterSettings
 from backends.kubernetes.watch import Watch
@@ -28,20 +28,20 @@ class Kubernetes:
         self._autoscalers = Autoscalers(self.api)
 
     def bind(self, target: Target) -> Binding:
-        site = Site.of(target)
-        reader = Reader(self.api, site, self._clock, self._autoscalers)
-        gitops = GitOps(self.api, self._settings.argocd_namespace, site.placement.emergency_pause)
+        location = Location.of(target)
+        reader = Reader(self.api, location, self._clock, self._autoscalers)
+        gitops = GitOps(self.api, self._settings.argocd_namespace, location.placement.emergency_pause)
         capabilities: set[Capability] = {"deploy", "rollback", "restart", "logs"}
-        if site.workload.kind != "DaemonSet":
+        if location.workload.kind != "DaemonSet":
             capabilities.add("scale")
-        if site.canary:
+        if location.canary:
             capabilities.add("canary")
         return Binding(
             writer=KubernetesWriter(reader, self.registries, gitops),
             observer=reader,
             capabilities=frozenset(capabilities),
-            logs=PodLogs(self.api, site, self._clock, reader.pods),
-            labels={"namespace": site.workload.namespace, "pods": site.pod_pattern},
+            logs=PodLogs(self.api, location, self._clock, reader.pods),
+            labels={"namespace": location.workload.namespace, "pods": location.pod_pattern},
         )
 
     def watch(self, targets: Sequence[Target]) -> AsyncIterator[Sighting]:
@@ -49,7 +49,7 @@ class Kubernetes:
 
     async def check(self, targets: Sequence[Target]) -> Sequence[Finding]:
         checks = Checks(self.api, self.registries, self._settings.argocd_namespace)
-        return await checks.run([Site.of(target) for target in targets])
+        return await checks.run([Location.of(target) for target in targets])
 
     async def close(self) -> None:
         await self.api.close()

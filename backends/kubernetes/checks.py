@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from backends.contract import BackendError, Finding, Json, Unreachable
 from backends.kubernetes.api import Api
-from backends.kubernetes.objects import Ref, Site, name_of
+from backends.kubernetes.objects import Location, Ref, name_of
 from backends.kubernetes.owners import keda_object, owner_of
 from backends.kubernetes.permissions import Need, Rule, rules_for
 from backends.kubernetes.templates import app_container, image_of, template_of
@@ -25,7 +25,7 @@ class Checks:
         self._down: dict[str, Unreachable] = {}
         self._turns = asyncio.Semaphore(REGISTRY_CHECKS_AT_ONCE)
 
-    async def run(self, sites: Sequence[Site]) -> list[Finding]:
+    async def run(self, locations: Sequence[Location]) -> list[Finding]:
         try:
             await self._api.may({"verb": "get", "resource": "pods"})
         except BackendError as error:
@@ -35,14 +35,17 @@ class Checks:
             return [Finding(subject="Kubernetes API", ok=False, detail=str(error), fix=fix)]
         findings = [Finding(subject="Kubernetes API", ok=True, detail=await self._api.server())]
         workloads = [
-            ref for site in sites for ref in (site.workload, site.placement.canary and site.canary) if ref
+            ref
+            for location in locations
+            for ref in (location.workload, location.placement.canary and location.canary)
+            if ref
         ]
         for ref in workloads:
             self._needs[ref.namespace] |= {"always", ref.kind}  # type: ignore[arg-type]
         scalers = {ref.beside("ScaledObject") for ref in workloads}
         await asyncio.gather(*map(self._list, {ref._replace(name="") for ref in workloads}))
         await asyncio.gather(*map(self._find_keda, scalers))
-        services = await asyncio.gather(*map(self._service, sites))
+        services = await asyncio.gather(*map(self._service, locations))
         checks = [(space, rule) for space, needs in sorted(self._needs.items()) for rule in rules_for(*needs)]
         findings += await asyncio.gather(*(self._permission(*check) for check in checks))
         return findings + [finding for found in services for finding in found]
@@ -94,9 +97,9 @@ class Checks:
             subject=subject, ok=False, detail=f"There is no {ref} in namespace {ref.namespace}.", fix=fix
         )
 
-    async def _service(self, site: Site) -> list[Finding]:
-        ref = site.workload
-        subject = f"{site.service} in namespace {ref.namespace}"
+    async def _service(self, location: Location) -> list[Finding]:
+        ref = location.workload
+        subject = f"{location.service} in namespace {ref.namespace}"
         if absent := self._absent(subject, ref, "workload"):
             return [absent]
         listed = self._listed[ref._replace(name="")]
@@ -104,24 +107,26 @@ class Checks:
         workload = listed[ref.name]
         template = template_of(workload)
         try:
-            container = app_container(template, site)
+            container = app_container(template, location)
         except BackendError as error:
             return [Finding(subject=subject, ok=False, detail=str(error), fix="Correct `container`.")]
         owner = owner_of(ref, workload)
-        if owner and site.placement.emergency_pause and owner.kind != "Kustomization":
+        if owner and location.placement.emergency_pause and owner.kind != "Kustomization":
             need: Need = "argocd" if owner.kind == "Application" else "flux"
             self._needs[owner.namespace or self._argocd_namespace].add(need)
         detail = f"{ref}, container {container}" + (f", managed by {owner}" if owner else "")
         findings = [Finding(subject=subject, ok=True, detail=detail)]
-        if site.placement.canary and site.canary:
+        if location.placement.canary and location.canary:
             canary = f"Canary of {subject}"
-            findings.append(self._absent(canary, site.canary, "canary") or Finding(subject=canary, ok=True))
+            findings.append(
+                self._absent(canary, location.canary, "canary") or Finding(subject=canary, ok=True)
+            )
         return [
             *findings,
-            await self._registry(f"Registry of {subject}", site, image_of(template, container)),
+            await self._registry(f"Registry of {subject}", location, image_of(template, container)),
         ]
 
-    async def _registry(self, subject: str, site: Site, image: Image) -> Finding:
+    async def _registry(self, subject: str, location: Location, image: Image) -> Finding:
         try:
             async with self._turns:
                 if image.registry in self._down:  # one time-out is enough for all of its services
@@ -130,7 +135,7 @@ class Checks:
         except Unreachable as error:
             if error.__cause__:
                 self._down[image.registry] = error
-            if site.placement.immutable_tags:
+            if location.placement.immutable_tags:
                 return Finding(subject=subject, ok=True, detail=f"{error} Tags will be deployed unchecked.")
             fix = "Set `docker_config` on the backend, or `immutable_tags: true` if its tags never move."
             return Finding(subject=subject, ok=False, detail=f"{error} Deploys will be refused.", fix=fix)

@@ -6,7 +6,7 @@ from backends.contract import Json, Owned, Refused
 from backends.kubernetes.api import Api, NotFound
 from backends.kubernetes.objects import Ref, annotations_of, controller_of, dig, labels_of
 from backends.kubernetes.owners import FLUX_KUSTOMIZATION, Owner, helm_release, owner_of
-from backends.kubernetes.plans import Draft, Edit, Guard, Path, Record, Write, patch_of
+from backends.kubernetes.plans import Draft, Edit, Guard, Path, UndoRecord, Write, patch_of
 
 AUTOMATED: Path = ("spec", "syncPolicy", "automated")
 RECONCILE: Path = ("metadata", "annotations", f"{FLUX_KUSTOMIZATION}/reconcile")
@@ -21,7 +21,7 @@ class GitOps:
     argocd_namespace: str
     may_pause: bool
 
-    async def clear(self, draft: Draft, ref: Ref, item: Json) -> None:
+    async def check_owner(self, draft: Draft, ref: Ref, item: Json) -> None:
         """Call before drafting a write to this object. Raises Owned unless the write would last."""
         owner = owner_of(ref, item)
         if owner is None:
@@ -52,7 +52,9 @@ class GitOps:
             write = Write(verb="patch", ref=edit.ref, body=patch_of([edit]))
             draft.warnings += (await self.api.dry_run("PATCH", edit.ref, write.body))[1]
             draft.add(f"Pause the sync of {owner}" + (f" for {ref}" if edit.ref == ref else ""), write, guard)
-            draft.resume = Record(edits=(*earlier, edit), before=f"{owner} syncing", after=f"{owner} paused")
+            draft.resume = UndoRecord(
+                edits=(*earlier, edit), before=f"{owner} syncing", after=f"{owner} paused"
+            )
             scope = ref if edit.ref == ref else "anything"
             draft.warnings.append(
                 f"{owner} will not sync {scope} until someone resumes it. "

@@ -10,7 +10,7 @@ from datetime import UTC, datetime, timedelta
 from backends.contract import BackendError, Clock, Json, LogSnapshot, LogStream, Refused
 from backends.kubernetes.api import Api, Forbidden
 from backends.kubernetes.diagnosis import diagnose, is_ready
-from backends.kubernetes.objects import Ref, Site, annotations_of, dig, is_leaving, name_of
+from backends.kubernetes.objects import Location, Ref, annotations_of, dig, is_leaving, name_of
 from backends.kubernetes.templates import DEFAULT_CONTAINER, app_container
 
 MAX_PODS = 50
@@ -34,7 +34,7 @@ class _Run:
 @dataclass(frozen=True)
 class PodLogs:
     api: Api
-    site: Site
+    location: Location
     clock: Clock
     pods: Callable[[], Awaitable[list[Json]]]
 
@@ -45,7 +45,7 @@ class PodLogs:
         )
         runs: list[_Run] = []
         for pod in pods[:MAX_PODS]:
-            found = _runs(self.site, pod, self.clock.now())
+            found = _runs(self.location, pod, self.clock.now())
             runs += found
             if not found:
                 notes.append(f"{name_of(pod)} has not started, so it has no log.")
@@ -71,9 +71,9 @@ class PodLogs:
         return LogSnapshot([streams[run] for run in runs if run in streams], notes)
 
 
-async def log_tail(api: Api, site: Site, pod: Json, now: datetime) -> str:
+async def log_tail(api: Api, location: Location, pod: Json, now: datetime) -> str:
     """The end of the run that explains the pod's state: the crashed one, if there was a crash."""
-    for run in _runs(site, pod, now, troubled=True):
+    for run in _runs(location, pod, now, troubled=True):
         # The container can be replaced between our look at it and this read. Lines from before the crash
         # prove that this is the crashed run; without them, the run that got further says more.
         tails: list[list[str]] = []
@@ -90,14 +90,14 @@ async def log_tail(api: Api, site: Site, pod: Json, now: datetime) -> str:
     return ""
 
 
-def _runs(site: Site, pod: Json, now: datetime, *, troubled: bool = False) -> list[_Run]:
+def _runs(location: Location, pod: Json, now: datetime, *, troubled: bool = False) -> list[_Run]:
     """The app's last crashed run and its current one. An init container that blocks the app stands in."""
-    ref = site.workload.beside("Pod", name_of(pod))
+    ref = location.workload.beside("Pod", name_of(pod))
     inits = dig(pod, "status", "initContainerStatuses") or []
     statuses = {each["name"]: each for each in (*inits, *(dig(pod, "status", "containerStatuses") or ()))}
     default = annotations_of(pod).get(DEFAULT_CONTAINER)
-    name = default if default in statuses and not site.placement.container else None
-    name = name or app_container(pod, site, strict=False)
+    name = default if default in statuses and not location.placement.container else None
+    name = name or app_container(pod, location, strict=False)
     culprit = diagnose(pod, (), now).container
     if troubled and not culprit:
         restarted = [each for each in statuses.values() if dig(each, "lastState", "terminated", "finishedAt")]

@@ -56,7 +56,7 @@ class Ref(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Site:
+class Location:
     """A target's placement, with its defaults filled in."""
 
     service: str

@@ -8,8 +8,8 @@ from functools import cached_property
 from backends.contract import Cohort, Json, Observation, Trouble
 from backends.kubernetes.diagnosis import Diagnosis, diagnose, has_ended, instance_of, is_ready, refused_pods
 from backends.kubernetes.objects import (
+    Location,
     Ref,
-    Site,
     annotations_of,
     condition,
     controller_of,
@@ -33,7 +33,7 @@ _TEMPLATE_GENERATION = "deprecated.daemonset.template.generation"
 
 
 @dataclass
-class Family:
+class WorkloadObjects:
     """A workload with its revisions and pods. Selectors can overlap, so owner references decide."""
 
     ref: Ref
@@ -106,18 +106,18 @@ class Family:
 
 
 @dataclass
-class Scene:
+class ServiceState:
     """All that was read of one service."""
 
-    site: Site
-    main: Family
-    canary: Family | None = None
+    location: Location
+    main: WorkloadObjects
+    canary: WorkloadObjects | None = None
     hpa: Json | None = None
     deadlines: list[datetime] = field(default_factory=list)  # when `observe` would answer differently
 
     @property
     def container(self) -> str:
-        return app_container(self.main.template, self.site)
+        return app_container(self.main.template, self.location)
 
     def observe(self, now: datetime) -> Observation:
         self.deadlines.clear()
@@ -147,13 +147,13 @@ class Scene:
         )
 
     def _canary(self, live: Cohort, now: datetime) -> tuple[Cohort | None, Trouble | None]:
-        family = self.canary
-        if family is None or not family.replicas or is_leaving(family.workload):
+        objects = self.canary
+        if objects is None or not objects.replicas or is_leaving(objects.workload):
             return None, None
         canary, _, trouble = self._cohorts(
-            family, app_container(family.template, self.site, strict=False), now
+            objects, app_container(objects.template, self.location, strict=False), now
         )
-        if self.site.placement.canary:  # a standing canary that runs the main release is trying nothing
+        if self.location.placement.canary:  # a standing canary that runs the main release is trying nothing
             ours, theirs = live.version, canary.version
             if ours.release and theirs.release:
                 same = ours.release == theirs.release
@@ -165,41 +165,41 @@ class Scene:
         return canary, trouble and trouble.model_copy(update={"message": f"Canary: {trouble.message}"})
 
     def _cohorts(
-        self, family: Family, container: str, now: datetime
+        self, objects: WorkloadObjects, container: str, now: datetime
     ) -> tuple[Cohort, tuple[Cohort, ...], Trouble | None]:
         current: Json | None = None
         live_pods: list[Json] = []
         previous = []
-        for revision in sorted(family.revisions, key=_age):
-            pods = family.pods_of(revision)
+        for revision in sorted(objects.revisions, key=_age):
+            pods = objects.pods_of(revision)
             if not (pods and _has_template(revision)) and not dig(revision, "spec", "replicas"):
                 continue
-            if family.is_current(revision):
+            if objects.is_current(revision):
                 current = revision
                 live_pods += pods
             elif pods := [pod for pod in pods if not has_ended(pod)]:
                 template = template_of(revision)
-                app = app_container(template, self.site, strict=False)
+                app = app_container(template, self.location, strict=False)
                 version = version_of(template, app, revision, pods, since=_since(revision, pods))
-                wanted = sum(map(family.is_held, pods)) if family.partition else len(pods)
-                previous.append(self._cohort(family, Cohort(version=version, desired=wanted), pods, now))
+                wanted = sum(map(objects.is_held, pods)) if objects.partition else len(pods)
+                previous.append(self._cohort(objects, Cohort(version=version, desired=wanted), pods, now))
 
-        desired = family.replicas - (sum(each.desired for each in previous) if family.partition else 0)
+        desired = objects.replicas - (sum(each.desired for each in previous) if objects.partition else 0)
         running = [pod for pod in live_pods if not has_ended(pod)]
         # An evicted pod lingers after it has been replaced, and matters only until then.
         ended = sorted(filter(has_ended, live_pods), key=created, reverse=True)
         shown = running + ended[: max(0, desired - len(running))]
-        tool = tool_of(family.workload, fingerprint(family.template))
+        tool = tool_of(objects.workload, fingerprint(objects.template))
         since = _since(current, running) if current else None
-        version = version_of(family.template, container, family.workload, running, tool=tool, since=since)
-        live = self._cohort(family, Cohort(version=version, desired=max(0, desired)), shown, now)
-        trouble = self._note(_blocked(family, current, running, bool(previous), now))
+        version = version_of(objects.template, container, objects.workload, running, tool=tool, since=since)
+        live = self._cohort(objects, Cohort(version=version, desired=max(0, desired)), shown, now)
+        trouble = self._note(_blocked(objects, current, running, bool(previous), now))
         return live, tuple(previous), trouble
 
-    def _cohort(self, family: Family, empty: Cohort, pods: Sequence[Json], now: datetime) -> Cohort:
+    def _cohort(self, objects: WorkloadObjects, empty: Cohort, pods: Sequence[Json], now: datetime) -> Cohort:
         instances = []
         for pod in sorted(pods, key=name_of):
-            events = [each for each in family.events if each["involvedObject"].get("uid") == uid_of(pod)]
+            events = [each for each in objects.events if each["involvedObject"].get("uid") == uid_of(pod)]
             instances.append(instance_of(pod, self._note(diagnose(pod, events, now))))
         return empty.model_copy(update={"instances": tuple(instances)})
 
@@ -228,30 +228,30 @@ def _since(revision: Json, pods: Sequence[Json]) -> datetime | None:
 
 
 def _blocked(
-    family: Family, current: Json | None, running: Sequence[Json], has_old: bool, now: datetime
+    objects: WorkloadObjects, current: Json | None, running: Sequence[Json], has_old: bool, now: datetime
 ) -> Diagnosis:
     """What stops the workload as a whole."""
-    ref = family.ref
-    if family.workload["spec"].get("paused") and has_old:
+    ref = objects.ref
+    if objects.workload["spec"].get("paused") and has_old:
         text = f"{ref} is paused, so its rollout cannot finish. Resume it with `kubectl rollout resume`."
         return Diagnosis(Trouble(kind="paused", message=text, hopeless=True))
-    newest = max(map(created, family.active), default=created(family.workload))
+    newest = max(map(created, objects.active), default=created(objects.workload))
     starting = has_old and not all(map(is_ready, running))  # once ready, these free the old pods' quota
-    moving = starting or any(map(is_leaving, family.pods))
+    moving = starting or any(map(is_leaving, objects.pods))
     failure = condition(current or {}, "ReplicaFailure")  # the Deployment's copy may be an older template's
-    if failure.get("status") == "True" and len(running) < family.replicas:
+    if failure.get("status") == "True" and len(running) < objects.replicas:
         since = max(newest, moment(failure.get("lastTransitionTime")) or now)
         return refused_pods(failure.get("message", ""), since, now, moving=moving)
-    if ref.kind != "Deployment" and family.observed and len(family.active) < family.replicas:
-        uid = uid_of(family.workload)
-        events = [each for each in family.events if each["involvedObject"].get("uid") == uid]
+    if ref.kind != "Deployment" and objects.observed and len(objects.active) < objects.replicas:
+        uid = uid_of(objects.workload)
+        events = [each for each in objects.events if each["involvedObject"].get("uid") == uid]
         last = max((each for each in events if each["reason"] == "FailedCreate"), key=last_seen, default=None)
         if last and last_seen(last) >= newest:
             since = max(newest, moment(last.get("firstTimestamp")) or created(last))
-            ordered = family.workload["spec"].get("podManagementPolicy") == "OrderedReady"
-            waits = ordered and not all(map(is_ready, family.active))  # it is not even trying yet
+            ordered = objects.workload["spec"].get("podManagementPolicy") == "OrderedReady"
+            waits = ordered and not all(map(is_ready, objects.active))  # it is not even trying yet
             return refused_pods(last.get("message", ""), since, now, moving=moving or waits)
-    if family.on_delete and has_old:
+    if objects.on_delete and has_old:
         text = f"{ref} updates on delete: each old pod stays until someone deletes it."
         return Diagnosis(Trouble(kind="paused", message=text, hopeless=False))
     return Diagnosis()

@@ -77,15 +77,15 @@ class Edit(Value):
         return self.model_copy(update={"before": self.after, "after": self.before})
 
 
-class Record(Value):
+class UndoRecord(Value):
     """What `Undo` carries: the edits made, and the card's words for before and after them."""
 
     edits: tuple[Edit, ...]
     before: str
     after: str
 
-    def reversed(self) -> "Record":
-        return Record(
+    def reversed(self) -> "UndoRecord":
+        return UndoRecord(
             edits=tuple(edit.reversed() for edit in self.edits), before=self.after, after=self.before
         )
 
@@ -114,7 +114,7 @@ class Draft:
     pause_sync: bool = False
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
-    resume: Record | None = None
+    resume: UndoRecord | None = None
     _steps: list[tuple[str, Write, Guard | None]] = field(default_factory=list)
     _guards: list[Guard] = field(default_factory=list)
 

@@ -20,8 +20,8 @@ from backends.kubernetes.api import Api
 from backends.kubernetes.diagnosis import is_mounting
 from backends.kubernetes.differences import differences
 from backends.kubernetes.logs import log_tail
-from backends.kubernetes.objects import Ref, Site, controller_of, dig, last_seen, selector_of, uid_of
-from backends.kubernetes.observation import Family, Scene
+from backends.kubernetes.objects import Location, Ref, controller_of, dig, last_seen, selector_of, uid_of
+from backends.kubernetes.observation import ServiceState, WorkloadObjects
 from backends.kubernetes.owners import scaler_of
 
 MANY_AUTOSCALERS = 25
@@ -62,41 +62,41 @@ def trim_hpa(hpa: Json) -> Json:
 
 
 class Reader:
-    def __init__(self, api: Api, site: Site, clock: Clock, autoscalers: Autoscalers) -> None:
-        self.api, self.site, self.clock = api, site, clock
+    def __init__(self, api: Api, location: Location, clock: Clock, autoscalers: Autoscalers) -> None:
+        self.api, self.location, self.clock = api, location, clock
         self._autoscalers = autoscalers
         self._selectors: dict[Ref, str] = {}
 
     async def observe(self) -> Observation:
-        return (await self.scene()).observe(self.clock.now())
+        return (await self.state()).observe(self.clock.now())
 
-    async def scene(self) -> Scene:
+    async def state(self) -> ServiceState:
         main, canary, hpa = await asyncio.gather(
-            self.family(self.site.workload), self._canary(), self._autoscalers.of(self.site.workload)
+            self.objects(self.location.workload), self._canary(), self._autoscalers.of(self.location.workload)
         )
-        return Scene(self.site, main, canary, hpa)
+        return ServiceState(self.location, main, canary, hpa)
 
     async def pods(self) -> list[Json]:
-        main, canary = await asyncio.gather(self.family(self.site.workload), self._canary())
+        main, canary = await asyncio.gather(self.objects(self.location.workload), self._canary())
         return [*(canary.pods if canary else ()), *main.pods]
 
-    async def family(self, ref: Ref) -> Family:
+    async def objects(self, ref: Ref) -> WorkloadObjects:
         """A selector never changes, so after the first time all three reads go out together."""
         if known := self._selectors.get(ref):
             workload, members = await asyncio.gather(self.api.get(ref), self._members(ref, known))
             if selector_of(workload) == known:
-                return await self._with_events(Family(ref, workload, *members))
+                return await self._with_events(WorkloadObjects(ref, workload, *members))
         return await self._gather(ref, await self.api.get(ref))
 
-    async def _canary(self) -> Family | None:
-        ref = self.site.canary
+    async def _canary(self) -> WorkloadObjects | None:
+        ref = self.location.canary
         if ref is None or (workload := await self.api.find(ref)) is None:
             return None
         return await self._gather(ref, workload)
 
-    async def _gather(self, ref: Ref, workload: Json) -> Family:
+    async def _gather(self, ref: Ref, workload: Json) -> WorkloadObjects:
         selector = self._selectors[ref] = selector_of(workload)
-        return await self._with_events(Family(ref, workload, *await self._members(ref, selector)))
+        return await self._with_events(WorkloadObjects(ref, workload, *await self._members(ref, selector)))
 
     async def _members(self, ref: Ref, selector: str) -> tuple[list[Json], list[Json]]:
         # Revisions outnumber pods, and their templates never change: the cache will do if it has them all.
@@ -110,21 +110,21 @@ class Reader:
             revisions = await self.api.items(ref.history, labels=selector)
         return revisions, pods
 
-    async def _with_events(self, family: Family) -> Family:
+    async def _with_events(self, objects: WorkloadObjects) -> WorkloadObjects:
         """Three causes show only in events, which are read only when one of them is possible."""
         selectors = []
-        if any(map(is_mounting, family.active)):
+        if any(map(is_mounting, objects.active)):
             selectors.append("reason=FailedMount")
-        if any("ImagePullBackOff" in str(pod.get("status")) for pod in family.active):
+        if any("ImagePullBackOff" in str(pod.get("status")) for pod in objects.active):
             selectors.append("reason=Failed")
-        if family.ref.kind != "Deployment" and len(family.active) < family.replicas:
-            selectors.append(f"reason=FailedCreate,involvedObject.uid={uid_of(family.workload)}")
+        if objects.ref.kind != "Deployment" and len(objects.active) < objects.replicas:
+            selectors.append(f"reason=FailedCreate,involvedObject.uid={uid_of(objects.workload)}")
         with contextlib.suppress(Refused):
-            family.events = await self._events(selectors)
-        return family
+            objects.events = await self._events(selectors)
+        return objects
 
     async def _events(self, selectors: Sequence[str]) -> list[Json]:
-        ref = self.site.workload.beside("Event")
+        ref = self.location.workload.beside("Event")
         found = await asyncio.gather(*(self.api.items(ref, fields=fields) for fields in selectors))
         return [event for events in found for event in events]
 
@@ -134,19 +134,19 @@ class Reader:
         pod = None
         with contextlib.suppress(BackendError):
             if instance is None:
-                scene = await self.scene()
-                families = [each for each in (scene.main, scene.canary) if each]
-                subjects = [each.workload for each in families]
-                subjects += [r for each in families for r in each.revisions if dig(r, "spec", "replicas")]
+                state = await self.state()
+                workloads = [each for each in (state.main, state.canary) if each]
+                subjects = [each.workload for each in workloads]
+                subjects += [r for each in workloads for r in each.revisions if dig(r, "spec", "replicas")]
                 events = await self._events([f"involvedObject.uid={uid_of(each)}" for each in subjects])
             else:
-                pod = await self.api.find(self.site.workload.beside("Pod", instance.name))
+                pod = await self.api.find(self.location.workload.beside("Pod", instance.name))
                 # A StatefulSet reuses names, and an earlier pod's events would mislead.
                 subject = f"uid={uid_of(pod)}" if pod else f"name={instance.name}"
                 events = await self._events([f"involvedObject.{subject}"])
         if pod:
             with contextlib.suppress(BackendError):
-                tail = await log_tail(self.api, self.site, pod, self.clock.now())
+                tail = await log_tail(self.api, self.location, pod, self.clock.now())
         return Evidence(events=_describe(events), log_tail=tail)
 
     def compare(self, before: Version, after: Version) -> tuple[Difference, ...]:

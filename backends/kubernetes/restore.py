@@ -10,7 +10,7 @@ from backends.kubernetes.api import METADATA_ONLY, NotFound
 from backends.kubernetes.diagnosis import is_ready
 from backends.kubernetes.merge import carry_edits
 from backends.kubernetes.objects import annotations_of, created, moment
-from backends.kubernetes.rollouts import Planning
+from backends.kubernetes.rollouts import PlanBuilder
 from backends.kubernetes.templates import BARRIER, config_maps, containers, image_of, template_of, with_image
 from backends.kubernetes.versions import image_id_of
 from backends.oci import Image
@@ -18,40 +18,40 @@ from backends.oci import Image
 REGISTRY_SECONDS = 2  # a registry that is down never holds up a rollback
 
 
-async def restore(planning: Planning, change: Restore) -> Prepared:
-    main, target = planning.scene.main, change.version
+async def restore(builder: PlanBuilder, change: Restore) -> Prepared:
+    main, target = builder.state.main, change.version
     if "template" not in target.snapshot:
         raise Refused(f"No pod template is on record for {target.revision}. Deploy it instead.")
     template: Json = target.snapshot["template"]
     container: str = target.snapshot["container"]
-    if container != planning.scene.container and planning.scene.container not in map(
+    if container != builder.state.container and builder.state.container not in map(
         _name, containers(template)
     ):
         raise Refused(
             f"{target.revision} ran in container {container}, and {main.ref} now uses "
-            f"{planning.scene.container}. Deploy that revision instead."
+            f"{builder.state.container}. Deploy that revision instead."
         )
     if (base := change.keep_edits_since) and "template" in base.snapshot:
         artifact = str(image_of(template, container))
         template = carry_edits(
             with_image(base.snapshot["template"], base.snapshot["container"], artifact),
-            with_image(main.template, planning.scene.container, artifact),
+            with_image(main.template, builder.state.container, artifact),
             template,
         )
     template, _ = await asyncio.gather(
-        _pin_if_needed(planning, template, container, target), _check_config_maps(planning, template, target)
+        _pin_if_needed(builder, template, container, target), _check_config_maps(builder, template, target)
     )
     # A barrier belongs to the release that it came with.
     barrier = target.snapshot.get("barrier")
-    leaves = planning.live.release != target.release and annotations_of(main.workload).get(BARRIER) != barrier
+    leaves = builder.live.release != target.release and annotations_of(main.workload).get(BARRIER) != barrier
     extra = {"metadata": {"annotations": {BARRIER: barrier}}} if leaves else None
-    result = await planning.roll_out(template, f"Restore {main.ref} to {target.revision}", extra=extra)
+    result = await builder.roll_out(template, f"Restore {main.ref} to {target.revision}", extra=extra)
     if restored := sorted({name for _, name in _variables(template_of(result)) - _variables(main.template)}):
-        planning.draft.notes.append(
+        builder.draft.notes.append(
             f"This brings back env {', '.join(restored)}. A later `kubectl apply` or `helm upgrade` will not "
             "remove it again; `kubectl set env` will."
         )
-    return planning.finish_rollout(result, target.release)
+    return builder.finish_rollout(result, target.release)
 
 
 def _name(container: Json) -> str:
@@ -64,19 +64,19 @@ def _variables(template: Json) -> set[tuple[str, str]]:
     }
 
 
-async def _pin_if_needed(planning: Planning, template: Json, container: str, target: Version) -> Json:
+async def _pin_if_needed(builder: PlanBuilder, template: Json, container: str, target: Version) -> Json:
     """Adding a digest replaces healthy pods, so it is added only when the tag cannot be trusted."""
-    main, draft = planning.scene.main, planning.draft
+    main, draft = builder.state.main, builder.draft
     image = image_of(template, container)
     exact = replace(image, digest=target.release) if target.snapshot.get("pullable") else image
     pods = [pod for pod in main.running(template) if is_ready(pod)]
     running = bool(pods) and (
         image == exact or all(image_id_of(pod, container).endswith(str(target.release)) for pod in pods)
     )
-    answers = await _digests(planning, image, exact)
+    answers = await _digests(builder, image, exact)
     if answers is None:
         draft.notes.append(f"The registry could not be asked whether {target.revision} is still there.")
-        verbatim = running or planning.scene.site.placement.immutable_tags
+        verbatim = running or builder.state.location.placement.immutable_tags
     else:
         by_tag, by_digest = answers
         if by_digest is None:
@@ -91,27 +91,27 @@ async def _pin_if_needed(planning: Planning, template: Json, container: str, tar
     return template if verbatim else with_image(template, container, str(exact))
 
 
-async def _digests(planning: Planning, image: Image, exact: Image) -> list[str | None] | None:
+async def _digests(builder: PlanBuilder, image: Image, exact: Image) -> list[str | None] | None:
     with contextlib.suppress(Unreachable, TimeoutError):
         async with asyncio.timeout(REGISTRY_SECONDS):
-            by_tag = await planning.registries.digest(image)
+            by_tag = await builder.registries.digest(image)
             return [
                 by_tag,
                 by_tag
                 if image == exact or by_tag == exact.digest
-                else await planning.registries.digest(exact),
+                else await builder.registries.digest(exact),
             ]
     return None
 
 
-async def _check_config_maps(planning: Planning, template: Json, target: Version) -> None:
+async def _check_config_maps(builder: PlanBuilder, template: Json, target: Version) -> None:
     """Pods read their config when they start, so the last start that worked is the time that counts."""
     started = moment(target.snapshot.get("started")) or target.since
 
     async def check(name: str, needed: bool) -> str | None:
-        ref = planning.scene.main.ref.beside("ConfigMap", name)
+        ref = builder.state.main.ref.beside("ConfigMap", name)
         try:
-            changed = _last_change(await planning.api.get(ref, accept=METADATA_ONLY))
+            changed = _last_change(await builder.api.get(ref, accept=METADATA_ONLY))
         except NotFound:
             return f"{ref}, which {target.revision} needs, no longer exists." if needed else None
         except BackendError:
@@ -124,7 +124,7 @@ async def _check_config_maps(planning: Planning, template: Json, target: Version
         return None
 
     found = await asyncio.gather(*(check(*use) for use in sorted(config_maps(template).items())))
-    planning.draft.warnings += filter(None, found)
+    builder.draft.warnings += filter(None, found)
 
 
 def _last_change(config_map: Json) -> datetime:

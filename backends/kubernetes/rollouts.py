@@ -9,7 +9,7 @@ from backends.kubernetes.diagnosis import is_ready
 from backends.kubernetes.differences import differences
 from backends.kubernetes.gitops import GitOps
 from backends.kubernetes.objects import Ref, annotations_of, counted, fingerprint, name_of, uid_of
-from backends.kubernetes.observation import Family, Scene
+from backends.kubernetes.observation import ServiceState, WorkloadObjects
 from backends.kubernetes.plans import REPLICAS, ROLLOUT, Draft, Goal, Guard, Write
 from backends.kubernetes.reader import Reader
 from backends.kubernetes.templates import (
@@ -26,13 +26,13 @@ from backends.oci import Image, Registries
 
 
 @dataclass(frozen=True)
-class Planning:
+class PlanBuilder:
     """One plan in the making, with what it was read from."""
 
     reader: Reader
     registries: Registries
     gitops: GitOps
-    scene: Scene
+    state: ServiceState
     draft: Draft
 
     @property
@@ -41,11 +41,11 @@ class Planning:
 
     @property
     def live(self) -> Version:
-        main = self.scene.main
-        return version_of(main.template, self.scene.container, main.workload, main.running(main.template))
+        main = self.state.main
+        return version_of(main.template, self.state.container, main.workload, main.running(main.template))
 
     async def pin(self, current: Image, change: Deploy) -> Image:
-        immutable = self.scene.site.placement.immutable_tags
+        immutable = self.state.location.placement.immutable_tags
         pinned = await self.registries.pin(current, change.revision, change.release, immutable_tags=immutable)
         if pinned.warning:
             self.draft.warnings.append(pinned.warning)
@@ -53,22 +53,22 @@ class Planning:
 
     async def patch_template(
         self,
-        family: Family,
+        objects: WorkloadObjects,
         template: Json,
         description: str,
         *,
         extra: Json | None = None,
-        clear: bool = True,
+        check_owner: bool = True,
     ) -> Json:
         """Draft the patch unless it changes nothing. Returns the workload as admission would store it."""
-        ref, workload = family.ref, family.workload
-        patch = merge_patch({"spec": {"template": family.template}}, {"spec": {"template": template}})
+        ref, workload = objects.ref, objects.workload
+        patch = merge_patch({"spec": {"template": objects.template}}, {"spec": {"template": template}})
         for key, value in (extra or {}).items():
             patch[key] = patch.get(key, {}) | value
         if not patch:
             return workload
-        if clear:
-            await self.gitops.clear(self.draft, ref, workload)
+        if check_owner:
+            await self.gitops.check_owner(self.draft, ref, workload)
         if workload["spec"].get("paused"):
             raise Refused(
                 f"{ref} is paused, so a change would not roll out. "
@@ -83,12 +83,12 @@ class Planning:
         return result
 
     async def roll_out(
-        self, template: Json, description: str, *, extra: Json | None = None, clear: bool = True
+        self, template: Json, description: str, *, extra: Json | None = None, check_owner: bool = True
     ) -> Json:
         """Draft a new template for the main workload, and whatever else it takes for pods to follow."""
-        main = self.scene.main
+        main = self.state.main
         self.draft.relies_on(Guard.of(main.ref, main.workload, *ROLLOUT))
-        result = await self.patch_template(main, template, description, extra=extra, clear=clear)
+        result = await self.patch_template(main, template, description, extra=extra, check_owner=check_owner)
         on_target = {uid_of(pod) for pod in main.running(template_of(result))}
         others = [pod for pod in main.active if uid_of(pod) not in on_target]
         if held := [pod for pod in others if main.is_held(pod)]:
@@ -121,7 +121,7 @@ class Planning:
         return result
 
     def finish_rollout(self, result: Json, release: str | None = None) -> Prepared:
-        main, container, live = self.scene.main, self.scene.container, self.live
+        main, container, live = self.state.main, self.state.container, self.live
         template = template_of(result)
         kept = [pod for pod in main.running(template) if is_ready(pod)]
         version = version_of(template, container, result, kept)
@@ -151,24 +151,24 @@ def _is_sick(pod: Json) -> bool:
     return not is_ready(pod) or any(status.get("restartCount") for status in statuses)
 
 
-def runs_exactly(family: Family, container: str, image: Image) -> bool:
+def runs_exactly(objects: WorkloadObjects, container: str, image: Image) -> bool:
     """Whether pinning would only replace pods with the same thing."""
-    current = image_of(family.template, container)
+    current = image_of(objects.template, container)
     if current == image:
         return True
-    ids = [image_id_of(pod, container) for pod in family.running(family.template)]
+    ids = [image_id_of(pod, container) for pod in objects.running(objects.template)]
     unpinned = current == Image(image.name, image.tag)
     return unpinned and bool(ids) and all(each.endswith(f"@{image.digest}") for each in ids)
 
 
-async def deploy(planning: Planning, change: Deploy) -> Prepared:
-    scene, draft = planning.scene, planning.draft
-    main, container = scene.main, scene.container
-    image = await planning.pin(image_of(main.template, container), change)
+async def deploy(builder: PlanBuilder, change: Deploy) -> Prepared:
+    state, draft = builder.state, builder.draft
+    main, container = state.main, state.container
+    image = await builder.pin(image_of(main.template, container), change)
     same = runs_exactly(main, container, image)
     template = main.template if same else with_image(main.template, container, str(image))
     others = {each["image"] for each in main.template["spec"]["containers"]}
-    if len(others) > 1 and not scene.site.placement.container:
+    if len(others) > 1 and not state.location.placement.container:
         draft.notes.append(f"The app is taken to be container {container}. Set `container` if it is another.")
     moved = [
         new["name"]
@@ -177,29 +177,27 @@ async def deploy(planning: Planning, change: Deploy) -> Prepared:
     ]
     if shared := [name for name in moved if name != container]:
         draft.notes.append(f"The same image is also set on: {', '.join(shared)}.")
-    if canary := scene.observe(planning.reader.clock.now()).canary:
+    if canary := state.observe(builder.reader.clock.now()).canary:
         draft.warnings.append(f"The canary of {canary.version.revision} keeps running.")
-    result = await planning.roll_out(template, f"Set the image of {main.ref} to {image.revision}")
-    return planning.finish_rollout(result, image.digest)
+    result = await builder.roll_out(template, f"Set the image of {main.ref} to {image.revision}")
+    return builder.finish_rollout(result, image.digest)
 
 
-async def restart(planning: Planning) -> Prepared:
-    main = planning.scene.main
+async def restart(builder: PlanBuilder) -> Prepared:
+    main = builder.state.main
     if main.on_delete:
         raise Refused(
             f"{main.ref} updates on delete, so a restart would replace nothing. Delete its pods instead."
         )
     if not main.replicas:
         raise Refused(f"{main.ref} has no pods to restart. Scale it up instead.")
-    now = planning.reader.clock.now().astimezone(UTC)
+    now = builder.reader.clock.now().astimezone(UTC)
     stamps = (f"{at:%Y-%m-%dT%H:%M:%SZ}" for at in (now, now + timedelta(seconds=1)))
     stamp = next(each for each in stamps if each != annotations_of(main.template).get(RESTARTED_AT))
-    image = image_of(main.template, planning.scene.container)
-    if not image.digest and not planning.scene.site.placement.immutable_tags:
-        planning.draft.notes.append(
-            f"The image is not pinned, so new pods may pull a newer {image.revision}."
-        )
+    image = image_of(main.template, builder.state.container)
+    if not image.digest and not builder.state.location.placement.immutable_tags:
+        builder.draft.notes.append(f"The image is not pinned, so new pods may pull a newer {image.revision}.")
     template = with_annotation(main.template, RESTARTED_AT, stamp)
     # GitOps controllers leave this annotation alone, so an owner does not stand in the way.
-    result = await planning.roll_out(template, f"Restart {main.ref}", clear=False)
-    return planning.finish_rollout(result, planning.live.release)
+    result = await builder.roll_out(template, f"Restart {main.ref}", check_owner=False)
+    return builder.finish_rollout(result, builder.live.release)

@@ -14,7 +14,7 @@ from backends.contract import Attempt, BackendError, Json, Refused, Stale, Step,
 from backends.kubernetes.api import JSON_PATCH, MANAGER, Api, Conflict, Forbidden, NotFound
 from backends.kubernetes.diagnosis import is_ready
 from backends.kubernetes.objects import Ref, dig, fingerprint, is_leaving, labels_of, uid_of
-from backends.kubernetes.observation import REVISION_LABEL, Family
+from backends.kubernetes.observation import REVISION_LABEL, WorkloadObjects
 from backends.kubernetes.plans import REPLICAS, TEMPLATE, Guard, Write
 from backends.kubernetes.templates import template_of
 
@@ -58,7 +58,7 @@ async def landed(api: Api, step: Step, operation: str, intent: Json) -> Json | L
         if found is None or labels_of(found).get(label) != mark:
             return "unknown"
         item = found
-    tidy = await tidy_up(api, write.ref, item)
+    tidy = await release_fields(api, write.ref, item)
     same = uid_of(item) == intent.get("uid")
     if write.verb == "delete":
         return "no" if same and not is_leaving(item) else _receipt(write)
@@ -75,7 +75,7 @@ async def landed(api: Api, step: Step, operation: str, intent: Json) -> Json | L
     return "no" if unmoved and not Guard.model_validate(step.precondition["own"]).moved(item) else "unknown"
 
 
-async def tidy_up(api: Api, ref: Ref, item: Json | None = None) -> bool:
+async def release_fields(api: Api, ref: Ref, item: Json | None = None) -> bool:
     """Give up ownership of the fields that we wrote, or the team's next server-side apply conflicts."""
     for _ in range(TRIES):
         try:
@@ -121,11 +121,11 @@ async def _write(api: Api, write: Write, item: Json | None, attempt: Attempt) ->
     metadata = write.body.get("metadata", {})
     metadata = metadata | {"labels": metadata.get("labels", {}) | {label: mark}}
     if write.verb == "unstick":
-        return await _unstick(api, write, attempt)
+        return await _delete_stuck_pod(api, write, attempt)
     if item is None:
         await attempt.record({"ref": list(write.ref)})
         item = await api.write("POST", write.ref._replace(name=""), write.body | {"metadata": metadata})
-        return _receipt(write, item, await tidy_up(api, write.ref, item))
+        return _receipt(write, item, await release_fields(api, write.ref, item))
     if write.verb == "create" and labels_of(item).get(label) != mark:
         raise Stale(f"{write.ref} has appeared since the preview, so nothing was written. Ask again.")
     read = {key: item["metadata"][key] for key in ("uid", "resourceVersion")}
@@ -139,21 +139,21 @@ async def _write(api: Api, write: Write, item: Json | None, attempt: Attempt) ->
             counts = dig(item, *REPLICAS), dig(body, *REPLICAS)
             body["spec"] = {"replicas": max(counts) if write.bound == "at least" else min(counts)}
         item = await api.write("PATCH", write.ref, body)
-    return _receipt(write, item, await tidy_up(api, write.ref, item))
+    return _receipt(write, item, await release_fields(api, write.ref, item))
 
 
-async def _unstick(api: Api, write: Write, attempt: Attempt) -> Json:
+async def _delete_stuck_pod(api: Api, write: Write, attempt: Attempt) -> Json:
     """Delete a StatefulSet's pod if it is still broken on an old revision."""
     assert write.workload
     for _ in range(100):  # deleted too early, it would come back on the old revision
-        family = Family(write.workload, await api.get(write.workload))
-        if family.observed:
+        objects = WorkloadObjects(write.workload, await api.get(write.workload))
+        if objects.observed:
             break
         await asyncio.sleep(0.05)
     else:
         raise Unreachable(f"Kubernetes has not taken up the change of {write.workload} yet.")
     pod = await api.find(write.ref)
-    wanted = family.workload["status"].get("updateRevision")
+    wanted = objects.workload["status"].get("updateRevision")
     await attempt.record({"ref": list(write.ref), "uid": pod and uid_of(pod)})
     if pod and labels_of(pod).get(REVISION_LABEL) != wanted and not is_ready(pod):
         with contextlib.suppress(NotFound):

@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from backends.contract import Json, Refused
-from backends.kubernetes.objects import Site, annotations_of, dig, fingerprint
+from backends.kubernetes.objects import Location, annotations_of, dig, fingerprint
 from backends.oci import Image
 
 RESTARTED_AT = "kubectl.kubernetes.io/restartedAt"
@@ -27,19 +27,19 @@ def containers(template: Json) -> list[Json]:
     return [*template["spec"]["containers"], *template["spec"].get("initContainers", ())]
 
 
-def app_container(template: Json, site: Site, *, strict: bool = True) -> str:
+def app_container(template: Json, location: Location, *, strict: bool = True) -> str:
     """The container whose image is the release. An older template may lack the configured one."""
     names: list[str] = [container["name"] for container in template["spec"]["containers"]]
-    wanted = site.placement.container
+    wanted = location.placement.container
     if wanted and wanted not in names and strict:
         raise Refused(
-            f"{site.workload} has no container {wanted}. Set `container` to one of: {', '.join(names)}."
+            f"{location.workload} has no container {wanted}. Set `container` to one of: {', '.join(names)}."
         )
     likely = (
         wanted,
         annotations_of(template).get(DEFAULT_CONTAINER),
-        site.service,
-        site.workload.name,
+        location.service,
+        location.workload.name,
         "app",
     )
     return next((name for name in likely if name and name in names), names[0])

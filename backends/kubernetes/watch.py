@@ -8,9 +8,9 @@ from functools import partial
 
 from backends.contract import BackendError, Clock, Json, Observation, Sighting, Target, Unreachable
 from backends.kubernetes.api import Api, missing
-from backends.kubernetes.mirror import OPTIONAL, Key, Mirror
-from backends.kubernetes.objects import Ref, Site, uid_of
-from backends.kubernetes.observation import Family, Scene
+from backends.kubernetes.cache import OPTIONAL, CollectionCache, Key
+from backends.kubernetes.objects import Location, Ref, uid_of
+from backends.kubernetes.observation import ServiceState, WorkloadObjects
 
 log = logging.getLogger(__name__)
 
@@ -20,20 +20,20 @@ SETTLE_SECONDS = 0.02  # one change arrives as several events on several watches
 class Watch:
     def __init__(self, api: Api, clock: Clock, targets: Sequence[Target]) -> None:
         self._clock, self._targets = clock, targets
-        self._sites = [Site.of(target) for target in targets]
-        self._mirrors: dict[Ref, Mirror] = {}
+        self._locations = [Location.of(target) for target in targets]
+        self._caches: dict[Ref, CollectionCache] = {}
         self._dirty: set[int] = set()
         self._wake = asyncio.Event()
         self._timers: dict[int, asyncio.TimerHandle] = {}
         self._interested: dict[tuple[str, Key], set[int]] = defaultdict(set)
         self._interests: dict[int, set[Key]] = {}
-        for site in self._sites:
-            for ref in _collections(site):
-                if ref not in self._mirrors:
-                    self._mirrors[ref] = Mirror(api, ref, partial(self._changed, ref.namespace))
+        for location in self._locations:
+            for ref in _collections(location):
+                if ref not in self._caches:
+                    self._caches[ref] = CollectionCache(api, ref, partial(self._changed, ref.namespace))
 
     async def sightings(self) -> AsyncIterator[Sighting]:
-        tasks = [asyncio.create_task(mirror.run()) for mirror in self._mirrors.values()]
+        tasks = [asyncio.create_task(cache.run()) for cache in self._caches.values()]
         last: dict[int, int] = {}
         try:
             while True:
@@ -58,7 +58,9 @@ class Watch:
 
     def _changed(self, namespace: str, key: Key | None) -> None:
         if key is None:
-            self._mark(*(i for i, site in enumerate(self._sites) if site.workload.namespace == namespace))
+            self._mark(
+                *(i for i, location in enumerate(self._locations) if location.workload.namespace == namespace)
+            )
         elif indexes := self._interested.get((namespace, key)):
             self._mark(*indexes)
 
@@ -68,56 +70,58 @@ class Watch:
 
     def _look(self, index: int) -> Observation | BackendError | None:
         """None until everything that the service needs has been listed once."""
-        site = self._sites[index]
+        location = self._locations[index]
         if timer := self._timers.pop(index, None):
             timer.cancel()
-        mirrors = [self._mirrors[ref] for ref in _collections(site)]
+        caches = [self._caches[ref] for ref in _collections(location)]
         if error := next(
-            (each.error for each in mirrors if each.error and each.ref.kind not in OPTIONAL), None
+            (each.error for each in caches if each.error and each.ref.kind not in OPTIONAL), None
         ):
             return error
-        if not all(mirror.listed for mirror in mirrors):
+        if not all(cache.listed for cache in caches):
             return None
         keys: set[Key] = set()
         try:
-            main = self._family(site.workload, keys)
+            main = self._objects(location.workload, keys)
             if main is None:
-                return missing(site.workload)
-            canary = self._family(site.canary, keys) if site.canary else None
-            scalers = self._mirrors[site.workload.beside("HorizontalPodAutoscaler")]
-            scene = Scene(site, main, canary, next(iter(scalers.under((main.ref.kind, main.ref.name))), None))
+                return missing(location.workload)
+            canary = self._objects(location.canary, keys) if location.canary else None
+            scalers = self._caches[location.workload.beside("HorizontalPodAutoscaler")]
+            state = ServiceState(
+                location, main, canary, next(iter(scalers.under((main.ref.kind, main.ref.name))), None)
+            )
             now = self._clock.now()
-            seen = scene.observe(now)
+            seen = state.observe(now)
         except BackendError as failure:
             return failure
         except Exception as failure:  # one odd workload must not end the tracking of the rest
-            log.exception("Could not read %s in %s", site.workload, site.workload.namespace)
-            return Unreachable(f"{site.workload} could not be read ({failure!r}).")
+            log.exception("Could not read %s in %s", location.workload, location.workload.namespace)
+            return Unreachable(f"{location.workload} could not be read ({failure!r}).")
         finally:
             self._subscribe(index, keys)
-        if scene.deadlines:
-            delay = (min(scene.deadlines) - now).total_seconds()
+        if state.deadlines:
+            delay = (min(state.deadlines) - now).total_seconds()
             self._timers[index] = asyncio.get_running_loop().call_later(delay, self._mark, index)
         return seen
 
-    def _family(self, ref: Ref, keys: set[Key]) -> Family | None:
+    def _objects(self, ref: Ref, keys: set[Key]) -> WorkloadObjects | None:
         """Adds to `keys` everything that it looked under."""
 
         def under(collection: Ref, owners: Sequence[Json]) -> list[Json]:
             wanted = [("uid", uid_of(owner)) for owner in owners]
             keys.update(wanted)
-            return [item for key in wanted for item in self._mirrors[collection].under(key)]
+            return [item for key in wanted for item in self._caches[collection].under(key)]
 
         keys.add((ref.kind, ref.name))
-        found = self._mirrors[ref._replace(name="")].under((ref.kind, ref.name))
+        found = self._caches[ref._replace(name="")].under((ref.kind, ref.name))
         if not found:
             return None
         revisions = under(ref.history, found[:1])
         pods = under(ref.beside("Pod"), [found[0], *revisions])
-        return Family(ref, found[0], revisions, pods, under(ref.beside("Event"), [found[0], *pods]))
+        return WorkloadObjects(ref, found[0], revisions, pods, under(ref.beside("Event"), [found[0], *pods]))
 
     def _subscribe(self, index: int, keys: set[Key]) -> None:
-        namespace, before = self._sites[index].workload.namespace, self._interests.get(index, set())
+        namespace, before = self._locations[index].workload.namespace, self._interests.get(index, set())
         for key in before - keys:
             self._interested[namespace, key].discard(index)
             if not self._interested[namespace, key]:
@@ -127,7 +131,7 @@ class Watch:
         self._interests[index] = keys
 
 
-def _collections(site: Site) -> list[Ref]:
-    workloads = [ref for ref in (site.workload, site.canary) if ref]
+def _collections(location: Location) -> list[Ref]:
+    workloads = [ref for ref in (location.workload, location.canary) if ref]
     refs = [each for ref in workloads for each in (ref._replace(name=""), ref.history)]
-    return [*refs, *(site.workload.beside(kind) for kind in ("Pod", *OPTIONAL))]
+    return [*refs, *(location.workload.beside(kind) for kind in ("Pod", *OPTIONAL))]

@@ -39,25 +39,25 @@ class KubernetesWriter:
     gitops: GitOps
 
     async def prepare(self, change: Change, *, pause_sync: bool = False) -> Prepared:
-        scene = await self.reader.scene()
-        planning = rollouts.Planning(self.reader, self.registries, self.gitops, scene, Draft(pause_sync))
+        state = await self.reader.state()
+        builder = rollouts.PlanBuilder(self.reader, self.registries, self.gitops, state, Draft(pause_sync))
         match change:
             case Deploy(canary=int(count)):
-                return await canary.start(planning, change, count)
+                return await canary.start(builder, change, count)
             case Deploy():
-                return await rollouts.deploy(planning, change)
+                return await rollouts.deploy(builder, change)
             case Restore():
-                return await restore(planning, change)
+                return await restore(builder, change)
             case Restart():
-                return await rollouts.restart(planning)
+                return await rollouts.restart(builder)
             case Scale():
-                return await scaling.scale(planning, change)
+                return await scaling.scale(builder, change)
             case Undo():
-                return await scaling.undo(planning, change)
+                return await scaling.undo(builder, change)
             case RemoveCanary():
-                return await canary.remove(planning)
+                return await canary.remove(builder)
             case PromoteCanary():
-                return await canary.promote(planning)
+                return await canary.promote(builder)
 
     async def apply(self, step: Step, attempt: Attempt) -> Json:
         return await steps.apply(self.reader.api, step, attempt)
@@ -66,26 +66,26 @@ class KubernetesWriter:
         return await steps.landed(self.reader.api, step, operation, intent)
 
     async def standing(self, goal: Json, receipts: Sequence[Json], seen: Observation) -> Standing:
-        wanted, site = Goal.model_validate(goal), self.reader.site
+        wanted, location = Goal.model_validate(goal), self.reader.location
         for receipt in receipts:
             if not receipt.get("tidy", True):  # the connection broke between the two patches
-                await steps.tidy_up(self.reader.api, Ref(*receipt["ref"]))
+                await steps.release_fields(self.reader.api, Ref(*receipt["ref"]))
         written = {Ref(*receipt["ref"]): receipt for receipt in receipts if "generation" in receipt}
         if seen.identity != wanted.uid:
-            return _superseded(f"{site.workload} was deleted and made again.")
-        if seen.generation < written.get(site.workload, {}).get("generation", 0):
+            return _superseded(f"{location.workload} was deleted and made again.")
+        if seen.generation < written.get(location.workload, {}).get("generation", 0):
             return PENDING  # read before our write
         if wanted.kind == "edits":
             return await self._edits(wanted, seen)
         # Admission may have stored something other than the dry run showed.
-        subject = site.canary if wanted.kind == "canary" and site.canary else site.workload
+        subject = location.canary if wanted.kind == "canary" and location.canary else location.workload
         ours = written.get(subject, {}).get("rollout", wanted.rollout)
         if wanted.kind == "rollout":
             live = seen.live.version
             if live.rollout == ours:
                 return LIVE
             by = f" with {live.tool}" if live.tool else ""
-            return _superseded(f"Someone changed {site.workload}{by}, and it now runs {live.revision}.")
+            return _superseded(f"Someone changed {location.workload}{by}, and it now runs {live.revision}.")
         if _canary_matches(wanted, ours, seen):
             return LIVE
         # The main workload's generation says nothing of how old this view of the canary is.
@@ -98,7 +98,7 @@ class KubernetesWriter:
         return _superseded(f"Someone changed the canary, and it now runs {running}.")
 
     async def _edits(self, wanted: Goal, seen: Observation) -> Standing:
-        workload = self.reader.site.workload
+        workload = self.reader.location.workload
         refs = list(dict.fromkeys([workload, *(edit.ref for edit in wanted.edits)]))
         items = dict(zip(refs, await asyncio.gather(*map(self.reader.api.find, refs)), strict=True))
         for edit in wanted.edits:

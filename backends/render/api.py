@@ -31,7 +31,7 @@ class Rejected(Refused):
         self.status = status
 
 
-class Allowance:
+class RateLimit:
     """A sliding minute of calls, closed for a while when the server says so."""
 
     def __init__(self, per_minute: int) -> None:
@@ -57,9 +57,9 @@ class Api:
         self.settings = settings
         self.name = settings.platform
         self.clock = host.clock
-        self.reads = Allowance(settings.reads_per_minute)
+        self.reads = RateLimit(settings.reads_per_minute)
         self._host = host
-        self._allowances = {"reads": self.reads}
+        self._rate_limits = {"reads": self.reads}
         self._token: tuple[str, datetime] | None = None
         self._signing_in = asyncio.Lock()
 
@@ -92,17 +92,17 @@ class Api:
     async def _call(
         self, method: str, path: str, limit: str, before: Callable[[], Awaitable[None]] | None, **content: Any
     ) -> httpx.Response:
-        if limit not in self._allowances:
-            self._allowances[limit] = Allowance(_PER_MINUTE[limit.partition(" ")[0]])
-        allowance, renewed = self._allowances[limit], False
+        if limit not in self._rate_limits:
+            self._rate_limits[limit] = RateLimit(_PER_MINUTE[limit.partition(" ")[0]])
+        rate_limit, renewed = self._rate_limits[limit], False
         for _ in range(4):
-            await self._take(allowance)
+            await self._take(rate_limit)
             token = await self._credential()
             if before:
                 await before()
             response = await self._send(method, path, token, content)
             if response.status_code == 429:
-                allowance.closed_until = self.clock.now() + self._retry_after(response)
+                rate_limit.closed_until = self.clock.now() + self._retry_after(response)
             elif response.status_code == 401 and isinstance(self.settings, BexSettings) and not renewed:
                 renewed = True
                 if self._token and self._token[0] == token:
@@ -113,13 +113,13 @@ class Api:
             f"{self.name} keeps answering that its rate limit is used up. Try again in a minute."
         )
 
-    async def _take(self, allowance: Allowance) -> None:
+    async def _take(self, rate_limit: RateLimit) -> None:
         deadline = self.clock.now() + timedelta(seconds=LONGEST_WAIT)
-        while (wait := allowance.wait(now := self.clock.now())) > 0:
+        while (wait := rate_limit.wait(now := self.clock.now())) > 0:
             if now + timedelta(seconds=wait) > deadline:
                 raise Unreachable(f"{self.name}'s rate limit is used up. Try again in {wait:.0f} s.")
             await self.clock.sleep(wait)
-        allowance.spend(now)
+        rate_limit.spend(now)
 
     async def _send(self, method: str, path: str, token: str, content: Json) -> httpx.Response:
         try:

@@ -22,12 +22,12 @@ from backends.contract import (
 from backends.render.api import Api, Rejected
 from backends.render.reading import Reading, compare, describe, observe
 from backends.render.shapes import (
-    Deployed,
     DeployEntry,
+    DeployRecord,
     EventEntry,
     LogLine,
     LogPage,
-    Running,
+    RunningInstance,
     Series,
     Service,
     parse,
@@ -36,7 +36,7 @@ from backends.render.shapes import (
 
 PAGE = 100  # the most that the API gives
 MOST_DEPLOY_PAGES = 5
-MOST_LOG_PAGES = 10  # a third of a minute's allowance
+MOST_LOG_PAGES = 10  # a third of a minute's rate limit
 RESOLUTION = timedelta(seconds=30)  # the finest that request counts come in
 
 
@@ -53,9 +53,9 @@ class ServiceObserver:
     async def service(self) -> Service:
         return parse(Service, await self.api.get(self.path))
 
-    async def deploys(self, until: Callable[[Deployed], bool]) -> list[Deployed]:
+    async def deploys(self, until: Callable[[DeployRecord], bool]) -> list[DeployRecord]:
         """Newest first, through the page that holds one for which `until` is true."""
-        found: list[Deployed] = []
+        found: list[DeployRecord] = []
         params: Json = {"limit": 20}
         for _ in range(MOST_DEPLOY_PAGES):
             page = parse(list[DeployEntry], await self.api.get(f"{self.path}/deploys", params))
@@ -80,7 +80,7 @@ class ServiceObserver:
             state = await self.state()
             instances, events = [], []
             if state.service.has_instances:
-                instances = parse(list[Running], await self._optional("instances", {}))
+                instances = parse(list[RunningInstance], await self._optional("instances", {}))
                 since = {"startTime": stamp(now - timedelta(hours=1)), "limit": PAGE}
                 events = [
                     entry.event for entry in parse(list[EventEntry], await self._optional("events", since))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from backends.contract import Cohort, Difference, Instance, Observation, Trouble, TroubleKind, Version
-from backends.render.shapes import FAILURES, UNDER_WAY, Deployed, Event, Running, Service
+from backends.render.shapes import FAILURES, UNDER_WAY, DeployRecord, Event, RunningInstance, Service
 
 # The platform gives a failed deploy up and goes on serving the one before. For this long the failed one
 # is still reported as what it was moving to, so that the failure is seen and announced.
@@ -17,8 +17,8 @@ CONFIG = "unseen"  # settings and variables are not read, so they never count as
 class Reading:
     at: datetime
     service: Service
-    deploys: Sequence[Deployed]  # newest first, reaching back to the one that serves
-    instances: Sequence[Running] = ()
+    deploys: Sequence[DeployRecord]  # newest first, reaching back to the one that serves
+    instances: Sequence[RunningInstance] = ()
     events: Sequence[Event] = ()  # newest first
 
     @property
@@ -26,15 +26,15 @@ class Reading:
         return self.deploys[0].id if self.deploys else None
 
     @property
-    def serving(self) -> Deployed | None:
+    def serving(self) -> DeployRecord | None:
         return next((deploy for deploy in self.deploys if deploy.status == "live"), None)
 
     @property
-    def under_way(self) -> list[Deployed]:
+    def under_way(self) -> list[DeployRecord]:
         return [deploy for deploy in self.deploys if deploy.status in UNDER_WAY]
 
     @property
-    def current(self) -> Deployed | None:
+    def current(self) -> DeployRecord | None:
         serving = self.serving
         for deploy in self.deploys:
             ended = deploy.finished_at or deploy.updated_at or deploy.created_at
@@ -44,7 +44,7 @@ class Reading:
                 return deploy
         return self.deploys[0] if self.deploys else None  # a suspended service has none live
 
-    def version(self, deploy: Deployed) -> Version:
+    def version(self, deploy: DeployRecord) -> Version:
         return Version(
             revision=deploy.revision,
             artifact=deploy.artifact,
@@ -73,7 +73,7 @@ def observe(reading: Reading) -> Observation:
     if scaling.enabled and not suspended:
         desired = min(scaling.max, max(scaling.min, len(reading.instances)))
 
-    def cohort(deploy: Deployed) -> Cohort:
+    def cohort(deploy: DeployRecord) -> Cohort:
         instances = _instances(reading, deploy, desired) if deploy is serving and not suspended else ()
         return Cohort(version=reading.version(deploy), desired=desired, instances=instances)
 
@@ -101,12 +101,12 @@ def observe(reading: Reading) -> Observation:
     )
 
 
-def failure(deploy: Deployed, serving: Deployed | None) -> str:
+def failure(deploy: DeployRecord, serving: DeployRecord | None) -> str:
     still = f" {serving.revision} is still serving." if serving else ""
     return f"The deploy of {deploy.revision} {FAILURES[deploy.status]}.{still}"
 
 
-def _instances(reading: Reading, deploy: Deployed, desired: int) -> tuple[Instance, ...]:
+def _instances(reading: Reading, deploy: DeployRecord, desired: int) -> tuple[Instance, ...]:
     """Instances carry neither readiness nor a deploy, so both are told from times and events."""
     began, live_at = deploy.created_at, deploy.finished_at or deploy.updated_at or deploy.created_at
     newer = [d.created_at for d in reading.under_way if d.created_at]
@@ -116,7 +116,9 @@ def _instances(reading: Reading, deploy: Deployed, desired: int) -> tuple[Instan
         if not (each.created_at and began) or began <= each.created_at <= min(newer, default=each.created_at)
     ]
     # A static site has none, and a free service that is asleep lists none.
-    own = own or list(reading.instances) or [Running(id=f"{deploy.id}-{n + 1}") for n in range(desired)]
+    own = (
+        own or list(reading.instances) or [RunningInstance(id=f"{deploy.id}-{n + 1}") for n in range(desired)]
+    )
     # A later deploy that fails to start raises the same events, which are not this deploy's fault.
     later = [d for d in reading.deploys[: reading.deploys.index(deploy)] if d.created_at]
     events = [event for event in reading.events if not live_at or event.timestamp > live_at]
@@ -144,7 +146,9 @@ def _instances(reading: Reading, deploy: Deployed, desired: int) -> tuple[Instan
     return tuple(instances)
 
 
-def _is_crash_of(event: Event, instance: Running, own: Sequence[Running], later: Sequence[Deployed]) -> bool:
+def _is_crash_of(
+    event: Event, instance: RunningInstance, own: Sequence[RunningInstance], later: Sequence[DeployRecord]
+) -> bool:
     if event.type != "server_failed" or (event.details.get("reason") or {}).get("evicted"):
         return False
     if name := event.details.get("instanceID"):

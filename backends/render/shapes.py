@@ -35,7 +35,7 @@ class Commit(Shape):
     message: str = ""
 
 
-class Pulled(Shape):
+class PulledImage(Shape):
     ref: str = ""
     sha: str = ""
 
@@ -45,12 +45,12 @@ class Pulled(Shape):
         return {"ref": data} if isinstance(data, str) else data  # older Bex
 
 
-class Deployed(Shape):
+class DeployRecord(Shape):
     id: str
     status: str = "created"
     trigger: str | None = None
     commit: Commit = Commit()
-    image: Pulled = Pulled()
+    image: PulledImage = PulledImage()
     created_at: AwareDatetime | None = None
     updated_at: AwareDatetime | None = None
     finished_at: AwareDatetime | None = None
@@ -70,7 +70,7 @@ class Deployed(Shape):
 
 
 class DeployEntry(Shape):
-    deploy: Deployed
+    deploy: DeployRecord
     cursor: str = ""
 
 
@@ -120,7 +120,7 @@ class Service(Shape):
         return self.type not in ("static_site", "cron_job")
 
 
-class Running(Shape):
+class RunningInstance(Shape):
     id: str
     created_at: AwareDatetime | None = None
 

@@ -24,7 +24,7 @@ from backends.render.api import Rejected
 from backends.render.observer import ServiceObserver
 from backends.render.planner import Planner, Resolve, facts
 from backends.render.reading import Reading, failure
-from backends.render.shapes import FAILURES, UNDER_WAY, Deployed, stamp
+from backends.render.shapes import FAILURES, UNDER_WAY, DeployRecord, stamp
 
 _LOOKS = 3
 _SCALE_SHOWS_WITHIN = timedelta(seconds=60)  # a scale is only accepted, and shows a little later
@@ -38,7 +38,7 @@ _MOVED = {
 }
 
 
-def _ours(deploys: Sequence[Deployed], sought: Json) -> Deployed | None:
+def _ours(deploys: Sequence[DeployRecord], sought: Json) -> DeployRecord | None:
     """The first deploy after the one that was newest when we wrote, of what we asked for."""
     ids = [deploy.id for deploy in deploys]
     if sought["head"] and sought["head"] not in ids:

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from backends.kubernetes import discovery
 from backends.kubernetes.discovery import Autoscaler, Survey, Workload
-from backends.kubernetes.objects import Ref, Site
+from backends.kubernetes.objects import Location, Ref
 from bot.cli import init
 from bot.cli.init_draft import arrange, draft
 from bot.cli.platforms import KINDS
@@ -84,7 +84,7 @@ KINDS_OF = ["Deployment", "StatefulSet", "DaemonSet"]
 )
 def test_any_cluster_gives_a_config_that_names_each_workload_once(refs, owner):
     found = [workload(f"{namespace}/{name}", kind, owner=owner) for kind, namespace, name in refs]
-    named = [tuple(Site.of(service.target).workload) for service in config_of(*found).services.values()]
+    named = [tuple(Location.of(service.target).workload) for service in config_of(*found).services.values()]
     assert sorted(named) == sorted(refs)
 
 

@@ -1,4 +1,4 @@
-"""Each backend with one service, `shop`, on one instance of v1, and hands that go around the backend.
+"""Each backend with one service, `shop`, on one instance of v1, and ways to change it from outside.
 
 To put a new backend under the contract, add a World here and a line to `WORLDS`.
 """

@@ -6,7 +6,7 @@ from pydantic import ValidationError
 
 from backends.contract import Refused
 from backends.git.document import Document
-from backends.git.formats import Wish, edit
+from backends.git.formats import DesiredState, edit
 from backends.git.settings import GitSource
 from tests.backends.git.sync import render
 
@@ -38,10 +38,10 @@ spec:
 
 def edited(path, text, change, **source):
     what = {"replicas": change} if isinstance(change, int) else {"image": change}
-    wish = Wish(
+    desired = DesiredState(
         kind="deployment", name="shop", namespace="prod", container=None, running="r.example/shop:v1", **what
     )
-    return edit(text, path, GitSource(url="./ops", path=path, **source), wish)
+    return edit(text, path, GitSource(url="./ops", path=path, **source), desired)
 
 
 ENTRY = "images:\n- name: r.example/shop\n"

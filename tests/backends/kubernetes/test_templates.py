@@ -7,7 +7,7 @@ from backends.contract import Target
 from backends.kubernetes import KIND
 from backends.kubernetes.differences import differences
 from backends.kubernetes.merge import carry_edits
-from backends.kubernetes.objects import Site
+from backends.kubernetes.objects import Location
 from backends.kubernetes.templates import RESTARTED_AT, config_fingerprint, with_annotation
 
 
@@ -108,7 +108,7 @@ def test_literal_values_are_compared_but_hidden():
     ],
 )
 def test_the_pod_pattern(workload, ours, theirs):
-    pattern = Site.of(Target("web", "test", KIND.placement(workload=workload))).pod_pattern
+    pattern = Location.of(Target("web", "test", KIND.placement(workload=workload))).pod_pattern
     assert (bool(re.fullmatch(pattern, ours)), bool(re.fullmatch(pattern, theirs))) == (True, False)
 
 

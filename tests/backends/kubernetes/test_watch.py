@@ -3,7 +3,7 @@ import contextlib
 from datetime import timedelta
 
 from backends.contract import Observation, Refused
-from backends.kubernetes import api, diagnosis, mirror
+from backends.kubernetes import api, cache, diagnosis
 from tests.backends.kubernetes.rig import NO_NODE, hpa
 from tests.lab.cluster import eventually
 
@@ -80,8 +80,8 @@ async def test_calls_grow_with_namespaces_and_not_with_services(cluster, rig, mo
 
 
 async def test_a_silent_watch_is_corrected_by_the_next_list(cluster, rig, monkeypatch):
-    monkeypatch.setattr(mirror, "RELIST_SECONDS", 2)
-    monkeypatch.setattr(mirror.Mirror, "_take", lambda *_: None)
+    monkeypatch.setattr(cache, "RELIST_SECONDS", 2)
+    monkeypatch.setattr(cache.CollectionCache, "_take", lambda *_: None)
     await cluster.create("web", pod=NO_NODE, wait=False)
     async with watching(rig, rig.target()) as latest:
         await cluster.set_image("web", "v2")

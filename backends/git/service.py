@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from string import Template
 
 from backends.contract import Binding, Observation, Refused, Target
-from backends.git.formats import Wish, edit
+from backends.git.formats import DesiredState, edit
 from backends.git.github import GitHub
 from backends.git.repository import File, Repository
 from backends.git.settings import GitSource
@@ -13,7 +13,7 @@ from backends.kubernetes.settings import Placement
 
 
 @dataclass(frozen=True)
-class GitSite:
+class GitService:
     target: Target
     placement: Placement
     source: GitSource
@@ -26,9 +26,11 @@ class GitSite:
         names = {"service": self.target.service, "environment": self.target.environment}
         return Template(self.source.path).substitute(names, namespace=self.placement.namespace)
 
-    def wish(self, seen: Observation, *, image: str | None = None, replicas: int | None = None) -> Wish:
+    def desired_state(
+        self, seen: Observation, *, image: str | None = None, replicas: int | None = None
+    ) -> DesiredState:
         kind, _, name = (self.placement.workload or f"deployment/{self.target.service}").partition("/")
-        return Wish(
+        return DesiredState(
             kind=kind,
             name=name,
             namespace=self.placement.namespace,
@@ -46,8 +48,8 @@ class GitSite:
             )
         return file
 
-    async def edited(self, file: File, wish: Wish) -> str:
-        return await asyncio.to_thread(edit, file.text, self.path, self.source, wish)
+    async def edited(self, file: File, desired: DesiredState) -> str:
+        return await asyncio.to_thread(edit, file.text, self.path, self.source, desired)
 
     async def needs_pull_request(self) -> bool:
         source = self.source

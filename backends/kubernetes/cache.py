@@ -36,7 +36,7 @@ _ANNOTATIONS = ("handrail/", "argocd.argoproj.io/", "deployment.kubernetes.io/",
 Key = tuple[str, str]  # a workload's kind and name, or "uid" and the uid of an owner
 
 
-class Mirror:
+class CollectionCache:
     """Objects are filed under what they belong to, and kept as JSON text, a tenth of the size of dicts."""
 
     def __init__(self, api: Api, ref: Ref, changed: Callable[[Key | None], None]) -> None:

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from backends.contract import (
     Attempt,
@@ -31,11 +31,9 @@ from backends.contract import (
     Unreachable,
     Version,
 )
+from backends.demo.simulation import Simulation
 from backends.demo.telemetry import pod_lines
 from backends.demo.workload import Template, Workload, Write, fingerprint
-
-if TYPE_CHECKING:
-    from backends.demo.platform import DemoPlatform
 
 _MOVED = {
     "identity": "was deleted and made again",
@@ -69,21 +67,21 @@ def _replicas(count: int) -> str:
 class DemoService:
     """The writer and the observer of one target."""
 
-    def __init__(self, platform: "DemoPlatform", service: str, environment: str) -> None:
-        self._platform = platform
+    def __init__(self, simulation: Simulation, service: str, environment: str) -> None:
+        self._simulation = simulation
         self._service = service
         self._environment = environment
 
     def find(self) -> Workload:
-        if self._platform.unreachable:
+        if self._simulation.unreachable:
             raise Unreachable("The simulated platform does not answer. Try again in a moment.")
-        return self._platform.workload(self._service, self._environment)
+        return self._simulation.workload(self._service, self._environment)
 
     async def observe(self) -> Observation:
-        return self.find().observe(self._platform.clock.now())
+        return self.find().observe(self._simulation.clock.now())
 
     async def explain(self, instance: Instance | None) -> Evidence:
-        now = self._platform.clock.now()
+        now = self._simulation.clock.now()
         try:
             pods = self.find().running(now)
         except BackendError:
@@ -105,7 +103,7 @@ class DemoService:
 
     async def prepare(self, change: Change, *, pause_sync: bool = False) -> Prepared:
         workload = self.find()
-        workload.advance(self._platform.clock.now())
+        workload.advance(self._simulation.clock.now())
         if isinstance(change, Undo) and "resume" in change.record:
             step = _step(workload, f"Resume the sync of {workload.owner}", (), kind="resume")
             steps = (step,) if workload.paused else ()
@@ -132,7 +130,7 @@ class DemoService:
         live, canary = workload.live.template, workload.canary
         match change:
             case Deploy():
-                digest = change.release or self._platform.digest(self._service, change.revision)
+                digest = change.release or self._simulation.digest(self._service, change.revision)
                 barrier = live.barrier if digest == live.digest else None
                 new = live.model_copy(
                     update={"revision": change.revision, "digest": digest, "barrier": barrier}
@@ -150,7 +148,7 @@ class DemoService:
                     old = old.model_copy(update={"env": env})
                 return self._rollout(workload, old, "restore")
             case Restart():
-                stamp = f"{self._platform.clock.now().isoformat()} {workload.generation}"
+                stamp = f"{self._simulation.clock.now().isoformat()} {workload.generation}"
                 return self._rollout(workload, live.model_copy(update={"restarted": stamp}), "restart")
             case Scale():
                 bounds, count = workload.autoscaler, change.replicas
@@ -247,7 +245,7 @@ class DemoService:
         )
 
     async def apply(self, step: Step, attempt: Attempt) -> Json:
-        platform, key = self._platform, fingerprint(attempt.operation, step.payload)
+        simulation, key = self._simulation, fingerprint(attempt.operation, step.payload)
         while True:
             workload = self.find()
             state, fence = _state(workload), workload.fence
@@ -258,24 +256,24 @@ class DemoService:
             await asyncio.sleep(0)  # the write is in flight
             if self.find() is workload and workload.fence == fence:
                 break
-        fault = platform.write_faults.popleft() if platform.write_faults else None
+        fault = simulation.write_faults.popleft() if simulation.write_faults else None
         if fault and fault.refusal:
             raise Refused(fault.refusal)
         if not fault or fault.landed:
-            platform.enact(workload, step.payload, "handrail")
+            simulation.enact(workload, step.payload, "handrail")
             workload.receipts[key] = {"generation": workload.generation}
-            what = (step.payload["kind"], step.description, step.payload, platform.clock.now())
-            platform.writes.append(Write(attempt.operation, self._service, self._environment, *what))
+            what = (step.payload["kind"], step.description, step.payload, simulation.clock.now())
+            simulation.writes.append(Write(attempt.operation, self._service, self._environment, *what))
         if fault:
             if not fault.knowable:
-                platform.unknowable.add(key)
+                simulation.unknowable.add(key)
             raise Unclear("The simulated platform's answer was lost. Check whether the write landed.")
         return workload.receipts[key]
 
     async def landed(self, step: Step, operation: str, intent: Json) -> Json | Literal["no", "unknown"]:
         workload, key = self.find(), fingerprint(operation, step.payload)
         workload.fence += 1
-        if key in self._platform.unknowable or workload.identity != step.precondition["identity"]:
+        if key in self._simulation.unknowable or workload.identity != step.precondition["identity"]:
             return "unknown"
         return workload.receipts.get(key, "no")
 

@@ -73,10 +73,9 @@ class DemoBackend(Simulation):
             await self.clock.sleep(max(0.001, (moment - self.clock.now()).total_seconds()))
             woken.set()
 
-        timer = asyncio.create_task(alarm(until)) if until else None
-        try:
+        async with asyncio.TaskGroup() as group:  # waits for the cancelled timer, so it outlives no watch
+            timer = group.create_task(alarm(until)) if until else None
             await woken.wait()
-        finally:
             if timer:
                 timer.cancel()
 

@@ -5,6 +5,7 @@ import re
 from backends.contract import Refused, Value
 from backends.git.document import Document, Keys
 from backends.git.settings import GitSource, HelmValues
+from backends.kubernetes.kinds import DEFAULT_KIND, kind_spelled
 from backends.oci import Image
 
 
@@ -143,7 +144,7 @@ def _manifest(document: Document, source: GitSource, desired: DesiredState) -> N
     if desired.image is None:
         return document.set((*found[0], "spec", "replicas"), desired.replicas)
 
-    pod = (*found[0], "spec", "template", "spec")
+    pod = (*found[0], *(kind_spelled(desired.kind) or DEFAULT_KIND).template_path, "spec")
     containers = {
         (*pod, group, n, "image"): entry
         for group in ("containers", "initContainers")

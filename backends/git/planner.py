@@ -22,6 +22,7 @@ from backends.contract import (
 from backends.git.formats import DesiredState
 from backends.git.repository import File
 from backends.git.service import GitService
+from backends.kubernetes.location import Location
 from backends.oci import Image, Registries
 
 
@@ -151,8 +152,8 @@ class Planner:
     async def _scale(self, seen: Observation, file: File, count: int) -> Prepared:
         service, now = self._service, seen.live.desired
         desired, name = service.desired_state(seen, replicas=count), service.target.service
-        if desired.kind == "daemonset":
-            raise Refused(f"{name} is a DaemonSet, which runs one pod a node. It cannot be scaled.")
+        if why := Location.of(service.target).kind.why_unscalable:
+            raise Refused(f"{name} {why}, so it cannot be scaled.")
         if seen.autoscaler:
             raise Owned(
                 f"{seen.autoscaler} sets the count of {name}, and would override one in Git. "

@@ -9,6 +9,7 @@ from backends.git.formats import DesiredState, edit
 from backends.git.github import GitHub
 from backends.git.repository import File, Repository
 from backends.git.settings import GitSource
+from backends.kubernetes.location import Location
 from backends.kubernetes.settings import Placement
 
 
@@ -29,10 +30,10 @@ class GitService:
     def desired_state(
         self, seen: Observation, *, image: str | None = None, replicas: int | None = None
     ) -> DesiredState:
-        kind, _, name = (self.placement.workload or f"deployment/{self.target.service}").partition("/")
+        workload = Location.of(self.target).workload
         return DesiredState(
-            kind=kind,
-            name=name,
+            kind=workload.kind.lower(),
+            name=workload.name,
             namespace=self.placement.namespace,
             container=self.placement.container,
             running=seen.live.version.artifact,

@@ -1,4 +1,4 @@
-"""Deployments, StatefulSets and DaemonSets. Importing this loads only the settings."""
+"""The Kubernetes backend. Importing this loads only the settings."""
 
 from backends.contract import Backend, BackendKind, Host
 from backends.kubernetes.settings import ClusterSettings, Placement

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any
 import httpx
 
 from backends.contract import BackendError, Host, Json, Refused, Unclear, Unreachable
-from backends.kubernetes.objects import API_VERSIONS, Ref
+from backends.kubernetes.api_versions import API_VERSIONS
+from backends.kubernetes.objects import Ref
 from backends.kubernetes.settings import ClusterSettings
 
 if TYPE_CHECKING:

@@ -6,8 +6,8 @@ from backends.contract import Binding, Capability, Finding, Host, Sighting, Targ
 from backends.kubernetes.api import Api
 from backends.kubernetes.checks import Checks
 from backends.kubernetes.gitops import GitOps
+from backends.kubernetes.location import Location
 from backends.kubernetes.logs import PodLogs
-from backends.kubernetes.objects import Location
 from backends.kubernetes.reader import Autoscalers, Reader
 from backends.kubernetes.settings import ClusterSettings
 from backends.kubernetes.watch import Watch
@@ -32,7 +32,7 @@ class Kubernetes:
         reader = Reader(self.api, location, self._clock, self._autoscalers)
         gitops = GitOps(self.api, self._settings.argocd_namespace, location.placement.emergency_pause)
         capabilities: set[Capability] = {"deploy", "rollback", "restart", "logs"}
-        if location.workload.kind != "DaemonSet":
+        if not location.kind.why_unscalable:
             capabilities.add("scale")
         if location.canary:
             capabilities.add("canary")

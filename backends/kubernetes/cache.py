@@ -10,7 +10,8 @@ from typing import Any
 
 from backends.contract import BackendError, Json, Unreachable
 from backends.kubernetes.api import Api, Expired, Forbidden
-from backends.kubernetes.objects import Ref, controller_of, dig, uid_of
+from backends.kubernetes.kinds import WORKLOAD_KINDS
+from backends.kubernetes.objects import Ref, controller_of, uid_of
 from backends.kubernetes.owners import scaled_by
 from backends.kubernetes.reader import trim_hpa
 from backends.kubernetes.versions import template_writers
@@ -31,7 +32,12 @@ _METADATA = (
     "creationTimestamp",
     "deletionTimestamp",
 )
-_ANNOTATIONS = ("handrail/", "argocd.argoproj.io/", "deployment.kubernetes.io/", "deprecated.daemonset.")
+_ANNOTATIONS = (
+    "handrail/",
+    "argocd.argoproj.io/",
+    *(prefix for kind in WORKLOAD_KINDS.values() for prefix in kind.annotation_prefixes),
+)
+_REVISIONS = {kind.revisions.kind: kind.revisions for kind in WORKLOAD_KINDS.values()}
 
 Key = tuple[str, str]  # a workload's kind and name, or "uid" and the uid of an owner
 
@@ -157,15 +163,15 @@ def _trim(kind: str, item: Json) -> tuple[Key, Json | None]:
     annotations = item["metadata"].get("annotations", {})
     metadata["annotations"] = {key: text for key, text in annotations.items() if key.startswith(_ANNOTATIONS)}
     kept: dict[str, Any] = item | {"metadata": metadata}
-    if kind in ("Deployment", "StatefulSet", "DaemonSet"):
-        metadata["managedFields"] = template_writers(item)
+    if kind in WORKLOAD_KINDS:
+        metadata["managedFields"] = template_writers(WORKLOAD_KINDS[kind], item)
         return (kind, metadata["name"]), kept
     parent = controller_of(item)
     if kind == "Pod":
         wanted = ("name", "resources", "restartPolicy", "livenessProbe", "startupProbe")
         lists = _pick(item["spec"], ("containers", "initContainers"))
         kept["spec"] = {field: [_pick(each, wanted) for each in listed] for field, listed in lists.items()}
-    elif kind == "ReplicaSet" and not (dig(item, "spec", "replicas") or dig(item, "status", "replicas")):
-        # Most ReplicaSets are empty. Only its uid is of use, to find pods that are still leaving.
+    elif _REVISIONS[kind].is_empty(item):
+        # Most revisions are empty. Only its uid is of use, to find pods that are still leaving.
         kept = {"metadata": _pick(metadata, ("name", "uid", "ownerReferences"))}
     return ("uid", parent.get("uid", "")), kept if parent else None

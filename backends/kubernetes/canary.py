@@ -1,21 +1,14 @@
-"""Plans for a canary: a second Deployment behind the same Service, either ours or the team's."""
+"""Plans for a canary: a second workload behind the same Service, either ours or the team's."""
 
 from backends.contract import Cohort, Deploy, Json, Prepared, Refused
 from backends.kubernetes.api import Forbidden
 from backends.kubernetes.differences import differences
-from backends.kubernetes.objects import (
-    Ref,
-    annotations_of,
-    counted,
-    dig,
-    fingerprint,
-    labels_of,
-    uid_of,
-)
+from backends.kubernetes.kinds import DEFAULT_KIND
+from backends.kubernetes.objects import Ref, annotations_of, counted, dig, fingerprint, labels_of, uid_of
 from backends.kubernetes.observation import WorkloadObjects
-from backends.kubernetes.plans import REPLICAS, ROLLOUT, TEMPLATE, Draft, Goal, Guard, Write
+from backends.kubernetes.plans import REPLICAS, Draft, Goal, Guard, Write, rollout_paths
 from backends.kubernetes.rollouts import PlanBuilder, runs_exactly
-from backends.kubernetes.templates import app_container, image_of, template_of, with_image
+from backends.kubernetes.templates import app_container, image_of, with_image
 from backends.kubernetes.versions import version_of
 from backends.oci import Image
 
@@ -29,11 +22,12 @@ async def start(builder: PlanBuilder, change: Deploy, count: int) -> Prepared:
     main, ref = state.main, state.location.canary
     if ref is None:
         raise Refused(
-            f"{main.ref} cannot have a canary. Name a Deployment of yours in `canary`, or deploy it whole."
+            f"{main.ref} cannot have a canary. Name a {DEFAULT_KIND.name} of yours in `canary`, "
+            "or deploy it whole."
         )
     if count < 1:
         raise Refused("A canary needs at least 1 pod.")
-    draft.relies_on(Guard.of(main.ref, main.workload, *ROLLOUT))
+    draft.relies_on(Guard.of(main.ref, main.workload, *rollout_paths(main.kind)))
     image = await builder.pin(image_of(main.template, state.container), change)
     if runs_exactly(main, state.container, image):
         raise Refused(f"{main.ref} already runs {image.revision}, so a canary of it would show nothing.")
@@ -51,10 +45,10 @@ async def start(builder: PlanBuilder, change: Deploy, count: int) -> Prepared:
         result = await builder.patch_template(state.canary, template, description, extra=extra)
     else:
         base, container = main.template, state.container
-        # No sync is paused for a Deployment that Git does not know, but its promotion must be possible.
+        # No sync is paused for a workload that Git does not know, but its promotion must be possible.
         await builder.gitops.check_owner(Draft(draft.pause_sync), main.ref, main.workload)
         result = await _run_ours(builder, ref, with_image(base, container, str(image)), count, description)
-    template = template_of(result)
+    template = DEFAULT_KIND.template(result)
     version = version_of(template, container, result)
     return draft.finish(
         Goal(kind="canary", uid=uid_of(main.workload), rollout=version.rollout, count=count),
@@ -86,7 +80,7 @@ async def promote(builder: PlanBuilder) -> Prepared:
     image = Image.parse(version.artifact)
     if version.snapshot["pullable"]:  # what the canary's pods run, wherever its tag points now
         image = Image(image.name, image.tag, version.release)
-    builder.draft.relies_on(Guard.of(objects.ref, objects.workload, TEMPLATE))
+    builder.draft.relies_on(Guard.of(objects.ref, objects.workload, objects.kind.template_path))
     template = with_image(main.template, builder.state.container, str(image))
     result = await builder.roll_out(template, f"Set the image of {main.ref} to {image.revision}")
     await _retire(builder, objects, version.artifact)
@@ -106,7 +100,7 @@ async def _retire(builder: PlanBuilder, objects: WorkloadObjects, image: str) ->
     location = builder.state.location
     if not location.placement.canary:
         _check_ours(objects)
-        guard = Guard.of(objects.ref, objects.workload, TEMPLATE)
+        guard = Guard.of(objects.ref, objects.workload, objects.kind.template_path)
         builder.draft.add(f"Delete {objects.ref}", Write(verb="delete", ref=objects.ref), guard)
         return
     usual = annotations_of(objects.workload).get(USUAL_REPLICAS, "")
@@ -135,15 +129,9 @@ async def _run_ours(builder: PlanBuilder, ref: Ref, template: Json, count: int, 
         _check_ours(existing)
         extra = {"spec": {"replicas": count}} if count != existing.replicas else {}
         return await builder.patch_template(existing, template, description, extra=extra)
-    parent = {
-        "apiVersion": "apps/v1",
-        "kind": "Deployment",
-        "name": main.ref.name,
-        "uid": uid_of(main.workload),
-    }
-    body: Json = {
-        "apiVersion": "apps/v1",
-        "kind": "Deployment",
+    of_its_kind = {"apiVersion": main.kind.api_version, "kind": main.kind.name}
+    parent = of_its_kind | {"name": main.ref.name, "uid": uid_of(main.workload)}
+    body: Json = of_its_kind | {
         "metadata": {"name": ref.name, "labels": own, "ownerReferences": [parent]},
         "spec": {
             "replicas": 0,

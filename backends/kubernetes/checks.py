@@ -8,10 +8,12 @@ from collections.abc import Sequence
 
 from backends.contract import BackendError, Finding, Json, Unreachable
 from backends.kubernetes.api import Api
-from backends.kubernetes.objects import Location, Ref, name_of
+from backends.kubernetes.location import Location
+from backends.kubernetes.objects import Ref, name_of
 from backends.kubernetes.owners import keda_object, owner_of
-from backends.kubernetes.permissions import Need, Rule, rules_for
-from backends.kubernetes.templates import app_container, image_of, template_of
+from backends.kubernetes.permissions import ALWAYS, rules_for
+from backends.kubernetes.rbac import Rule
+from backends.kubernetes.templates import app_container, image_of
 from backends.oci import Image, Registries
 
 REGISTRY_CHECKS_AT_ONCE = 8
@@ -20,7 +22,7 @@ REGISTRY_CHECKS_AT_ONCE = 8
 class Checks:
     def __init__(self, api: Api, registries: Registries, argocd_namespace: str) -> None:
         self._api, self._registries, self._argocd_namespace = api, registries, argocd_namespace
-        self._needs: dict[str, set[Need]] = defaultdict(set)
+        self._needs: dict[str, set[str]] = defaultdict(set)
         self._listed: dict[Ref, dict[str, Json] | BackendError] = {}
         self._down: dict[str, Unreachable] = {}
         self._turns = asyncio.Semaphore(REGISTRY_CHECKS_AT_ONCE)
@@ -41,7 +43,7 @@ class Checks:
             if ref
         ]
         for ref in workloads:
-            self._needs[ref.namespace] |= {"always", ref.kind}  # type: ignore[arg-type]
+            self._needs[ref.namespace] |= {ALWAYS, ref.kind}
         scalers = {ref.beside("ScaledObject") for ref in workloads}
         await asyncio.gather(*map(self._list, {ref._replace(name="") for ref in workloads}))
         await asyncio.gather(*map(self._find_keda, scalers))
@@ -105,14 +107,14 @@ class Checks:
         listed = self._listed[ref._replace(name="")]
         assert isinstance(listed, dict)
         workload = listed[ref.name]
-        template = template_of(workload)
+        template = location.kind.template(workload)
         try:
             container = app_container(template, location)
         except BackendError as error:
             return [Finding(subject=subject, ok=False, detail=str(error), fix="Correct `container`.")]
         owner = owner_of(ref, workload)
         if owner and location.placement.emergency_pause and owner.kind != "Kustomization":
-            need: Need = "argocd" if owner.kind == "Application" else "flux"
+            need = "argocd" if owner.kind == "Application" else "flux"
             self._needs[owner.namespace or self._argocd_namespace].add(need)
         detail = f"{ref}, container {container}" + (f", managed by {owner}" if owner else "")
         findings = [Finding(subject=subject, ok=True, detail=detail)]

@@ -7,15 +7,8 @@ from dataclasses import dataclass
 
 from backends.contract import Host, Json
 from backends.kubernetes.api import Api, Forbidden
-from backends.kubernetes.objects import (
-    WORKLOAD_KINDS,
-    Ref,
-    annotations_of,
-    controller_of,
-    is_leaving,
-    labels_of,
-    name_of,
-)
+from backends.kubernetes.kinds import WORKLOAD_KINDS
+from backends.kubernetes.objects import Ref, annotations_of, controller_of, is_leaving, labels_of, name_of
 from backends.kubernetes.owners import describe_autoscaler, helm_release, owner_of, scaler_of
 from backends.kubernetes.settings import ClusterSettings
 from backends.kubernetes.templates import DEFAULT_CONTAINER
@@ -48,7 +41,7 @@ class Workload:
     name: str
     container: str
     sidecars: tuple[str, ...] = ()
-    replicas: int | None = 1  # None for a DaemonSet
+    replicas: int | None = 1  # None for a kind that cannot be scaled
     autoscaler: Autoscaler | None = None
     owner: str | None = None  # "Argo CD application shop"
     helm_release: str | None = None
@@ -86,7 +79,7 @@ async def survey(settings: ClusterSettings, host: Host, namespaces: Sequence[str
         workloads = []
         for (kind, namespace), listed in sorted(items.items()):
             scalers = items.get(("HorizontalPodAutoscaler", namespace), [])
-            for item in listed if kind in WORKLOAD_KINDS.values() and namespace not in system else ():
+            for item in listed if kind in WORKLOAD_KINDS and namespace not in system else ():
                 ref = Ref(kind, namespace, name_of(item))
                 if parent := controller_of(item):
                     notes.append(
@@ -103,7 +96,7 @@ async def survey(settings: ClusterSettings, host: Host, namespaces: Sequence[str
 
 async def _list(api: Api, namespaces: Sequence[str], notes: list[str]) -> dict[tuple[str, str], list[Json]]:
     """By kind and namespace. A login may see only some kinds, but must see one in each namespace."""
-    kinds = (*WORKLOAD_KINDS.values(), "HorizontalPodAutoscaler")
+    kinds = (*WORKLOAD_KINDS, "HorizontalPodAutoscaler")
     found: dict[tuple[str, str], list[Json]] = {}
     for namespace in namespaces:
         answers = await asyncio.gather(
@@ -127,7 +120,8 @@ def _is_ours(item: Json) -> bool:
 
 
 def describe(ref: Ref, item: Json, scalers: Sequence[Json]) -> Workload:
-    template, hpa, owner = item["spec"]["template"], scaler_of(ref, scalers), owner_of(ref, item)
+    kind = WORKLOAD_KINDS[ref.kind]
+    template, hpa, owner = kind.template(item), scaler_of(ref, scalers), owner_of(ref, item)
     container = _app_container(ref.name, template)
     names = [each["name"] for each in template["spec"]["containers"]]
     return Workload(
@@ -136,7 +130,7 @@ def describe(ref: Ref, item: Json, scalers: Sequence[Json]) -> Workload:
         name=ref.name,
         container=container,
         sidecars=tuple(name for name in names if name != container),
-        replicas=None if ref.kind == "DaemonSet" else item["spec"].get("replicas", 1),
+        replicas=None if kind.why_unscalable else item["spec"].get("replicas", 1),
         autoscaler=Autoscaler(
             describe_autoscaler(hpa), hpa["spec"].get("minReplicas", 1), hpa["spec"]["maxReplicas"]
         )

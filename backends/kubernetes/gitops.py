@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 from backends.contract import Json, Owned, Refused
 from backends.kubernetes.api import Api, NotFound
-from backends.kubernetes.objects import Ref, annotations_of, controller_of, dig, labels_of
+from backends.kubernetes.objects import Path, Ref, annotations_of, controller_of, dig, labels_of
 from backends.kubernetes.owners import FLUX_KUSTOMIZATION, Owner, helm_release, owner_of
-from backends.kubernetes.plans import Draft, Edit, Guard, Path, UndoRecord, Write, patch_of
+from backends.kubernetes.plans import Draft, Edit, Guard, UndoRecord, Write, patch_of
 
 AUTOMATED: Path = ("spec", "syncPolicy", "automated")
 RECONCILE: Path = ("metadata", "annotations", f"{FLUX_KUSTOMIZATION}/reconcile")

@@ -10,7 +10,8 @@ from datetime import UTC, datetime, timedelta
 from backends.contract import BackendError, Clock, Json, LogSnapshot, LogStream, Refused
 from backends.kubernetes.api import Api, Forbidden
 from backends.kubernetes.diagnosis import diagnose, is_ready
-from backends.kubernetes.objects import Location, Ref, annotations_of, dig, is_leaving, name_of
+from backends.kubernetes.location import Location
+from backends.kubernetes.objects import Ref, annotations_of, dig, is_leaving, name_of
 from backends.kubernetes.templates import DEFAULT_CONTAINER, app_container
 
 MAX_PODS = 50

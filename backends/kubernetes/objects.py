@@ -2,33 +2,13 @@
 
 import hashlib
 import json
-from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 from urllib.parse import quote
 
-from backends.contract import Json, Target
-from backends.kubernetes.settings import Placement
+from backends.contract import Json
 
-API_VERSIONS = {
-    "Pod": "v1",
-    "Event": "v1",
-    "Service": "v1",
-    "ConfigMap": "v1",
-    "Deployment": "apps/v1",
-    "StatefulSet": "apps/v1",
-    "DaemonSet": "apps/v1",
-    "ReplicaSet": "apps/v1",
-    "ControllerRevision": "apps/v1",
-    "HorizontalPodAutoscaler": "autoscaling/v2",
-    "ScaledObject": "keda.sh/v1alpha1",
-    "Application": "argoproj.io/v1alpha1",
-    "ApplicationSet": "argoproj.io/v1alpha1",
-    "HelmRelease": "helm.toolkit.fluxcd.io/v2",
-    "SelfSubjectAccessReview": "authorization.k8s.io/v1",
-}
-WORKLOAD_KINDS = {"deployment": "Deployment", "statefulset": "StatefulSet", "daemonset": "DaemonSet"}
-_GENERATED = "[bcdfghjklmnpqrstvwxz2456789]"  # the alphabet of generated names
+Path = tuple[str, ...]  # of a field within an object
 
 
 class Ref(NamedTuple):
@@ -46,56 +26,8 @@ class Ref(NamedTuple):
         scope = f"namespaces/{quote(self.namespace, safe='')}/" if self.namespace else ""
         return f"{scope}{self.kind.lower()}s" + (f"/{quote(self.name, safe='')}" if self.name else "")
 
-    @property
-    def history(self) -> "Ref":
-        """Where a workload's controller keeps its templates."""
-        return Ref("ReplicaSet" if self.kind == "Deployment" else "ControllerRevision", self.namespace)
-
     def beside(self, kind: str, name: str = "") -> "Ref":
         return Ref(kind, self.namespace, name)
-
-
-@dataclass(frozen=True)
-class Location:
-    """A target's placement, with its defaults filled in."""
-
-    service: str
-    placement: Placement
-    workload: Ref
-    canary: Ref | None
-
-    @classmethod
-    def of(cls, target: Target) -> Self:
-        placement = target.placement
-        if not isinstance(placement, Placement):
-            raise TypeError(f"{target.service} is not placed on Kubernetes")
-        kind, _, name = (placement.workload or f"deployment/{target.service}").partition("/")
-        workload = Ref(WORKLOAD_KINDS[kind], placement.namespace, name)
-        canary = None
-        if placement.canary:
-            canary = workload.beside("Deployment", placement.canary.partition("/")[2])
-        elif kind == "deployment":
-            short = name if len(name) <= 47 else f"{name[:38].rstrip('.')}-{fingerprint(name)[:8]}"
-            canary = workload.beside("Deployment", f"{short}-handrail-canary")  # fits in a label
-        return cls(target.service, placement, workload, canary)
-
-    @property
-    def pod_pattern(self) -> str:
-        """Matches this service's pods, and not those of `checkout-worker` beside `checkout`."""
-        return "|".join(_pod_pattern(ref) for ref in (self.workload, self.canary) if ref)
-
-
-def _pod_pattern(ref: Ref) -> str:
-    stem = f"{ref.name}-"
-    if ref.kind == "StatefulSet":
-        rest = "[0-9]+"
-    elif ref.kind == "DaemonSet":
-        stem, rest = stem[:58], f"{_GENERATED}{{5}}"
-    elif len(stem) + 11 <= 58:
-        rest = f"{_GENERATED}{{1,10}}-{_GENERATED}{{5}}"
-    else:  # a generated name's stem is cut to 58 characters
-        stem, rest = stem[:58], f"{_GENERATED}{{0,10}}-?{_GENERATED}{{5}}"
-    return stem.replace(".", "[.]") + rest
 
 
 def dig(value: Any, *path: str) -> Any:
@@ -104,6 +36,11 @@ def dig(value: Any, *path: str) -> Any:
             return None
         value = value.get(key)
     return value
+
+
+def nested(path: Path, value: Any) -> Json:
+    """The object that has only this value, at this path."""
+    return {path[0]: nested(path[1:], value) if path[1:] else value}
 
 
 def name_of(item: Json) -> str:
@@ -128,6 +65,11 @@ def controller_of(item: Json) -> Json:
 
 def condition(item: Json, kind: str) -> Json:
     return next((each for each in dig(item, "status", "conditions") or () if each["type"] == kind), {})
+
+
+def is_observed(workload: Json) -> bool:
+    """Whether its controller has seen its latest spec."""
+    return bool((dig(workload, "status", "observedGeneration") or 0) >= workload["metadata"]["generation"])
 
 
 def is_leaving(item: Json) -> bool:

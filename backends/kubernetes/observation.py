@@ -7,29 +7,27 @@ from functools import cached_property
 
 from backends.contract import Cohort, Json, Observation, Trouble
 from backends.kubernetes.diagnosis import Diagnosis, diagnose, has_ended, instance_of, is_ready, refused_pods
+from backends.kubernetes.kinds import WORKLOAD_KINDS
+from backends.kubernetes.kinds.base import WorkloadKind
+from backends.kubernetes.location import Location
 from backends.kubernetes.objects import (
-    Location,
     Ref,
-    annotations_of,
     condition,
     controller_of,
     created,
     dig,
     fingerprint,
     is_leaving,
-    labels_of,
+    is_observed,
     last_seen,
     moment,
     name_of,
     uid_of,
 )
 from backends.kubernetes.owners import describe_autoscaler, owner_of
-from backends.kubernetes.templates import app_container, template_of
+from backends.kubernetes.templates import app_container
 from backends.kubernetes.versions import tool_of, version_of
 from backends.oci import Image
-
-REVISION_LABEL = "controller-revision-hash"
-_TEMPLATE_GENERATION = "deprecated.daemonset.template.generation"
 
 
 @dataclass
@@ -48,9 +46,13 @@ class WorkloadObjects:
         parents = {uid, *map(uid_of, self.revisions)}
         self.pods = [pod for pod in self.pods if controller_of(pod).get("uid") in parents]
 
+    @property
+    def kind(self) -> WorkloadKind:
+        return WORKLOAD_KINDS[self.ref.kind]
+
     @cached_property
     def template(self) -> Json:
-        return template_of(self.workload)
+        return self.kind.template(self.workload)
 
     @cached_property
     def active(self) -> list[Json]:
@@ -58,51 +60,44 @@ class WorkloadObjects:
 
     @property
     def replicas(self) -> int:
-        path = ("status", "desiredNumberScheduled") if self.ref.kind == "DaemonSet" else ("spec", "replicas")
-        return int(dig(self.workload, *path) or 0)
+        return self.kind.replicas(self.workload)
 
     @property
     def observed(self) -> bool:
-        seen = dig(self.workload, "status", "observedGeneration") or 0
-        return bool(seen >= self.workload["metadata"]["generation"])
+        return is_observed(self.workload)
 
     @property
     def on_delete(self) -> bool:
-        return bool(dig(self.workload, "spec", "updateStrategy", "type") == "OnDelete")
+        return self.kind.updates_on_delete(self.workload)
 
     @property
     def partition(self) -> int:
-        return int(dig(self.workload, "spec", "updateStrategy", "rollingUpdate", "partition") or 0)
+        return self.kind.partition(self.workload)
 
-    def is_held(self, pod: Json) -> bool:
-        """Below a StatefulSet's partition, where updates do not reach."""
-        if not self.partition:
-            return False
-        start = int(dig(self.workload, "spec", "ordinals", "start") or 0)
-        return int(name_of(pod).rpartition("-")[2]) - start < self.partition
+    def is_below_partition(self, pod: Json) -> bool:
+        return self.kind.is_below_partition(self.workload, pod)
 
     def pods_of(self, revision: Json) -> list[Json]:
-        if self.ref.kind == "Deployment":
-            mine = [pod for pod in self.pods if controller_of(pod)["uid"] == uid_of(revision)]
-        else:
-            names = {name_of(revision), labels_of(revision).get(REVISION_LABEL, "")}
-            mine = [pod for pod in self.pods if labels_of(pod).get(REVISION_LABEL) in names]
-        return [pod for pod in mine if not is_leaving(pod)]
+        return [pod for pod in self.kind.revisions.pods_of(revision, self.pods) if not is_leaving(pod)]
+
+    def has_template(self, revision: Json) -> bool:
+        """The watch drops an emptied revision's, and may hear of that before it hears of the pods."""
+        return dig(revision, *self.kind.revisions.template_path) is not None
 
     def running(self, template: Json) -> list[Json]:
         """The pods that were made from this very template."""
         found = ((each, self.pods_of(each)) for each in self.revisions)
-        return [pod for each, pods in found if pods and template_of(each) == template for pod in pods]
+        return [
+            pod
+            for each, pods in found
+            if pods and self.kind.revision_template(each) == template
+            for pod in pods
+        ]
 
     def is_current(self, revision: Json) -> bool:
         # Revision numbers lag behind the spec and stand still while paused, so the template decides.
-        if template_of(revision) == self.template:
-            return True
-        # A ControllerRevision stored by an older Kubernetes lacks the defaults that were added since.
-        if self.ref.kind == "StatefulSet":
-            return self.observed and name_of(revision) == dig(self.workload, "status", "updateRevision")
-        generation = annotations_of(self.workload).get(_TEMPLATE_GENERATION)
-        return generation is not None and annotations_of(revision).get(_TEMPLATE_GENERATION) == generation
+        same = self.kind.revision_template(revision) == self.template
+        return same or self.kind.is_current(self.workload, revision)
 
 
 @dataclass
@@ -124,13 +119,11 @@ class ServiceState:
         main = self.main
         live, previous, trouble = self._cohorts(main, self.container, now)
         held = sum(cohort.desired for cohort in previous) if main.partition else 0
-        status = main.workload.get("status", {})
         settled = (
             main.observed
             and len(live.ready) == len(live.instances) == live.desired
             and len(main.active) == live.desired + held
-            # Available is ready for minReadySeconds.
-            and status.get("availableReplicas", status.get("numberAvailable", 0)) >= live.desired
+            and main.kind.available(main.workload) >= live.desired
         )
         canary, canary_trouble = self._canary(live, now)
         owner = owner_of(main.ref, main.workload)
@@ -170,18 +163,19 @@ class ServiceState:
         current: Json | None = None
         live_pods: list[Json] = []
         previous = []
-        for revision in sorted(objects.revisions, key=_age):
+        kind = objects.kind
+        for revision in sorted(objects.revisions, key=kind.revisions.number):
             pods = objects.pods_of(revision)
-            if not (pods and _has_template(revision)) and not dig(revision, "spec", "replicas"):
+            if not (pods and objects.has_template(revision)) and not kind.revisions.wants_pods(revision):
                 continue
             if objects.is_current(revision):
                 current = revision
                 live_pods += pods
             elif pods := [pod for pod in pods if not has_ended(pod)]:
-                template = template_of(revision)
+                template = kind.revision_template(revision)
                 app = app_container(template, self.location, strict=False)
-                version = version_of(template, app, revision, pods, since=_since(revision, pods))
-                wanted = sum(map(objects.is_held, pods)) if objects.partition else len(pods)
+                version = version_of(template, app, revision, pods, since=_since(kind, revision, pods))
+                wanted = sum(map(objects.is_below_partition, pods)) if objects.partition else len(pods)
                 previous.append(self._cohort(objects, Cohort(version=version, desired=wanted), pods, now))
 
         desired = objects.replicas - (sum(each.desired for each in previous) if objects.partition else 0)
@@ -189,8 +183,8 @@ class ServiceState:
         # An evicted pod lingers after it has been replaced, and matters only until then.
         ended = sorted(filter(has_ended, live_pods), key=created, reverse=True)
         shown = running + ended[: max(0, desired - len(running))]
-        tool = tool_of(objects.workload, fingerprint(objects.template))
-        since = _since(current, running) if current else None
+        tool = tool_of(kind, objects.workload, fingerprint(objects.template))
+        since = _since(kind, current, running) if current else None
         version = version_of(objects.template, container, objects.workload, running, tool=tool, since=since)
         live = self._cohort(objects, Cohort(version=version, desired=max(0, desired)), shown, now)
         trouble = self._note(_blocked(objects, current, running, bool(previous), now))
@@ -209,20 +203,8 @@ class ServiceState:
         return found.trouble
 
 
-def _has_template(revision: Json) -> bool:
-    """The watch drops an emptied ReplicaSet's, and may hear of that before it hears of the pods."""
-    return "spec" in revision or "data" in revision
-
-
-def _age(revision: Json) -> int:
-    return int(
-        revision.get("revision") or annotations_of(revision).get("deployment.kubernetes.io/revision", 0)
-    )
-
-
-def _since(revision: Json, pods: Sequence[Json]) -> datetime | None:
-    """A rollback reuses a revision, whose own age then says nothing."""
-    if "data" in revision or "deployment.kubernetes.io/revision-history" in annotations_of(revision):
+def _since(kind: WorkloadKind, revision: Json, pods: Sequence[Json]) -> datetime | None:
+    if kind.revisions.may_be_reused(revision):
         return min(map(created, pods), default=None)
     return created(revision)
 
@@ -231,24 +213,24 @@ def _blocked(
     objects: WorkloadObjects, current: Json | None, running: Sequence[Json], has_old: bool, now: datetime
 ) -> Diagnosis:
     """What stops the workload as a whole."""
-    ref = objects.ref
-    if objects.workload["spec"].get("paused") and has_old:
+    ref, kind = objects.ref, objects.kind
+    if kind.is_paused(objects.workload) and has_old:
         text = f"{ref} is paused, so its rollout cannot finish. Resume it with `kubectl rollout resume`."
         return Diagnosis(Trouble(kind="paused", message=text, hopeless=True))
     newest = max(map(created, objects.active), default=created(objects.workload))
     starting = has_old and not all(map(is_ready, running))  # once ready, these free the old pods' quota
     moving = starting or any(map(is_leaving, objects.pods))
-    failure = condition(current or {}, "ReplicaFailure")  # the Deployment's copy may be an older template's
+    failure = condition(current or {}, "ReplicaFailure")  # the workload's copy may be an older template's
     if failure.get("status") == "True" and len(running) < objects.replicas:
         since = max(newest, moment(failure.get("lastTransitionTime")) or now)
         return refused_pods(failure.get("message", ""), since, now, moving=moving)
-    if ref.kind != "Deployment" and objects.observed and len(objects.active) < objects.replicas:
+    if not kind.revisions.own_pods and objects.observed and len(objects.active) < objects.replicas:
         uid = uid_of(objects.workload)
         events = [each for each in objects.events if each["involvedObject"].get("uid") == uid]
         last = max((each for each in events if each["reason"] == "FailedCreate"), key=last_seen, default=None)
         if last and last_seen(last) >= newest:
             since = max(newest, moment(last.get("firstTimestamp")) or created(last))
-            ordered = objects.workload["spec"].get("podManagementPolicy") == "OrderedReady"
+            ordered = kind.starts_pods_in_order(objects.workload)
             waits = ordered and not all(map(is_ready, objects.active))  # it is not even trying yet
             return refused_pods(last.get("message", ""), since, now, moving=moving or waits)
     if objects.on_delete and has_old:

@@ -5,15 +5,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 from backends.contract import Json
-from backends.kubernetes.objects import (
-    API_VERSIONS,
-    Ref,
-    annotations_of,
-    controller_of,
-    dig,
-    labels_of,
-    name_of,
-)
+from backends.kubernetes.api_versions import API_VERSIONS
+from backends.kubernetes.kinds import DEFAULT_KIND
+from backends.kubernetes.objects import Ref, annotations_of, controller_of, dig, labels_of, name_of
 
 ARGO_TRACKING = "argocd.argoproj.io/tracking-id"
 ARGO_LABEL = "argocd.argoproj.io/instance"
@@ -62,7 +56,7 @@ def helm_release(item: Json) -> str | None:
 def scaled_by(scaler: Json) -> tuple[str, str]:
     """The kind and name of what an HPA or a ScaledObject scales."""
     target = dig(scaler, "spec", "scaleTargetRef") or {}
-    return target.get("kind", "Deployment"), target.get("name", "")
+    return target.get("kind", DEFAULT_KIND.name), target.get("name", "")
 
 
 def scaler_of(workload: Ref, scalers: Iterable[Json]) -> Json | None:

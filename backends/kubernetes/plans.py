@@ -7,14 +7,16 @@ from typing import Any, Literal
 from pydantic import Field
 
 from backends.contract import Json, Prepared, Stale, Step, Value
-from backends.kubernetes.objects import Ref, dig, fingerprint, uid_of
+from backends.kubernetes.kinds.base import WorkloadKind
+from backends.kubernetes.objects import Path, Ref, dig, fingerprint, uid_of
 from backends.kubernetes.owners import OWNER_MARKS
 
-Path = tuple[str, ...]
-TEMPLATE: Path = ("spec", "template")
 REPLICAS: Path = ("spec", "replicas")
-# What decides where and whether a new template rolls out.
-ROLLOUT: tuple[Path, ...] = (TEMPLATE, ("spec", "paused"), ("spec", "updateStrategy"), *OWNER_MARKS)
+
+
+def rollout_paths(kind: WorkloadKind) -> tuple[Path, ...]:
+    """What decides where and whether a new template rolls out."""
+    return kind.template_path, ("spec", "paused"), ("spec", "updateStrategy"), *OWNER_MARKS
 
 
 class Guard(Value):
@@ -35,7 +37,9 @@ class Guard(Value):
             return f"{self.ref} was deleted and made again"
         for path, seen in self.fields:
             if fingerprint(dig(item, *path)) != seen:
-                what = "owner" if path in OWNER_MARKS else "pod template" if path == TEMPLATE else path[-1]
+                what = (
+                    "owner" if path in OWNER_MARKS else "pod template" if path[-1] == "template" else path[-1]
+                )
                 return f"The {what} of {self.ref} changed"
         return None
 

@@ -19,8 +19,10 @@ from backends.contract import (
 from backends.kubernetes.api import Api
 from backends.kubernetes.diagnosis import is_mounting
 from backends.kubernetes.differences import differences
+from backends.kubernetes.kinds import WORKLOAD_KINDS
+from backends.kubernetes.location import Location
 from backends.kubernetes.logs import log_tail
-from backends.kubernetes.objects import Location, Ref, controller_of, dig, last_seen, selector_of, uid_of
+from backends.kubernetes.objects import Ref, controller_of, dig, last_seen, uid_of
 from backends.kubernetes.observation import ServiceState, WorkloadObjects
 from backends.kubernetes.owners import scaler_of
 
@@ -37,7 +39,7 @@ class Autoscalers:
         self._kept: dict[str, tuple[float, list[Json]]] = {}
 
     async def of(self, workload: Ref) -> Json | None:
-        if workload.kind == "DaemonSet":
+        if WORKLOAD_KINDS[workload.kind].why_unscalable:
             return None
         until, hpas = self._kept.get(workload.namespace, (0.0, []))
         if time.monotonic() >= until:
@@ -84,7 +86,7 @@ class Reader:
         """A selector never changes, so after the first time all three reads go out together."""
         if known := self._selectors.get(ref):
             workload, members = await asyncio.gather(self.api.get(ref), self._members(ref, known))
-            if selector_of(workload) == known:
+            if WORKLOAD_KINDS[ref.kind].selector(workload) == known:
                 return await self._with_events(WorkloadObjects(ref, workload, *members))
         return await self._gather(ref, await self.api.get(ref))
 
@@ -95,19 +97,21 @@ class Reader:
         return await self._gather(ref, workload)
 
     async def _gather(self, ref: Ref, workload: Json) -> WorkloadObjects:
-        selector = self._selectors[ref] = selector_of(workload)
+        selector = self._selectors[ref] = WORKLOAD_KINDS[ref.kind].selector(workload)
         return await self._with_events(WorkloadObjects(ref, workload, *await self._members(ref, selector)))
 
     async def _members(self, ref: Ref, selector: str) -> tuple[list[Json], list[Json]]:
         # Revisions outnumber pods, and their templates never change: the cache will do if it has them all.
-        cached = ref.kind == "Deployment"
+        # Only pods that a revision owns can show that one is missing.
+        store = WORKLOAD_KINDS[ref.kind].revisions
+        history, cached = ref.beside(store.kind), store.own_pods
         (revisions, _), pods = await asyncio.gather(
-            self.api.listing(ref.history, labels=selector, cached=cached),
+            self.api.listing(history, labels=selector, cached=cached),
             self.api.items(ref.beside("Pod"), labels=selector),
         )
-        parents = {owner["uid"] for owner in map(controller_of, pods) if owner.get("kind") == "ReplicaSet"}
+        parents = {owner["uid"] for owner in map(controller_of, pods) if owner.get("kind") == store.kind}
         if cached and not parents <= set(map(uid_of, revisions)):
-            revisions = await self.api.items(ref.history, labels=selector)
+            revisions = await self.api.items(history, labels=selector)
         return revisions, pods
 
     async def _with_events(self, objects: WorkloadObjects) -> WorkloadObjects:
@@ -117,7 +121,7 @@ class Reader:
             selectors.append("reason=FailedMount")
         if any("ImagePullBackOff" in str(pod.get("status")) for pod in objects.active):
             selectors.append("reason=Failed")
-        if objects.ref.kind != "Deployment" and len(objects.active) < objects.replicas:
+        if not objects.kind.revisions.own_pods and len(objects.active) < objects.replicas:
             selectors.append(f"reason=FailedCreate,involvedObject.uid={uid_of(objects.workload)}")
         with contextlib.suppress(Refused):
             objects.events = await self._events(selectors)
@@ -137,11 +141,13 @@ class Reader:
                 state = await self.state()
                 workloads = [each for each in (state.main, state.canary) if each]
                 subjects = [each.workload for each in workloads]
-                subjects += [r for each in workloads for r in each.revisions if dig(r, "spec", "replicas")]
+                subjects += [
+                    r for each in workloads for r in each.revisions if each.kind.revisions.wants_pods(r)
+                ]
                 events = await self._events([f"involvedObject.uid={uid_of(each)}" for each in subjects])
             else:
                 pod = await self.api.find(self.location.workload.beside("Pod", instance.name))
-                # A StatefulSet reuses names, and an earlier pod's events would mislead.
+                # Some kinds reuse their pods' names, and an earlier pod's events would mislead.
                 subject = f"uid={uid_of(pod)}" if pod else f"name={instance.name}"
                 events = await self._events([f"involvedObject.{subject}"])
         if pod:

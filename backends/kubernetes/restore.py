@@ -11,7 +11,7 @@ from backends.kubernetes.diagnosis import is_ready
 from backends.kubernetes.merge import carry_edits
 from backends.kubernetes.objects import annotations_of, created, moment
 from backends.kubernetes.rollouts import PlanBuilder
-from backends.kubernetes.templates import BARRIER, config_maps, containers, image_of, template_of, with_image
+from backends.kubernetes.templates import BARRIER, config_maps, containers, image_of, with_image
 from backends.kubernetes.versions import image_id_of
 from backends.oci import Image
 
@@ -46,7 +46,9 @@ async def restore(builder: PlanBuilder, change: Restore) -> Prepared:
     leaves = builder.live.release != target.release and annotations_of(main.workload).get(BARRIER) != barrier
     extra = {"metadata": {"annotations": {BARRIER: barrier}}} if leaves else None
     result = await builder.roll_out(template, f"Restore {main.ref} to {target.revision}", extra=extra)
-    if restored := sorted({name for _, name in _variables(template_of(result)) - _variables(main.template)}):
+    if restored := sorted(
+        {name for _, name in _variables(main.kind.template(result)) - _variables(main.template)}
+    ):
         builder.draft.notes.append(
             f"This brings back env {', '.join(restored)}. A later `kubectl apply` or `helm upgrade` will not "
             "remove it again; `kubectl set env` will."

@@ -8,16 +8,15 @@ from backends.kubernetes.api import Api
 from backends.kubernetes.diagnosis import is_ready
 from backends.kubernetes.differences import differences
 from backends.kubernetes.gitops import GitOps
-from backends.kubernetes.objects import Ref, annotations_of, counted, fingerprint, name_of, uid_of
+from backends.kubernetes.objects import Ref, annotations_of, counted, fingerprint, name_of, nested, uid_of
 from backends.kubernetes.observation import ServiceState, WorkloadObjects
-from backends.kubernetes.plans import REPLICAS, ROLLOUT, Draft, Goal, Guard, Write
+from backends.kubernetes.plans import REPLICAS, Draft, Goal, Guard, Write, rollout_paths
 from backends.kubernetes.reader import Reader
 from backends.kubernetes.templates import (
     RESTARTED_AT,
     containers,
     image_of,
     merge_patch,
-    template_of,
     with_annotation,
     with_image,
 )
@@ -61,24 +60,27 @@ class PlanBuilder:
         check_owner: bool = True,
     ) -> Json:
         """Draft the patch unless it changes nothing. Returns the workload as admission would store it."""
-        ref, workload = objects.ref, objects.workload
-        patch = merge_patch({"spec": {"template": objects.template}}, {"spec": {"template": template}})
+        ref, workload, kind = objects.ref, objects.workload, objects.kind
+        patch = merge_patch(
+            nested(kind.template_path, objects.template), nested(kind.template_path, template)
+        )
         for key, value in (extra or {}).items():
             patch[key] = patch.get(key, {}) | value
         if not patch:
             return workload
         if check_owner:
             await self.gitops.check_owner(self.draft, ref, workload)
-        if workload["spec"].get("paused"):
+        if kind.is_paused(workload):
             raise Refused(
                 f"{ref} is paused, so a change would not roll out. "
-                f"Run `kubectl -n {ref.namespace} rollout resume deployment/{ref.name}`, then ask again."
+                f"Run `kubectl -n {ref.namespace} rollout resume {ref.kind.lower()}/{ref.name}`, "
+                "then ask again."
             )
         result, warnings = await self.api.dry_run("PATCH", ref, patch)
         self.draft.warnings += warnings
-        mark = written_mark(workload, fingerprint(template_of(result)))
+        mark = written_mark(kind, workload, fingerprint(kind.template(result)))
         patch["metadata"] = patch.get("metadata", {}) | {"labels": {WRITTEN: mark}}
-        paths = (*ROLLOUT, *([REPLICAS] if "replicas" in patch.get("spec", {}) else []))
+        paths = (*rollout_paths(kind), *([REPLICAS] if "replicas" in patch.get("spec", {}) else []))
         self.draft.add(description, Write(verb="patch", ref=ref, body=patch), Guard.of(ref, workload, *paths))
         return result
 
@@ -87,11 +89,11 @@ class PlanBuilder:
     ) -> Json:
         """Draft a new template for the main workload, and whatever else it takes for pods to follow."""
         main = self.state.main
-        self.draft.relies_on(Guard.of(main.ref, main.workload, *ROLLOUT))
+        self.draft.relies_on(Guard.of(main.ref, main.workload, *rollout_paths(main.kind)))
         result = await self.patch_template(main, template, description, extra=extra, check_owner=check_owner)
-        on_target = {uid_of(pod) for pod in main.running(template_of(result))}
+        on_target = {uid_of(pod) for pod in main.running(main.kind.template(result))}
         others = [pod for pod in main.active if uid_of(pod) not in on_target]
-        if held := [pod for pod in others if main.is_held(pod)]:
+        if held := [pod for pod in others if main.is_below_partition(pod)]:
             if main.partition >= main.replicas:
                 raise Refused(
                     f"{main.ref} has partition {main.partition}, so none of its pods would be updated. "
@@ -100,11 +102,10 @@ class PlanBuilder:
             self.draft.warnings.append(
                 f"Partition {main.partition} of {main.ref} leaves {counted(len(held), 'pod')} as before."
             )
-        # A StatefulSet waits for a broken pod to become ready before it replaces it, which is never.
         stuck = [
             pod
             for pod in others
-            if main.ref.kind == "StatefulSet" and not main.is_held(pod) and _is_sick(pod)
+            if main.kind.keeps_stuck_pods and not main.is_below_partition(pod) and _is_sick(pod)
         ]
         for pod in sorted(stuck, key=name_of):
             write = Write(verb="unstick", ref=Ref("Pod", main.ref.namespace, name_of(pod)), workload=main.ref)
@@ -122,7 +123,7 @@ class PlanBuilder:
 
     def finish_rollout(self, result: Json, release: str | None = None) -> Prepared:
         main, container, live = self.state.main, self.state.container, self.live
-        template = template_of(result)
+        template = main.kind.template(result)
         kept = [pod for pod in main.running(template) if is_ready(pod)]
         version = version_of(template, container, result, kept)
         version = version.model_copy(update={"release": version.release or release})

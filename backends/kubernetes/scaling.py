@@ -6,9 +6,9 @@ from typing import Any, Literal
 
 from backends.contract import Difference, Json, Prepared, Refused, Scale, Stale, Undo
 from backends.kubernetes.api import Forbidden, NotFound
-from backends.kubernetes.objects import Ref, counted, dig, labels_of, name_of, uid_of
+from backends.kubernetes.objects import Path, Ref, counted, dig, labels_of, name_of, uid_of
 from backends.kubernetes.owners import OWNER_MARKS, keda_object, scaler_of
-from backends.kubernetes.plans import REPLICAS, TEMPLATE, Edit, Goal, Guard, Path, UndoRecord, Write, patch_of
+from backends.kubernetes.plans import REPLICAS, Edit, Goal, Guard, UndoRecord, Write, patch_of
 from backends.kubernetes.rollouts import PlanBuilder
 
 MINIMUM: Path = ("spec", "minReplicas")
@@ -18,12 +18,12 @@ HELD: Path = ("metadata", "annotations", "autoscaling.keda.sh/paused-replicas")
 
 async def scale(builder: PlanBuilder, change: Scale) -> Prepared:
     main, draft, count = builder.state.main, builder.draft, change.replicas
-    if main.ref.kind == "DaemonSet":
-        raise Refused(f"{main.ref} runs one pod on each node, so it cannot be scaled.")
+    if why := main.kind.why_unscalable:
+        raise Refused(f"{main.ref} {why}, so it cannot be scaled.")
     if count < 0:
         raise Refused(f"{count} is not a number of replicas. Ask for 0 or more.")
     hpa, keda = await _autoscalers(builder)
-    draft.relies_on(Guard.of(main.ref, main.workload, TEMPLATE))
+    draft.relies_on(Guard.of(main.ref, main.workload, main.kind.template_path))
     before, after = counted(main.replicas, "replica"), counted(count, "replica")
     direct = Edit.of(main.ref, main.workload, REPLICAS, count)
     bound: Literal["at least", "at most"] | None = None

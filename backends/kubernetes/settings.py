@@ -5,14 +5,10 @@ import re
 from pydantic import field_validator
 
 from backends.contract import Settings
+from backends.kubernetes.kinds import DEFAULT_KIND, WORKLOAD_KINDS, any_of, kind_spelled
 
 _LABEL = r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?"
 _NAME = r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?"
-_KINDS = {
-    spelling: kind
-    for kind, short in (("deployment", "deploy"), ("statefulset", "sts"), ("daemonset", "ds"))
-    for spelling in (kind, f"{kind}s", f"{kind}.apps", short)
-}
 
 
 def _label(value: str | None) -> str | None:
@@ -22,12 +18,12 @@ def _label(value: str | None) -> str | None:
 
 
 def _workload(value: str) -> str:
-    kind, slash, name = value.rpartition("/")
-    if (slash and kind.lower() not in _KINDS) or not re.fullmatch(_NAME, name):
-        raise ValueError(
-            f'"{value}" is not a workload. Write deployment/NAME, statefulset/NAME or daemonset/NAME'
-        )
-    return f"{_KINDS[kind.lower() or 'deployment']}/{name}"
+    spelling, slash, name = value.rpartition("/")
+    kind = kind_spelled(spelling) if slash else DEFAULT_KIND
+    if kind is None or not re.fullmatch(_NAME, name):
+        forms = any_of([f"{each.lower()}/NAME" for each in WORKLOAD_KINDS])
+        raise ValueError(f'"{value}" is not a workload. Write {forms}')
+    return f"{kind.name.lower()}/{name}"
 
 
 class ClusterSettings(Settings):
@@ -43,10 +39,10 @@ class ClusterSettings(Settings):
 
 class Placement(Settings):
     namespace: str = "default"
-    workload: str | None = None  # a Deployment named like the service when left out
+    workload: str | None = None  # of the default kind and named like the service when left out
     container: str | None = None
     immutable_tags: bool = False  # lets a deploy go ahead when the registry cannot be asked
-    canary: str | None = None  # a canary Deployment that the team runs
+    canary: str | None = None  # a canary that the team runs
     emergency_pause: bool = False  # lets an approved plan pause Argo CD or Flux
 
     _names = field_validator("namespace", "container")(_label)
@@ -58,7 +54,8 @@ class Placement(Settings):
 
     @field_validator("canary")
     @classmethod
-    def _a_deployment(cls, value: str | None) -> str | None:
-        if value is not None and not _workload(value).startswith("deployment/"):
-            raise ValueError(f'"{value}" is not a Deployment. Write deployment/NAME')
+    def _canary_kind(cls, value: str | None) -> str | None:
+        prefix = f"{DEFAULT_KIND.name.lower()}/"
+        if value is not None and not _workload(value).startswith(prefix):
+            raise ValueError(f'"{value}" is not a {DEFAULT_KIND.name}. Write {prefix}NAME')
         return None if value is None else _workload(value)

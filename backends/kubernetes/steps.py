@@ -13,10 +13,9 @@ from typing import Literal
 from backends.contract import Attempt, BackendError, Json, Refused, Stale, Step, Unclear, Unreachable
 from backends.kubernetes.api import JSON_PATCH, MANAGER, Api, Conflict, Forbidden, NotFound
 from backends.kubernetes.diagnosis import is_ready
-from backends.kubernetes.objects import Ref, dig, fingerprint, is_leaving, labels_of, uid_of
-from backends.kubernetes.observation import REVISION_LABEL, WorkloadObjects
-from backends.kubernetes.plans import REPLICAS, TEMPLATE, Guard, Write
-from backends.kubernetes.templates import template_of
+from backends.kubernetes.kinds import WORKLOAD_KINDS
+from backends.kubernetes.objects import Ref, dig, fingerprint, is_leaving, is_observed, labels_of, uid_of
+from backends.kubernetes.plans import REPLICAS, Guard, Write
 
 OPERATION = "handrail/operation"
 SCALE_OPERATION = "handrail/scale-operation"  # its own label, since a scale may run beside a rollout
@@ -103,7 +102,8 @@ async def release_fields(api: Api, ref: Ref, item: Json | None = None) -> bool:
 
 
 def _mark(write: Write, operation: str) -> tuple[str, str]:
-    scales = dig(write.body, *REPLICAS) is not None and dig(write.body, *TEMPLATE) is None
+    kind = WORKLOAD_KINDS.get(write.ref.kind)
+    scales = kind and dig(write.body, *REPLICAS) is not None and dig(write.body, *kind.template_path) is None
     return SCALE_OPERATION if scales else OPERATION, f"{operation}.{fingerprint(write.body)[:8]}"
 
 
@@ -111,8 +111,8 @@ def _receipt(write: Write, item: Json | None = None, tidy: bool = True) -> Json:
     receipt: Json = {"ref": list(write.ref), "tidy": tidy}
     if item:
         receipt["generation"] = item["metadata"].get("generation", 0)
-        if write.ref.kind in ("Deployment", "StatefulSet", "DaemonSet"):
-            receipt["rollout"] = fingerprint(template_of(item))
+        if kind := WORKLOAD_KINDS.get(write.ref.kind):
+            receipt["rollout"] = fingerprint(kind.template(item))
     return receipt
 
 
@@ -143,19 +143,18 @@ async def _write(api: Api, write: Write, item: Json | None, attempt: Attempt) ->
 
 
 async def _delete_stuck_pod(api: Api, write: Write, attempt: Attempt) -> Json:
-    """Delete a StatefulSet's pod if it is still broken on an old revision."""
+    """Delete a pod if it is still broken on an old revision."""
     assert write.workload
     for _ in range(100):  # deleted too early, it would come back on the old revision
-        objects = WorkloadObjects(write.workload, await api.get(write.workload))
-        if objects.observed:
+        workload = await api.get(write.workload)
+        if is_observed(workload):
             break
         await asyncio.sleep(0.05)
     else:
         raise Unreachable(f"Kubernetes has not taken up the change of {write.workload} yet.")
     pod = await api.find(write.ref)
-    wanted = objects.workload["status"].get("updateRevision")
     await attempt.record({"ref": list(write.ref), "uid": pod and uid_of(pod)})
-    if pod and labels_of(pod).get(REVISION_LABEL) != wanted and not is_ready(pod):
+    if pod and WORKLOAD_KINDS[write.workload.kind].is_outdated(workload, pod) and not is_ready(pod):
         with contextlib.suppress(NotFound):
             await api.write("DELETE", write.ref, {"preconditions": {"uid": uid_of(pod)}})
     return _receipt(write)

@@ -4,23 +4,13 @@ import json
 from typing import Any
 
 from backends.contract import Json, Refused
-from backends.kubernetes.objects import Location, annotations_of, dig, fingerprint
+from backends.kubernetes.location import Location
+from backends.kubernetes.objects import annotations_of, dig, fingerprint
 from backends.oci import Image
 
 RESTARTED_AT = "kubectl.kubernetes.io/restartedAt"
 DEFAULT_CONTAINER = "kubectl.kubernetes.io/default-container"
 BARRIER = "handrail/rollback-barrier"
-
-
-def template_of(item: Json) -> Json:
-    """A copy of the template of a workload, ReplicaSet or ControllerRevision, less what controllers add."""
-    stored = dig(item.get("data", item), "spec", "template")
-    template: Json = json.loads(json.dumps(stored))
-    template.pop("$patch", None)
-    metadata = template.setdefault("metadata", {})
-    metadata.pop("creationTimestamp", None)
-    metadata.get("labels", {}).pop("pod-template-hash", None)
-    return template
 
 
 def containers(template: Json) -> list[Json]:

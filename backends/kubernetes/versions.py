@@ -5,6 +5,7 @@ from datetime import datetime
 
 from backends.contract import Json, Version
 from backends.kubernetes.diagnosis import is_ready
+from backends.kubernetes.kinds.base import WorkloadKind
 from backends.kubernetes.objects import annotations_of, created, dig, fingerprint, labels_of, moment
 from backends.kubernetes.templates import BARRIER, config_fingerprint, image_of
 from backends.oci import DIGEST
@@ -21,7 +22,7 @@ def version_of(
     tool: str | None = None,
     since: datetime | None = None,
 ) -> Version:
-    """`holder` is the workload, or the ReplicaSet or ControllerRevision that copied its annotations."""
+    """`holder` is the workload, or the revision that copied its annotations."""
     image = image_of(template, container)
     # A moved tag leaves two digests in one ReplicaSet. The oldest pod's keeps the answer steady.
     oldest_first = sorted(
@@ -56,26 +57,27 @@ def image_id_of(pod: Json, container: str) -> str:
     return next((status.get("imageID", "") for status in statuses if status["name"] == container), "")
 
 
-def template_writers(workload: Json) -> list[Json]:
+def template_writers(kind: WorkloadKind, workload: Json) -> list[Json]:
+    path = [f"f:{key}" for key in kind.template_path]
     return [
         entry
         for entry in workload["metadata"].get("managedFields", ())
-        if dig(entry, "fieldsV1", "f:spec", "f:template") is not None and entry.get("manager") != "handrail"
+        if dig(entry, "fieldsV1", *path) is not None and entry.get("manager") != "handrail"
     ]
 
 
-def written_mark(workload: Json, rollout: str) -> str:
+def written_mark(kind: WorkloadKind, workload: Json, rollout: str) -> str:
     """Names our template, and the last outside write before it by the server's own clock."""
-    times = filter(None, (moment(entry.get("time")) for entry in template_writers(workload)))
+    times = filter(None, (moment(entry.get("time")) for entry in template_writers(kind, workload)))
     return f"{rollout}.{int(max((time.timestamp() for time in times), default=0))}"
 
 
-def tool_of(workload: Json, rollout: str) -> str | None:
+def tool_of(kind: WorkloadKind, workload: Json, rollout: str) -> str | None:
     ours, _, outside = labels_of(workload).get(WRITTEN, "").partition(".")
-    if ours == rollout and outside.isdecimal() and int(written_mark(workload, "")[1:]) <= int(outside):
+    if ours == rollout and outside.isdecimal() and int(written_mark(kind, workload, "")[1:]) <= int(outside):
         return "handrail"
     # Times are whole seconds. In a tie, the entry with fewer fields is the edit made on top.
-    writers = template_writers(workload)
+    writers = template_writers(kind, workload)
     last = max(writers, key=lambda entry: (entry.get("time", ""), -len(str(entry["fieldsV1"]))), default={})
     manager: str = last.get("manager", "")
     return "kubectl" if manager.startswith("kubectl") else manager or None

@@ -9,7 +9,9 @@ from functools import partial
 from backends.contract import BackendError, Clock, Json, Observation, Sighting, Target, Unreachable
 from backends.kubernetes.api import Api, missing
 from backends.kubernetes.cache import OPTIONAL, CollectionCache, Key
-from backends.kubernetes.objects import Location, Ref, uid_of
+from backends.kubernetes.kinds import WORKLOAD_KINDS
+from backends.kubernetes.location import Location
+from backends.kubernetes.objects import Ref, uid_of
 from backends.kubernetes.observation import ServiceState, WorkloadObjects
 
 log = logging.getLogger(__name__)
@@ -116,7 +118,7 @@ class Watch:
         found = self._caches[ref._replace(name="")].under((ref.kind, ref.name))
         if not found:
             return None
-        revisions = under(ref.history, found[:1])
+        revisions = under(_revisions(ref), found[:1])
         pods = under(ref.beside("Pod"), [found[0], *revisions])
         return WorkloadObjects(ref, found[0], revisions, pods, under(ref.beside("Event"), [found[0], *pods]))
 
@@ -131,7 +133,11 @@ class Watch:
         self._interests[index] = keys
 
 
+def _revisions(workload: Ref) -> Ref:
+    return workload.beside(WORKLOAD_KINDS[workload.kind].revisions.kind)
+
+
 def _collections(location: Location) -> list[Ref]:
     workloads = [ref for ref in (location.workload, location.canary) if ref]
-    refs = [each for ref in workloads for each in (ref._replace(name=""), ref.history)]
+    refs = [each for ref in workloads for each in (ref._replace(name=""), _revisions(ref))]
     return [*refs, *(location.workload.beside(kind) for kind in ("Pod", *OPTIONAL))]

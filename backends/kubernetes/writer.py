@@ -23,7 +23,7 @@ from backends.contract import (
 )
 from backends.kubernetes import canary, rollouts, scaling, steps
 from backends.kubernetes.gitops import GitOps
-from backends.kubernetes.objects import Ref, counted, dig
+from backends.kubernetes.objects import Ref, counted
 from backends.kubernetes.plans import Draft, Goal
 from backends.kubernetes.reader import Reader
 from backends.kubernetes.restore import restore
@@ -109,7 +109,7 @@ class KubernetesWriter:
         if wanted.count is None:
             return LIVE
         total = seen.live.desired
-        if dig(items[workload], "spec", "updateStrategy", "rollingUpdate", "partition"):
+        if self.reader.location.kind.partition(items[workload] or {}):
             total += sum(cohort.desired for cohort in seen.previous)
         reached = {
             "at least": total >= wanted.count,

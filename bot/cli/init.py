@@ -16,6 +16,7 @@ from backends.contract import BackendError, Host, SystemClock
 from backends.kubernetes import discovery
 from backends.kubernetes.api import Forbidden
 from backends.kubernetes.discovery import Survey
+from backends.kubernetes.kinds import WORKLOAD_KINDS, any_of
 from backends.kubernetes.settings import ClusterSettings, Placement
 from bot.cli import init_draft
 from bot.cli.credentials import Secrets
@@ -99,7 +100,7 @@ def _read(context: str | None, environ: Mapping[str, str], namespaces: Sequence[
             "~/.kube/config, and --context. To try Handrail without a cluster, run `handrail demo`."
         ) from None
     if not survey.workloads:
-        found = f"Found no Deployment, StatefulSet or DaemonSet to look after at {survey.server}."
+        found = f"Found no {any_of(list(WORKLOAD_KINDS))} to look after at {survey.server}."
         raise NothingRead("\n".join([found, *survey.notes, "Check --namespace and --context."]))
     return survey
 

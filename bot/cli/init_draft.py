@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from backends.kubernetes.discovery import Survey, Workload
+from backends.kubernetes.kinds import DEFAULT_KIND, WORKLOAD_KINDS
 from backends.kubernetes.objects import fingerprint
 from bot.domain.config_placeholder import PLACEHOLDER
 
@@ -54,7 +55,7 @@ class Layout:
 def arrange(workloads: Sequence[Workload]) -> Layout:
     """Namespaces of one stage share an environment, unless they hold a service of the same name."""
     held: dict[str, dict[str, Workload]] = defaultdict(dict)
-    for each in sorted(workloads, key=lambda w: (w.namespace, w.kind != "Deployment", w.kind, w.name)):
+    for each in sorted(workloads, key=lambda w: (w.namespace, w.kind != DEFAULT_KIND.name, w.kind, w.name)):
         name, taken = _shortened(each.name), held[each.namespace]
         while name in taken:
             name = _shortened(f"{name}-{each.kind.lower()}")
@@ -77,9 +78,7 @@ def bounds(workload: Workload) -> tuple[int, int] | None:
         return None
     if workload.autoscaler:
         return workload.autoscaler.min, workload.autoscaler.max
-    if workload.kind == "StatefulSet":  # fewer members could cost it its quorum
-        return now, max(2 * now, now + 2)
-    return min(now, 1), max(10, 4 * now)
+    return WORKLOAD_KINDS[workload.kind].suggested_bounds(now)
 
 
 def draft(survey: Survey, layout: Layout, approvers: Sequence[str]) -> str:
@@ -107,7 +106,8 @@ def draft(survey: Survey, layout: Layout, approvers: Sequence[str]) -> str:
         ]
     lines += ["", *_environments(layout), "", *_policy(approvers), _VERIFY]
     lines += [
-        "# A service is the Deployment of its name unless it says otherwise. `replicas` bounds `scale`.",
+        f"# A service is the {DEFAULT_KIND.name} of its name unless it says otherwise. "
+        "`replicas` bounds `scale`.",
         "services:",
     ]
     for name, places in layout.services.items():
@@ -174,7 +174,7 @@ def _entries(service: str, workload: Workload, usual_namespace: str) -> list[tup
     entries: list[tuple[str, ...]] = []
     if workload.namespace != usual_namespace:
         entries.append((f"namespace: {_scalar(workload.namespace)}",))
-    if (workload.kind, workload.name) != ("Deployment", service):
+    if (workload.kind, workload.name) != (DEFAULT_KIND.name, service):
         entries.append((f"workload: {workload.kind.lower()}/{workload.name}",))
     if workload.sidecars:
         entries.append(

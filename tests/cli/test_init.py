@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 
 from backends.kubernetes import discovery
 from backends.kubernetes.discovery import Autoscaler, Survey, Workload
-from backends.kubernetes.objects import Location, Ref
+from backends.kubernetes.location import Location
+from backends.kubernetes.objects import Ref
 from bot.cli import init
 from bot.cli.init_draft import arrange, draft
 from bot.cli.platforms import KINDS

@@ -6,8 +6,8 @@ from pydantic import ValidationError
 from backends.contract import Target
 from backends.kubernetes import KIND
 from backends.kubernetes.differences import differences
+from backends.kubernetes.location import Location
 from backends.kubernetes.merge import carry_edits
-from backends.kubernetes.objects import Location
 from backends.kubernetes.templates import RESTARTED_AT, config_fingerprint, with_annotation
 
 

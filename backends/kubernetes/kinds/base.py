@@ -1,0 +1,90 @@
+"""What differs between workload kinds. No I/O: each method reads the raw JSON that it is given."""
+
+import json
+from abc import ABC, abstractmethod
+
+from backends.contract import Json
+from backends.kubernetes.kinds.revisions import Revisions
+from backends.kubernetes.objects import Path, dig, selector_of
+from backends.kubernetes.rbac import Rule
+
+GENERATED = "[bcdfghjklmnpqrstvwxz2456789]"  # the alphabet of generated names
+LONGEST_STEM = 58  # of a generated name
+
+
+class WorkloadKind(ABC):
+    """The defaults fit a kind that has a replica count and replaces its pods by itself."""
+
+    name: str
+    short_name: str  # kubectl's
+    api_version: str
+    revisions: Revisions
+    rules: tuple[Rule, ...]
+    template_path: Path = ("spec", "template")
+    added_labels: tuple[str, ...] = ("pod-template-hash",)  # by controllers, to their copies of a template
+    annotation_prefixes: tuple[str, ...] = ()  # of those that its methods read; the watch drops the rest
+    why_unscalable: str | None = None  # follows the workload's name
+    keeps_stuck_pods: bool = False  # a broken pod blocks the next rollout until someone deletes it
+
+    @property
+    def spellings(self) -> tuple[str, ...]:
+        word, group = self.name.lower(), self.api_version.rpartition("/")[0]
+        return word, f"{word}s", f"{word}.{group}", self.short_name
+
+    @abstractmethod
+    def pod_pattern(self, name: str) -> str:
+        """Matches the names of that workload's pods. The caller escapes the dots."""
+
+    def selector(self, workload: Json) -> str:
+        return selector_of(workload)
+
+    def template(self, workload: Json) -> Json:
+        """A copy of its pod template, less what controllers add."""
+        return self._cleaned(dig(workload, *self.template_path))
+
+    def revision_template(self, revision: Json) -> Json:
+        return self._cleaned(dig(revision, *self.revisions.template_path))
+
+    def is_current(self, workload: Json, revision: Json) -> bool:
+        """Whether the controller takes this revision for the live one, although their templates differ."""
+        return False
+
+    def replicas(self, workload: Json) -> int:
+        return int(dig(workload, "spec", "replicas") or 0)
+
+    def available(self, workload: Json) -> int:
+        """How many pods have been ready for `minReadySeconds`."""
+        return int(dig(workload, "status", "availableReplicas") or 0)
+
+    def suggested_bounds(self, replicas: int) -> tuple[int, int]:
+        """For `scale`, in a first config."""
+        return min(replicas, 1), max(10, 4 * replicas)
+
+    def is_paused(self, workload: Json) -> bool:
+        return False
+
+    def updates_on_delete(self, workload: Json) -> bool:
+        return False
+
+    def starts_pods_in_order(self, workload: Json) -> bool:
+        return False
+
+    def partition(self, workload: Json) -> int:
+        """How many pods a rollout is told to leave as they are."""
+        return 0
+
+    def is_below_partition(self, workload: Json, pod: Json) -> bool:
+        return False
+
+    def is_outdated(self, workload: Json, pod: Json) -> bool:
+        """Whether deleting the pod would bring it back on another revision. Only for `keeps_stuck_pods`."""
+        return False
+
+    def _cleaned(self, stored: Json) -> Json:
+        template: Json = json.loads(json.dumps(stored))
+        template.pop("$patch", None)
+        metadata = template.setdefault("metadata", {})
+        metadata.pop("creationTimestamp", None)
+        for label in self.added_labels:
+            metadata.get("labels", {}).pop(label, None)
+        return template

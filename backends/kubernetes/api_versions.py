@@ -1,6 +1,8 @@
 """The API version of every kind of object that the backend reads or writes."""
 
+from backends.kubernetes.autoscalers import AUTOSCALERS
 from backends.kubernetes.kinds import WORKLOAD_KINDS
+from backends.kubernetes.owners import OWNERS
 
 API_VERSIONS = {
     "Pod": "v1",
@@ -10,9 +12,6 @@ API_VERSIONS = {
     "SelfSubjectAccessReview": "authorization.k8s.io/v1",
     **{kind.name: kind.api_version for kind in WORKLOAD_KINDS.values()},
     **{kind.revisions.kind: kind.revisions.api_version for kind in WORKLOAD_KINDS.values()},
-    "HorizontalPodAutoscaler": "autoscaling/v2",
-    "ScaledObject": "keda.sh/v1alpha1",
-    "Application": "argoproj.io/v1alpha1",
-    "ApplicationSet": "argoproj.io/v1alpha1",
-    "HelmRelease": "helm.toolkit.fluxcd.io/v2",
+    **{autoscaler.kind: autoscaler.api_version for autoscaler in AUTOSCALERS},
+    **{kind: version for owner in OWNERS for kind, version in owner.api_versions.items()},
 }

@@ -8,7 +8,7 @@ from backends.kubernetes.checks import Checks
 from backends.kubernetes.gitops import GitOps
 from backends.kubernetes.location import Location
 from backends.kubernetes.logs import PodLogs
-from backends.kubernetes.reader import Autoscalers, Reader
+from backends.kubernetes.reader import HpaLists, Reader
 from backends.kubernetes.settings import ClusterSettings
 from backends.kubernetes.watch import Watch
 from backends.kubernetes.writer import KubernetesWriter
@@ -25,11 +25,11 @@ class Kubernetes:
             insecure=settings.insecure_registries,
             ca_file=settings.registry_ca_file,
         )
-        self._autoscalers = Autoscalers(self.api)
+        self._hpas = HpaLists(self.api)
 
     def bind(self, target: Target) -> Binding:
         location = Location.of(target)
-        reader = Reader(self.api, location, self._clock, self._autoscalers)
+        reader = Reader(self.api, location, self._clock, self._hpas)
         gitops = GitOps(self.api, self._settings.argocd_namespace, location.placement.emergency_pause)
         capabilities: set[Capability] = {"deploy", "rollback", "restart", "logs"}
         if not location.kind.why_unscalable:

@@ -10,10 +10,11 @@ from typing import Any
 
 from backends.contract import BackendError, Json, Unreachable
 from backends.kubernetes.api import Api, Expired, Forbidden
+from backends.kubernetes.autoscalers.base import scaled_by
+from backends.kubernetes.autoscalers.hpa import HPA, trim_hpa
 from backends.kubernetes.kinds import WORKLOAD_KINDS
 from backends.kubernetes.objects import Ref, controller_of, uid_of
-from backends.kubernetes.owners import scaled_by
-from backends.kubernetes.reader import trim_hpa
+from backends.kubernetes.owners import OWNER_MARKS
 from backends.kubernetes.versions import template_writers
 
 log = logging.getLogger(__name__)
@@ -21,7 +22,7 @@ log = logging.getLogger(__name__)
 RELIST_SECONDS = 300  # a watch only wakes us early; the list is the truth
 SILENCE_SECONDS = 90  # a healthy watch sends a bookmark every minute
 MAX_RETRY_SECONDS = 15
-OPTIONAL = ("HorizontalPodAutoscaler", "Event")
+OPTIONAL = (HPA, "Event")
 _EVENT_REASONS = ("FailedMount", "FailedCreate", "Failed")
 _METADATA = (
     "name",
@@ -34,7 +35,7 @@ _METADATA = (
 )
 _ANNOTATIONS = (
     "handrail/",
-    "argocd.argoproj.io/",
+    *(path[-1] for path in OWNER_MARKS if path[1] == "annotations"),
     *(prefix for kind in WORKLOAD_KINDS.values() for prefix in kind.annotation_prefixes),
 )
 _REVISIONS = {kind.revisions.kind: kind.revisions for kind in WORKLOAD_KINDS.values()}
@@ -155,7 +156,7 @@ def _pick(source: Json, keys: tuple[str, ...]) -> Json:
 def _trim(kind: str, item: Json) -> tuple[Key, Json | None]:
     """What the object is filed under, and the part of it that an observation needs, if any."""
     metadata = _pick(item["metadata"], _METADATA)
-    if kind == "HorizontalPodAutoscaler":
+    if kind == HPA:
         return scaled_by(item), trim_hpa(item)
     if kind == "Event":
         key = "uid", item["involvedObject"].get("uid", "")

@@ -8,9 +8,11 @@ from collections.abc import Sequence
 
 from backends.contract import BackendError, Finding, Json, Unreachable
 from backends.kubernetes.api import Api
+from backends.kubernetes.autoscalers import AUTOSCALERS
+from backends.kubernetes.autoscalers.hpa import HPA
 from backends.kubernetes.location import Location
 from backends.kubernetes.objects import Ref, name_of
-from backends.kubernetes.owners import keda_object, owner_of
+from backends.kubernetes.ownership import sync_owner_of
 from backends.kubernetes.permissions import ALWAYS, rules_for
 from backends.kubernetes.rbac import Rule
 from backends.kubernetes.templates import app_container, image_of
@@ -44,9 +46,8 @@ class Checks:
         ]
         for ref in workloads:
             self._needs[ref.namespace] |= {ALWAYS, ref.kind}
-        scalers = {ref.beside("ScaledObject") for ref in workloads}
         await asyncio.gather(*map(self._list, {ref._replace(name="") for ref in workloads}))
-        await asyncio.gather(*map(self._find_keda, scalers))
+        await asyncio.gather(*map(self._find_autoscalers, {ref.namespace for ref in workloads}))
         services = await asyncio.gather(*map(self._service, locations))
         checks = [(space, rule) for space, needs in sorted(self._needs.items()) for rule in rules_for(*needs)]
         findings += await asyncio.gather(*(self._permission(*check) for check in checks))
@@ -58,13 +59,15 @@ class Checks:
         except BackendError as error:
             self._listed[ref] = error
 
-    async def _find_keda(self, ref: Ref) -> None:
-        hpas = ref.beside("HorizontalPodAutoscaler")
-        await asyncio.gather(self._list(ref), self._list(hpas))
-        objects, scalers = self._listed[ref], self._listed[hpas]
-        by_hpa = isinstance(scalers, dict) and any(map(keda_object, scalers.values()))
-        if by_hpa or (isinstance(objects, dict) and objects):
-            self._needs[ref.namespace].add("keda")
+    async def _find_autoscalers(self, namespace: str) -> None:
+        def listed(kind: str) -> list[Json]:
+            found = self._listed[Ref(kind, namespace)]
+            return list(found.values()) if isinstance(found, dict) else []
+
+        await asyncio.gather(*(self._list(Ref(each.kind, namespace)) for each in AUTOSCALERS))
+        for each in AUTOSCALERS:
+            if each.tool and (listed(each.kind) or any(map(each.name_behind, listed(HPA)))):
+                self._needs[namespace].add(each.tool)
 
     async def _permission(self, namespace: str, rule: Rule) -> Finding:
         subject = f"Permission to {rule.purpose} in {namespace}"
@@ -112,10 +115,9 @@ class Checks:
             container = app_container(template, location)
         except BackendError as error:
             return [Finding(subject=subject, ok=False, detail=str(error), fix="Correct `container`.")]
-        owner = owner_of(ref, workload)
-        if owner and location.placement.emergency_pause and owner.kind != "Kustomization":
-            need = "argocd" if owner.kind == "Application" else "flux"
-            self._needs[owner.namespace or self._argocd_namespace].add(need)
+        owner = sync_owner_of(ref, workload)
+        if owner and location.placement.emergency_pause and (holder := owner.holder(self._argocd_namespace)):
+            self._needs[holder.namespace].add(owner.tool)
         detail = f"{ref}, container {container}" + (f", managed by {owner}" if owner else "")
         findings = [Finding(subject=subject, ok=True, detail=detail)]
         if location.placement.canary and location.canary:

@@ -7,9 +7,12 @@ from dataclasses import dataclass
 
 from backends.contract import Host, Json
 from backends.kubernetes.api import Api, Forbidden
+from backends.kubernetes.autoscalers import describe_autoscaler
+from backends.kubernetes.autoscalers.base import scaler_of
+from backends.kubernetes.autoscalers.hpa import HPA, range_of
 from backends.kubernetes.kinds import WORKLOAD_KINDS
 from backends.kubernetes.objects import Ref, annotations_of, controller_of, is_leaving, labels_of, name_of
-from backends.kubernetes.owners import describe_autoscaler, helm_release, owner_of, scaler_of
+from backends.kubernetes.ownership import owner_of
 from backends.kubernetes.settings import ClusterSettings
 from backends.kubernetes.templates import DEFAULT_CONTAINER
 from backends.oci import Image
@@ -78,7 +81,7 @@ async def survey(settings: ClusterSettings, host: Host, namespaces: Sequence[str
             )
         workloads = []
         for (kind, namespace), listed in sorted(items.items()):
-            scalers = items.get(("HorizontalPodAutoscaler", namespace), [])
+            scalers = items.get((HPA, namespace), [])
             for item in listed if kind in WORKLOAD_KINDS and namespace not in system else ():
                 ref = Ref(kind, namespace, name_of(item))
                 if parent := controller_of(item):
@@ -96,7 +99,7 @@ async def survey(settings: ClusterSettings, host: Host, namespaces: Sequence[str
 
 async def _list(api: Api, namespaces: Sequence[str], notes: list[str]) -> dict[tuple[str, str], list[Json]]:
     """By kind and namespace. A login may see only some kinds, but must see one in each namespace."""
-    kinds = (*WORKLOAD_KINDS, "HorizontalPodAutoscaler")
+    kinds = (*WORKLOAD_KINDS, HPA)
     found: dict[tuple[str, str], list[Json]] = {}
     for namespace in namespaces:
         answers = await asyncio.gather(
@@ -131,13 +134,9 @@ def describe(ref: Ref, item: Json, scalers: Sequence[Json]) -> Workload:
         container=container,
         sidecars=tuple(name for name in names if name != container),
         replicas=None if kind.why_unscalable else item["spec"].get("replicas", 1),
-        autoscaler=Autoscaler(
-            describe_autoscaler(hpa), hpa["spec"].get("minReplicas", 1), hpa["spec"]["maxReplicas"]
-        )
-        if hpa
-        else None,
-        owner=str(owner) if owner else None,
-        helm_release=helm_release(item),
+        autoscaler=Autoscaler(describe_autoscaler(hpa), *range_of(hpa)) if hpa else None,
+        owner=str(owner) if owner and owner.syncs else None,
+        helm_release=owner.name if owner and not owner.syncs else None,
     )
 
 

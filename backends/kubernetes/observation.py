@@ -6,6 +6,7 @@ from datetime import datetime
 from functools import cached_property
 
 from backends.contract import Cohort, Json, Observation, Trouble
+from backends.kubernetes.autoscalers import describe_autoscaler
 from backends.kubernetes.diagnosis import Diagnosis, diagnose, has_ended, instance_of, is_ready, refused_pods
 from backends.kubernetes.kinds import WORKLOAD_KINDS
 from backends.kubernetes.kinds.base import WorkloadKind
@@ -24,7 +25,7 @@ from backends.kubernetes.objects import (
     name_of,
     uid_of,
 )
-from backends.kubernetes.owners import describe_autoscaler, owner_of
+from backends.kubernetes.ownership import sync_owner_of
 from backends.kubernetes.templates import app_container
 from backends.kubernetes.versions import tool_of, version_of
 from backends.oci import Image
@@ -126,7 +127,7 @@ class ServiceState:
             and main.kind.available(main.workload) >= live.desired
         )
         canary, canary_trouble = self._canary(live, now)
-        owner = owner_of(main.ref, main.workload)
+        owner = sync_owner_of(main.ref, main.workload)
         return Observation(
             identity=uid_of(main.workload),
             generation=main.workload["metadata"]["generation"],

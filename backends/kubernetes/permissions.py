@@ -1,7 +1,9 @@
 """Every permission that the backend uses. There is no access to Secrets, and no exec."""
 
 from backends.contract import Json
+from backends.kubernetes.autoscalers import AUTOSCALERS
 from backends.kubernetes.kinds import WORKLOAD_KINDS
+from backends.kubernetes.owners import OWNERS
 from backends.kubernetes.rbac import READ, Rule
 
 ALWAYS = "always"
@@ -15,20 +17,9 @@ _OF_ANY_SERVICE = (
 _IN_A_SERVICES_NAMESPACE = (
     *((kind.name, kind.rules) for kind in WORKLOAD_KINDS.values()),
     (ALWAYS, _OF_ANY_SERVICE),
-    (ALWAYS, (Rule("autoscaling", "horizontalpodautoscalers", (*READ, "patch"), "scale under an HPA"),)),
-    ("keda", (Rule("keda.sh", "scaledobjects", ("get", "list", "patch"), "scale under KEDA"),)),
+    *((autoscaler.tool or ALWAYS, autoscaler.rules) for autoscaler in AUTOSCALERS),
 )
-# Only for `emergency_pause`.
-_IN_AN_OWNERS_NAMESPACE = (
-    (
-        "argocd",
-        (
-            Rule("argoproj.io", "applications", ("get", "patch"), "pause an Argo CD application"),
-            Rule("argoproj.io", "applicationsets", ("get",), "see whether a pause would last"),
-        ),
-    ),
-    ("flux", (Rule("helm.toolkit.fluxcd.io", "helmreleases", ("get", "patch"), "suspend a HelmRelease"),)),
-)
+_IN_AN_OWNERS_NAMESPACE = tuple((owner.tool, owner.rules) for owner in OWNERS)  # for `emergency_pause`
 _GROUPS = (*_IN_A_SERVICES_NAMESPACE, *_IN_AN_OWNERS_NAMESPACE)
 RULES = tuple(rule for _, rules in _GROUPS for rule in rules)
 

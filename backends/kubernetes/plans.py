@@ -11,6 +11,7 @@ from backends.kubernetes.kinds.base import WorkloadKind
 from backends.kubernetes.objects import Path, Ref, dig, fingerprint, uid_of
 from backends.kubernetes.owners import OWNER_MARKS
 
+Bound = Literal["at least", "at most"]
 REPLICAS: Path = ("spec", "replicas")
 
 
@@ -57,7 +58,7 @@ class Write(Value):
     ref: Ref
     body: Json = Field(default_factory=dict)  # a merge patch, or the object to create
     # An autoscaler may have gone past our count by then, and must not be pulled back.
-    bound: Literal["at least", "at most"] | None = None
+    bound: Bound | None = None
     workload: Ref | None = None  # whose pod `unstick` deletes
 
 
@@ -81,6 +82,16 @@ class Edit(Value):
         return self.model_copy(update={"before": self.after, "after": self.before})
 
 
+@dataclass(frozen=True)
+class Patch:
+    """Edits of one object, as it was read, that make one step."""
+
+    item: Json
+    edits: tuple[Edit, ...]
+    description: str
+    bound: Bound | None = None
+
+
 class UndoRecord(Value):
     """What `Undo` carries: the edits made, and the card's words for before and after them."""
 
@@ -100,7 +111,7 @@ class Goal(Value):
     rollout: str = ""
     edits: tuple[Edit, ...] = ()
     count: int | None = None
-    bound: Literal["at least", "at most"] | None = None
+    bound: Bound | None = None
 
 
 def patch_of(edits: Sequence[Edit]) -> Json:

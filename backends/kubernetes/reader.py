@@ -17,6 +17,8 @@ from backends.contract import (
     Version,
 )
 from backends.kubernetes.api import Api
+from backends.kubernetes.autoscalers.base import scaler_of
+from backends.kubernetes.autoscalers.hpa import HPA, trim_hpa
 from backends.kubernetes.diagnosis import is_mounting
 from backends.kubernetes.differences import differences
 from backends.kubernetes.kinds import WORKLOAD_KINDS
@@ -24,14 +26,13 @@ from backends.kubernetes.location import Location
 from backends.kubernetes.logs import log_tail
 from backends.kubernetes.objects import Ref, controller_of, dig, last_seen, uid_of
 from backends.kubernetes.observation import ServiceState, WorkloadObjects
-from backends.kubernetes.owners import scaler_of
 
 MANY_AUTOSCALERS = 25
 AUTOSCALERS_KEPT_SECONDS = 15
 EVENTS_SHOWN = 8
 
 
-class Autoscalers:
+class HpaLists:
     """HPAs cannot be selected by their target, so a long list is shared for a moment. Only for display."""
 
     def __init__(self, api: Api) -> None:
@@ -44,7 +45,7 @@ class Autoscalers:
         until, hpas = self._kept.get(workload.namespace, (0.0, []))
         if time.monotonic() >= until:
             try:
-                ref = workload.beside("HorizontalPodAutoscaler")
+                ref = workload.beside(HPA)
                 hpas, _ = await self._api.listing(ref, trim=trim_hpa, cached=True)
             except BackendError:
                 return None  # a scale reads them itself, and fails if it cannot
@@ -53,20 +54,10 @@ class Autoscalers:
         return scaler_of(workload, hpas)
 
 
-def trim_hpa(hpa: Json) -> Json:
-    metadata = {
-        key: value for key, value in hpa["metadata"].items() if key in ("name", "uid", "ownerReferences")
-    }
-    return {
-        "metadata": metadata,
-        "spec": {key: value for key, value in hpa["spec"].items() if key != "metrics"},
-    }
-
-
 class Reader:
-    def __init__(self, api: Api, location: Location, clock: Clock, autoscalers: Autoscalers) -> None:
+    def __init__(self, api: Api, location: Location, clock: Clock, hpas: HpaLists) -> None:
         self.api, self.location, self.clock = api, location, clock
-        self._autoscalers = autoscalers
+        self._hpas = hpas
         self._selectors: dict[Ref, str] = {}
 
     async def observe(self) -> Observation:
@@ -74,7 +65,7 @@ class Reader:
 
     async def state(self) -> ServiceState:
         main, canary, hpa = await asyncio.gather(
-            self.objects(self.location.workload), self._canary(), self._autoscalers.of(self.location.workload)
+            self.objects(self.location.workload), self._canary(), self._hpas.of(self.location.workload)
         )
         return ServiceState(self.location, main, canary, hpa)
 

@@ -8,6 +8,7 @@ from functools import partial
 
 from backends.contract import BackendError, Clock, Json, Observation, Sighting, Target, Unreachable
 from backends.kubernetes.api import Api, missing
+from backends.kubernetes.autoscalers.hpa import HPA
 from backends.kubernetes.cache import OPTIONAL, CollectionCache, Key
 from backends.kubernetes.kinds import WORKLOAD_KINDS
 from backends.kubernetes.location import Location
@@ -88,7 +89,7 @@ class Watch:
             if main is None:
                 return missing(location.workload)
             canary = self._objects(location.canary, keys) if location.canary else None
-            scalers = self._caches[location.workload.beside("HorizontalPodAutoscaler")]
+            scalers = self._caches[location.workload.beside(HPA)]
             state = ServiceState(
                 location, main, canary, next(iter(scalers.under((main.ref.kind, main.ref.name))), None)
             )

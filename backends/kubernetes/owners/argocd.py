@@ -1,0 +1,106 @@
+"""Argo CD. An Application is paused as a whole, unless whatever made it would turn it back on."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from backends.contract import Json, Refused
+from backends.kubernetes.objects import Path, Ref, annotations_of, controller_of, dig, labels_of
+from backends.kubernetes.owners.base import Lookup, Owner, SyncSwitch
+from backends.kubernetes.rbac import Rule
+
+_TRACKING = "argocd.argoproj.io/tracking-id"
+_LABEL = "argocd.argoproj.io/instance"
+_AUTOMATED: Path = ("spec", "syncPolicy", "automated")
+_POINTERS = {"/spec/syncPolicy", "/spec/syncPolicy/automated"}
+_EXPRESSIONS = {".spec.syncPolicy", ".spec.syncPolicy.automated"}
+
+
+@dataclass(frozen=True)
+class ArgoCD(Owner):
+    namespace: str | None = None  # None is Argo CD's own
+
+    tool = "argocd"
+    marks = (("metadata", "annotations", _TRACKING), ("metadata", "labels", _LABEL))
+    api_versions = {"Application": "argoproj.io/v1alpha1", "ApplicationSet": "argoproj.io/v1alpha1"}
+    rules = (
+        Rule("argoproj.io", "applications", ("get", "patch"), "pause an Argo CD application"),
+        Rule("argoproj.io", "applicationsets", ("get",), "see whether a pause would last"),
+    )
+
+    @classmethod
+    def of(cls, ref: Ref, group: str, item: Json) -> Self | None:
+        application, _, tracked = annotations_of(item).get(_TRACKING, "").partition(":")
+        # The annotation gets copied between objects, and counts only on the one that it names.
+        if tracked != f"{group}/{ref.kind}:{ref.namespace}/{ref.name}":
+            application = "" if tracked else labels_of(item).get(_LABEL, "")
+        namespace, _, name = application.rpartition("_")
+        return cls(name, namespace or None) if application else None
+
+    def __str__(self) -> str:
+        return f"Argo CD application {self.name}"
+
+    def holder(self, argocd_namespace: str) -> Ref:
+        return Ref("Application", self.namespace or argocd_namespace, self.name)
+
+    async def switch(self, ref: Ref, item: Json, lookup: Lookup) -> SyncSwitch:
+        holder = self.holder(lookup.argocd_namespace)
+        application = await lookup.get(holder)
+        paused = not _is_automated(application)
+        warnings = () if paused else await _check_parents(holder, application, lookup)
+        if "operation" in application:
+            warnings += (f"{self} has a sync under way, which a pause does not stop.",)
+        # Removed, since Argo CD before 3.1 does not know `enabled: false`.
+        return SyncSwitch(holder, application, _AUTOMATED, None, paused, warnings)
+
+
+async def _check_parents(ref: Ref, application: Json, lookup: Lookup) -> tuple[str, ...]:
+    """Raises Refused if a parent would end the pause by itself, and warns of one that may."""
+    generator = controller_of(application)
+    if generator.get("kind") == "ApplicationSet":
+        parent_set = await lookup.find(ref.beside("ApplicationSet", generator["name"]))
+        if not _ignores_sync_policy(dig(parent_set, "spec", "ignoreApplicationDifferences"), ref):
+            raise Refused(
+                f"ApplicationSet {generator['name']} would turn it back on, unless its "
+                "`ignoreApplicationDifferences` lists /spec/syncPolicy."
+            )
+        return ()
+    owner = lookup.sync_owner_of(ref, application)
+    instance = labels_of(application).get("app.kubernetes.io/instance")
+    if owner is None and instance is None:
+        return ()
+    if owner is not None and not isinstance(owner, ArgoCD):
+        if not owner.skips(application):
+            raise Refused(f"{owner} would turn it back on.")
+        return ()
+    # That label proves nothing alone, but an Application of that name makes it Argo CD's older tracking.
+    parent_ref = (owner or ArgoCD(str(instance))).holder(lookup.argocd_namespace)
+    parent = await lookup.find(parent_ref)
+    if parent is None:
+        if owner:
+            raise Refused(f"Its parent, {owner}, may turn it back on, and is not in this cluster.")
+        return ()
+    ignored = dig(parent, "spec", "ignoreDifferences") or ()
+    rules = [rule for rule in ignored if rule.get("kind") in ("Application", "*")]
+    respected = "RespectIgnoreDifferences=true" in (dig(parent, "spec", "syncPolicy", "syncOptions") or ())
+    if respected and _ignores_sync_policy(rules, ref):
+        return ()
+    if _is_automated(parent):
+        raise Refused(f"Its parent application {parent_ref.name} would turn it back on.")
+    return (f"A manual sync of the parent application {parent_ref.name} ends the pause.",)
+
+
+def _is_automated(application: Json) -> bool:
+    automated = dig(application, *_AUTOMATED)
+    return automated is not None and automated.get("enabled") is not False
+
+
+def _ignores_sync_policy(rules: list[Json] | None, application: Ref) -> bool:
+    return any(
+        rule.get("name", application.name) == application.name
+        and rule.get("namespace", application.namespace) == application.namespace
+        and (
+            _POINTERS & set(rule.get("jsonPointers", ()))
+            or _EXPRESSIONS & set(rule.get("jqPathExpressions", ()))
+        )
+        for rule in rules or ()
+    )

@@ -1,0 +1,50 @@
+"""Flux. A Kustomization is paused for one object, and a HelmRelease as a whole."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from backends.contract import Json
+from backends.kubernetes.objects import Path, Ref, dig, labels_of
+from backends.kubernetes.owners.base import Lookup, Owner, SyncSwitch
+from backends.kubernetes.rbac import Rule
+
+_KUSTOMIZE = "kustomize.toolkit.fluxcd.io"
+_HELM = "helm.toolkit.fluxcd.io"
+_RECONCILE: Path = ("metadata", "annotations", f"{_KUSTOMIZE}/reconcile")
+_SUSPEND: Path = ("spec", "suspend")
+
+
+@dataclass(frozen=True)
+class Flux(Owner):
+    kind: str
+    namespace: str
+
+    tool = "flux"
+    marks = (("metadata", "labels", f"{_KUSTOMIZE}/name"), ("metadata", "labels", f"{_HELM}/name"))
+    api_versions = {"HelmRelease": f"{_HELM}/v2"}
+    rules = (Rule(_HELM, "helmreleases", ("get", "patch"), "suspend a HelmRelease"),)
+
+    @classmethod
+    def of(cls, ref: Ref, group: str, item: Json) -> Self | None:
+        labels = labels_of(item)
+        for kind, prefix in (("HelmRelease", _HELM), ("Kustomization", _KUSTOMIZE)):
+            if name := labels.get(f"{prefix}/name"):
+                return cls(name, kind, labels.get(f"{prefix}/namespace", ref.namespace))
+        return None
+
+    def __str__(self) -> str:
+        return f"Flux {self.kind} {self.name}"
+
+    def holder(self, argocd_namespace: str) -> Ref | None:
+        # A HelmRelease's per-object switch counts only inside the chart.
+        return Ref(self.kind, self.namespace, self.name) if self.kind == "HelmRelease" else None
+
+    async def switch(self, ref: Ref, item: Json, lookup: Lookup) -> SyncSwitch:
+        if holder := self.holder(lookup.argocd_namespace):
+            release = await lookup.get(holder)
+            return SyncSwitch(holder, release, _SUSPEND, True, is_paused=bool(dig(release, *_SUSPEND)))
+        paused = self.skips(item) or labels_of(item).get(_RECONCILE[-1]) == "disabled"
+        return SyncSwitch(ref, item, _RECONCILE, "disabled", is_paused=paused)
+
+    def skips(self, item: Json) -> bool:
+        return bool(dig(item, *_RECONCILE) == "disabled")

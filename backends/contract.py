@@ -7,7 +7,7 @@ Every model here may be stored as JSON, so a new field needs a default.
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -16,7 +16,6 @@ from typing import Any, Literal, Protocol
 from pydantic import BaseModel, ConfigDict
 
 Json = dict[str, Any]
-Capability = Literal["deploy", "rollback", "scale", "restart", "canary", "logs"]
 
 
 class Value(BaseModel):
@@ -187,40 +186,48 @@ class Finding(Value):
 # Changes
 
 
-class Deploy(Value):
+class Change(Value):
+    """Something to ask of a platform. A plug-in may add its own, for a backend that lists it."""
+
+
+class Deploy(Change):
     revision: str
     release: str | None = None  # use this very digest or commit instead of resolving the revision
-    canary: int | None = None
 
 
-class Restore(Value):
+class StartCanary(Change):
+    """Run a revision on a few instances beside the main ones. `revision` and `release` are as in Deploy."""
+
+    revision: str
+    release: str | None = None
+    count: int
+
+
+class Restore(Change):
     version: Version
     keep_edits_since: Version | None = None  # carry over what was edited between this and now
 
 
-class Scale(Value):
+class Scale(Change):
     replicas: int
 
 
-class Restart(Value):
+class Restart(Change):
     pass
 
 
-class RemoveCanary(Value):
+class RemoveCanary(Change):
     pass
 
 
-class PromoteCanary(Value):
+class PromoteCanary(Change):
     pass
 
 
-class Undo(Value):
+class Undo(Change):
     """Put back what `Prepared.undo` or `Prepared.resume` recorded. Stale if our value is no longer live."""
 
     record: Json
-
-
-Change = Deploy | Restore | Scale | Restart | RemoveCanary | PromoteCanary | Undo
 
 
 class Difference(Value):
@@ -281,9 +288,15 @@ class Recorder(Protocol):
         """Commit the intent under the worker's lease. Let whatever it raises pass."""
 
 
+# Takes a change of the type that it is listed under, and whether to pause automatic sync. Plans it against
+# what is live, by dry run where there is one, and writes nothing.
+Planner = Callable[[Any, bool], Awaitable[Prepared]]
+
+
 class Writer(Protocol):
-    async def prepare(self, change: Change, *, pause_sync: bool = False) -> Prepared:
-        """Plan the change against what is live, by dry run where there is one. Writes nothing."""
+    @property
+    def changes(self) -> Mapping[type[Change], Planner]:
+        """All that it can do for this service. No I/O. A subclass of a listed change is not handled."""
 
     async def apply(self, step: Step, attempt: Attempt) -> Json:
         """Read, check the precondition, `await attempt.record(intent)`, write, and return a receipt.
@@ -341,11 +354,22 @@ class Target:
 class Binding:
     writer: Writer
     observer: Observer
-    capabilities: frozenset[Capability]
     logs: Logs | None = None
     metrics: Metrics | None = None  # the platform's own; a configured Prometheus comes first
     # What queries and alerts know it by: `namespace`, and `pods`, a pattern for all its instances.
     labels: Mapping[str, str] = field(default_factory=dict)
+    # Why the writer lacks a change, where there is more to say than that it does.
+    refusals: Mapping[type[Change], str] = field(default_factory=dict)
+
+    def handles(self, kind: type[Change]) -> bool:
+        return kind in self.writer.changes
+
+    async def prepare(self, change: Change, *, pause_sync: bool = False) -> Prepared:
+        kind = type(change)
+        if (planner := self.writer.changes.get(kind)) is None:
+            lacking = f"This service's platform has no {kind.__name__} change. Use the platform's own tools."
+            raise Refused(self.refusals.get(kind, lacking))
+        return await planner(change, pause_sync)
 
 
 @dataclass(frozen=True)

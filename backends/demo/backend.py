@@ -36,7 +36,7 @@ class DemoBackend(Simulation):
         service = DemoService(self, target.service, target.environment)
         telemetry = Telemetry(service.find, self.clock, self._metered)
         labels = {"namespace": getattr(target.placement, "namespace", "demo"), "pods": f"{target.service}-.*"}
-        return Binding(service, service, self.capabilities, telemetry, telemetry, labels)
+        return Binding(service, service, telemetry if self.has_logs else None, telemetry, labels)
 
     async def watch(self, targets: Sequence[Target]) -> AsyncIterator[Sighting]:
         named = {(target.service, target.environment): target for target in targets}

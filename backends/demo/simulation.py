@@ -5,10 +5,9 @@ from collections import Counter, deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import get_args
 
 from backends.contract import (
-    Capability,
+    Change,
     Clock,
     Json,
     Observation,
@@ -49,7 +48,8 @@ class Simulation:
         self.startup = startup
         # By revision, or by "service:revision". Any other is unknown. Read when a rollout starts.
         self.revisions: dict[str, Behaviour] = dict(REVISIONS)
-        self.capabilities: frozenset[Capability] = frozenset(get_args(Capability))
+        self.unhandled: set[type[Change]] = set()  # to play a platform that lacks these changes
+        self.has_logs = True
         self.metrics_down = False
         self.writes: list[Write] = []
         self.write_faults: deque[WriteFault] = deque()

@@ -3,7 +3,18 @@
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import replace
 
-from backends.contract import Backend, BackendError, Binding, Finding, Host, Sighting, Target
+from backends.contract import (
+    Backend,
+    BackendError,
+    Binding,
+    Change,
+    Finding,
+    Host,
+    PromoteCanary,
+    Sighting,
+    StartCanary,
+    Target,
+)
 from backends.git.github import GitHub
 from backends.git.repository import Repository
 from backends.git.service import GitService
@@ -42,7 +53,13 @@ class GitBackend:
         if service is None:
             return self._cluster.bind(target)
         writer = GitWriter(service, self._registries, self._host.clock)
-        return replace(service.cluster, writer=writer, capabilities=service.cluster.capabilities - {"canary"})
+        no_canary = f"{target.service} goes through Git, so it has no canary. Deploy it whole."
+        refusals: dict[type[Change], str] = {
+            **service.cluster.refusals,
+            StartCanary: no_canary,
+            PromoteCanary: no_canary,
+        }
+        return replace(service.cluster, writer=writer, refusals=refusals)
 
     def watch(self, targets: Sequence[Target]) -> AsyncIterator[Sighting]:
         return self._cluster.watch(targets)

@@ -10,7 +10,6 @@ from backends.contract import (
     Observation,
     Owned,
     Prepared,
-    Refused,
     Restore,
     Scale,
     Stale,
@@ -22,7 +21,6 @@ from backends.contract import (
 from backends.git.formats import DesiredState
 from backends.git.repository import File
 from backends.git.service import GitService
-from backends.kubernetes.location import Location
 from backends.oci import Image, Registries
 
 
@@ -43,34 +41,23 @@ def _replicas(count: int | None) -> str:
     return f"{count} replica" + ("" if count == 1 else "s")
 
 
-class Planner:
+class CommitPlanner:
     def __init__(self, service: GitService, registries: Registries) -> None:
         self._service = service
         self._registries = registries
 
-    async def prepare(self, change: Deploy | Restore | Scale | Undo) -> Prepared:
-        service = self._service
-        seen = await service.cluster.observer.observe()
-        try:
-            file = await service.file()
-            match change:
-                case Deploy():
-                    return await self._deploy(seen, file, change)
-                case Restore():
-                    return await self._restore(seen, file, change)
-                case Scale():
-                    return await self._scale(seen, file, change.replicas)
-                case Undo():
-                    ours = service.desired_state(seen, replicas=change.record["git"]["ours"])
-                    if await service.edited(file, ours) != file.text:
-                        raise Stale(f"The count in {service.path} was changed since, so it is left as it is.")
-                    return await self._scale(seen, file, change.record["git"]["replicas"])
-        except Unreachable as error:
-            if service.placement.emergency_pause and not isinstance(change, Undo):
-                raise Owned(str(error), can_pause=True) from error  # the cluster can still be patched
-            raise
+    async def scale(self, change: Scale, seen: Observation) -> Prepared:
+        return await self._scale(seen, await self._service.file(), change.replicas)
 
-    async def _deploy(self, seen: Observation, file: File, change: Deploy) -> Prepared:
+    async def undo(self, change: Undo, seen: Observation) -> Prepared:
+        service, file = self._service, await self._service.file()
+        ours = service.desired_state(seen, replicas=change.record["git"]["ours"])
+        if await service.edited(file, ours) != file.text:
+            raise Stale(f"The count in {service.path} was changed since, so it is left as it is.")
+        return await self._scale(seen, file, change.record["git"]["replicas"])
+
+    async def deploy(self, change: Deploy, seen: Observation) -> Prepared:
+        file = await self._service.file()
         service, live = self._service, Image.parse(seen.live.version.artifact)
         pinned = await self._registries.pin(
             live, change.revision, change.release, immutable_tags=service.placement.immutable_tags
@@ -81,7 +68,8 @@ class Planner:
             seen, file, live if same else pinned.image, pinned.image.digest, [pinned.warning or ""]
         )
 
-    async def _restore(self, seen: Observation, file: File, change: Restore) -> Prepared:
+    async def restore(self, change: Restore, seen: Observation) -> Prepared:
+        file = await self._service.file()
         old, live, service = change.version, seen.live.version, self._service
         image, warnings = Image.parse(old.artifact), []
         # Adding a digest would replace pods that are healthy, so it is added only if the tag may have moved.
@@ -152,8 +140,6 @@ class Planner:
     async def _scale(self, seen: Observation, file: File, count: int) -> Prepared:
         service, now = self._service, seen.live.desired
         desired, name = service.desired_state(seen, replicas=count), service.target.service
-        if why := Location.of(service.target).kind.why_unscalable:
-            raise Refused(f"{name} {why}, so it cannot be scaled.")
         if seen.autoscaler:
             raise Owned(
                 f"{seen.autoscaler} sets the count of {name}, and would override one in Git. "

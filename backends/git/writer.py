@@ -2,9 +2,10 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from datetime import datetime
-from typing import Literal
+from functools import partial
+from typing import Any, Literal
 
 from backends.contract import (
     Attempt,
@@ -14,11 +15,14 @@ from backends.contract import (
     Deploy,
     Json,
     Observation,
+    Owned,
+    Planner,
     Prepared,
-    PromoteCanary,
     Refused,
     RemoveCanary,
     Restart,
+    Restore,
+    Scale,
     Stale,
     Standing,
     Step,
@@ -27,7 +31,7 @@ from backends.contract import (
 )
 from backends.git.formats import DesiredState
 from backends.git.github import PullRequest
-from backends.git.planner import Planner, shows
+from backends.git.planner import CommitPlanner, shows
 from backends.git.service import GitService
 from backends.oci import Registries
 
@@ -46,28 +50,48 @@ class GitWriter:
     def __init__(self, service: GitService, registries: Registries, clock: Clock) -> None:
         self._service = service
         self._cluster = service.cluster.writer
-        self._planner = Planner(service, registries)
+        self._planner = CommitPlanner(service, registries)
         self._clock = clock
         self._looked: dict[str, tuple[datetime, Standing]] = {}
         self._merged: dict[str, PullRequest] = {}
         self._synced: set[str] = set()
 
-    async def prepare(self, change: Change, *, pause_sync: bool = False) -> Prepared:
-        if isinstance(change, Restart | RemoveCanary) or (
-            isinstance(change, Undo) and "git" not in change.record
-        ):
-            return await self._cluster.prepare(change, pause_sync=pause_sync)
-        if isinstance(change, PromoteCanary) or (isinstance(change, Deploy) and change.canary):
-            raise Refused(
-                f"{self._service.target.service} goes through Git, so it has no canary. Deploy it whole."
-            )
-        if pause_sync and not isinstance(change, Undo):
-            plan = await self._cluster.prepare(change, pause_sync=True)
-            warning = (
-                f"Git is not changed. Put this in {self._service.path} before resuming, or it is undone."
-            )
+    @property
+    def changes(self) -> Mapping[type[Change], Planner]:
+        """Listed one by one: a change that the cluster gains would otherwise be written behind Git's back."""
+        table: dict[type[Change], Planner] = {
+            Deploy: partial(self._commit_or_pause, self._planner.deploy),
+            Restore: partial(self._commit_or_pause, self._planner.restore),
+            Scale: partial(self._commit_or_pause, self._planner.scale),
+            Undo: self._undo,
+            Restart: self._on_cluster,
+            RemoveCanary: self._on_cluster,
+        }
+        return {kind: planner for kind, planner in table.items() if self._service.cluster.handles(kind)}
+
+    async def _on_cluster(self, change: Change, pause_sync: bool) -> Prepared:
+        return await self._service.cluster.prepare(change, pause_sync=pause_sync)
+
+    async def _commit_or_pause(
+        self, commit: Callable[[Any, Observation], Awaitable[Prepared]], change: Change, pause_sync: bool
+    ) -> Prepared:
+        service = self._service
+        if pause_sync:
+            plan = await self._on_cluster(change, True)
+            warning = f"Git is not changed. Put this in {service.path} before resuming, or it is undone."
             return plan.model_copy(update={"warnings": (*plan.warnings, warning)})
-        return await self._planner.prepare(change)
+        seen = await service.cluster.observer.observe()
+        try:
+            return await commit(change, seen)
+        except Unreachable as error:
+            if service.placement.emergency_pause:
+                raise Owned(str(error), can_pause=True) from error  # the cluster can still be patched
+            raise
+
+    async def _undo(self, change: Undo, pause_sync: bool) -> Prepared:
+        if "git" not in change.record:
+            return await self._on_cluster(change, pause_sync)
+        return await self._planner.undo(change, await self._service.cluster.observer.observe())
 
     async def apply(self, step: Step, attempt: Attempt) -> Json:
         if "git" not in step.payload:

@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator, Sequence
 
-from backends.contract import Binding, Capability, Finding, Host, Sighting, Target
+from backends.contract import Binding, Finding, Host, Sighting, Target
 from backends.kubernetes.api import Api
 from backends.kubernetes.checks import Checks
 from backends.kubernetes.gitops import GitOps
@@ -11,7 +11,7 @@ from backends.kubernetes.logs import PodLogs
 from backends.kubernetes.reader import HpaLists, Reader
 from backends.kubernetes.settings import ClusterSettings
 from backends.kubernetes.watch import Watch
-from backends.kubernetes.writer import KubernetesWriter
+from backends.kubernetes.writer import KubernetesWriter, refusals
 from backends.oci import Registries
 
 
@@ -31,17 +31,12 @@ class Kubernetes:
         location = Location.of(target)
         reader = Reader(self.api, location, self._clock, self._hpas)
         gitops = GitOps(self.api, self._settings.argocd_namespace, location.placement.emergency_pause)
-        capabilities: set[Capability] = {"deploy", "rollback", "restart", "logs"}
-        if not location.kind.why_unscalable:
-            capabilities.add("scale")
-        if location.canary:
-            capabilities.add("canary")
         return Binding(
             writer=KubernetesWriter(reader, self.registries, gitops),
             observer=reader,
-            capabilities=frozenset(capabilities),
             logs=PodLogs(self.api, location, self._clock, reader.pods),
             labels={"namespace": location.workload.namespace, "pods": location.pod_pattern},
+            refusals=refusals(location),
         )
 
     def watch(self, targets: Sequence[Target]) -> AsyncIterator[Sighting]:

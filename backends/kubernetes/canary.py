@@ -1,9 +1,18 @@
 """Plans for a canary: a second workload behind the same Service, either ours or the team's."""
 
-from backends.contract import Cohort, Deploy, Json, Prepared, Refused
+from backends.contract import (
+    Cohort,
+    Json,
+    Prepared,
+    PromoteCanary,
+    Refused,
+    RemoveCanary,
+    StartCanary,
+)
 from backends.kubernetes.api import Forbidden
 from backends.kubernetes.differences import differences
 from backends.kubernetes.kinds import DEFAULT_KIND
+from backends.kubernetes.location import Location
 from backends.kubernetes.objects import Ref, annotations_of, counted, dig, fingerprint, labels_of, uid_of
 from backends.kubernetes.observation import WorkloadObjects
 from backends.kubernetes.plans import REPLICAS, Draft, Goal, Guard, Write, rollout_paths
@@ -17,14 +26,10 @@ USUAL_REPLICAS = "handrail/usual-replicas"  # of the team's canary, while ours i
 _NAME_LABELS = ("app", "app.kubernetes.io/name")  # what dashboards and network policies go by
 
 
-async def start(builder: PlanBuilder, change: Deploy, count: int) -> Prepared:
+async def start(builder: PlanBuilder, change: StartCanary) -> Prepared:
     state, draft = builder.state, builder.draft
-    main, ref = state.main, state.location.canary
-    if ref is None:
-        raise Refused(
-            f"{main.ref} cannot have a canary. Name a {DEFAULT_KIND.name} of yours in `canary`, "
-            "or deploy it whole."
-        )
+    main, ref, count = state.main, state.location.canary, change.count
+    assert ref, "only a service that can have a canary lists this change"
     if count < 1:
         raise Refused("A canary needs at least 1 pod.")
     draft.relies_on(Guard.of(main.ref, main.workload, *rollout_paths(main.kind)))
@@ -61,7 +66,7 @@ async def start(builder: PlanBuilder, change: Deploy, count: int) -> Prepared:
     )
 
 
-async def remove(builder: PlanBuilder) -> Prepared:
+async def remove(builder: PlanBuilder, change: RemoveCanary) -> Prepared:
     objects, canary = _running(builder)
     live = builder.live
     await _retire(builder, objects, live.artifact)
@@ -74,7 +79,7 @@ async def remove(builder: PlanBuilder) -> Prepared:
     )
 
 
-async def promote(builder: PlanBuilder) -> Prepared:
+async def promote(builder: PlanBuilder, change: PromoteCanary) -> Prepared:
     objects, canary = _running(builder)
     main, version = builder.state.main, canary.version
     image = Image.parse(version.artifact)
@@ -87,11 +92,15 @@ async def promote(builder: PlanBuilder) -> Prepared:
     return builder.finish_rollout(result, version.release)
 
 
+def none_running(location: Location) -> str:
+    return f"{location.service} has no canary running. Start one with `deploy … canary 1`."
+
+
 def _running(builder: PlanBuilder) -> tuple[WorkloadObjects, Cohort]:
     state = builder.state
     canary = state.observe(builder.reader.clock.now()).canary
     if state.canary is None or canary is None:
-        raise Refused(f"{state.location.service} has no canary running. Start one with `deploy … canary 1`.")
+        raise Refused(none_running(state.location))
     return state.canary, canary
 
 

@@ -3,7 +3,15 @@
 from dataclasses import dataclass
 from datetime import UTC, timedelta
 
-from backends.contract import Deploy, Json, Prepared, Refused, Version
+from backends.contract import (
+    Deploy,
+    Json,
+    Prepared,
+    Refused,
+    Restart,
+    StartCanary,
+    Version,
+)
 from backends.kubernetes.api import Api
 from backends.kubernetes.diagnosis import is_ready
 from backends.kubernetes.differences import differences
@@ -43,7 +51,7 @@ class PlanBuilder:
         main = self.state.main
         return version_of(main.template, self.state.container, main.workload, main.running(main.template))
 
-    async def pin(self, current: Image, change: Deploy) -> Image:
+    async def pin(self, current: Image, change: Deploy | StartCanary) -> Image:
         immutable = self.state.location.placement.immutable_tags
         pinned = await self.registries.pin(current, change.revision, change.release, immutable_tags=immutable)
         if pinned.warning:
@@ -184,7 +192,7 @@ async def deploy(builder: PlanBuilder, change: Deploy) -> Prepared:
     return builder.finish_rollout(result, image.digest)
 
 
-async def restart(builder: PlanBuilder) -> Prepared:
+async def restart(builder: PlanBuilder, change: Restart) -> Prepared:
     main = builder.state.main
     if main.on_delete:
         raise Refused(

@@ -17,8 +17,6 @@ from backends.kubernetes.rollouts import PlanBuilder
 
 async def scale(builder: PlanBuilder, change: Scale) -> Prepared:
     main, draft, count = builder.state.main, builder.draft, change.replicas
-    if why := main.kind.why_unscalable:
-        raise Refused(f"{main.ref} {why}, so it cannot be scaled.")
     if count < 0:
         raise Refused(f"{count} is not a number of replicas. Ask for 0 or more.")
     request = ScaleRequest(main.ref, main.workload, main.replicas, count)

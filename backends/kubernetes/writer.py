@@ -1,9 +1,10 @@
 """The contract's Writer: picks the plan for a change, and says whether a written one stands."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from functools import cached_property, partial
+from typing import Any, Literal
 
 from backends.contract import (
     Attempt,
@@ -11,6 +12,7 @@ from backends.contract import (
     Deploy,
     Json,
     Observation,
+    Planner,
     Prepared,
     PromoteCanary,
     RemoveCanary,
@@ -18,18 +20,47 @@ from backends.contract import (
     Restore,
     Scale,
     Standing,
+    StartCanary,
     Step,
     Undo,
 )
 from backends.kubernetes import canary, rollouts, scaling, steps
 from backends.kubernetes.gitops import GitOps
+from backends.kubernetes.kinds import DEFAULT_KIND
+from backends.kubernetes.location import Location
 from backends.kubernetes.objects import Ref, counted
 from backends.kubernetes.plans import Draft, Goal
 from backends.kubernetes.reader import Reader
 from backends.kubernetes.restore import restore
+from backends.kubernetes.rollouts import PlanBuilder
 from backends.oci import Registries
 
 LIVE, PENDING = Standing(state="live"), Standing(state="pending")
+_Plan = Callable[[PlanBuilder, Any], Awaitable[Prepared]]
+_PLANS: Mapping[type[Change], _Plan] = {
+    Deploy: rollouts.deploy,
+    Restore: restore,
+    Restart: rollouts.restart,
+    Scale: scaling.scale,
+    Undo: scaling.undo,
+    StartCanary: canary.start,
+    RemoveCanary: canary.remove,
+    PromoteCanary: canary.promote,
+}
+
+
+def refusals(location: Location) -> dict[type[Change], str]:
+    """The changes that this workload cannot have, and why."""
+    found: dict[type[Change], str] = {}
+    if why := location.kind.why_unscalable:
+        found[Scale] = f"{location.workload} {why}, so it cannot be scaled."
+    if location.canary is None:
+        found[RemoveCanary] = found[PromoteCanary] = canary.none_running(location)
+        found[StartCanary] = (
+            f"{location.workload} cannot have a canary. Name a {DEFAULT_KIND.name} of yours in `canary`, "
+            "or deploy it whole."
+        )
+    return found
 
 
 @dataclass(frozen=True)
@@ -38,26 +69,15 @@ class KubernetesWriter:
     registries: Registries
     gitops: GitOps
 
-    async def prepare(self, change: Change, *, pause_sync: bool = False) -> Prepared:
+    @cached_property
+    def changes(self) -> Mapping[type[Change], Planner]:
+        lacking = refusals(self.reader.location)
+        return {kind: partial(self._prepare, plan) for kind, plan in _PLANS.items() if kind not in lacking}
+
+    async def _prepare(self, plan: _Plan, change: Change, pause_sync: bool) -> Prepared:
         state = await self.reader.state()
-        builder = rollouts.PlanBuilder(self.reader, self.registries, self.gitops, state, Draft(pause_sync))
-        match change:
-            case Deploy(canary=int(count)):
-                return await canary.start(builder, change, count)
-            case Deploy():
-                return await rollouts.deploy(builder, change)
-            case Restore():
-                return await restore(builder, change)
-            case Restart():
-                return await rollouts.restart(builder)
-            case Scale():
-                return await scaling.scale(builder, change)
-            case Undo():
-                return await scaling.undo(builder, change)
-            case RemoveCanary():
-                return await canary.remove(builder)
-            case PromoteCanary():
-                return await canary.promote(builder)
+        builder = PlanBuilder(self.reader, self.registries, self.gitops, state, Draft(pause_sync))
+        return await plan(builder, change)
 
     async def apply(self, step: Step, attempt: Attempt) -> Json:
         return await steps.apply(self.reader.api, step, attempt)

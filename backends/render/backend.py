@@ -4,14 +4,25 @@ from collections.abc import AsyncIterator, Sequence
 from datetime import timedelta
 from functools import partial
 
-from backends.contract import BackendError, Binding, Capability, Finding, Host, Observation, Sighting, Target
+from backends.contract import (
+    BackendError,
+    Binding,
+    Change,
+    Finding,
+    Host,
+    Observation,
+    PromoteCanary,
+    RemoveCanary,
+    Sighting,
+    StartCanary,
+    Target,
+)
 from backends.oci import Registries
 from backends.render.api import Api
 from backends.render.observer import ServiceObserver
 from backends.render.settings import ApiSettings, RenderPlacement
 from backends.render.writer import ServiceWriter
 
-CAPABILITIES: frozenset[Capability] = frozenset({"deploy", "rollback", "scale", "restart", "logs"})
 _WATCH_SHARE = 0.2  # of the reads; the rest are for people and for verification
 _READS_A_LOOK = 4
 _IDLE_POLLS = 10  # a settled service is looked at this many times less often
@@ -39,7 +50,13 @@ class RenderBackend:
         writer = ServiceWriter(
             observer, partial(self._registries.pin, immutable_tags=_placement(target).immutable_tags)
         )
-        return Binding(writer, observer, CAPABILITIES, logs=observer, metrics=observer)
+        no_canary = f"{self._api.name} has no canaries. Deploy to a staging service first."
+        refusals: dict[type[Change], str] = {
+            StartCanary: no_canary,
+            RemoveCanary: no_canary,
+            PromoteCanary: no_canary,
+        }
+        return Binding(writer, observer, logs=observer, metrics=observer, refusals=refusals)
 
     async def watch(self, targets: Sequence[Target]) -> AsyncIterator[Sighting]:
         """Polls whichever service is due soonest. More services mean a slower round, not more calls."""

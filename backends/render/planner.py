@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import Any
 
 from backends.contract import (
-    Change,
     Deploy,
     Difference,
     Json,
@@ -54,39 +53,46 @@ def _instances(count: int) -> str:
     return f"{count} instance" + ("" if count == 1 else "s")
 
 
-class Planner:
+class CallPlanner:
     def __init__(self, observer: ServiceObserver, resolve: Resolve) -> None:
         self._observer = observer
         self._resolve = resolve
         self._platform = observer.api.name
 
-    async def prepare(self, change: Change, *, pause_sync: bool = False) -> Prepared:
-        state = await self._observer.state()
-        service = state.service
-        if isinstance(change, Undo) and "auto_deploy" in change.record:
+    async def deploy(self, change: Deploy, pause_sync: bool) -> Prepared:
+        state = await self._unsuspended()
+        return self._with_auto_deploy(state, await self._deploy(state, change), pause_sync)
+
+    async def restore(self, change: Restore, pause_sync: bool) -> Prepared:
+        state = await self._unsuspended()
+        return self._with_auto_deploy(state, self._restore(state, change.version), pause_sync)
+
+    async def restart(self, change: Restart, pause_sync: bool) -> Prepared:
+        return self._restart(await self._unsuspended())
+
+    async def scale(self, change: Scale, pause_sync: bool) -> Prepared:
+        return self._scale(await self._unsuspended(), change.replicas)
+
+    async def undo(self, change: Undo, pause_sync: bool) -> Prepared:
+        if "auto_deploy" in change.record:
+            state = await self._observer.state()
             step = _step(
                 state, "Turn auto-deploy on", (), kind="switch", body=change.record["auto_deploy"], on=True
             )
-            steps = () if service.deploys_on_push else (step,)
+            steps = () if state.service.deploys_on_push else (step,)
             return Prepared(steps=steps, before="auto-deploy off", after="auto-deploy on", verify="write")
-        if service.suspended == "suspended":
+        state = await self._unsuspended()
+        if any(facts(state)[key] != value for key, value in change.record["expect"].items()):
+            raise Stale(f"{state.service.name} was scaled by someone else since, so it is left as it is.")
+        return self._scale(state, change.record["replicas"])
+
+    async def _unsuspended(self) -> Reading:
+        state = await self._observer.state()
+        if state.service.suspended == "suspended":
             raise Refused(
-                f"{service.name} is suspended on {self._platform}. Resume it in the dashboard first."
+                f"{state.service.name} is suspended on {self._platform}. Resume it in the dashboard first."
             )
-        match change:
-            case Deploy(canary=None | 0):
-                return self._with_auto_deploy(state, await self._deploy(state, change), pause_sync)
-            case Restore():
-                return self._with_auto_deploy(state, self._restore(state, change.version), pause_sync)
-            case Restart():
-                return self._restart(state)
-            case Scale():
-                return self._scale(state, change.replicas)
-            case Undo():
-                if any(facts(state)[key] != value for key, value in change.record["expect"].items()):
-                    raise Stale(f"{service.name} was scaled by someone else since, so it is left as it is.")
-                return self._scale(state, change.record["replicas"])
-        raise Refused(f"{self._platform} has no canaries. Deploy to a staging service first.")
+        return state
 
     async def _deploy(self, state: Reading, change: Deploy) -> Prepared:
         service, revision = state.service, change.revision

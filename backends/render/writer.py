@@ -4,7 +4,7 @@ The API has no conditional write and no idempotency key. So a step is checked ju
 and when its answer is lost we look for its effect. If there is none, that is "unknown", never "no".
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import Literal
@@ -13,16 +13,21 @@ from backends.contract import (
     Attempt,
     BackendError,
     Change,
+    Deploy,
     Json,
     Observation,
-    Prepared,
+    Planner,
+    Restart,
+    Restore,
+    Scale,
     Stale,
     Standing,
     Step,
+    Undo,
 )
 from backends.render.api import Rejected
 from backends.render.observer import ServiceObserver
-from backends.render.planner import Planner, Resolve, facts
+from backends.render.planner import CallPlanner, Resolve, facts
 from backends.render.reading import Reading, failure
 from backends.render.shapes import FAILURES, UNDER_WAY, DeployRecord, stamp
 
@@ -55,10 +60,14 @@ class ServiceWriter:
     def __init__(self, observer: ServiceObserver, resolve: Resolve) -> None:
         self._observer = observer
         self._api = observer.api
-        self._planner = Planner(observer, resolve)
-
-    async def prepare(self, change: Change, *, pause_sync: bool = False) -> Prepared:
-        return await self._planner.prepare(change, pause_sync=pause_sync)
+        planner = CallPlanner(observer, resolve)
+        self.changes: Mapping[type[Change], Planner] = {
+            Deploy: planner.deploy,
+            Restore: planner.restore,
+            Restart: planner.restart,
+            Scale: planner.scale,
+            Undo: planner.undo,
+        }
 
     async def apply(self, step: Step, attempt: Attempt) -> Json:
         payload = step.payload

@@ -80,7 +80,8 @@ class ServedPlatform:
         return (await service.observe()).model_dump(mode="json")
 
     async def _prepare(self, service, kind, change):
-        return (await service.prepare(getattr(contract, kind)(**change))).model_dump(mode="json")
+        asked = getattr(contract, kind)
+        return (await service.changes[asked](asked(**change), False)).model_dump(mode="json")
 
     async def _standing(self, service, goal, receipts, seen):
         return (await service.standing(goal, receipts, Observation(**seen))).model_dump(mode="json")

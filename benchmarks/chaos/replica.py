@@ -7,15 +7,20 @@ import aiohttp
 from backends.contract import (
     BackendKind,
     Binding,
+    Deploy,
     Evidence,
     Observation,
     Prepared,
     Refused,
+    Restart,
+    Restore,
+    Scale,
     Settings,
     Sighting,
     Stale,
     Standing,
     Unclear,
+    Undo,
     Unreachable,
 )
 from backends.demo.workload import Template
@@ -35,7 +40,7 @@ class Remote:
 
     def bind(self, target):
         service = RemoteService(self, target.service)
-        return Binding(service, service, frozenset(("deploy", "rollback", "scale", "restart")))
+        return Binding(service, service)
 
     async def watch(self, targets):
         named = {target.service: target for target in targets}
@@ -73,7 +78,11 @@ class RemoteService:
     def compare(self, before, after):
         return Template(**before.snapshot).differences(Template(**after.snapshot))
 
-    async def prepare(self, change, *, pause_sync=False):
+    @property
+    def changes(self):
+        return dict.fromkeys((Deploy, Restore, Scale, Restart, Undo), self._prepare)
+
+    async def _prepare(self, change, pause_sync):
         asked = {"kind": type(change).__name__, "change": change.model_dump(mode="json")}
         return Prepared(**await self._ask("prepare", **asked))
 

@@ -7,11 +7,11 @@ verification and audit happen in the workflow, so an action cannot forget them.
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from backends.contract import Binding, Capability, Change, Observation, Prepared, Value
+from backends.contract import Binding, Change, Observation, Prepared, Value
 from bot.domain.calls import Call, Options
 from bot.domain.config import Service
 from bot.domain.glances import Glance
@@ -44,7 +44,7 @@ class Situation:
     timezone: str = "UTC"  # the requester's
 
     async def prepare(self, change: Change) -> Prepared:
-        return await self.binding.writer.prepare(change, pause_sync=self.options.pause_sync)
+        return await self.binding.prepare(change, pause_sync=self.options.pause_sync)
 
 
 def call_on(service: Service, action: str, options: Options | None = None, **arguments: object) -> Call:
@@ -67,7 +67,7 @@ class Action:
     arguments: type[Arguments]
     # How people ask for it. The embedded model learns from all of them, and LLMs see the first four.
     examples: tuple[str, ...]
-    needs: Capability | None = None
+    needs: type[Change] | Literal["logs"] | None = None
     default_environment: bool = True  # whether an environment that nobody named may be assumed
 
     @property

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from pydantic import Field
 
-from backends.contract import BackendError, Deploy, Prepared, PromoteCanary, Version
+from backends.contract import BackendError, Deploy, Prepared, PromoteCanary, StartCanary, Version
 from bot.actions.base import ChangeAction, ServiceArguments, Situation, call_on
 from bot.domain.glances import trouble_in
 from bot.domain.history import GOOD, History
@@ -24,7 +24,7 @@ class Arguments(ServiceArguments):
 
 async def plan(arguments: Arguments, situation: Situation) -> Plan:
     service = situation.service
-    if arguments.canary and "canary" not in situation.binding.capabilities:
+    if arguments.canary and not situation.binding.handles(StartCanary):
         raise Refusal(f"{service} is on a platform that cannot run a canary. Deploy without one.")
     change, notes = await _change(arguments, situation)
     prepared, history = await asyncio.gather(situation.prepare(change), situation.records())
@@ -58,7 +58,7 @@ async def plan(arguments: Arguments, situation: Situation) -> Plan:
 
 async def _change(
     arguments: Arguments, situation: Situation
-) -> tuple[Deploy | PromoteCanary, tuple[str, ...]]:
+) -> tuple[Deploy | StartCanary | PromoteCanary, tuple[str, ...]]:
     service = situation.service
     if situation.options.reading == "promote":
         canary = (await situation.observe()).canary
@@ -75,7 +75,7 @@ async def _change(
                 f"{service.name} {release.revision} is not stable in {arguments.source}: it is "
                 f"{release.standing}. Wait until it is, or deploy it by name."
             )
-        pinned = Deploy(revision=release.revision, release=release.version.release, canary=arguments.canary)
+        pinned = _deploy(release.revision, release.version.release, arguments.canary)
         return pinned, (f"This is the very build that is stable in {arguments.source}.",)
     if not arguments.revision or arguments.revision.lower() == "latest":
         raise Refusal(
@@ -84,10 +84,18 @@ async def _change(
             " is not one. Name a tag or a commit: ",
             code(f"deploy {service.name} v1.4.2 to {service.environment}"),
         )
-    return Deploy(revision=arguments.revision, canary=arguments.canary), ()
+    return _deploy(arguments.revision, None, arguments.canary), ()
 
 
-async def _canary_trouble(change: Deploy | PromoteCanary, situation: Situation) -> tuple[str, ...]:
+def _deploy(revision: str, release: str | None, canary: int | None) -> Deploy | StartCanary:
+    if canary:
+        return StartCanary(revision=revision, release=release, count=canary)
+    return Deploy(revision=revision, release=release)
+
+
+async def _canary_trouble(
+    change: Deploy | StartCanary | PromoteCanary, situation: Situation
+) -> tuple[str, ...]:
     """A Promote button outlives the verdict that offered it."""
     seen = await situation.observe()
     if not isinstance(change, PromoteCanary) or not seen.canary:
@@ -178,7 +186,7 @@ ACTION = ChangeAction(
     usage="deploy checkout v1.4.2 to production [canary 1]",
     arguments=Arguments,
     examples=EXAMPLES,
-    needs="deploy",
+    needs=Deploy,
     default_environment=False,
     plan=plan,
 )

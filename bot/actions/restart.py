@@ -81,6 +81,6 @@ ACTION = ChangeAction(
     usage="restart checkout",
     arguments=ServiceArguments,
     examples=EXAMPLES,
-    needs="restart",
+    needs=Restart,
     plan=plan,
 )

@@ -230,6 +230,6 @@ ACTION = ChangeAction(
     usage="rollback checkout [to v1.4.1] [in staging]",
     arguments=Arguments,
     examples=EXAMPLES,
-    needs="rollback",
+    needs=Restore,
     plan=plan,
 )

@@ -125,6 +125,6 @@ ACTION = ChangeAction(
     usage="scale checkout (to 8 | by +3) [at 08:00] [for 2h]",
     arguments=Arguments,
     examples=EXAMPLES,
-    needs="scale",
+    needs=Scale,
     plan=plan,
 )

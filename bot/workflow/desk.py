@@ -160,7 +160,8 @@ class Desk:
         tx.after_commit.append(self._runtime.telemetry.requests.labels(action, result).inc)
 
     def _arguments(self, action: Action, call: Call, service: Service) -> Arguments:
-        if action.needs and action.needs not in self._runtime.fleet.binding(service).capabilities:
+        binding, needs = self._runtime.fleet.binding(service), action.needs
+        if needs and not (binding.logs if needs == "logs" else binding.handles(needs)):
             raise Refusal(
                 f"{service} runs on {service.backend}, where I have no {action.name} action. Use that "
                 "platform's own tools."

@@ -134,9 +134,7 @@ class Errands:
 
     async def _warn_of_revert(self, claim: Claim[Errand], operation: Operation, service: Service) -> None:
         prepared = operation.plan.prepared
-        await self._runtime.fleet.binding(service).writer.prepare(
-            Undo(record=prepared.undo or {})
-        )  # still ours?
+        await self._runtime.fleet.binding(service).prepare(Undo(record=prepared.undo or {}))  # still ours?
         async with self._runtime.store.write() as tx:
             queues.release(tx, await claim.hold(tx))
             ends = (await tx.one(Errand, f"{operation.id}:revert")).due_at
@@ -165,7 +163,7 @@ class Errands:
 
     async def _remind_of_pause(self, claim: Claim[Errand], operation: Operation, service: Service) -> None:
         # Stale, and so the end of the reminders, once sync is back on.
-        undo = await self._runtime.fleet.binding(service).writer.prepare(
+        undo = await self._runtime.fleet.binding(service).prepare(
             Undo(record=operation.plan.prepared.resume or {})
         )
         if not undo.steps:
@@ -205,7 +203,7 @@ class Errands:
                 await outbox.upload(tx, f"errand:{claim.row.id}", operation.thread, picture)
 
     async def _plan(self, service: Service, kind: Kind, verb: str, change: Change) -> Plan:
-        prepared = await self._runtime.fleet.binding(service).writer.prepare(change)
+        prepared = await self._runtime.fleet.binding(service).prepare(change)
         if not prepared.steps:
             raise Refusal(f"{service} is already as it was before.")
         covered = "The earlier approval covers this."

@@ -10,6 +10,7 @@ from backends.contract import (
     Restart,
     Restore,
     Scale,
+    StartCanary,
     Target,
     Unclear,
     Undo,
@@ -69,7 +70,7 @@ async def test_error_rates_have_a_past(platform, shop):
 
 async def test_a_canary_is_measured_alone_and_no_traffic_is_no_data(platform, shop):
     platform.revisions["slow"] = Behaviour(error_rate=0.5, values={"p99": 3})
-    await apply(shop, await shop.writer.prepare(Deploy(revision="slow", canary=1)))
+    await apply(shop, await shop.prepare(StartCanary(revision="slow", count=1)))
     await platform.clock.sleep(120)
     seen = platform.observe("shop")
     canary, main = ([each.name for each in cohort.instances] for cohort in (seen.canary, seen.live))
@@ -105,8 +106,8 @@ async def test_a_restore_keeps_edits_only_when_asked_and_hides_their_values(plat
     platform.deploy("shop", revision="v2", barrier="migration 12")
     second = platform.observe("shop").live.version
     platform.edit_env("shop", env={"POOL": "fifty", "OLD": None}, behaviour=Behaviour(fault="crash"))
-    kept = await shop.writer.prepare(Restore(version=first, keep_edits_since=second))
-    dropped = await shop.writer.prepare(Restore(version=first))
+    kept = await shop.prepare(Restore(version=first, keep_edits_since=second))
+    dropped = await shop.prepare(Restore(version=first))
     assert (kept.version.snapshot["env"], dropped.version.snapshot["env"]) == (
         {"POOL": "fifty"},
         {"OLD": "1"},
@@ -121,23 +122,23 @@ async def test_a_restore_keeps_edits_only_when_asked_and_hides_their_values(plat
 
 async def test_an_owner_is_paused_and_resumed(platform, shop):
     platform.set_owner("shop", owner="Argo CD application shop", can_pause=True)
-    assert (await shop.writer.prepare(Restart())).steps
+    assert (await shop.prepare(Restart())).steps
     with pytest.raises(Owned) as refusal:
-        await shop.writer.prepare(Deploy(revision="v2"))
+        await shop.prepare(Deploy(revision="v2"))
     assert refusal.value.can_pause
-    plan = await shop.writer.prepare(Deploy(revision="v2"), pause_sync=True)
+    plan = await shop.prepare(Deploy(revision="v2"), pause_sync=True)
     await apply(shop, plan)
-    await apply(shop, await shop.writer.prepare(Undo(record=plan.resume)))
+    await apply(shop, await shop.prepare(Undo(record=plan.resume)))
     assert [write.kind for write in platform.writes] == ["pause", "deploy", "resume"]
 
 
 async def test_an_autoscaler_at_work_does_not_make_a_plan_stale(platform, shop):
     platform.set_autoscaler("shop", bounds=(2, 5))
-    plan = await shop.writer.prepare(Scale(replicas=8))
+    plan = await shop.prepare(Scale(replicas=8))
     platform.scale("shop", replicas=4)
     await apply(shop, plan)
     assert platform.observe("shop").autoscaler == "HPA shop (8 to 8)"
-    await apply(shop, await shop.writer.prepare(Undo(record=plan.undo)))
+    await apply(shop, await shop.prepare(Undo(record=plan.undo)))
     assert platform.observe("shop").autoscaler == "HPA shop (2 to 5)"
 
 
@@ -146,7 +147,7 @@ async def test_an_autoscaler_at_work_does_not_make_a_plan_stale(platform, shop):
     [(True, True, {"generation": 2}), (False, True, "no"), (True, False, "unknown")],
 )
 async def test_a_lost_answer(platform, shop, landed, knowable, answer):
-    plan, journal = await shop.writer.prepare(Deploy(revision="v2")), Journal()
+    plan, journal = await shop.prepare(Deploy(revision="v2")), Journal()
     platform.lose_next_answer(landed=landed, knowable=knowable)
     with pytest.raises(Unclear):
         await apply(shop, plan, journal)
@@ -157,7 +158,7 @@ async def test_a_lost_answer(platform, shop, landed, knowable, answer):
 async def test_a_refused_write_changes_nothing(platform, shop):
     platform.refuse_next_write()
     with pytest.raises(Refused):
-        await apply(shop, await shop.writer.prepare(Deploy(revision="v2")))
+        await apply(shop, await shop.prepare(Deploy(revision="v2")))
     assert (platform.writes, platform.observe("shop").live.version.revision) == ([], "v1")
 
 
@@ -165,3 +166,12 @@ async def test_watch_wakes_for_what_time_alone_changes(platform):
     platform.deploy("shop", revision="latecrash")
     async with aclosing(platform.watch([TARGET])) as sightings:
         assert [len((await anext(sightings)).seen.live.ready) for _ in range(3)] == [0, 3, 0]
+
+
+async def test_a_change_that_is_not_in_the_table_is_refused_even_if_it_extends_one(shop):
+    class Drain(Restart):
+        pass
+
+    assert shop.handles(Restart) and not shop.handles(Drain)
+    with pytest.raises(Refused, match="has no Drain change"):
+        await shop.prepare(Drain())

@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 
+from backends.contract import Restart, StartCanary
 from bot.store import audit
 
 
@@ -185,9 +186,10 @@ async def test_bad_input_gets_its_cause_and_no_card(world, request_, answer):
 
 
 async def test_an_action_that_the_platform_lacks_is_refused_before_any_preview(world):
-    world.platform.capabilities -= {"restart", "canary"}
+    world.platform.unhandled, world.platform.has_logs = {Restart, StartCanary}, False
     await world.start()
     assert "no restart action" in (await world.ask("restart checkout")).text
+    assert "no logs action" in (await world.ask("logs checkout")).text
     assert "cannot run a canary" in (await world.ask("deploy checkout v2 to production canary 1")).text
 
 

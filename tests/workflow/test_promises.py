@@ -118,7 +118,7 @@ class TroubledWriter:
 
     def __init__(self, writer, machine):
         self._writer, self._machine = writer, machine
-        self.prepare, self.landed = writer.prepare, writer.landed
+        self.changes, self.landed = writer.changes, writer.landed
 
     async def apply(self, step, attempt):
         async def record(intent):

@@ -42,7 +42,7 @@ async def follow(binding, plan, receipts, until):
 
 async def carry_out(binding, change, **options):
     """Prepare, apply, and wait until it is live and settled. Returns the plan and what is seen then."""
-    plan = await binding.writer.prepare(change, **options)
+    plan = await binding.prepare(change, **options)
     receipts = await apply(binding, plan)
     standing, seen = await follow(
         binding,

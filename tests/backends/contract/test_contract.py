@@ -23,6 +23,7 @@ from backends.contract import (
     Restore,
     Scale,
     Stale,
+    StartCanary,
     Undo,
     UnknownRevision,
     Unreachable,
@@ -42,8 +43,8 @@ class LeaseLost(Exception):
     pass
 
 
-def deploy(world, name, **options):
-    return Deploy(revision=world.revision(name), **options)
+def deploy(world, name):
+    return Deploy(revision=world.revision(name))
 
 
 async def settled(world):
@@ -60,7 +61,7 @@ async def test_a_release_is_deployed_read_and_restored(world):
     assert (first.live.version.revision, first.live.desired) == (world.revision("v1"), 1)
     assert first.live.version.release and first.live.version.config and first.live.ready[0].ready_since
     assert all(finding.ok for finding in await world.backend.check([world.target]))
-    assert not (await binding.writer.prepare(deploy(world, "v1"))).steps
+    assert not (await binding.prepare(deploy(world, "v1"))).steps
 
     plan, second = await carry_out(binding, deploy(world, "v2"))
     assert (plan.before, plan.after, plan.verify) == (world.revision("v1"), world.revision("v2"), "rollout")
@@ -71,9 +72,9 @@ async def test_a_release_is_deployed_read_and_restored(world):
     assert new.release != old.release and new.rollout != old.rollout and new.config == old.config
     assert plan.version.release in (None, new.release)
     assert binding.observer.compare(old, new) and not binding.observer.compare(new, new)
-    assert not (await binding.writer.prepare(deploy(world, "v2"))).steps
+    assert not (await binding.prepare(deploy(world, "v2"))).steps
 
-    if "logs" in binding.capabilities:
+    if binding.logs:
         streams = (await binding.logs.read(timedelta(hours=1), 100_000)).streams
         assert any("starting" in line for stream in streams for line in stream.lines)
         for stream in streams:
@@ -89,7 +90,7 @@ async def test_a_release_is_deployed_read_and_restored(world):
 
 async def test_a_crash_is_explained_and_the_old_release_keeps_serving(world):
     binding, good = world.binding, (await settled(world)).live.version
-    plan = await binding.writer.prepare(deploy(world, "crash"))
+    plan = await binding.prepare(deploy(world, "crash"))
 
     def hopeless(seen):
         return any(t and t.hopeless for t in (seen.trouble, *(each.trouble for each in seen.live.instances)))
@@ -100,7 +101,7 @@ async def test_a_crash_is_explained_and_the_old_release_keeps_serving(world):
     evidence = await binding.observer.explain(next(iter(seen.live.instances), None))
     assert "DATABASE_URL is not set" in evidence.log_tail
 
-    back = await binding.writer.prepare(Restore(version=good))
+    back = await binding.prepare(Restore(version=good))
     assert back.replaces_instances is False
     survivor = seen.previous[0].ready[0].name
     receipts = await apply(binding, back)
@@ -116,14 +117,14 @@ async def test_scale_and_its_undo(world):
     plan, seen = await carry_out(binding, Scale(replicas=2))
     assert (plan.verify, await world.truth(), len(seen.live.ready)) == ("count", ("v1", 2), 2)
     assert seen.live.version.rollout == before.live.version.rollout
-    assert not (await binding.writer.prepare(Scale(replicas=2))).steps
+    assert not (await binding.prepare(Scale(replicas=2))).steps
     await carry_out(binding, Undo(record=plan.undo))
     assert await world.truth() == ("v1", 1)
 
-    waiting = await binding.writer.prepare(Scale(replicas=2))
+    waiting = await binding.prepare(Scale(replicas=2))
     await world.scale(3)
     with pytest.raises(Stale):
-        await binding.writer.prepare(Undo(record=plan.undo))
+        await binding.prepare(Undo(record=plan.undo))
     with pytest.raises(Stale):
         await apply(binding, waiting)
     assert await world.truth() == ("v1", 3)
@@ -139,13 +140,13 @@ async def test_restart_replaces_instances_and_nothing_else(world):
 
 async def test_a_canary_runs_beside_the_main_instances_or_is_refused(world):
     binding = world.binding
-    if "canary" not in binding.capabilities:
-        for change in (deploy(world, "v2", canary=1), PromoteCanary()):
+    if not binding.handles(StartCanary):
+        for change in (StartCanary(revision=world.revision("v2"), count=1), PromoteCanary()):
             with pytest.raises(Refused):
-                await binding.writer.prepare(change)
+                await binding.prepare(change)
         return
     await settled(world)
-    plan = await binding.writer.prepare(deploy(world, "v2", canary=1))
+    plan = await binding.prepare(StartCanary(revision=world.revision("v2"), count=1))
     standing, seen = await follow(
         binding, plan, await apply(binding, plan), lambda _, seen: seen.canary and seen.canary.ready
     )
@@ -153,7 +154,7 @@ async def test_a_canary_runs_beside_the_main_instances_or_is_refused(world):
     _, seen = await carry_out(binding, RemoveCanary())
     assert (seen.canary, await world.truth()) == (None, ("v1", 1))
 
-    await apply(binding, await binding.writer.prepare(deploy(world, "v3", canary=1)))
+    await apply(binding, await binding.prepare(StartCanary(revision=world.revision("v3"), count=1)))
     _, seen = await carry_out(binding, PromoteCanary())
     assert (seen.canary, await world.truth()) == (None, ("v3", 1))
 
@@ -161,9 +162,9 @@ async def test_a_canary_runs_beside_the_main_instances_or_is_refused(world):
 async def test_nothing_is_written_before_its_intent_or_against_a_moved_workload(world):
     binding = world.binding
     with pytest.raises(UnknownRevision) as unknown:
-        await binding.writer.prepare(deploy(world, "nope"))
+        await binding.prepare(deploy(world, "nope"))
     assert world.revision("v1") in unknown.value.known
-    plan = await binding.writer.prepare(deploy(world, "v2"))
+    plan = await binding.prepare(deploy(world, "v2"))
     assert Prepared.model_validate_json(plan.model_dump_json()) == plan
 
     async def lose_the_lease(_):
@@ -175,12 +176,12 @@ async def test_nothing_is_written_before_its_intent_or_against_a_moved_workload(
 
     await world.delete()
     with pytest.raises(Refused):
-        await binding.writer.prepare(deploy(world, "v2"))
+        await binding.prepare(deploy(world, "v2"))
     await world.recreate()
     with pytest.raises(Stale):
         await apply(binding, plan)
 
-    plan, journal = await binding.writer.prepare(deploy(world, "v2")), Journal()
+    plan, journal = await binding.prepare(deploy(world, "v2")), Journal()
     await world.deploy("v3")
     with pytest.raises(Stale):
         await apply(binding, plan, journal)
@@ -188,7 +189,7 @@ async def test_nothing_is_written_before_its_intent_or_against_a_moved_workload(
 
 
 async def test_another_process_can_tell_whether_a_write_landed(world):
-    plan, heir = await world.binding.writer.prepare(deploy(world, "v2")), world.open().bind(world.target)
+    plan, heir = await world.binding.prepare(deploy(world, "v2")), world.open().bind(world.target)
     [step], answers = plan.steps, []
 
     async def freeze_and_be_taken_over(tries):
@@ -236,7 +237,7 @@ async def test_a_platform_that_is_down_says_so(world):
         deaf.bind(("127.0.0.1", 0))
         backend = world.cut_off(f"https://127.0.0.1:{deaf.getsockname()[1]}")
         binding = backend.bind(world.target)
-        for call in (binding.observer.observe, lambda: binding.writer.prepare(Scale(replicas=2))):
+        for call in (binding.observer.observe, lambda: binding.prepare(Scale(replicas=2))):
             with pytest.raises(Unreachable) as error:
                 await call()
             assert re.fullmatch(r"[A-Z].+\. [A-Z].+\.", str(error.value))  # the cause, then the next step

@@ -43,7 +43,7 @@ async def test_a_rollback_through_helm_values_waits_for_the_sync_and_restores_th
         assert await world.remote.read(world.path) == f"image:\n  tag: v2@{digest} # by CI\n"
 
         world.sync.paused = True
-        plan = await world.binding.writer.prepare(Restore(version=old))
+        plan = await world.binding.prepare(Restore(version=old))
         receipts = await apply(world.binding, plan)
         waiting, _ = await follow(world.binding, plan, receipts, lambda *_: True)
         assert waiting.detail.endswith("but nothing synced it.") and await world.truth() == ("v2", 1)
@@ -55,7 +55,7 @@ async def test_a_rollback_through_helm_values_waits_for_the_sync_and_restores_th
 
 async def test_a_rollback_pins_a_moved_tag_and_says_what_it_leaves(tmp_path):
     async with ManifestWorld(tmp_path) as world:
-        cluster, writer = world.cluster, world.binding.writer
+        cluster, binding = world.cluster, world.binding
 
         async def release(image, **options):
             await world.remote.commit(world.files(image, **options))
@@ -65,11 +65,11 @@ async def test_a_rollback_pins_a_moved_tag_and_says_what_it_leaves(tmp_path):
         first = await release(await cluster.publish("stable", like="v2"))
         edited = await release(first.artifact, env={"POOL": "5"})
         with pytest.raises(Owned, match="would put back env POOL"):
-            await writer.prepare(Restore(version=first))
+            await binding.prepare(Restore(version=first))
 
         await release(await cluster.publish("next", like="v3"), env={"POOL": "5"})
         await cluster.publish("stable", like="crash")
-        assert not (await writer.prepare(Restore(version=edited))).warnings
-        plan, seen = await carry_out(world.binding, Restore(version=first))
+        assert not (await binding.prepare(Restore(version=edited))).warnings
+        plan, seen = await carry_out(binding, Restore(version=first))
         assert plan.warnings == ("Only the image goes back. These stay as they are now: env POOL.",)
         assert await cluster.image_of("shop") == f"{first.artifact}@{first.release}" and seen.live.ready

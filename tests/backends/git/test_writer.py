@@ -43,7 +43,7 @@ async def world(tmp_path):
 
 
 async def test_the_commit_is_what_was_shown_and_names_everyone(world):
-    plan, journal = await world.shop.writer.prepare(Scale(replicas=5)), Journal()
+    plan, journal = await world.shop.prepare(Scale(replicas=5)), Journal()
     assert plan.diff.splitlines()[2:] == [
         "@@ -3 +3 @@",
         "-replicaCount:   3 # by hand",
@@ -73,7 +73,7 @@ async def test_a_branch_that_moves_mid_write_is_retried_only_if_our_file_is_unto
         if tries == 1:
             await world.remote.commit({touched: TEXT + "\r\n# more"})
 
-    plan, journal = await world.shop.writer.prepare(Scale(replicas=5)), Journal(colleague)
+    plan, journal = await world.shop.prepare(Scale(replicas=5)), Journal(colleague)
     if touched == PATH:
         with pytest.raises(Stale, match="has changed on main"):
             await apply(world.shop, plan, journal)
@@ -85,7 +85,7 @@ async def test_a_branch_that_moves_mid_write_is_retried_only_if_our_file_is_unto
 
 async def test_several_services_commit_at_once(world):
     bindings = [world.backend.bind(world.target(name)) for name in SERVICES]
-    plans = await asyncio.gather(*(binding.writer.prepare(Scale(replicas=5)) for binding in bindings))
+    plans = await asyncio.gather(*(binding.prepare(Scale(replicas=5)) for binding in bindings))
     await asyncio.gather(*map(apply, bindings, plans))
     assert [await world.remote.read(f"{name}/values.yaml") for name in SERVICES] == [
         TEXT.replace("3", "5")
@@ -94,7 +94,7 @@ async def test_several_services_commit_at_once(world):
 
 @pytest.mark.parametrize("mishap", ["lose", "drop"])
 async def test_a_push_whose_answer_is_lost_lands_once(world, mishap):
-    plan, journal = await world.shop.writer.prepare(Scale(replicas=5)), Journal()
+    plan, journal = await world.shop.prepare(Scale(replicas=5)), Journal()
     world.remote.mishaps.append(mishap)
     with pytest.raises(Unclear):
         await apply(world.shop, plan, journal)
@@ -109,7 +109,7 @@ async def test_a_push_whose_answer_is_lost_lands_once(world, mishap):
 
 async def test_a_protected_branch_gets_a_pull_request_that_is_followed(world):
     world.remote.protect()
-    plan, journal = await world.shop.writer.prepare(Scale(replicas=5)), Journal()
+    plan, journal = await world.shop.prepare(Scale(replicas=5)), Journal()
     assert "Nothing changes until it is merged" in plan.notes[0]
     assert [await world.shop.writer.landed(step, journal.operation, {}) for step in plan.steps] == [
         "no",
@@ -132,7 +132,7 @@ async def test_a_protected_branch_gets_a_pull_request_that_is_followed(world):
 
 async def test_a_closed_pull_request_fails(world):
     shop = world.backend.bind(world.target(pull_request=True))
-    plan = await shop.writer.prepare(Scale(replicas=5))
+    plan = await shop.prepare(Scale(replicas=5))
     receipts = await apply(shop, plan)
     world.remote.pulls[0]["state"] = "closed"
     assert (await world.standing(plan, receipts)).state == "failed"
@@ -142,7 +142,7 @@ async def test_a_refused_push_gives_the_reason_and_the_remedy(world):
     world.remote.protect()
     shop = world.backend.bind(world.target(pull_request=False))
     with pytest.raises(Refused, match=r"GH006.*git\.pull_request: true"):
-        await apply(shop, await shop.writer.prepare(Scale(replicas=5)))
+        await apply(shop, await shop.prepare(Scale(replicas=5)))
 
 
 async def test_the_token_is_in_no_argument_or_error(world, monkeypatch):
@@ -153,33 +153,33 @@ async def test_the_token_is_in_no_argument_or_error(world, monkeypatch):
         return await spawn(*command, **options)
 
     monkeypatch.setattr(asyncio, "create_subprocess_exec", recorded)
-    await apply(world.shop, await world.shop.writer.prepare(Scale(replicas=5)))
+    await apply(world.shop, await world.shop.prepare(Scale(replicas=5)))
     [push] = [command for command in commands if "push" in command]
     assert not any(word.startswith(("+", "-f", "--force")) for word in push)
     assert TOKEN not in str(commands) and "Basic" not in str(commands)
     world.remote.environ["GIT_TOKEN"] = TOKEN + "-old"
     with pytest.raises(Refused, match="refused access") as error:
-        await world.shop.writer.prepare(Scale(replicas=6))
+        await world.shop.prepare(Scale(replicas=6))
     assert TOKEN not in str(error.value)
 
 
 async def test_what_a_commit_cannot_do_is_refused_or_sent_to_the_cluster(world):
     shop = world.backend.bind(world.target(emergency_pause=True))
     world.platform.set_owner("shop", owner="Argo CD application shop", can_pause=True)
-    await apply(shop, await shop.writer.prepare(Restart()))
-    assert (await shop.writer.prepare(Scale(replicas=5))).can_pause
-    assert not (await world.shop.writer.prepare(Scale(replicas=5))).can_pause
-    plan = await shop.writer.prepare(Scale(replicas=5), pause_sync=True)
+    await apply(shop, await shop.prepare(Restart()))
+    assert (await shop.prepare(Scale(replicas=5))).can_pause
+    assert not (await world.shop.prepare(Scale(replicas=5))).can_pause
+    plan = await shop.prepare(Scale(replicas=5), pause_sync=True)
     await apply(shop, plan)
     assert "Git is not changed" in plan.warnings[-1] and plan.resume
     assert [write.kind for write in world.platform.writes] == ["restart", "pause", "scale"]
     assert await world.remote.subjects() == ["By a colleague"]
 
     with pytest.raises(Owned, match="already says 3 replicas, but the cluster has 5"):
-        await shop.writer.prepare(Scale(replicas=3))
+        await shop.prepare(Scale(replicas=3))
     world.platform.set_autoscaler("shop", bounds=(2, 9))
     with pytest.raises(Owned, match="would override"):
-        await shop.writer.prepare(Scale(replicas=7))
+        await shop.prepare(Scale(replicas=7))
 
 
 @pytest.mark.parametrize(

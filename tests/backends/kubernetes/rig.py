@@ -54,7 +54,7 @@ class Service:
         self.observe = binding.observer.observe
 
     async def prepare(self, change, **options):
-        plan = await self.writer.prepare(
+        plan = await self.binding.prepare(
             type(change).model_validate_json(change.model_dump_json()), **options
         )
         return Prepared.model_validate_json(plan.model_dump_json())  # plans are stored as JSON

@@ -3,7 +3,7 @@ from datetime import timedelta
 
 import pytest
 
-from backends.contract import Deploy, PromoteCanary, Refused, RemoveCanary
+from backends.contract import PromoteCanary, Refused, RemoveCanary, StartCanary
 from tests.backends.kubernetes.rig import NO_NODE, attempt
 from tests.lab.cluster import eventually
 
@@ -22,7 +22,7 @@ async def test_a_canary_joins_the_service_and_is_removed_or_promoted(cluster, ri
     with pytest.raises(Refused, match="no canary"):
         await web.prepare(RemoveCanary())
 
-    plan = await web.change(Deploy(revision="v2", canary=1))
+    plan = await web.change(StartCanary(revision="v2", count=1))
 
     seen = await web.until(lambda seen: seen.canary and seen.canary.ready)
     assert (seen.live, seen.settled, seen.canary.version.rollout) == (main.live, True, plan.version.rollout)
@@ -43,8 +43,8 @@ async def test_a_canary_joins_the_service_and_is_removed_or_promoted(cluster, ri
     left = await deployments(cluster)
     assert (list(left), left["web"]["metadata"]["generation"]) == (["web"], main.generation)
 
-    await web.change(Deploy(revision="v2", canary=1))
-    await web.change(Deploy(revision="v3", canary=2))
+    await web.change(StartCanary(revision="v2", count=1))
+    await web.change(StartCanary(revision="v3", count=2))
     await web.change(PromoteCanary())
     assert list(await deployments(cluster)) == ["web"]
     assert await cluster.image_of("web") == f"{cluster.image('v3')}@{await cluster.digest('v3')}"
@@ -53,7 +53,7 @@ async def test_a_canary_joins_the_service_and_is_removed_or_promoted(cluster, ri
 async def test_each_step_of_a_canary_can_be_taken_over(cluster, rig):
     await cluster.create("web", pod=NO_NODE, wait=False)
     web = rig.service()
-    create, scale = (await web.prepare(Deploy(revision="v2", canary=2))).steps
+    create, scale = (await web.prepare(StartCanary(revision="v2", count=2))).steps
     one, intents = attempt()
     assert await web.writer.landed(create, one.operation, {}) == "no"
     await web.writer.apply(create, one)
@@ -75,7 +75,7 @@ async def test_the_teams_canary_is_used_and_never_deleted(cluster, rig):
     web = rig.service(canary="early")
     assert (await web.observe()).canary is None
 
-    await web.change(Deploy(revision="v2", canary=3))
+    await web.change(StartCanary(revision="v2", count=3))
     assert (await cluster.tag_of("early"), await cluster.replicas_of("early")) == ("v2", 3)
     await web.change(RemoveCanary())
     assert (await cluster.tag_of("early"), await cluster.replicas_of("early")) == ("v1", 1)

@@ -3,7 +3,7 @@ from datetime import timedelta
 
 import pytest
 
-from backends.contract import Deploy, PromoteCanary, Refused, Restore, Scale
+from backends.contract import Deploy, PromoteCanary, Refused, Restore, Scale, StartCanary
 from backends.kubernetes.permissions import RULES, role_rules
 from tests.backends.kubernetes.rig import NO_NODE, Rig, config_map, hpa
 from tests.backends.kubernetes.test_watch import watching
@@ -49,7 +49,7 @@ async def test_the_published_rules_are_enough(cluster, limited):
     assert (await web.binding.logs.read(timedelta(hours=1), 1000)).streams[0].lines
     async with watching(rig, rig.target()) as latest:
         assert latest["web"].autoscaler == "HPA web (1 to 4)"
-    for change in (Deploy(revision="v2", canary=1), PromoteCanary(), Scale(replicas=2)):
+    for change in (StartCanary(revision="v2", count=1), PromoteCanary(), Scale(replicas=2)):
         await web.change(change)
     assert (await web.change(Restore(version=good))).warnings == ()
     assert "handrail" not in [

@@ -2,7 +2,7 @@
 
 import pytest
 
-from backends.contract import Deploy, Owned, Restart, Scale, Stale, Undo
+from backends.contract import Deploy, Owned, Restart, Scale, Stale, StartCanary, Undo
 from tests.backends.kubernetes.rig import NO_NODE, define
 
 ARGO, HELM = "argoproj.io/v1alpha1", "helm.toolkit.fluxcd.io/v2"
@@ -37,7 +37,7 @@ async def test_an_owned_workload_is_refused_but_may_be_restarted(cluster, rig):
     for name, owner in (("argo", "Argo CD application shop"), ("flux", "Flux Kustomization apps")):
         service = rig.service(name)
         assert (await service.observe()).owner == owner
-        for change in (V2, Scale(replicas=2), Deploy(revision="v2", canary=1)):
+        for change in (V2, Scale(replicas=2), StartCanary(revision="v2", count=1)):
             with pytest.raises(Owned, match=owner) as refusal:
                 await service.prepare(change, pause_sync=True)
             assert not refusal.value.can_pause

@@ -2,7 +2,15 @@ import asyncio
 
 import pytest
 
-from backends.contract import Deploy, Refused, Restart, Restore, UnknownRevision
+from backends.contract import (
+    Deploy,
+    Refused,
+    Restart,
+    Restore,
+    Scale,
+    Undo,
+    UnknownRevision,
+)
 from tests.backends.kubernetes.rig import NO_NODE, config_map
 
 DEAD_REGISTRY = "localhost:1/demo"
@@ -186,7 +194,9 @@ async def test_a_statefulset_is_freed_from_its_stuck_pod(cluster, rig):
 async def test_a_daemonset_rolls_out_and_back(cluster, rig):
     await cluster.create("daemonset/web")
     web = rig.service(workload="daemonset/web")
-    assert web.binding.capabilities == {"deploy", "rollback", "restart", "logs"}
+    assert web.binding.logs and set(web.writer.changes) == {Deploy, Restore, Restart, Undo}
+    with pytest.raises(Refused, match="runs one pod on each node"):
+        await web.prepare(Scale(replicas=2))
     good = (await web.settled()).live.version
     await web.change(Deploy(revision="crash"))
     await web.troubled()

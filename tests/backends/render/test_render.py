@@ -57,6 +57,7 @@ async def started(kind, folder):
                 clock=clock,
                 backend=backend,
                 binding=binding,
+                prepare=binding.prepare,
                 after=after,
                 standing=standing,
                 secrets=secrets,
@@ -85,13 +86,13 @@ async def moved_on(world, artifact=V2):
 
 async def test_a_commit_is_pinned_and_a_branch_is_refused(render):
     await moved_on(render)
-    plan = await render.writer.prepare(Deploy(revision=V1[:7].upper()))
+    plan = await render.prepare(Deploy(revision=V1[:7].upper()))
     assert (plan.version.release, plan.notes) == (V1, ("Commit: Change the shop",))
     with pytest.raises(UnknownRevision, match="cannot resolve a branch") as error:
-        await render.writer.prepare(Deploy(revision="main"))
+        await render.prepare(Deploy(revision="main"))
     assert error.value.known == (V2[:7], V1[:7])
     with pytest.raises(Refused, match="commit not found"):
-        await apply(render, await render.writer.prepare(Deploy(revision="abcdef0")))
+        await apply(render, await render.prepare(Deploy(revision="abcdef0")))
 
 
 async def test_an_image_is_pinned_and_its_rollback_does_not_trust_a_moved_tag(render):
@@ -99,44 +100,44 @@ async def test_an_image_is_pinned_and_its_rollback_does_not_trust_a_moved_tag(re
     server.digests |= {f"{image}:v1": OLD, f"{image}:v2": NEW}
     server.add("srv-1", f"{image}:v1")
     old = (await render.after(0)).live.version
-    await apply(render, await render.writer.prepare(Deploy(revision="v2")))
+    await apply(render, await render.prepare(Deploy(revision="v2")))
     new = (await render.after(30)).live.version
     assert (old.release, new.revision, new.release) == (OLD, "v2", NEW)
     server.digests[f"{image}:v1"] = NEW
-    await apply(render, await render.writer.prepare(Restore(version=old)))
+    await apply(render, await render.prepare(Restore(version=old)))
     assert [body["imageUrl"] for _, body in server.writes] == [f"{image}:v2@{NEW}", f"{image}:v1@{OLD}"]
     for revision in ("latest", "v9"):
         with pytest.raises(Refused):
-            await render.writer.prepare(Deploy(revision=revision))
+            await render.prepare(Deploy(revision=revision))
 
 
 @pytest.mark.parametrize(("trigger", "legacy"), [("checksPass", False), ("commit", True)])
 async def test_auto_deploy_is_warned_of_turned_off_and_put_back_as_it_was(render, trigger, legacy):
     render.service.auto_deploy, render.server.old_bex = trigger, legacy
     old = await moved_on(render)
-    plan = await render.writer.prepare(Restore(version=old))
+    plan = await render.prepare(Restore(version=old))
     assert plan.can_pause and plan.warnings == (
         "Auto-deploy is on, so the next push to main will undo this.",
     )
-    plan = await render.writer.prepare(Restore(version=old), pause_sync=True)
+    plan = await render.prepare(Restore(version=old), pause_sync=True)
     receipts = await apply(render, plan)
     assert (render.service.auto_deploy, [name for name, _ in render.server.writes]) == (
         "off",
         ["srv-1", "rollback"],
     )
     assert (await render.standing(plan, receipts, 30)).state == "live"
-    await apply(render, await render.writer.prepare(Undo(record=plan.resume)))
+    await apply(render, await render.prepare(Undo(record=plan.resume)))
     assert render.service.auto_deploy == trigger
-    assert not (await render.writer.prepare(Undo(record=plan.resume))).steps
+    assert not (await render.prepare(Undo(record=plan.resume))).steps
 
 
 async def test_a_scale_that_would_be_ignored_is_refused(render):
-    plan = await render.writer.prepare(Scale(replicas=5))
+    plan = await render.prepare(Scale(replicas=5))
     with pytest.raises(Refused, match="at least 1 instance"):
-        await render.writer.prepare(Scale(replicas=0))
+        await render.prepare(Scale(replicas=0))
     render.service.autoscaling = (2, 6)
     with pytest.raises(Refused, match="autoscales between 2 and 6"):
-        await render.writer.prepare(Scale(replicas=5))
+        await render.prepare(Scale(replicas=5))
     with pytest.raises(Stale, match="autoscaling"):
         await apply(render, plan)
     assert not render.server.writes
@@ -145,7 +146,7 @@ async def test_a_scale_that_would_be_ignored_is_refused(render):
 async def test_bex_shows_what_else_a_rollback_restores(bex):
     old = await moved_on(bex)
     bex.server.scale("srv-1", 5)
-    plan = await bex.writer.prepare(Restore(version=old))
+    plan = await bex.prepare(Restore(version=old))
     assert "environment variables and replica count (2 when last seen, 5 now)" in plan.warnings[0]
     assert [(d.field, d.before, d.after) for d in plan.differences] == [
         ("commit", V2, V1),
@@ -158,7 +159,7 @@ async def test_bex_shows_what_else_a_rollback_restores(bex):
 async def test_a_build_that_is_gone_is_deployed_afresh(bex):
     old = await moved_on(bex)
     bex.service.deploys[0].kept = False
-    plan = await bex.writer.prepare(Restore(version=old))
+    plan = await bex.prepare(Restore(version=old))
     receipts = await apply(bex, plan)
     assert "deployed afresh" in plan.notes[0] and bex.server.writes == [("deploys", {"commitId": V1})]
     assert (await bex.standing(plan, receipts, 30)).state == "live"
@@ -167,7 +168,7 @@ async def test_a_build_that_is_gone_is_deployed_afresh(bex):
 async def test_a_rollback_cancels_a_deploy_that_is_under_way(render):
     old = await moved_on(render)
     render.server.deploy("srv-1", V3)
-    await apply(render, await render.writer.prepare(Restore(version=old)))
+    await apply(render, await render.prepare(Restore(version=old)))
     assert (await render.after(21)).live.version.release == V1
     assert [deploy.status for deploy in render.service.deploys] == [
         "deactivated",
@@ -179,7 +180,7 @@ async def test_a_rollback_cancels_a_deploy_that_is_under_way(render):
 
 async def test_a_queued_deploy_is_found_and_followed(render):
     render.server.deploy("srv-1", V2)
-    plan = await render.writer.prepare(Deploy(revision=V3))
+    plan = await render.prepare(Deploy(revision=V3))
     receipts = await apply(render, plan)
     assert receipts[0]["deploy"] is None
     waiting = await render.standing(plan, receipts, 5)
@@ -189,7 +190,7 @@ async def test_a_queued_deploy_is_found_and_followed(render):
 
 
 async def test_a_failed_build_gives_its_log_and_is_later_forgotten(render):
-    plan = await render.writer.prepare(Deploy(revision=commit("broken")))
+    plan = await render.prepare(Deploy(revision=commit("broken")))
     standing = await render.standing(plan, await apply(render, plan), 30)
     assert standing.state == "failed" and standing.detail.endswith(
         f"failed to build. {V1[:7]} is still serving."
@@ -226,7 +227,7 @@ async def test_the_live_deploy_is_found_behind_pages_of_failures(render):
 @pytest.mark.parametrize("change", [Deploy(revision=V2), Scale(replicas=4), Restart()])
 @pytest.mark.parametrize("mishap", ["lose", "drop", 500])
 async def test_an_unclear_write_is_looked_for_and_never_sent_again(render, change, mishap):
-    plan, journal = await render.writer.prepare(change), Journal()
+    plan, journal = await render.prepare(change), Journal()
     render.server.mishaps.append(mishap)
     with pytest.raises(Unclear):
         await apply(render, plan, journal)
@@ -239,7 +240,7 @@ async def test_an_unclear_write_is_looked_for_and_never_sent_again(render, chang
 
 
 async def test_a_rate_limited_write_waits_and_is_checked_again(render):
-    plan, journal, began = await render.writer.prepare(Deploy(revision=V2)), Journal(), render.clock.now()
+    plan, journal, began = await render.prepare(Deploy(revision=V2)), Journal(), render.clock.now()
     render.server.mishaps.append(429)
     await apply(render, plan, journal)
     assert (len(journal.intents), len(render.server.writes)) == (2, 1)
@@ -257,9 +258,9 @@ async def test_a_long_retry_after_is_honoured_without_waiting(render):
 
 async def test_the_eleventh_deploy_in_a_minute_is_not_sent(render):
     for number in range(10):
-        await apply(render, await render.writer.prepare(Deploy(revision=(V2, V3)[number % 2])))
+        await apply(render, await render.prepare(Deploy(revision=(V2, V3)[number % 2])))
     with pytest.raises(Unreachable, match="rate limit"):
-        await apply(render, await render.writer.prepare(Deploy(revision=V2)))
+        await apply(render, await render.prepare(Deploy(revision=V2)))
     assert len(render.server.writes) == 10
 
 
@@ -275,7 +276,7 @@ async def test_bex_tokens_are_renewed_when_they_expire_or_are_revoked(bex):
     for seconds in (0, 60, 900):
         assert (await bex.after(seconds)).settled
     assert len(bex.server.tokens) == 2
-    plan = await bex.writer.prepare(Scale(replicas=3))
+    plan = await bex.prepare(Scale(replicas=3))
     bex.server.tokens.clear()
     await apply(bex, plan)
     assert {CLIENT_SECRET, *bex.server.tokens} <= set(bex.secrets) and bex.service.replicas == 3
@@ -320,7 +321,7 @@ async def test_older_bex_is_read_and_its_bare_totals_are_no_data(bex):
     seen = await bex.after(0)
     assert (seen.settled, seen.live.version.revision, seen.live.version.release) == (True, "v1", None)
     assert await bex.metrics.traffic(None, MINUTE) is None
-    plan = await bex.writer.prepare(Restart())
+    plan = await bex.prepare(Restart())
     assert (await bex.standing(plan, await apply(bex, plan), 5)).state == "live"
 
 
@@ -340,4 +341,4 @@ async def test_a_suspended_service_is_shown_and_not_changed(render):
     render.service.suspended = True
     assert (await render.after(0)).trouble.kind == "paused"
     with pytest.raises(Refused, match="suspended"):
-        await render.writer.prepare(Deploy(revision=V2))
+        await render.prepare(Deploy(revision=V2))

@@ -1,0 +1,217 @@
+"""Turns a change into steps for a simulated workload. Writes nothing."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from backends.contract import (
+    Change,
+    Deploy,
+    Difference,
+    Json,
+    Owned,
+    Prepared,
+    PromoteCanary,
+    Refused,
+    RemoveCanary,
+    Restart,
+    Restore,
+    Scale,
+    Stale,
+    StartCanary,
+    Step,
+    Undo,
+)
+from backends.demo.simulation import Simulation
+from backends.demo.workload import Template, Workload
+
+Plan = Callable[["DemoPlanner", Any], Prepared]
+
+
+def state_of(workload: Workload) -> Json:
+    """What a step may be bound to."""
+    return {
+        "identity": workload.identity,
+        "rollout": workload.live.template.rollout,
+        "canary": workload.canary and workload.canary.template.rollout,
+        "size": list(workload.autoscaler) if workload.autoscaler else workload.replicas,
+        "owner": None if workload.paused else workload.owner,
+    }
+
+
+def _step(workload: Workload, description: str, bound: Sequence[str], **payload: Any) -> Step:
+    state = state_of(workload)
+    precondition = {key: state[key] for key in ("identity", "owner", *bound)}
+    return Step(description=description, precondition=precondition, payload=payload)
+
+
+def _replicas(count: int) -> str:
+    return f"{count} replica" + ("" if count == 1 else "s")
+
+
+class DemoPlanner:
+    def __init__(self, simulation: Simulation, workload: Workload) -> None:
+        self._simulation, self._workload = simulation, workload
+        self._service, self._live = workload.service, workload.live.template
+
+    def prepare(self, plan: Plan, change: Change, pause_sync: bool) -> Prepared:
+        """The plan, after a pause of the owner's sync if that would revert it."""
+        workload = self._workload
+        exempt = isinstance(change, Restart) or (isinstance(change, Undo) and "resume" in change.record)
+        owned = workload.owner and not workload.paused and not exempt
+        if owned and not (pause_sync and workload.can_pause):
+            raise Owned(
+                f"{self._service} belongs to {workload.owner}, which would revert this. Change it in Git.",
+                can_pause=workload.can_pause,
+            )
+        prepared = plan(self, change)
+        if not owned or not prepared.steps:
+            return prepared
+        [step] = prepared.steps
+        pause = Step(
+            description=f"Pause the sync of {workload.owner}",
+            precondition=step.precondition,
+            payload={"kind": "pause"},
+        )
+        then = step.model_copy(update={"precondition": {**step.precondition, "owner": None}})
+        return prepared.model_copy(update={"steps": (pause, then), "resume": {"resume": workload.owner}})
+
+    def deploy(self, change: Deploy) -> Prepared:
+        return self._rollout(self._template_for(change), "deploy")
+
+    def restore(self, change: Restore) -> Prepared:
+        old, live = Template(**change.version.snapshot), self._live
+        if change.keep_edits_since:
+            base = Template(**change.keep_edits_since.snapshot).env
+            edited = {name for name in {*base, *live.env} if base.get(name) != live.env.get(name)}
+            env = {name: value for name, value in old.env.items() if name not in edited}
+            env |= {name: value for name, value in live.env.items() if name in edited}
+            old = old.model_copy(update={"env": env})
+        return self._rollout(old, "restore")
+
+    def restart(self, change: Restart) -> Prepared:
+        stamp = f"{self._simulation.clock.now().isoformat()} {self._workload.generation}"
+        return self._rollout(self._live.model_copy(update={"restarted": stamp}), "restart")
+
+    def scale(self, change: Scale) -> Prepared:
+        bounds, count = self._workload.autoscaler, change.replicas
+        if bounds:
+            bounds = (count, max(count, bounds[1]) if count >= self._workload.replicas else count)
+        return self._scale(count, bounds)
+
+    def undo(self, change: Undo) -> Prepared:
+        workload, record = self._workload, change.record
+        if "resume" in record:
+            step = _step(workload, f"Resume the sync of {workload.owner}", (), kind="resume")
+            steps = (step,) if workload.paused else ()
+            return Prepared(steps=steps, before="sync paused", after="sync on", verify="write")
+        if record["expect"] != {key: state_of(workload)[key] for key in ("identity", "size")}:
+            raise Stale(f"{self._service} was scaled by someone else since, so it is left as it is.")
+        bounds = record["autoscaler"]
+        return self._scale(record["replicas"], bounds and tuple(bounds))
+
+    def start_canary(self, change: StartCanary) -> Prepared:
+        return self._canary(self._template_for(change), change.count)
+
+    def remove_canary(self, change: RemoveCanary) -> Prepared:
+        workload, canary = self._workload, self._workload.canary
+        step = _step(workload, "Remove the canary", ["canary"], kind="remove-canary")
+        return Prepared(
+            steps=(step,) if canary else (),
+            before=f"canary {canary.template.revision}" if canary else "no canary",
+            after="no canary",
+            verify="write",
+            goal={"identity": workload.identity, "canary": None},
+            replaces_instances=False,
+        )
+
+    def promote_canary(self, change: PromoteCanary) -> Prepared:
+        if not (canary := self._workload.canary):
+            raise Refused(f"{self._service} has no canary. Deploy one with `canary 1`.")
+        image = {"revision": canary.template.revision, "digest": canary.template.digest, "barrier": None}
+        return self._rollout(self._live.model_copy(update=image), "promote")
+
+    def _template_for(self, change: Deploy | StartCanary) -> Template:
+        digest = change.release or self._simulation.digest(self._service, change.revision)
+        barrier = self._live.barrier if digest == self._live.digest else None
+        return self._live.model_copy(
+            update={"revision": change.revision, "digest": digest, "barrier": barrier}
+        )
+
+    def _rollout(self, new: Template, kind: str) -> Prepared:
+        workload = self._workload
+        live = workload.live.template
+        bound = ["rollout", "canary"] if kind == "promote" else ["rollout"]
+        description = f"{kind.capitalize()} {self._service} {new.revision}"
+        step = _step(workload, description, bound, kind=kind, template=new.model_dump())
+        return Prepared(
+            steps=(step,) if new.rollout != live.rollout or kind == "promote" else (),
+            before=live.revision,
+            after=new.revision,
+            verify="rollout",
+            goal={"identity": workload.identity, "rollout": new.rollout},
+            version=new.version(self._service),
+            differences=live.differences(new),
+            replaces_instances=all(
+                g.template.rollout != new.rollout for g in (workload.live, *workload.previous)
+            ),
+        )
+
+    def _canary(self, new: Template, count: int) -> Prepared:
+        workload = self._workload
+        live, canary = workload.live.template, workload.canary
+        description = f"Run {count} canary of {self._service} {new.revision}"
+        step = _step(
+            workload,
+            description,
+            ["rollout", "canary"],
+            kind="canary",
+            template=new.model_dump(),
+            count=count,
+        )
+        same = canary and canary.template.rollout == new.rollout and len(canary.pods) == count
+        return Prepared(
+            steps=() if same else (step,),
+            before=live.revision,
+            after=new.revision,
+            verify="canary",
+            goal={"identity": workload.identity, "canary": new.rollout},
+            version=new.version(self._service),
+            differences=live.differences(new),
+            replaces_instances=False,
+        )
+
+    def _scale(self, count: int, bounds: tuple[int, int] | None) -> Prepared:
+        workload = self._workload
+        description = f"Scale {self._service} to {count}"
+        size, was = bounds and list(bounds), workload.autoscaler and list(workload.autoscaler)
+        step = _step(
+            workload, description, ["rollout", "size"], kind="scale", replicas=count, autoscaler=size
+        )
+        before, after = _replicas(workload.replicas), _replicas(count)
+        return Prepared(
+            steps=(step,) if (count, bounds) != (workload.replicas, workload.autoscaler) else (),
+            before=before,
+            after=after,
+            verify="count",
+            goal={"identity": workload.identity, **({} if bounds else {"replicas": count})},
+            differences=(Difference(field="replicas", before=str(workload.replicas), after=str(count)),),
+            notes=(f"Sets HPA {self._service} to {bounds[0]} to {bounds[1]} replicas.",) if bounds else (),
+            replaces_instances=False,
+            undo={
+                "replicas": workload.replicas,
+                "autoscaler": was,
+                "expect": {"identity": workload.identity, "size": size or count},
+            },
+        )
+
+
+PLANS: Mapping[type[Change], Plan] = {
+    Deploy: DemoPlanner.deploy,
+    Restore: DemoPlanner.restore,
+    Restart: DemoPlanner.restart,
+    Scale: DemoPlanner.scale,
+    Undo: DemoPlanner.undo,
+    StartCanary: DemoPlanner.start_canary,
+    RemoveCanary: DemoPlanner.remove_canary,
+    PromoteCanary: DemoPlanner.promote_canary,
+}

@@ -13,9 +13,10 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, JsonValue, field_serializer, field_validator
 
 Json = dict[str, Any]
+FieldPath = tuple[str, ...]  # the keys that lead to a field: ("spec", "paused")
 
 
 class Value(BaseModel):
@@ -224,6 +225,27 @@ class PromoteCanary(Change):
     pass
 
 
+class SetFields(Change):
+    """Set fields of the workload's own definition, by the platform's own paths. None removes one.
+
+    A map or a list replaces the old one whole. Fields that have a change of their own, such as the
+    count and the containers, are refused, as are identity, status and Handrail's own labels.
+    """
+
+    model_config = ConfigDict(allow_inf_nan=False)
+
+    fields: Mapping[FieldPath, JsonValue]
+
+    @field_serializer("fields", when_used="json")
+    def _as_pairs(self, fields: Mapping[FieldPath, JsonValue]) -> list[tuple[FieldPath, JsonValue]]:
+        return list(fields.items())  # a key in JSON can only be text
+
+    @field_validator("fields", mode="before")
+    @classmethod
+    def _from_pairs(cls, fields: Any) -> Any:
+        return {tuple(path): value for path, value in fields} if isinstance(fields, list) else fields
+
+
 class Undo(Change):
     """Put back what `Prepared.undo` or `Prepared.resume` recorded. Stale if our value is no longer live."""
 
@@ -260,7 +282,7 @@ class Prepared(Value):
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     replaces_instances: bool | None = None
-    undo: Json | None = None  # every scale has one
+    undo: Json | None = None  # every scale has one, and a SetFields that has steps
     can_pause: bool = False  # automatic sync will undo this, and `pause_sync` would prevent that
     resume: Json | None = None  # set when the plan pauses automatic sync
 

@@ -7,6 +7,7 @@ from backends.contract import (
     Change,
     Deploy,
     Difference,
+    FieldPath,
     Json,
     Owned,
     Prepared,
@@ -16,13 +17,21 @@ from backends.contract import (
     Restart,
     Restore,
     Scale,
+    SetFields,
     Stale,
     StartCanary,
     Step,
     Undo,
 )
+from backends.demo.fields import PAUSED, TEMPLATE, as_stored
 from backends.demo.simulation import Simulation
 from backends.demo.workload import Template, Workload
+from backends.fields import (
+    FieldEdit,
+    before_and_after,
+    check_paths,
+    field_differences,
+)
 
 Plan = Callable[["DemoPlanner", Any], Prepared]
 
@@ -81,7 +90,11 @@ class DemoPlanner:
     def restore(self, change: Restore) -> Prepared:
         old, live = Template(**change.version.snapshot), self._live
         if change.keep_edits_since:
-            base = Template(**change.keep_edits_since.snapshot).env
+            since = Template(**change.keep_edits_since.snapshot)
+            base, then, now = since.env, dict(since.fields), dict(live.fields)
+            old = old.with_fields(
+                {path: now.get(path) for path in then | now if then.get(path) != now.get(path)}
+            )
             edited = {name for name in {*base, *live.env} if base.get(name) != live.env.get(name)}
             env = {name: value for name, value in old.env.items() if name not in edited}
             env |= {name: value for name, value in live.env.items() if name in edited}
@@ -98,12 +111,22 @@ class DemoPlanner:
             bounds = (count, max(count, bounds[1]) if count >= self._workload.replicas else count)
         return self._scale(count, bounds)
 
+    def set_fields(self, change: SetFields) -> Prepared:
+        check_paths(change.fields, TEMPLATE)
+        return self._fields(
+            {path: as_stored(self._service, path, value) for path, value in change.fields.items()}
+        )
+
     def undo(self, change: Undo) -> Prepared:
         workload, record = self._workload, change.record
         if "resume" in record:
             step = _step(workload, f"Resume the sync of {workload.owner}", (), kind="resume")
             steps = (step,) if workload.paused else ()
             return Prepared(steps=steps, before="sync paused", after="sync on", verify="write")
+        if "fields" in record:
+            if record["identity"] != workload.identity or workload.first_moved(record["expect"]):
+                raise Stale(f"{self._service} was changed by someone else since, so it is left as it is.")
+            return self._fields({tuple(path): value for path, value in record["fields"]})
         if record["expect"] != {key: state_of(workload)[key] for key in ("identity", "size")}:
             raise Stale(f"{self._service} was scaled by someone else since, so it is left as it is.")
         bounds = record["autoscaler"]
@@ -137,9 +160,47 @@ class DemoPlanner:
             update={"revision": change.revision, "digest": digest, "barrier": barrier}
         )
 
-    def _rollout(self, new: Template, kind: str) -> Prepared:
-        workload = self._workload
-        live = workload.live.template
+    def _fields(self, fields: Mapping[FieldPath, Any]) -> Prepared:
+        workload, new = self._workload, self._live.with_fields(fields)
+        edits = [FieldEdit(path, workload.value_at(path), value) for path, value in fields.items()]
+        changed = [edit for edit in edits if edit.before != edit.after]
+        before, after = before_and_after(edits, TEMPLATE)
+        old, ours = [[list(e.path), e.before] for e in changed], [[list(e.path), e.after] for e in changed]
+        description = f"Set {after} on {self._service}"
+        if new.rollout != self._live.rollout:
+            plan = self._rollout(new, "fields", fields=fields)
+            [step] = plan.steps
+        else:
+            resumes = FieldEdit(PAUSED, True, None) in changed
+            plan = Prepared(
+                steps=(),
+                before=before,
+                after=after,
+                verify="write",
+                replaces_instances=None if resumes else False,
+            )
+            step = _step(workload, description, (), kind="fields")
+        step = Step(
+            description=description,
+            precondition=step.precondition | {"fields": [[list(e.path), e.before] for e in edits]},
+            payload=step.payload | {"fields": ours},
+        )
+        goal = {"identity": workload.identity, "fields": [[list(e.path), e.after] for e in edits]}
+        return plan.model_copy(
+            update={
+                "steps": (step,) if changed else (),
+                "before": before,
+                "after": after,
+                "goal": plan.goal | goal,
+                "differences": field_differences(edits, TEMPLATE),
+                "undo": {"identity": workload.identity, "fields": old, "expect": ours} if changed else None,
+            }
+        )
+
+    def _rollout(self, new: Template, kind: str, fields: Mapping[FieldPath, Any] | None = None) -> Prepared:
+        workload, live = self._workload, self._live
+        if (fields or {}).get(PAUSED, workload.value_at(PAUSED)) and new.rollout != live.rollout:
+            raise Refused(f"{self._service} is paused, so a change would not roll out. Resume it first.")
         bound = ["rollout", "canary"] if kind == "promote" else ["rollout"]
         description = f"{kind.capitalize()} {self._service} {new.revision}"
         step = _step(workload, description, bound, kind=kind, template=new.model_dump())
@@ -210,6 +271,7 @@ PLANS: Mapping[type[Change], Plan] = {
     Restore: DemoPlanner.restore,
     Restart: DemoPlanner.restart,
     Scale: DemoPlanner.scale,
+    SetFields: DemoPlanner.set_fields,
     Undo: DemoPlanner.undo,
     StartCanary: DemoPlanner.start_canary,
     RemoveCanary: DemoPlanner.remove_canary,

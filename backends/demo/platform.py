@@ -3,12 +3,15 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
+from typing import Any
 
 from backends.contract import (
     BackendKind,
+    FieldPath,
     Trouble,
 )
 from backends.demo.backend import DemoBackend, DemoPlacement, DemoSettings
+from backends.demo.fields import as_stored
 from backends.demo.simulation import PRODUCTION, WriteFault
 from backends.demo.workload import Behaviour
 
@@ -62,6 +65,15 @@ class DemoPlatform(DemoBackend):
         self.enact(
             workload, {"kind": "scale", "replicas": replicas, "autoscaler": workload.autoscaler}, "kubectl"
         )
+
+    def set_fields(
+        self, service: str, environment: str = PRODUCTION, *, fields: Mapping[FieldPath, Any]
+    ) -> None:
+        """As `kubectl patch`. None removes a field."""
+        workload = self.workload(service, environment)
+        stored = {path: as_stored(service, path, value) for path, value in fields.items()}
+        template = workload.live.template.with_fields(stored).model_dump()
+        self.enact(workload, {"kind": "fields", "fields": stored.items(), "template": template}, "kubectl")
 
     def recreate(self, service: str, environment: str = PRODUCTION) -> None:
         old = self.workload(service, environment)

@@ -16,7 +16,11 @@ from backends.contract import (
     UnknownRevision,
     Unreachable,
 )
+from backends.demo.fields import TEMPLATE
 from backends.demo.workload import Behaviour, PodGroup, Template, Workload, Write, fingerprint
+from backends.fields import (
+    is_within,
+)
 
 PRODUCTION = "production"
 REVISIONS = {
@@ -86,6 +90,9 @@ class Simulation:
         if workload.canary and kind in ("canary", "remove-canary", "promote"):
             workload.resize(workload.canary, 0, now, 0)
             workload.canary = None
+        for path, value in payload.get("fields", ()):
+            if not is_within(tuple(path), TEMPLATE):
+                workload.fields[tuple(path)] = value
         if kind in ("pause", "resume"):
             workload.paused = kind == "pause"
         elif kind == "scale":

@@ -2,12 +2,30 @@
 
 import hashlib
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from typing import Literal
+from typing import Any, Literal
 
-from backends.contract import Cohort, Difference, Instance, Json, Observation, Trouble, Value, Version
+from pydantic import Field
+
+from backends.contract import (
+    Cohort,
+    Difference,
+    FieldPath,
+    Instance,
+    Json,
+    Observation,
+    Trouble,
+    Value,
+    Version,
+)
+from backends.demo.fields import TEMPLATE
+from backends.fields import (
+    FieldEdit,
+    field_differences,
+    is_within,
+)
 
 _BACKOFF = (0, 0, 10, 30, 70, 150, 310)  # seconds from the first crash to each restart
 
@@ -30,7 +48,7 @@ class Write:
     operation: str
     service: str
     environment: str
-    kind: str  # deploy, restore, scale, restart, canary, remove-canary, promote, pause or resume
+    kind: str  # deploy, restore, scale, restart, canary, remove-canary, promote, fields, pause or resume
     description: str
     payload: Json
     at: datetime
@@ -46,17 +64,19 @@ class Template(Value):
     env: dict[str, str]
     restarted: str = ""
     barrier: str | None = None
+    # Set by SetFields. Left out when empty, so that older records keep their fingerprints.
+    fields: tuple[tuple[FieldPath, Any], ...] = Field((), exclude_if=lambda fields: not fields)
 
     @property
     def rollout(self) -> str:
-        return fingerprint(self.revision, self.digest, self.env, self.restarted)[:10]
+        return fingerprint(self.revision, self.digest, self.env, self.restarted, *self.fields)[:10]
 
     def version(self, service: str, tool: str | None = None, since: datetime | None = None) -> Version:
         return Version(
             revision=self.revision,
             artifact=f"registry.example/{service}:{self.revision}",
             release=self.digest,
-            config=fingerprint(self.env)[:16],
+            config=fingerprint(self.env, *self.fields)[:16],
             rollout=self.rollout,
             snapshot=self.model_dump(),
             barrier=self.barrier,
@@ -74,7 +94,17 @@ class Template(Value):
                 was = "(hidden)" if name in self.env else None
                 now = ("(changed)" if was else "(hidden)") if name in after.env else None
                 found.append(Difference(field=f"env {name}", before=was, after=now))
-        return tuple(found)
+        ours, theirs = dict(self.fields), dict(after.fields)
+        edits = [FieldEdit(path, ours.get(path), theirs.get(path)) for path in sorted(ours | theirs)]
+        return (*found, *field_differences(edits, TEMPLATE))
+
+    def with_fields(self, fields: Mapping[FieldPath, Any]) -> "Template":
+        """Takes only those that are part of a template. None removes one."""
+        merged = sorted((dict(self.fields) | dict(fields)).items())
+        kept = tuple(
+            (path, value) for path, value in merged if value is not None and is_within(path, TEMPLATE)
+        )
+        return self.model_copy(update={"fields": kept})
 
 
 @dataclass
@@ -143,12 +173,20 @@ class Workload:
     fence: int = 0  # a write lands only while this is what its intent recorded
     owner: str | None = None
     can_pause: bool = False
-    paused: bool = False
+    paused: bool = False  # its owner's sync
+    fields: dict[FieldPath, Any] = field(default_factory=dict)  # those outside its template
     autoscaler: tuple[int, int] | None = None
     trouble: Trouble | None = None
     pods: list[Pod] = field(default_factory=list)  # with those that have ended, for past metrics
     extra_log: list[tuple[datetime, str]] = field(default_factory=list)
     receipts: dict[str, Json] = field(default_factory=dict)
+
+    def value_at(self, path: FieldPath) -> Any:
+        return (self.fields | dict(self.live.template.fields)).get(path)
+
+    def first_moved(self, values: Iterable[Sequence[Any]]) -> FieldPath | None:
+        """Of stored pairs of a path and a value, the first path that now has another value."""
+        return next((tuple(path) for path, value in values if self.value_at(tuple(path)) != value), None)
 
     def resize(self, group: PodGroup, count: int, now: datetime, startup: float) -> None:
         for pod in group.pods[count:]:

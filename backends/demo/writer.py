@@ -29,6 +29,9 @@ from backends.demo.planner import PLANS, DemoPlanner, Plan, state_of
 from backends.demo.simulation import Simulation
 from backends.demo.telemetry import pod_lines
 from backends.demo.workload import Template, Workload, Write, fingerprint
+from backends.fields import (
+    changed_since,
+)
 
 _MOVED = {
     "identity": "was deleted and made again",
@@ -36,6 +39,7 @@ _MOVED = {
     "canary": "has another canary",
     "size": "has another replica count",
     "owner": "has another owner",
+    "fields": "has another value in a field to be set",
 }
 
 
@@ -92,7 +96,7 @@ class DemoService:
             workload = self.find()
             state, fence = state_of(workload), workload.fence
             for name, wanted in step.precondition.items():
-                if state[name] != wanted:
+                if workload.first_moved(wanted) if name == "fields" else state[name] != wanted:
                     raise Stale(f"{self._service} {_MOVED[name]} since the preview. Ask again.")
             await attempt.record({"fence": fence})
             await asyncio.sleep(0)  # the write is in flight
@@ -131,6 +135,8 @@ class DemoService:
             detail = f"Someone else scaled {self._service} to {seen.live.desired} meanwhile."
         elif "canary" in goal and goal["canary"] != (seen.canary and seen.canary.version.rollout):
             detail = f"Someone else changed the canary of {self._service} meanwhile."
+        elif "fields" in goal and (path := self.find().first_moved(goal["fields"])):
+            detail = changed_since(self._service, path)
         else:
             return Standing(state="live")
         return Standing(state="superseded", detail=detail)

@@ -16,9 +16,18 @@ from backends.kubernetes.api import Api
 from backends.kubernetes.diagnosis import is_ready
 from backends.kubernetes.differences import differences
 from backends.kubernetes.gitops import GitOps
-from backends.kubernetes.objects import Ref, annotations_of, counted, fingerprint, name_of, nested, uid_of
+from backends.kubernetes.objects import (
+    Path,
+    Ref,
+    annotations_of,
+    counted,
+    fingerprint,
+    name_of,
+    nested,
+    uid_of,
+)
 from backends.kubernetes.observation import ServiceState, WorkloadObjects
-from backends.kubernetes.plans import REPLICAS, Draft, Goal, Guard, Write, rollout_paths
+from backends.kubernetes.plans import REPLICAS, Draft, Edit, Goal, Guard, Write, rollout_paths
 from backends.kubernetes.reader import Reader
 from backends.kubernetes.templates import (
     RESTARTED_AT,
@@ -78,19 +87,23 @@ class PlanBuilder:
             return workload
         if check_owner:
             await self.gitops.check_owner(self.draft, ref, workload)
-        if kind.is_paused(workload):
-            raise Refused(
-                f"{ref} is paused, so a change would not roll out. "
-                f"Run `kubectl -n {ref.namespace} rollout resume {ref.kind.lower()}/{ref.name}`, "
-                "then ask again."
-            )
+        check_unpaused(objects, workload)
         result, warnings = await self.api.dry_run("PATCH", ref, patch)
         self.draft.warnings += warnings
-        mark = written_mark(kind, workload, fingerprint(kind.template(result)))
-        patch["metadata"] = patch.get("metadata", {}) | {"labels": {WRITTEN: mark}}
-        paths = (*rollout_paths(kind), *([REPLICAS] if "replicas" in patch.get("spec", {}) else []))
-        self.draft.add(description, Write(verb="patch", ref=ref, body=patch), Guard.of(ref, workload, *paths))
+        counts = [REPLICAS] if "replicas" in patch.get("spec", {}) else []
+        self.add_template_patch(objects, patch, result, description, *counts)
         return result
+
+    def add_template_patch(
+        self, objects: WorkloadObjects, patch: Json, result: Json, description: str, *guarded: Path
+    ) -> None:
+        """Draft a patch that was dry-run to `result`, marked as ours and bound to what decides a rollout."""
+        ref, workload, kind = objects.ref, objects.workload, objects.kind
+        mark = written_mark(kind, workload, fingerprint(kind.template(result)))
+        metadata = patch.get("metadata", {})
+        body = patch | {"metadata": metadata | {"labels": metadata.get("labels", {}) | {WRITTEN: mark}}}
+        guard = Guard.of(ref, workload, *rollout_paths(kind), *guarded)
+        self.draft.add(description, Write(verb="patch", ref=ref, body=body), guard)
 
     async def roll_out(
         self, template: Json, description: str, *, extra: Json | None = None, check_owner: bool = True
@@ -99,6 +112,12 @@ class PlanBuilder:
         main = self.state.main
         self.draft.relies_on(Guard.of(main.ref, main.workload, *rollout_paths(main.kind)))
         result = await self.patch_template(main, template, description, extra=extra, check_owner=check_owner)
+        self.plan_for_pods(result)
+        return result
+
+    def plan_for_pods(self, result: Json) -> None:
+        """Draft what it takes for the pods to follow the template of `result`, and warn of any that won't."""
+        main = self.state.main
         on_target = {uid_of(pod) for pod in main.running(main.kind.template(result))}
         others = [pod for pod in main.active if uid_of(pod) not in on_target]
         if held := [pod for pod in others if main.is_below_partition(pod)]:
@@ -127,9 +146,10 @@ class PlanBuilder:
             )
         if not main.replicas and not self.draft.is_empty:
             self.draft.warnings.append(f"{main.ref} has no pods, so nothing will show whether this works.")
-        return result
 
-    def finish_rollout(self, result: Json, release: str | None = None) -> Prepared:
+    def finish_rollout(
+        self, result: Json, release: str | None = None, edits: tuple[Edit, ...] = ()
+    ) -> Prepared:
         main, container, live = self.state.main, self.state.container, self.live
         template = main.kind.template(result)
         kept = [pod for pod in main.running(template) if is_ready(pod)]
@@ -143,7 +163,7 @@ class PlanBuilder:
         if before == after and live.release and version.release and live.release != version.release:
             before, after = (f"{each.revision} ({str(each.release)[7:19]})" for each in (live, version))
         return self.draft.finish(
-            Goal(kind="rollout", uid=uid_of(main.workload), rollout=version.rollout),
+            Goal(kind="rollout", uid=uid_of(main.workload), rollout=version.rollout, edits=edits),
             before=before,
             after=after,
             verify="rollout",
@@ -151,6 +171,16 @@ class PlanBuilder:
             differences=differences(main.template, template, container),
             replaces_instances=len(kept) < sum(map(is_ready, main.active))
             or (not kept and main.replicas > 0),
+        )
+
+
+def check_unpaused(objects: WorkloadObjects, workload: Json) -> None:
+    """`workload` is the object as it is, or as a change would leave it."""
+    ref = objects.ref
+    if objects.kind.is_paused(workload):
+        raise Refused(
+            f"{ref} is paused, so a change would not roll out. "
+            f"Run `kubectl -n {ref.namespace} rollout resume {ref.kind.lower()}/{ref.name}`, then ask again."
         )
 
 

@@ -19,12 +19,14 @@ from backends.contract import (
     Restart,
     Restore,
     Scale,
+    SetFields,
     Standing,
     StartCanary,
     Step,
     Undo,
 )
-from backends.kubernetes import canary, rollouts, scaling, steps
+from backends.fields import changed_since
+from backends.kubernetes import canary, fields, rollouts, scaling, steps
 from backends.kubernetes.gitops import GitOps
 from backends.kubernetes.kinds import DEFAULT_KIND
 from backends.kubernetes.location import Location
@@ -36,13 +38,22 @@ from backends.kubernetes.rollouts import PlanBuilder
 from backends.oci import Registries
 
 LIVE, PENDING = Standing(state="live"), Standing(state="pending")
+
+
+async def _undo(builder: PlanBuilder, change: Undo) -> Prepared:
+    if fields.UNDO_KEY in change.record:
+        return await fields.put_back(builder, change.record)
+    return await scaling.undo(builder, change)
+
+
 _Plan = Callable[[PlanBuilder, Any], Awaitable[Prepared]]
 _PLANS: Mapping[type[Change], _Plan] = {
     Deploy: rollouts.deploy,
     Restore: restore,
     Restart: rollouts.restart,
     Scale: scaling.scale,
-    Undo: scaling.undo,
+    SetFields: fields.set_fields,
+    Undo: _undo,
     StartCanary: canary.start,
     RemoveCanary: canary.remove,
     PromoteCanary: canary.promote,
@@ -103,7 +114,7 @@ class KubernetesWriter:
         if wanted.kind == "rollout":
             live = seen.live.version
             if live.rollout == ours:
-                return LIVE
+                return await self._edits(wanted, seen) if wanted.edits else LIVE
             by = f" with {live.tool}" if live.tool else ""
             return _superseded(f"Someone changed {location.workload}{by}, and it now runs {live.revision}.")
         if _canary_matches(wanted, ours, seen):
@@ -123,9 +134,7 @@ class KubernetesWriter:
         items = dict(zip(refs, await asyncio.gather(*map(self.reader.api.find, refs)), strict=True))
         for edit in wanted.edits:
             if not edit.stands(items[edit.ref]):
-                return _superseded(
-                    f"Someone changed the {edit.path[-1]} of {edit.ref} after Handrail set it."
-                )
+                return _superseded(changed_since(str(edit.ref), edit.path))
         if wanted.count is None:
             return LIVE
         total = seen.live.desired

@@ -8,6 +8,7 @@ from backends.contract import (
     Restart,
     Restore,
     Scale,
+    SetFields,
     Undo,
     UnknownRevision,
 )
@@ -194,7 +195,7 @@ async def test_a_statefulset_is_freed_from_its_stuck_pod(cluster, rig):
 async def test_a_daemonset_rolls_out_and_back(cluster, rig):
     await cluster.create("daemonset/web")
     web = rig.service(workload="daemonset/web")
-    assert web.binding.logs and set(web.writer.changes) == {Deploy, Restore, Restart, Undo}
+    assert web.binding.logs and set(web.writer.changes) == {Deploy, Restore, Restart, SetFields, Undo}
     with pytest.raises(Refused, match="runs one pod on each node"):
         await web.prepare(Scale(replicas=2))
     good = (await web.settled()).live.version

@@ -5,7 +5,7 @@ from pydantic import ValidationError
 
 from backends.contract import Deploy, Owned, Refused, Restore, SetFields, Stale, Target, Undo
 from backends.demo import DemoPlacement, DemoPlatform
-from tests.backends.contract.driver import apply, carry_out
+from backends.testing import apply, carry_out
 from tests.backends.virtual_time import VirtualClock
 
 PAUSED, TEAM = ("spec", "paused"), ("metadata", "labels", "team")

@@ -1,60 +1,25 @@
-"""Each backend with one service, `shop`, on one instance of v1, and ways to change it from outside.
-
-To put a new backend under the contract, add a World here and a line to `WORLDS`.
-"""
+"""A world for each of our backends."""
 
 import json
 import re
-from contextlib import AsyncExitStack
 from pathlib import Path
 
-import pytest
-
 from backends import kubernetes
-from backends.contract import Host, SystemClock, Target
 from backends.demo import DemoPlatform
 from backends.git import with_git
 from backends.render import BEX, RENDER
+from backends.testing import World
 from tests.backends.git.remote import Remote
 from tests.backends.git.sync import Sync
 from tests.backends.render.server import RenderServer, commit
 from tests.lab.cluster import Cluster
 
 
-class World:
-    settings, placement, environ = {}, {}, {}
-
-    def __init__(self, folder):
-        self.folder, self.stack, self.secrets = folder, AsyncExitStack(), []
-
-    async def __aenter__(self):
-        async with self.stack:
-            await self.start()
-            self.target = Target("shop", "production", self.kind.placement(**self.placement))
-            self.backend = self.open()
-            self.binding = self.backend.bind(self.target)
-            self.stack = self.stack.pop_all()
-        return self
-
-    async def __aexit__(self, *_):
-        await self.stack.aclose()
-
-    def open(self, **settings):
-        """Another process's backend."""
-        host = Host(SystemClock(), self.environ, self.folder, self.secrets.append)
-        backend = self.kind.open(self.kind.settings(**self.settings | settings), host)
-        self.stack.push_async_callback(backend.close)
-        return backend
-
-    def revision(self, name):
-        return name
-
-
 class DemoWorld(World):
     async def start(self):
         self.platform = DemoPlatform(startup=0.05)
-        self.platform.seed("shop", replicas=1)
         self.kind = self.platform.kind
+        await self.recreate()
 
     async def truth(self):
         workload = self.platform.workload("shop")
@@ -66,11 +31,17 @@ class DemoWorld(World):
     async def scale(self, count):
         self.platform.scale("shop", replicas=count)
 
+    async def read_field(self):
+        return self.platform.workload("shop").value_at(self.field)
+
+    async def write_field(self, value):
+        self.platform.set_fields("shop", fields={self.field: value})
+
     async def delete(self):
         self.platform.delete("shop")
 
     async def recreate(self):
-        self.platform.seed("shop", replicas=1)
+        self.platform.seed("shop", replicas=1, since=self.platform.clock.now())
 
     def cut_off(self, dead_url):
         self.platform.unreachable = True
@@ -137,6 +108,12 @@ class KubernetesWorld(World):
     async def scale(self, count):
         await self.cluster.kubectl("scale", "deployment/shop", f"--replicas={count}")
 
+    async def read_field(self):
+        return (await self.cluster.get("deployment/shop"))["metadata"].get("labels", {}).get("team")
+
+    async def write_field(self, value):
+        await self.cluster.kubectl("label", "--overwrite", "deployment/shop", f"team={value}")
+
     async def delete(self):
         await self.cluster.kubectl("delete", "deployment/shop")
 
@@ -181,12 +158,3 @@ class GitWorld(KubernetesWorld):
 
     async def recreate(self):
         await self.sync.now()
-
-
-WORLDS = [
-    pytest.param(DemoWorld, id="demo"),
-    pytest.param(RenderWorld, id="render"),
-    pytest.param(BexWorld, id="bex"),
-    pytest.param(KubernetesWorld, id="kubernetes", marks=pytest.mark.cluster),
-    pytest.param(GitWorld, id="git", marks=pytest.mark.cluster),
-]

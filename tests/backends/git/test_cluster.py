@@ -5,7 +5,7 @@ import json
 import pytest
 
 from backends.contract import Deploy, Owned, Restore
-from tests.backends.contract.driver import apply, carry_out, follow
+from backends.testing import apply, carry_out, follow
 from tests.backends.contract.worlds import GitWorld
 
 pytestmark = pytest.mark.cluster

@@ -9,8 +9,8 @@ from backends import kubernetes
 from backends.contract import BackendKind, Host, Owned, Refused, Restart, Scale, Stale, Target, Unclear
 from backends.demo import DemoPlatform
 from backends.git import with_git
+from backends.testing import Journal, apply
 from bot.domain.config_file import parse
-from tests.backends.contract.driver import Journal, apply
 from tests.backends.git.remote import TOKEN, Remote
 from tests.backends.virtual_time import VirtualClock
 

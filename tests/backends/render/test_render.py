@@ -20,7 +20,7 @@ from backends.contract import (
     Unreachable,
 )
 from backends.render import BEX, RENDER
-from tests.backends.contract.driver import Journal, apply
+from backends.testing import Journal, apply
 from tests.backends.render.server import CLIENT_SECRET, KEY, RenderServer, commit
 from tests.backends.virtual_time import VirtualClock
 

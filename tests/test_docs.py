@@ -9,9 +9,9 @@ import typer
 from ruamel.yaml import YAML
 
 from bot.actions import ACTIONS
+from bot.app.platforms import KINDS
 from bot.cli.main import app
-from bot.cli.platforms import KINDS
-from bot.domain.config_file import parse
+from bot.config.loading import parse
 from tests.world import merged
 
 ROOT = Path(__file__).parent.parent

@@ -10,13 +10,13 @@ import httpx
 import pytest
 
 from backends.demo import DemoPlatform
-from bot.cli.assembly import Handrail
-from bot.cli.platforms import KINDS
-from bot.domain.config_file import parse
+from bot.app.assembly import Handrail
+from bot.app.platforms import KINDS
+from bot.config.loading import parse
+from bot.releases import records
 from bot.sandbox import Sandbox
 from bot.store import audit, queues
 from bot.store.tables import Message, Request
-from bot.workflow import records
 from tests.event_loop import LoopClock
 from tests.lab.cluster import eventually
 

@@ -24,8 +24,8 @@ from backends.contract import (
     Unreachable,
 )
 from backends.demo.workload import Template
+from bot.app.platforms import KINDS
 from bot.cli.main import app
-from bot.cli.platforms import KINDS
 
 
 class Address(Settings):

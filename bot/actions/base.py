@@ -12,12 +12,12 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from backends.contract import Binding, Change, Observation, Prepared, Value
+from bot.config.settings import Service
 from bot.domain.calls import Call, Options
-from bot.domain.config import Service
-from bot.domain.glances import Glance
 from bot.domain.history import History
 from bot.domain.plans import Plan
 from bot.domain.replies import Reply
+from bot.domain.summaries import Glance
 
 
 class Arguments(BaseModel):

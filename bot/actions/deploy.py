@@ -7,11 +7,11 @@ from pydantic import Field
 
 from backends.contract import BackendError, Deploy, Prepared, PromoteCanary, StartCanary, Version
 from bot.actions.base import ChangeAction, ServiceArguments, Situation, call_on
-from bot.domain.glances import trouble_in
 from bot.domain.history import GOOD, History
 from bot.domain.plans import Plan
 from bot.domain.quantities import percent
 from bot.domain.replies import Refusal, call_button, code
+from bot.domain.summaries import trouble_in
 
 MOST_CANARIES = 20
 

@@ -4,9 +4,9 @@ from datetime import datetime, timedelta
 
 from backends.contract import Instance, Restart, Trouble
 from bot.actions.base import ChangeAction, ServiceArguments, Situation, call_on
-from bot.domain.glances import trouble_in
 from bot.domain.plans import Alternative, Plan
 from bot.domain.replies import Refusal
+from bot.domain.summaries import trouble_in
 
 LATELY = timedelta(minutes=5)
 

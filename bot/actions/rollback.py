@@ -7,11 +7,11 @@ from pydantic import Field
 from backends.contract import Observation, RemoveCanary, Restore
 from bot.actions.base import ChangeAction, ServiceArguments, Situation, call_on
 from bot.domain.calls import Options, nearest
-from bot.domain.glances import glance
 from bot.domain.history import GOOD, History, Release, Stint, fields
 from bot.domain.plans import Alternative, Plan
 from bot.domain.quantities import percent, span
 from bot.domain.replies import Refusal, Text, call_button, code, listed, text
+from bot.domain.summaries import glance
 
 LAST_STABLE = "last-stable"
 RECENT_REVERT = timedelta(hours=1)

@@ -11,7 +11,6 @@ from backends.contract import BackendError, Cohort
 from bot.actions import base
 from bot.actions.base import ReadAction, Report, Situation
 from bot.domain.calls import Call
-from bot.domain.glances import STATES, Glance, State, glance, trouble_in
 from bot.domain.history import Health
 from bot.domain.quantities import counted, percent, span
 from bot.domain.replies import (
@@ -30,6 +29,7 @@ from bot.domain.replies import (
     warning,
     when,
 )  # fmt: skip
+from bot.domain.summaries import STATES, Glance, State, glance, trouble_in
 
 WINDOW = timedelta(minutes=5)
 METRICS_PATIENCE = 2.0  # a slow Prometheus must not hold up the rest of the answer

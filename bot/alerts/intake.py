@@ -4,12 +4,12 @@ import asyncio
 from datetime import timedelta
 
 from bot.alerts import webhook
+from bot.config.settings import AlertsIn
 from bot.domain.alerts import Alerts
-from bot.domain.config import AlertsIn
+from bot.runtime import Runtime
 from bot.store import audit
 from bot.store.database import Transaction
 from bot.store.tables import AlertGroup
-from bot.workflow.runtime import Runtime
 
 LIMIT_BYTES = 5_000_000
 THREADS_BEFORE_A_STORM = 4

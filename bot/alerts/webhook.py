@@ -8,9 +8,9 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from bot.config.settings import AlertsIn
 from bot.domain.alerts import Alerts
-from bot.domain.config import AlertsIn
-from bot.workflow.runtime import Fleet
+from bot.runtime import Fleet
 
 MOST_SUMMARIES = 5
 MOST_NAMES = 500

@@ -1,1 +1,1 @@
-"""The `handrail` command and all wiring. The only place that names concrete backends."""
+"""The `handrail` command."""

@@ -12,10 +12,11 @@ import httpx
 
 from backends.contract import Json
 from backends.demo import Behaviour, DemoPlatform
-from bot.cli import log_format, serving
-from bot.cli.assembly import Handrail
-from bot.cli.credentials import Secrets
-from bot.domain.config_file import parse
+from bot.app import log_format
+from bot.app.assembly import Handrail
+from bot.app.credentials import Secrets
+from bot.cli import serving
+from bot.config.loading import parse
 from bot.sandbox import Sandbox
 
 CONFIG = """

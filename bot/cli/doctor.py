@@ -11,13 +11,13 @@ from collections.abc import Awaitable, Mapping, Sequence
 from pathlib import Path
 
 from backends.contract import BackendKind, Finding, Host, SystemClock
-from bot.cli.credentials import Secrets, open_store
+from bot.app.credentials import Secrets, open_store
+from bot.app.platforms import KINDS, Platforms
 from bot.cli.doctor_gates import GateChecks, explained
 from bot.cli.doctor_report import Note, Section, conclusion
-from bot.cli.platforms import KINDS, Platforms
 from bot.cli.serving import listening
-from bot.domain.config import Config
-from bot.domain.config_placeholder import PLACEHOLDER, has_placeholder
+from bot.config.placeholder import PLACEHOLDER, has_placeholder
+from bot.config.settings import Config
 from bot.domain.quantities import counted
 from bot.language import Interpreter
 from bot.slack import checks as slack

@@ -5,9 +5,9 @@ from datetime import timedelta
 
 from backends.contract import BackendError, Finding, Metrics, Unreachable
 from bot.cli.doctor_report import Note
-from bot.domain.config import ErrorRate, Gate, MetricsSource, Service
-from bot.workflow import gates
-from bot.workflow.runtime import Fleet
+from bot.config.settings import ErrorRate, Gate, MetricsSource, Service
+from bot.releases import gates
+from bot.runtime import Fleet
 
 WINDOW = timedelta(minutes=5)
 AT_ONCE = 8

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from backends.contract import SystemClock
-from bot.domain.config import Config
+from bot.config.settings import Config
 from bot.domain.redaction import Redactor
 from bot.language import Context, Interpreter, plain_text
 from bot.language.evaluation import BadFile, Case, Outcome, read_cases, shapes, summary

@@ -18,11 +18,11 @@ from backends.kubernetes.api import Forbidden
 from backends.kubernetes.discovery import Survey
 from backends.kubernetes.kinds import WORKLOAD_KINDS, any_of
 from backends.kubernetes.settings import ClusterSettings, Placement
+from bot.app.credentials import Secrets
 from bot.cli import init_draft
-from bot.cli.credentials import Secrets
 from bot.cli.init_draft import Layout
-from bot.domain.config import Member
-from bot.domain.config_placeholder import PLACEHOLDER
+from bot.config.placeholder import PLACEHOLDER
+from bot.config.settings import Member
 from bot.domain.quantities import counted
 from bot.slack.manifest import creation_link
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from backends.kubernetes.discovery import Survey, Workload
 from backends.kubernetes.kinds import DEFAULT_KIND, WORKLOAD_KINDS
 from backends.kubernetes.objects import fingerprint
-from bot.domain.config_placeholder import PLACEHOLDER
+from bot.config.placeholder import PLACEHOLDER
 
 # A word in a namespace's name, and the environment that it suggests. Earlier ones win: `pre-prod`.
 _STAGES = {

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Annotated, Any, NoReturn, TypeVar
 import typer
 
 if TYPE_CHECKING:
-    from bot.domain.config import Config
+    from bot.config.settings import Config
     from bot.store.database import Store
 
 T = TypeVar("T")
@@ -130,8 +130,9 @@ def doctor(
 ) -> None:
     """Check a config and all that it points to. Changes nothing."""
     loaded, environ = _load(_path(context, config)), _environ()
-    from bot.cli import doctor, log_format
-    from bot.cli.credentials import Secrets
+    from bot.app import log_format
+    from bot.app.credentials import Secrets
+    from bot.cli import doctor
 
     log_format.configure(secrets := Secrets(), environ, "error")
     well = _run_bot(doctor.run(loaded, environ, verbose=verbose, as_json=as_json, secrets=secrets))
@@ -176,8 +177,8 @@ def evaluate(
 @app.command()
 def schema() -> None:
     """Print the config's JSON Schema."""
-    from bot.cli.platforms import KINDS
-    from bot.domain.config_file import json_schema
+    from bot.app.platforms import KINDS
+    from bot.config.loading import json_schema
 
     print(json.dumps(json_schema(KINDS), indent=2))
 
@@ -264,8 +265,8 @@ def _path(context: typer.Context, given: Path | None) -> Path:
 
 
 def _load(path: Path) -> "Config":
-    from bot.cli.platforms import KINDS
-    from bot.domain.config_file import ConfigError, load
+    from bot.app.platforms import KINDS
+    from bot.config.loading import ConfigError, load
 
     try:
         return load(path, KINDS)
@@ -274,7 +275,7 @@ def _load(path: Path) -> "Config":
 
 
 def _environ() -> dict[str, str]:
-    from bot.cli.credentials import with_files
+    from bot.app.credentials import with_files
 
     try:
         return with_files(os.environ)
@@ -285,7 +286,7 @@ def _environ() -> dict[str, str]:
 
 
 def _run_bot(running: Coroutine[Any, Any, T]) -> T:
-    from bot.cli.assembly import CannotStart
+    from bot.app.assembly import CannotStart
 
     try:
         return asyncio.run(running)
@@ -295,7 +296,7 @@ def _run_bot(running: Coroutine[Any, Any, T]) -> T:
 
 def _on_store(config: "Config", work: Callable[["Store"], Awaitable[T]]) -> T:
     from backends.contract import SystemClock
-    from bot.cli.credentials import open_store
+    from bot.app.credentials import open_store
     from bot.store.database import StoreError
 
     async def run() -> T:

@@ -15,12 +15,12 @@ from typing import TYPE_CHECKING
 
 from pydantic import TypeAdapter, ValidationError
 
-from bot.cli import log_format, reloading
-from bot.cli.assembly import CannotStart, Handrail
-from bot.cli.credentials import Secrets, database_url
-from bot.cli.platforms import KINDS
-from bot.domain.config import Address, Config, Service
-from bot.domain.config_placeholder import PLACEHOLDER, has_placeholder
+from bot.app import log_format, reloading
+from bot.app.assembly import CannotStart, Handrail
+from bot.app.credentials import Secrets, database_url
+from bot.app.platforms import KINDS
+from bot.config.placeholder import PLACEHOLDER, has_placeholder
+from bot.config.settings import Address, Config, Service
 from bot.domain.people import SYSTEM
 from bot.store import audit
 

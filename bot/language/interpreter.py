@@ -12,7 +12,7 @@ from pathlib import Path
 
 from backends.contract import Clock, Finding
 from bot.actions import ACTIONS
-from bot.domain.config import Config
+from bot.config.settings import Config
 from bot.language import commands, drafts, embedded, followups, prompt, words
 from bot.language.clauses import Message, of_kind
 from bot.language.grounding import NO_REQUEST, Grounded, ground

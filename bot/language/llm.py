@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from bot.actions import ACTIONS
-from bot.domain.config import Model
+from bot.config.settings import Model
 from bot.domain.quantities import span
 from bot.language import prompt
 from bot.language.examples import NONE

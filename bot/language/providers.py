@@ -7,7 +7,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from typing import TYPE_CHECKING
 
-from bot.domain.config import Model
+from bot.config.settings import Model
 
 if TYPE_CHECKING:
     from pydantic_ai import models

@@ -12,9 +12,9 @@ from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 
 from bot.domain.replies import Refusal
 from bot.mcp.tools import Tools, tools
+from bot.releases.tracker import Tracker
+from bot.runtime import Runtime
 from bot.store.database import StoreError
-from bot.workflow.runtime import Runtime
-from bot.workflow.tracker import Tracker
 
 log = logging.getLogger(__name__)
 LIMIT_BYTES = 100_000

@@ -13,17 +13,17 @@ from backends.contract import Evidence, Json, Value
 from bot.actions import ACTIONS
 from bot.actions.base import Action, ReadAction
 from bot.actions.logs import LogsReport
+from bot.cards.previews import subject
 from bot.domain.calls import Call
 from bot.domain.people import Actor
 from bot.domain.plans import OPEN_STATES
 from bot.domain.redaction import redact_values
 from bot.domain.replies import Place, Refusal
+from bot.operations.calls import Ask, Desk
+from bot.operations.lifecycle import approvers
+from bot.releases.tracker import Tracker
+from bot.runtime import Runtime
 from bot.store.tables import Operation
-from bot.workflow.cards import subject
-from bot.workflow.desk import Ask, Desk
-from bot.workflow.lifecycle import approvers
-from bot.workflow.runtime import Runtime
-from bot.workflow.tracker import Tracker
 
 LONGEST_LOGS = 30_000  # characters; an agent's context is small
 RETRY_WINDOW = timedelta(minutes=1)

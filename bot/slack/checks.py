@@ -5,8 +5,8 @@ from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
 from backends.contract import Finding, Json
-from bot.domain.config import Config
-from bot.domain.config_placeholder import PLACEHOLDER
+from bot.config.placeholder import PLACEHOLDER
+from bot.config.settings import Config
 from bot.domain.people import LookupFailed
 from bot.domain.quantities import counted
 from bot.slack.api import Identity, Rejected, SlackApi, SlackFailure, Throttled, sorted_out

@@ -9,6 +9,8 @@ from datetime import timedelta
 from backends.contract import Json
 from bot.domain.people import LookupFailed
 from bot.domain.replies import Form, Place, Reply, Upload, code, line, note, say
+from bot.operations.lifecycle import Lifecycle
+from bot.runtime import Runtime
 from bot.slack import blocks, pictures
 from bot.slack.api import NoAnswer, Offline, Rejected, SlackApi, SlackFailure, Throttled, sorted_out
 from bot.slack.pacing import Pacing
@@ -16,9 +18,7 @@ from bot.store import outbox, queues
 from bot.store.database import StoreError, Transaction
 from bot.store.queues import Claim, LeaseLost
 from bot.store.tables import Message, Operation
-from bot.workflow.lifecycle import Lifecycle
-from bot.workflow.runtime import Runtime
-from bot.workflow.workers import Worker, backoff
+from bot.store.workers import Worker, backoff
 
 log = logging.getLogger(__name__)
 CANNOT_POST = ("not_in_channel", "channel_not_found", "is_archived", "restricted_action")

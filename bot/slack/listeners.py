@@ -19,9 +19,9 @@ from bot.domain.requests import Incoming
 from bot.slack import incoming
 from bot.slack.api import SlackApi, SlackFailure, sorted_out
 from bot.slack.directory import SlackDirectory
+from bot.store import threads
 from bot.store.database import Store, StoreError
 from bot.store.inbox import Inbox
-from bot.workflow import threads
 
 log = logging.getLogger(__name__)
 ANY = re.compile(".*")

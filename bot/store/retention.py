@@ -6,7 +6,7 @@ from typing import Any
 from sqlalchemy import delete, func, select, union
 from sqlmodel import col
 
-from bot.domain.config import Retention
+from bot.config.settings import Retention
 from bot.store.database import Store
 from bot.store.tables import Errand, Message, Offer, Operation, Request, Snapshot, Thread
 

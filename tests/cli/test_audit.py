@@ -16,9 +16,9 @@ from typer.testing import CliRunner
 from backends.contract import SystemClock
 from benchmarks.chaos.processes import environment
 from bot.cli.main import app
+from bot.operations.lifecycle import Lifecycle
 from bot.store import audit
 from bot.store.database import Store
-from bot.workflow.lifecycle import Lifecycle
 from tests.world import CONFIG
 
 KEY = "a-key-" + "for-the-test"

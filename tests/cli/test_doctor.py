@@ -7,7 +7,7 @@ from aiohttp import web
 from backends.contract import Finding
 from bot.cli import doctor
 from bot.cli.doctor_report import Section
-from bot.domain.config_placeholder import PLACEHOLDER
+from bot.config.placeholder import PLACEHOLDER
 from tests.end_to_end.rig import on_cluster
 from tests.lab.loopback import serving
 from tests.postgres import free_port

@@ -13,11 +13,11 @@ from backends.kubernetes import discovery
 from backends.kubernetes.discovery import Autoscaler, Survey, Workload
 from backends.kubernetes.location import Location
 from backends.kubernetes.objects import Ref
+from bot.app.platforms import KINDS
 from bot.cli import init
 from bot.cli.init_draft import arrange, draft
-from bot.cli.platforms import KINDS
-from bot.domain.config_file import json_schema, load, parse
-from bot.domain.config_placeholder import PLACEHOLDER
+from bot.config.loading import json_schema, load, parse
+from bot.config.placeholder import PLACEHOLDER
 from tests.lab.cluster import Cluster
 
 UNASKED = {"namespaces": (), "context": None, "approvers": (), "force": False, "interactive": False}

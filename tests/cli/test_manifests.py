@@ -11,8 +11,8 @@ import pytest
 import yaml
 
 from backends.kubernetes.permissions import role_rules
-from bot.cli.platforms import KINDS
-from bot.domain.config_file import json_schema
+from bot.app.platforms import KINDS
+from bot.config.loading import json_schema
 from bot.sandbox.web_api import SCOPES as SANDBOX_SCOPES
 from bot.slack.manifest import SCOPES, creation_link, manifest
 

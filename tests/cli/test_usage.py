@@ -6,10 +6,10 @@ import pytest
 import yaml
 from typer.testing import CliRunner
 
-from bot.cli import log_format
+from bot.app import log_format
 from bot.cli.main import app
 from bot.domain.redaction import Redactor
-from bot.workflow.telemetry import current_operation
+from bot.telemetry import current_operation
 from tests.postgres import free_port
 from tests.world import CONFIG
 

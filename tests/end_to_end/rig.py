@@ -12,7 +12,7 @@ import os
 from contextlib import asynccontextmanager
 
 from bot.domain.history import GOOD
-from bot.workflow import records
+from bot.releases import records
 from tests.lab.cluster import eventually
 from tests.world import CONFIG, World
 

@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from backends.contract import Settings
-from bot.domain.config import Config, ConfigFile, Rules, Service
+from bot.config.settings import Config, ConfigFile, Rules, Service
 from bot.language import Interpreter
 
 SERVICES = {

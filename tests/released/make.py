@@ -23,8 +23,9 @@ import tempfile
 from contextlib import asynccontextmanager, closing
 from pathlib import Path
 
-import bot
 from bot.cli.routes import Routes
+
+import bot
 from tests.postgres import Postgres, binaries
 from tests.released import surface
 from tests.released.clock import shadow_database_clock

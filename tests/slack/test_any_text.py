@@ -9,8 +9,9 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from backends.contract import Difference, Prepared
+from bot.cards import previews
+from bot.config.settings import Rules
 from bot.domain.calls import Call
-from bot.domain.config import Rules
 from bot.domain.plans import Plan
 from bot.domain.replies import (
     Button,
@@ -31,7 +32,6 @@ from bot.sandbox import Workspace
 from bot.sandbox.block_kit import MESSAGE_SIZE, MESSAGE_TEXT, check_blocks, check_view, message_size
 from bot.sandbox.text import flatten, nodes, notified
 from bot.slack import blocks
-from bot.workflow import cards
 from tests.store.rows import operation
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
@@ -153,7 +153,7 @@ def test_any_card_keeps_its_buttons_and_pings_only_its_own_people(words, warning
         kind="rollback", title="Roll back checkout", prepared=prepared, log_tail=tail, notes=(remark,)
     )
     waiting = operation("name", NOW, plan=plan, call=Call(action="rollback", arguments={"reason": reason}))
-    content = blocks.message(cards.card(waiting, [], Rules(approvers=["S0ONCALL00"])))
+    content = blocks.message(previews.card(waiting, [], Rules(approvers=["S0ONCALL00"])))
     assert_valid(content)
     assert notified(content["text"], content["blocks"]) == {"U0ALICE000", "S0ONCALL00"}
     assert [each["action_id"] for each in content["blocks"][-1]["elements"]] == ["approve", "deny", "cancel"]

@@ -9,7 +9,7 @@ from bot.store.database import StoreError
 from bot.store.inbox import Inbox
 from bot.store.queues import LeaseLost
 from bot.store.tables import AuditEntry, Errand, Request
-from bot.workflow.workers import Worker
+from bot.store.workers import Worker
 from tests.lab.cluster import eventually
 from tests.store.rows import mention
 

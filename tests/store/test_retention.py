@@ -1,6 +1,6 @@
 from datetime import timedelta
 
-from bot.domain.config import Retention
+from bot.config.settings import Retention
 from bot.domain.replies import say
 from bot.store import audit, outbox, retention
 from bot.store.inbox import Inbox

@@ -10,7 +10,7 @@ from backends.contract import BackendKind, Host, Owned, Refused, Restart, Scale,
 from backends.demo import DemoPlatform
 from backends.git import with_git
 from backends.testing import Journal, apply
-from bot.domain.config_file import parse
+from bot.config.loading import parse
 from tests.backends.git.remote import TOKEN, Remote
 from tests.backends.virtual_time import VirtualClock
 

@@ -1,0 +1,216 @@
+"""Answers, under an alert, "what is broken?", "what changed?" and "can I undo it?"."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import datetime, timedelta
+
+from backends.contract import BackendError
+from bot.actions import status
+from bot.actions.base import call_on
+from bot.config.settings import Service
+from bot.domain.history import History
+from bot.domain.people import SYSTEM
+from bot.domain.quantities import counted, span
+from bot.domain.replies import (
+    Part,
+    Place,
+    Refusal,
+    Reply,
+    bold,
+    call_button,
+    code,
+    heading,
+    joined,
+    line,
+    note,
+    say,
+    text,
+    when,
+)  # fmt: skip
+from bot.operations.calls import Desk
+from bot.releases import recent, records
+from bot.releases.tracker import Tracker
+from bot.runtime import Runtime
+from bot.store import incidents, outbox, queues, threads
+from bot.store.outbox import Priority
+from bot.store.queues import Claim
+from bot.store.tables import AlertGroup
+
+SUSPECT_FOR = timedelta(hours=2)
+PATIENCE = 4.0
+MOST_ROWS = 8
+
+
+class Briefing:
+    def __init__(self, runtime: Runtime, tracker: Tracker) -> None:
+        self._runtime, self._tracker, self._desk = runtime, tracker, Desk(runtime, tracker)
+
+    async def announce(self, claim: Claim[AlertGroup]) -> None:
+        row, config = claim.row, self._runtime.config
+        services = [config.services[key] for key in row.group.services if key in config.services]
+        reply = await self._digest(row) if row.storm else await self._brief(row, services)
+        async with self._runtime.store.write() as tx:
+            current = await claim.hold(tx)
+            queues.release(
+                tx,
+                current,
+                None if current.revision == row.revision else tx.now + timedelta(seconds=bool(row.storm) * 2),
+            )
+            if not config.file.alerts:
+                return
+            key, place = f"alert:{row.id}", Place(channel=config.file.alerts.channel)
+            await outbox.post(tx, key, place, reply, Priority.BACKGROUND)
+            if row.storm:
+                return
+            if len(services) == 1:
+                await threads.remember(
+                    tx, place.under(key), service=services[0].name, environment=services[0].environment
+                )
+            if row.resolved_at and row.revision > 1:
+                lasted = span(row.resolved_at - min(row.group.since or row.created_at, row.created_at))
+                await outbox.post(
+                    tx, f"{key}:resolved", place.under(key), say(f"Resolved after {lasted}.", tone="good")
+                )
+            for service in services[:MOST_ROWS]:
+                news = Reply(title=reply.title, tone=reply.tone)
+                name = f"{key}:{'resolved' if row.resolved_at else 'firing'}"
+                await incidents.mirror(
+                    tx, service.name, service.environment, name, news, said_in=place.channel
+                )
+
+    async def _brief(self, row: AlertGroup, services: Sequence[Service]) -> Reply:
+        group = row.group
+        about = (
+            f": {services[0]}"
+            if len(services) == 1
+            else f": {counted(len(services), 'service')}"
+            if services
+            else ""
+        )
+        reply = Reply(
+            title=text(bold(f"{group.name} {'resolved' if row.resolved_at else 'is firing'}{about}")),
+            tone="good" if row.resolved_at else "alarm",
+            parts=(line("\n".join(group.summaries)),) if group.summaries else (),
+        )
+        if group.unknown:
+            reply = reply.plus(
+                line(f"Not in my config, so I cannot say more about: {', '.join(group.unknown)}.")
+            )
+        if len(services) == 1:
+            reply = await self._about(reply, row, services[0])
+        elif services:
+            reply = reply.plus(*self._worst(services))
+        facts = [
+            group.severity,
+            f"{group.firing} firing" if group.firing > 1 else "",
+            *(() if services else group.labels),
+        ]
+        since = text("since ", when(group.since or row.created_at))
+        repeats = [f"notified {row.revision} times"] if row.revision > 1 and not row.resolved_at else []
+        return reply.plus(note(joined([*filter(None, facts), since, *repeats], " · ")))
+
+    async def _about(self, reply: Reply, row: AlertGroup, service: Service) -> Reply:
+        state, canary = status.row(self._tracker.glance(service)), False
+        with suppress(Refusal, BackendError, TimeoutError):
+            async with asyncio.timeout(PATIENCE):
+                report = await self._desk.read(call_on(service, "status"), SYSTEM)
+            assert isinstance(report, status.Status)
+            rate = f" Error rate: {report.error_rate_detail}." if report.error_rate_detail else ""
+            detail = f" {report.detail}" if report.detail and report.error_rate is None else ""
+            state = text(
+                code(report.revision),
+                f" is {report.state}, {report.ready} of {report.desired} ready.{detail}{rate}",
+            )
+            canary = report.canary is not None
+        async with self._runtime.store.read() as tx:
+            changes, history = await recent.changes(tx, service), await records.history(tx, service)
+        parts = [line(bold("Status"), "\n", state), line(bold("What changed"), "\n", recent.told(changes))]
+        buttons = (
+            [call_button("logs", "Logs", call_on(service, "logs"))]
+            if self._runtime.fleet.binding(service).logs
+            else []
+        )
+        if not row.resolved_at and (
+            suspect := _suspect(history, service, row.group.since or row.created_at, canary=canary)
+        ):
+            parts.append(line(suspect))
+            buttons.insert(
+                0, call_button("rollback", "Preview rollback", call_on(service, "rollback"), "primary")
+            )
+        return reply.plus(*parts, buttons=buttons)
+
+    async def _digest(self, leader: AlertGroup) -> Reply:
+        async with self._runtime.store.read() as tx:
+            rows = await tx.all(AlertGroup, storm=leader.id)
+        firing = [row.group for row in rows if not row.resolved_at]
+        title = (
+            f"Alert storm: {counted(len(firing), 'more group')} firing"
+            if firing
+            else "The alert storm is over"
+        )
+        names = Counter(group.name for group in firing or (row.group for row in rows))
+        listing = [f"{count} × {name}" for name, count in names.most_common(MOST_ROWS)]
+        listing += [f"and {len(names) - MOST_ROWS} other alerts"] if len(names) > MOST_ROWS else []
+        known = self._runtime.config.services
+        services = [
+            known[key]
+            for key in dict.fromkeys(key for group in firing for key in group.services)
+            if key in known
+        ]
+        unknown = list(dict.fromkeys(name for group in firing for name in group.unknown))
+        parts = [line("\n".join(listing)), *self._worst(services)]
+        parts += (
+            [
+                line(
+                    "Not in my config: "
+                    f"{', '.join(unknown[:MOST_ROWS])}{' and others' if unknown[MOST_ROWS:] else ''}."
+                )
+            ]
+            if unknown
+            else []
+        )
+        parts.append(
+            note(
+                f"{len(rows) - len(firing)} resolved. So many came at once that they share this "
+                "message. Each is in the audit log."
+            )
+        )
+        return Reply(title=text(bold(title)), tone="alarm" if firing else "good", parts=tuple(parts))
+
+    def _worst(self, services: Sequence[Service]) -> list[Part]:
+        glances = status.overview([self._tracker.glance(service) for service in services]).services
+        known = self._runtime.config.services
+        parts = [
+            line(
+                status.row(each),
+                buttons=[
+                    call_button("status", "Status", call_on(known[each.service, each.environment], "status"))
+                ],
+            )
+            for each in glances[:MOST_ROWS]
+        ]
+        more = (
+            [note(f"And {counted(len(glances) - MOST_ROWS, 'more service')}.")]
+            if len(glances) > MOST_ROWS
+            else []
+        )
+        return [heading("Services, worst first"), *parts, *more] if parts else []
+
+
+def _suspect(history: History, service: Service, since: datetime, *, canary: bool) -> str | None:
+    """Why a change is the likely cause, if one is and there is a way back from it."""
+    if canary:
+        return "A canary is running, and may be the cause."
+    live = history.live
+    way_back = history.last_stable or history.before_suspect_edit(service.rules.verify.stable_after)
+    # Sources round an alert's start, so it can seem to come just before the change that caused it.
+    if (
+        not (live and way_back)
+        or live.revert
+        or not -timedelta(minutes=1) <= since - live.began <= SUSPECT_FOR
+    ):
+        return None
+    what = "An edit" if live.kind == "edit" else live.version.revision
+    return f"{what} went out {span(since - live.began)} before this began, so it is the likely cause."

@@ -1,0 +1,1 @@
+"""Wiring: the registry, the routes and a running bot. The only place that names concrete backends."""

@@ -1,0 +1,213 @@
+"""Puts a running bot together, and takes it apart in an order that loses nothing."""
+
+import asyncio
+import logging
+import socket
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import AsyncExitStack, contextmanager
+from typing import Any, Self
+
+import uvicorn
+
+from backends.contract import BackendKind, Clock, Host, SystemClock
+from bot.alerts.messages import Briefing
+from bot.app.credentials import Secrets, open_store
+from bot.app.platforms import KINDS, Platforms
+from bot.app.routes import Routes
+from bot.chat.router import Router
+from bot.config.settings import Config
+from bot.language import Interpreter
+from bot.operations.follow_ups import Errands
+from bot.operations.lifecycle import Lifecycle
+from bot.operations.runner import Runner
+from bot.releases.tracker import Tracker
+from bot.runtime import Runtime
+from bot.slack import connection
+from bot.slack.api import SlackApi, SlackFailure
+from bot.slack.delivery import Delivery
+from bot.slack.directory import SlackDirectory
+from bot.slack.listeners import Listeners, build_app
+from bot.store import retention
+from bot.store.database import StoreError
+from bot.store.tables import AlertGroup, Errand, Operation, Request
+from bot.store.workers import RENEW_EVERY, Worker
+
+log = logging.getLogger(__name__)
+
+
+class CannotStart(Exception):
+    """The message names the cause and the next step."""
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield  # the command handles signals, so that workers drain before the server stops
+
+
+class Handrail:
+    """`async with Handrail(config, environ) as bot:` runs it."""
+
+    def __init__(
+        self,
+        config: Config,
+        environ: Mapping[str, str],
+        *,
+        kinds: Mapping[str, BackendKind] = KINDS,
+        clock: Clock | None = None,
+        secrets: Secrets | None = None,
+        show_progress: bool = False,
+        drain_seconds: float = 10,
+    ) -> None:
+        self._config, self._environ, self._clock = config, environ, clock or SystemClock()
+        self._secrets, self._show_progress, self._drain = secrets or Secrets(), show_progress, drain_seconds
+        self._platforms = Platforms(kinds, Host(self._clock, environ, config.folder, self._secrets.learn))
+        self._background: list[asyncio.Task[None]] = []
+        self._socket: connection.Socket | None = None
+        self._stack = AsyncExitStack()
+
+    async def __aenter__(self) -> Self:
+        try:
+            await self._start()
+        except BaseException as error:
+            await self._stack.aclose()
+            if isinstance(error, StoreError | connection.BadToken):
+                raise CannotStart(str(error)) from None
+            raise
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._stack.aclose()
+
+    def every(
+        self, seconds: float, sweep: Callable[[], Awaitable[object]], *, first: float | None = None
+    ) -> None:
+        async def repeat() -> None:
+            await self._clock.sleep(seconds if first is None else first)
+            while True:
+                try:
+                    await sweep()
+                except Exception as error:
+                    log.warning("%s", error, exc_info=not isinstance(error, StoreError))
+                await self._clock.sleep(seconds)
+
+        self._background.append(asyncio.create_task(repeat()))
+
+    async def reconfigure(self, config: Config) -> None:
+        fleet = self._platforms.fleet(config)
+        self._secrets.configure(config, self._environ)
+        await self.tracker.stop()
+        self.runtime.fleet = fleet
+        self.tracker.start()
+        self._router.talk.interpreter = self._interpreter(config)
+
+    async def _start(self) -> None:
+        config, environ, later = self._config, self._environ, self._stack.push_async_callback
+        app_token, signing_secret = (
+            environ.get(name, "").strip() for name in ("SLACK_APP_TOKEN", "SLACK_SIGNING_SECRET")
+        )
+        if not environ.get("SLACK_BOT_TOKEN") or not (app_token or signing_secret):
+            raise CannotStart(
+                "Set SLACK_BOT_TOKEN, and SLACK_APP_TOKEN for Socket Mode or SLACK_SIGNING_SECRET for HTTP. "
+                "To try Handrail without Slack, run `handrail sandbox` or `handrail demo`."
+            )
+        self._secrets.configure(config, environ)
+        store = open_store(config, environ, self._clock, self._secrets)
+        later(store.close)
+        await store.open()
+        listener = self._stack.enter_context(_listen(config.file.listen))
+        self.url = f"http://{config.file.listen.rpartition(':')[0]}:{listener.getsockname()[1]}"
+        self._api = api = SlackApi(environ)
+        later(api.close)
+        await connection.check_tokens(api, app_token)
+        later(self._platforms.close)
+
+        directory = SlackDirectory(api)
+        self.runtime = runtime = Runtime(self._platforms.fleet(config), store, directory, self._clock)
+        self.tracker = tracker = Tracker(runtime)
+        self._router = Router(runtime, tracker, self._interpreter(config))
+        self._start_workers(Delivery(runtime, api))
+
+        listeners = Listeners(api, store, directory)
+        later(listeners.close)
+        app = build_app(api, listeners, signing_secret)
+        routes = Routes(
+            runtime,
+            tracker,
+            environ,
+            self._slack_problem,
+            connection.http_endpoint(app) if signing_secret else None,
+        )
+        later(routes.mcp.close)
+        server = _Server(
+            uvicorn.Config(
+                routes.app,
+                log_config=None,
+                access_log=False,
+                lifespan="off",
+                ws="none",
+                timeout_graceful_shutdown=2,
+            )
+        )
+        serving = asyncio.create_task(server.serve([listener]))
+        later(_stop_serving, server, serving)
+        if app_token:
+            self._socket = connection.Socket(app, api, app_token)
+            self._socket.start()
+            later(self._socket.stop)
+
+    def _start_workers(self, delivery: Delivery) -> None:
+        runtime, tracker, store = self.runtime, self.tracker, self.runtime.store
+        # They stop in reverse, so the outbox is last and sends what the others said on their way out.
+        workers: list[tuple[Worker[Any], float]] = [
+            (delivery.worker, self._drain / 2),
+            # A rollout can take minutes, and the next process carries on with it.
+            (Worker(store, Operation, Runner(runtime, tracker).run, at_once=500), self._drain / 5),
+            (Worker(store, Errand, Errands(runtime, tracker).run, at_once=8), self._drain / 5),
+            (Worker(store, AlertGroup, Briefing(runtime, tracker).announce, at_once=2), self._drain / 5),
+            (Worker(store, Request, self._router.handle, at_once=64), self._drain),
+        ]
+        # Soon after the start too, or a process that never lives for an hour would never prune.
+        self.every(3600, lambda: retention.prune(store, runtime.config.file.retention), first=60)
+        self.every(3600, Lifecycle(runtime).publish_head)
+        tracker.start()
+        self._stack.push_async_callback(tracker.stop)
+        # Before the tracker, which a reload in progress would start again.
+        self._stack.push_async_callback(store.interrupts.stop, self._background)
+        for worker, patience in workers:
+            worker.start()
+            self.every(RENEW_EVERY, worker.renew)
+            self._stack.push_async_callback(worker.stop, patience)
+            if worker is delivery.worker:
+                self._stack.push_async_callback(delivery.flush, patience)
+
+    def _interpreter(self, config: Config) -> Interpreter:
+        interpreter = Interpreter(config, self._environ, self._clock)
+        self._stack.push_async_callback(interpreter.close)
+        self._background.append(asyncio.create_task(interpreter.warm(self._show_progress)))
+        return interpreter
+
+    async def _slack_problem(self) -> str | None:
+        if self._socket:
+            return None if await self._socket.connected() else "the socket is not connected"
+        try:
+            await self._api.identity()
+        except SlackFailure as error:
+            return str(error)
+        return None
+
+
+def _listen(address: str) -> socket.socket:
+    host, _, port = address.rpartition(":")
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        return socket.create_server((host.strip("[]"), int(port)), family=family, backlog=1024)
+    except OSError as error:
+        raise CannotStart(
+            f"Cannot listen on {address}: {error.strerror}. Change `listen` in the config."
+        ) from None
+
+
+async def _stop_serving(server: _Server, serving: asyncio.Task[None]) -> None:
+    server.should_exit = True
+    await serving

@@ -1,0 +1,1 @@
+"""Previews, verdicts and news as replies. No I/O."""

@@ -1,0 +1,167 @@
+"""An operation's card, drawn from its row alone. It should read in five seconds on a phone."""
+
+from collections.abc import Sequence
+
+from backends.contract import Version
+from bot.config.settings import Rules
+from bot.domain.history import describe
+from bot.domain.plans import Plan
+from bot.domain.quantities import span
+from bot.domain.replies import (
+    Button,
+    Part,
+    Reply,
+    Text,
+    Tone,
+    block,
+    bold,
+    call_button,
+    code,
+    line,
+    listed,
+    logs,
+    member,
+    note,
+    text,
+    warning,
+    when,
+)  # fmt: skip
+from bot.operations.policy import may_self_approve, named
+from bot.store.tables import Operation
+
+MOST_DIFFERENCES = 25
+TONES: dict[str, Tone] = {
+    "previewed": "waiting",
+    "approved": "working",
+    "started": "working",
+    "succeeded": "good",
+    "failed": "bad",
+    "unverified": "unsure",
+}
+
+
+def subject(operation: Operation) -> str:
+    return f"{operation.plan.title} in {operation.environment}"
+
+
+def movement(plan: Plan) -> Text:
+    return text(code(plan.prepared.before), " → ", code(plan.prepared.after))
+
+
+def card(operation: Operation, approvers: Sequence[str], rules: Rules) -> Reply:
+    plan, waiting = operation.plan, operation.state == "previewed"
+    facts = [("Change", movement(plan)), ("Asked by", operation.requester.shown)]
+    if reason := operation.call.arguments.get("reason"):
+        facts.append(("Reason", text(reason)))
+    if plan.run_at:
+        facts.append(("Runs", text(when(plan.run_at))))
+    if approvers:
+        facts.append(("Approved by", listed(map(member, approvers), "and")))
+    may = eligible(operation, approvers, rules) if waiting and not rules.read_only else []
+    if waiting and not rules.read_only:
+        needed = rules.approvals - len(approvers)
+        facts.append(
+            (
+                f"Needs {needed} more of" if rules.approvals > 1 else "Who may approve",
+                named(may) or text("nobody"),
+            )
+        )
+        facts.append(("Expires", text(when(operation.expires_at))))
+
+    parts = (
+        [warning(plan.confirm, " The approver types the service's name." if waiting else "")]
+        if plan.confirm
+        else []
+    )
+    parts += [logs(plan.log_tail)] if plan.log_tail else []
+    parts += map(warning, (*plan.warnings, *plan.prepared.warnings))
+    parts += [block(diff)] if (diff := difference(plan)) else []
+    if remarks := [*operation.remarks, *plan.notes, *plan.prepared.notes, *consequences(plan)]:
+        parts.append(note("\n".join(remarks)))
+    parts += _state(operation, rules)
+    return Reply(
+        title=text(bold(subject(operation))),
+        tone=TONES.get(operation.state, "ended"),
+        facts=tuple(facts),
+        parts=tuple(parts),
+        buttons=tuple(_buttons(operation, rules)),
+    )
+
+
+def eligible(operation: Operation, approvers: Sequence[str], rules: Rules) -> list[str]:
+    barred = None if may_self_approve(rules, operation.plan) else operation.requester.user
+    return [each for each in rules.approvers if each != barred and each not in approvers]
+
+
+def difference(plan: Plan) -> str:
+    if plan.prepared.diff:
+        return plan.prepared.diff.rstrip("\n")
+    lines = [describe(each) for each in plan.prepared.differences]
+    more = (
+        [f"… and {len(lines) - MOST_DIFFERENCES} more, all in the audit log"]
+        if len(lines) > MOST_DIFFERENCES
+        else []
+    )
+    return "\n".join(lines[:MOST_DIFFERENCES] + more)
+
+
+def consequences(plan: Plan) -> list[str]:
+    """What else the approval covers."""
+    said = []
+    if plan.prepared.replaces_instances is not None and plan.kind == "rollback":
+        replaced = plan.prepared.replaces_instances
+        said.append("Running pods will be replaced." if replaced else "Healthy pods are kept, not replaced.")
+    if plan.revert_after:
+        said.append(
+            f"After {span(plan.revert_after)} it is put back, unless someone has changed it. This "
+            "approval covers that."
+        )
+    if plan.on_failure:
+        way = (
+            f"rolled back to {plan.on_failure.revision}"
+            if isinstance(plan.on_failure, Version)
+            else "removed"
+        )
+        said.append(f"If it fails, it is {way} automatically, once. This approval covers that.")
+    if plan.prepared.resume:
+        said.append("Automatic sync stays off until someone presses Resume.")
+    return said
+
+
+def _state(operation: Operation, rules: Rules) -> list[Part]:
+    parts = [warning("Break glass: ", operation.break_glass)] if operation.break_glass else []
+    if operation.state == "previewed":
+        return (
+            [warning("Read-only mode: this is only a preview and cannot be applied.")]
+            if rules.read_only
+            else []
+        )
+    if operation.state == "approved" and operation.plan.run_at:
+        return [*parts, line(bold("Scheduled."), " Policy and the plan are checked again when it runs.")]
+    if operation.state in ("approved", "started"):
+        return [*parts, line(bold("Running."), " Progress is in the thread.")]
+    by = text(" by ", member(operation.ended_by)) if operation.ended_by else ()
+    after = "" if operation.outcome else " Nothing was changed."
+    return [*parts, line(bold(operation.state.capitalize()), by, ".", after)]
+
+
+def _buttons(operation: Operation, rules: Rules) -> list[Button]:
+    plan, name = operation.plan, operation.id
+    cancel = Button(action="cancel", label="Cancel", value=name)
+    if operation.state == "approved" and plan.run_at:
+        return [cancel]
+    if operation.state != "previewed" or rules.read_only:
+        return []
+    buttons = [
+        Button(
+            action="approve", label="Approve…" if plan.confirm else "Approve", value=name, style="primary"
+        ),
+        Button(action="deny", label="Deny", value=name, style="danger"),
+        cancel,
+    ]
+    if rules.break_glass:
+        buttons.append(Button(action="break_glass", label="Break glass…", value=name))
+    for alternative in plan.alternatives:
+        button = call_button("instead", alternative.label, alternative.call)
+        buttons.append(button.model_copy(update={"offer": {**(button.offer or {}), "replaces": name}}))
+    return buttons

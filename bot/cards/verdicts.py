@@ -1,0 +1,185 @@
+"""How an ending is told: the outcome, the evidence, the next step."""
+
+from collections.abc import Callable, Sequence
+from datetime import datetime
+
+from backends.contract import Evidence, Observation
+from bot.actions.base import call_on
+from bot.actions.history import entry
+from bot.cards.previews import TONES, subject
+from bot.config.settings import Service
+from bot.domain.calls import Call, Options
+from bot.domain.history import History, Stint
+from bot.domain.progress import Outcome
+from bot.domain.quantities import span
+from bot.domain.replies import (
+    Button,
+    Part,
+    Reply,
+    block,
+    bold,
+    call_button,
+    code,
+    line,
+    link,
+    logs,
+    note,
+    text,
+    warning,
+)  # fmt: skip
+from bot.releases.health import still_serving
+from bot.store.audit import Entry
+from bot.store.tables import Operation
+
+TAIL_LINES = 12
+
+
+def verdict(operation: Operation, outcome: Outcome, now: datetime) -> Reply:
+    took = span(now - (operation.started_at or now))
+    word = {"unverified": "is unverified", "superseded": "was superseded"}.get(
+        outcome.verdict, outcome.verdict
+    )
+    parts = [line(outcome.summary, *((" ", link("Details", outcome.link)) if outcome.link else ()))]
+    parts += evidence_parts(outcome.evidence)
+    if rolls_back(operation, outcome):
+        parts.append(line("Rolling back now, as approved."))
+    parts += held_back(outcome.barriers)
+    return Reply(
+        title=text(
+            bold(f"{_noun(operation)} {word}"), f" after {took}: ", code(operation.plan.prepared.after)
+        ),
+        tone=TONES.get(outcome.verdict, "ended"),
+        parts=tuple(parts),
+        buttons=tuple(_next_steps(operation, outcome)),
+    )
+
+
+def rolls_back(operation: Operation, outcome: Outcome) -> bool:
+    covered = operation.plan.on_failure is not None and not outcome.barriers
+    return outcome.verdict == "failed" and outcome.written and covered
+
+
+def barred(barriers: Sequence[str]) -> str:
+    return f"It would cross a rollback barrier ({', '.join(barriers)}), which a person must confirm."
+
+
+def held_back(barriers: Sequence[str]) -> list[Part]:
+    return [warning(f"I did not roll back. {barred(barriers)}")] if barriers else []
+
+
+def receipt(operation: Operation, noted: Entry) -> Part:
+    return note(f"Audit entry {noted.seq}, hash ", code(noted.hash[:16]), f", operation {operation.id}")
+
+
+def progress(operation: Operation, words: str, url: str | None = None) -> Reply:
+    more = text(" ", link("Details", url)) if url else ()
+    return Reply(title=text(f"{subject(operation)}: {words}", more), tone="working")
+
+
+def redacted(evidence: Evidence, redact: Callable[[str], str]) -> Evidence:
+    """Before it is cut to a tail, since a secret may span lines."""
+    return Evidence(log_tail=redact(evidence.log_tail), events=tuple(map(redact, evidence.events)))
+
+
+def evidence_parts(evidence: Evidence) -> list[Part]:
+    tail = evidence.log_tail.rstrip().split("\n")[-TAIL_LINES:] if evidence.log_tail.strip() else []
+    parts = [logs("\n".join(tail))] if tail else []
+    return parts + ([block("\n".join(evidence.events[-5:]))] if evidence.events else [])
+
+
+def gone_wrong(
+    service: Service,
+    stint: Stint,
+    seen: Observation,
+    evidence: Evidence,
+    *,
+    regressed: bool,
+    automatic: bool,
+    now: datetime,
+) -> Reply:
+    """A failure found by watching, outside any running operation."""
+    lost = " It no longer counts as stable." if regressed else ""
+    parts = [line(f"{stint.failure} {still_serving(seen)}".strip(), lost), *evidence_parts(evidence)]
+    parts.append(note(entry(stint, History([stint], now)).happening, f", {span(now - stint.began)} ago."))
+    return Reply(
+        title=text(
+            bold(
+                f"{service.name} {stint.version.revision} "
+                f"{'regressed' if regressed else 'is failing'} in {service.environment}"
+            )
+        ),
+        tone="bad",
+        parts=(*parts, line("Rolling back now, as approved.")) if automatic else tuple(parts),
+        buttons=()
+        if automatic
+        else (call_button("rollback", "Roll back", call_on(service, "rollback"), "danger"),),
+    )
+
+
+def canary_gone_wrong(
+    operation: Operation, seen: Observation, cause: str, evidence: Evidence, *, automatic: bool
+) -> Reply:
+    revision = operation.plan.prepared.version.revision if operation.plan.prepared.version else ""
+    parts = [line(f"{cause} {main_stays(seen)}"), *evidence_parts(evidence)]
+    return Reply(
+        title=text(
+            bold(f"The canary of {operation.service} {revision} regressed in {operation.environment}")
+        ),
+        tone="bad",
+        parts=(*parts, line("Removing it now, as approved.")) if automatic else tuple(parts),
+        buttons=() if automatic else tuple(canary_buttons(operation, promote=False)),
+    )
+
+
+def main_stays(seen: Observation) -> str:
+    return f"The main workload stays on {seen.live.version.revision}."
+
+
+def canary_buttons(operation: Operation, *, promote: bool) -> list[Button]:
+    version = operation.plan.prepared.version
+    remove = call_button(
+        "rollback", "Roll back", _call(operation, "rollback", Options(reading="canary")), "danger"
+    )
+    if not promote or not version:
+        return [remove]
+    onward = _call(operation, "deploy", Options(reading="promote"), revision=version.revision)
+    return [call_button("promote", "Promote", onward, "primary"), remove]
+
+
+def resume_button(operation: Operation) -> Button:
+    return Button(action="resume", label="Resume sync", value=operation.id)
+
+
+def _next_steps(operation: Operation, outcome: Outcome) -> list[Button]:
+    plan, buttons = operation.plan, []
+    if not outcome.written:
+        return []
+    if outcome.verdict == "superseded" or rolls_back(operation, outcome):
+        pass
+    elif plan.prepared.verify == "canary":
+        buttons += canary_buttons(operation, promote=outcome.verdict != "failed")
+    elif plan.prepared.verify == "rollout" and outcome.verdict != "succeeded":
+        buttons.append(call_button("rollback", "Roll back", _call(operation, "rollback"), "danger"))
+    if (
+        plan.kind == "rollback"
+        and plan.prepared.verify == "rollout"
+        and outcome.verdict in ("succeeded", "unverified")
+    ):
+        buttons.append(Button(action="lock", label=f"Lock {operation.service}", value=operation.id))
+    return buttons + ([resume_button(operation)] if plan.prepared.resume else [])
+
+
+def _call(operation: Operation, action: str, options: Options | None = None, **more: object) -> Call:
+    names = {"service": operation.service, "environment": operation.environment}
+    return Call(action=action, arguments=names | more, options=options or Options())
+
+
+def _noun(operation: Operation) -> str:
+    plan = operation.plan
+    noun = {"scale-up": "Scale", "scale-down": "Scale", "resume": "Resuming sync"}.get(
+        plan.kind, plan.kind.capitalize()
+    )
+    return (
+        f"{'Canary' if plan.prepared.verify == 'canary' else noun} of {operation.service} in "
+        f"{operation.environment}"
+    )

@@ -1,0 +1,84 @@
+"""Commands that steer the bot itself. They are typed exactly: no model chooses one."""
+
+from collections.abc import Sequence
+
+from bot.actions import ACTIONS
+from bot.chat import context, incident_commands, listings, lock_commands
+from bot.chat.turn import Turn
+from bot.domain.replies import Reply, block, bold, code, line, note, text
+from bot.language import Interpreter
+from bot.runtime import Runtime
+
+USAGE = (
+    "lock checkout [for 2h] [reason]",
+    "unlock checkout",
+    "incident start checkout [in production] [title]",
+    "incident note … | timeline | hold | release | end",
+    "pending",
+    "audit [checkout]",
+)
+
+
+async def run(runtime: Runtime, turn: Turn, interpreter: Interpreter) -> bool:
+    """False if the text is not one of them."""
+    first, *others = turn.incoming.text.strip("`").split(maxsplit=1) or ["help"]
+    verb, rest = first.lower().rstrip("?!."), "".join(others)
+    words = rest.split()
+    if verb == "help" and (not words or (len(words) == 1 and _is_topic(words[0]))):
+        turn.tell(help_reply(runtime))
+    elif verb in ("pending", "scheduled") and not words:
+        await listings.pending(runtime, turn, only_scheduled=verb == "scheduled")
+    elif verb == "audit" and _names_a_subject(runtime, words):
+        await listings.audit_trail(runtime, turn, words)
+    elif verb in ("lock", "unlock") and _names_a_subject(runtime, words):
+        known = (await context.gather(runtime, turn, interpreter)).context
+        await (lock_commands.lock if verb == "lock" else lock_commands.unlock)(runtime, turn, words, known)
+    elif verb == "incident" and (not words or words[0].lower() in incident_commands.VERBS):
+        await incident_commands.run(
+            runtime, turn, rest, (await context.gather(runtime, turn, interpreter)).context
+        )
+    else:
+        return False
+    return True
+
+
+def help_reply(runtime: Runtime) -> Reply:
+    example = next(iter(runtime.config.catalogue.services))
+    usages = [*(action.usage for action in ACTIONS.values()), "promote checkout from staging", "", *USAGE]
+    command = runtime.config.file.slack.command
+    return Reply(
+        title=text(bold("I preview a change, wait for approval, apply it once, and tell you how it went.")),
+        parts=(
+            line(
+                "Say it in your own words, such as ",
+                code(f"{example} is throwing 500s, roll it back"),
+                ", or exactly:",
+            ),
+            block("\n".join(usages).replace("checkout", example)),
+            note(
+                "These work after a mention, after ",
+                code(command),
+                " and in a DM. ",
+                code(command),
+                " alone opens a form.",
+            ),
+        ),
+    )
+
+
+def _is_topic(word: str) -> bool:
+    return word.lower() in (*ACTIONS, "me", "please", *(usage.split()[0] for usage in USAGE))
+
+
+def _names_a_subject(runtime: Runtime, words: Sequence[str]) -> bool:
+    """Tells "lock chekout" from "lock contention is killing checkout, roll it back"."""
+    catalogue = runtime.config.catalogue
+    if (
+        len(words) <= 1
+        or catalogue.service(words[0].rstrip(",:"))
+        or catalogue.environment(words[0].rstrip(",:"))
+    ):
+        return True
+    return bool({"for", "in"} & {word.lower() for word in words[:2]}) and not any(
+        map(catalogue.service, words)
+    )

@@ -1,0 +1,99 @@
+"""Buttons and forms. A button's value is only an id; what it means is looked up here."""
+
+from datetime import datetime
+
+from backends.contract import Json
+from bot.chat import forms, incident_commands, lock_commands, log_pages
+from bot.chat.call_replies import Calls
+from bot.chat.messages import Talk
+from bot.chat.turn import Turn
+from bot.domain.calls import Call
+from bot.domain.replies import Place, Refusal
+from bot.operations.decisions import Decisions, NeedsTyping
+from bot.operations.follow_ups import Errands
+from bot.operations.policy import Policy
+from bot.releases import charts
+from bot.releases.tracker import Tracker
+from bot.runtime import Runtime
+from bot.store.tables import Offer, Operation
+
+ON_A_CARD = ("approve", "deny", "cancel", "break_glass", "resume", "lock")
+
+
+class Clicks:
+    def __init__(self, runtime: Runtime, tracker: Tracker, calls: Calls, talk: Talk) -> None:
+        self._runtime, self._calls, self._talk = runtime, calls, talk
+        self._decisions, self._errands = Decisions(runtime), Errands(runtime, tracker)
+
+    async def handle(self, turn: Turn) -> None:
+        incoming = turn.incoming
+        if incoming.kind == "click" and incoming.action in ON_A_CARD:
+            return await self._on_card(turn, incoming.action, incoming.value, {})
+        async with self._runtime.store.read() as tx:
+            offer = await tx.get(Offer, incoming.value)
+        if not offer:
+            raise Refusal("That button is too old. Ask again in words.", private=True)
+        meaning = offer.meaning
+        if "place" in meaning:
+            turn.place = Place(**meaning["place"])
+        if incoming.kind == "click":
+            return await self._offered(turn, incoming.action, meaning)
+        if meaning["form"] == "request":
+            return await self._talk.handle(turn, forms.as_command(incoming.answers))
+        return await self._on_card(
+            turn, meaning["form"], meaning["operation"], {"confirm": "", "reason": ""} | incoming.answers
+        )
+
+    async def _on_card(self, turn: Turn, action: str, name: str, typed: dict[str, str]) -> None:
+        decisions, turn.operation = self._decisions, name
+        try:
+            if action == "approve":
+                await decisions.approve(name, turn.user, typed.get("confirm"))
+            elif action == "break_glass":
+                await decisions.break_glass(name, turn.user, typed.get("reason"), typed.get("confirm"))
+            elif action == "deny":
+                await decisions.deny(name, turn.user)
+            elif action == "cancel":
+                await decisions.cancel(name, turn.user)
+            elif action == "resume":
+                await self._errands.resume(name, turn.user, turn.key)
+            else:
+                await lock_commands.after_rollback(self._runtime, turn, *await decisions.find(name))
+        except NeedsTyping as needs:
+            turn.open_form(forms.approval_form(needs.operation, break_glass=action == "break_glass"))
+
+    async def _offered(self, turn: Turn, action: str, meaning: Json) -> None:
+        runtime = self._runtime
+        if "call" in meaning:
+            await self._call(turn, action, Call.model_validate(meaning["call"]), meaning.get("replaces"))
+        elif "answer" in meaning:
+            await self._talk.handle(turn, meaning["answer"], answering=meaning["key"])
+        elif "page" in meaning:
+            await log_pages.turn_page(runtime, turn, meaning)
+        elif "snapshot" in meaning:
+            await log_pages.as_file(runtime, turn, meaning)
+        elif "ends" in meaning:
+            turn.operation = meaning["operation"]
+            await self._errands.extend(
+                meaning["operation"], datetime.fromisoformat(meaning["ends"]), turn.user
+            )
+        elif "incident" in meaning:
+            await incident_commands.run(runtime, turn, meaning["incident"], None)
+        else:
+            service = runtime.fleet.service(meaning["service"], meaning["environment"])
+            await Policy(runtime).may_read(service, turn.actor)
+            if not (picture := await charts.error_rate_chart(runtime, service)):
+                raise Refusal(
+                    f"The metrics have no error rate of {service} to draw for the last hour.", private=True
+                )
+            turn.upload(picture)
+
+    async def _call(self, turn: Turn, action: str, call: Call, replaces: str | None) -> None:
+        if not turn.place.channel:  # pressed on App Home
+            turn.place = Place(channel=turn.user)
+        origin = f"{turn.incoming.channel}/{turn.incoming.ts}/{turn.incoming.value}/{turn.user}"
+        async with self._runtime.store.read() as tx:
+            waiting = await tx.all(Operation, state="previewed", service=call.arguments.get("service"))
+        if any(origin in other.origin and turn.key not in other.origin for other in waiting):
+            raise Refusal("Your preview of that is already waiting in this thread.", private=True)
+        await self._calls.carry_out(turn, call, {"button": action}, replaces=replaces, button=origin)

@@ -1,0 +1,84 @@
+"""Hands a call to the workflow, and puts what comes back into the conversation."""
+
+from backends.contract import Json
+from bot.actions import ACTIONS
+from bot.actions.logs import LogsReport
+from bot.actions.status import Status
+from bot.chat import log_pages
+from bot.chat.turn import Turn
+from bot.domain.calls import Call
+from bot.domain.replies import Button, Refusal, member, note
+from bot.operations.calls import Ask, Desk
+from bot.operations.policy import CannotTell, Policy
+from bot.runtime import Runtime
+from bot.store import threads
+
+
+class Calls:
+    def __init__(self, runtime: Runtime, desk: Desk) -> None:
+        self._runtime, self._desk, self._policy = runtime, desk, Policy(runtime)
+
+    async def carry_out(
+        self,
+        turn: Turn,
+        call: Call,
+        detail: Json,
+        *,
+        remarks: tuple[str, ...] = (),
+        replaces: str | None = None,
+        button: str = "",
+    ) -> None:
+        """`button` marks the operation's origin, so that a double click can be noticed."""
+        ask = Ask(
+            call,
+            turn.actor,
+            turn.place,
+            turn.next_key(f"call{button}"),
+            detail,
+            remarks,
+            turn.incoming.response_url,
+            replaces,
+            turn.repeated,
+        )
+        try:
+            if ACTIONS[call.action].changes:
+                operation = await self._desk.preview(ask)
+                if turn.incoming.direct and not turn.place.thread:
+                    self._remember(turn, operation.call, None, operation=operation.id)
+            else:
+                await self._read(turn, ask)
+        except CannotTell:
+            raise
+        except Refusal as refusal:  # the other request of the same message may still be answered
+            refused = refusal
+            turn.refuse(refusal)
+            turn.effects.append(lambda tx: self._desk.note(tx, ask, refused))
+            self._remember(turn, call, None)  # "make that 10" corrects a refused request too
+
+    async def _read(self, turn: Turn, ask: Ask) -> None:
+        if ACTIONS[ask.call.action].needs == "logs":
+            await self._policy.may_show_logs(self._desk.service(ask.call), turn.place.channel)
+        report = await self._desk.read(ask.call, turn.actor)
+        footer = [*map(note, ask.remarks), *([note("Asked by ", member(turn.user))] if turn.unseen else [])]
+        if isinstance(report, LogsReport):
+            key = await log_pages.first_page(turn, report, footer)
+        else:
+            reply = report.reply().plus(*footer)
+            if (
+                isinstance(report, Status)
+                and report.error_rate is not None
+                and self._desk.service(ask.call).rules.charts
+            ):
+                names = {"service": report.service, "environment": report.environment}
+                reply = reply.plus(buttons=[Button(action="chart", label="Chart", offer=names)])
+            key = turn.answer(reply)
+        turn.effects.append(lambda tx: self._desk.note(tx, ask))
+        self._remember(turn, ask.call, key)
+
+    def _remember(self, turn: Turn, call: Call, key: str | None, **more: str) -> None:
+        catalogue, names = self._runtime.config.catalogue, call.arguments
+        service = catalogue.service(names.get("service") or "")
+        place = turn.place.under(key) if key and not turn.incoming.direct else turn.place
+        if service and (place.thread or turn.incoming.direct):
+            known = {"service": service, "environment": catalogue.environment(names.get("environment") or "")}
+            turn.effects.append(lambda tx: threads.remember(tx, place, **known, previous=call, **more))

@@ -1,0 +1,249 @@
+"""`incident …`: binds a channel to a service, keeps its timeline, and drafts its postmortem."""
+
+from contextlib import suppress
+from datetime import UTC, datetime
+
+from backends.contract import Json
+from bot.actions.base import call_on
+from bot.chat import timeline
+from bot.chat.subjects import read_subject
+from bot.chat.turn import Turn
+from bot.config.settings import Service
+from bot.domain.people import LookupFailed
+from bot.domain.quantities import span
+from bot.domain.replies import (
+    Button,
+    Place,
+    Refusal,
+    Reply,
+    Upload,
+    bold,
+    call_button,
+    code,
+    heading,
+    joined,
+    line,
+    member,
+    note,
+    say,
+    text,
+    when,
+)  # fmt: skip
+from bot.language import Context
+from bot.operations.policy import Policy
+from bot.releases import recent
+from bot.runtime import Runtime
+from bot.store import audit, outbox
+from bot.store.database import Transaction
+from bot.store.tables import Incident
+
+VERBS = ("start", "note", "timeline", "hold", "release", "end")
+MOST_ROWS = 30
+
+
+async def run(runtime: Runtime, turn: Turn, words: str, known: Context | None) -> None:
+    first, *others = words.split(maxsplit=1) or ["timeline"]
+    verb, rest = first.lower(), "".join(others)
+    if verb == "start":
+        return await _start(runtime, turn, rest, known or Context())
+    incident, service = await _current(runtime, turn, even_ended=verb == "timeline")
+    if verb == "timeline":
+        return await _show(runtime, turn, incident, service)
+    if verb == "note":
+        if not rest:
+            raise Refusal(
+                "What should I note? Write it like ", code("incident note database failover began"), "."
+            )
+        return await _note(runtime, turn, incident, service, {"text": rest})
+    await _may_lead(runtime, turn, service)
+    if verb == "end":
+        return await _end(runtime, turn, incident)
+    return _hold(turn, incident, service, holding=verb == "hold")
+
+
+async def add_message(runtime: Runtime, turn: Turn) -> None:
+    """The message shortcut."""
+    incident, service = await _current(runtime, turn)
+    incoming = turn.incoming
+    began = datetime.fromtimestamp(float(incoming.ts or 0), UTC).isoformat()
+    await _note(
+        runtime, turn, incident, service, {"text": incoming.text, "author": incoming.author, "began": began}
+    )
+
+
+async def _start(runtime: Runtime, turn: Turn, words: str, known: Context) -> None:
+    if turn.incoming.direct:
+        raise Refusal("An incident belongs in a channel, where others can see it. Start it there.")
+    subject = read_subject(runtime.fleet, words.split())
+    if not (name := subject.service or known.service):
+        raise Refusal(
+            "Which service? Write it like ",
+            code("incident start checkout in production 500s on payment"),
+            ".",
+        )
+    service = runtime.fleet.service(name, subject.environment or known.environment)
+    await _may_lead(runtime, turn, service)
+    title, key = " ".join(subject.rest).strip(' "')[:200] or f"{service}", turn.next_key()
+
+    async def start(tx: Transaction) -> None:
+        if other := await tx.first(Incident, channel=turn.place.channel, ended_at=None):
+            raise Refusal(
+                f"This channel already has an incident, for {other.service}. End it first with ",
+                code("incident end"),
+                ".",
+            )
+        incident = Incident(
+            channel=turn.place.channel,
+            service=service.name,
+            environment=service.environment,
+            title=title,
+            owner=turn.user,
+            began_at=tx.now,
+        )
+        await tx.insert(incident)
+        await _record(tx, turn, incident, "incident", {"summary": f"started the incident: {title}"})
+        changes = await recent.changes(tx, service)
+        reply = Reply(
+            title=text(bold(f"Incident: {title}")),
+            tone="alarm",
+            parts=(
+                line(
+                    member(turn.user),
+                    f" bound this channel to {service}, so ",
+                    code("roll it back"),
+                    " and ",
+                    code("logs"),
+                    " need no names here.",
+                ),
+                heading("What changed"),
+                line(recent.told(changes)),
+                note(
+                    code("incident note …"),
+                    " adds to the timeline. ",
+                    code("incident end"),
+                    " drafts the postmortem.",
+                ),
+            ),
+            buttons=(
+                call_button("status", "Status", call_on(service, "status")),
+                call_button("logs", "Logs", call_on(service, "logs")),
+                Button(action="incident_hold", label="Hold others' deploys", offer={"incident": "hold"}),
+            ),
+        )
+        await outbox.post(
+            tx, key, Place(channel=incident.channel), reply, response_url=turn.incoming.response_url
+        )
+
+    turn.effects.append(start)
+
+
+def _hold(turn: Turn, incident: Incident, service: Service, *, holding: bool) -> None:
+    async def change(tx: Transaction) -> None:
+        row = await tx.one(Incident, incident.id)
+        row.holds_deploys, row.owner = holding, turn.user if holding else row.owner
+        await _record(
+            tx,
+            turn,
+            row,
+            "incident",
+            {"summary": "held others' deploys" if holding else "released the hold on deploys"},
+        )
+
+    turn.effects.append(change)
+    if holding:
+        until = text(
+            " may deploy it until ",
+            code("incident release"),
+            " or ",
+            code("incident end"),
+            ". Rollbacks still work.",
+        )
+        turn.answer(say(f"Deploys of {service} are held. Only ", member(turn.user), until, tone="locked"))
+    else:
+        turn.answer(say(f"Deploys of {service} are no longer held."))
+
+
+async def _note(runtime: Runtime, turn: Turn, incident: Incident, service: Service, detail: Json) -> None:
+    await Policy(runtime).may_read(service, turn.actor)
+    turn.effects.append(lambda tx: _record(tx, turn, incident, "note", detail))
+    turn.tell(say("Added to the timeline."))
+
+
+async def _show(runtime: Runtime, turn: Turn, incident: Incident, service: Service) -> None:
+    await Policy(runtime).may_read(service, turn.actor)
+    async with runtime.store.read() as tx:
+        entries = await timeline.incident_entries(tx, incident)
+    rows = [
+        text("• ", when(timeline.happened_at(entry)), ": ", timeline.entry_text(entry))
+        for entry in entries[-MOST_ROWS:]
+    ]
+    parts = [line(joined(rows[start : start + 5])) for start in range(0, len(rows), 5)]
+    if len(entries) > MOST_ROWS:
+        parts.insert(
+            0,
+            note(
+                f"{len(entries) - MOST_ROWS} earlier entries are not shown. The postmortem draft has "
+                "them all."
+            ),
+        )
+    turn.answer(Reply(title=text(bold(f"Timeline: {incident.title}")), parts=tuple(parts)))
+
+
+async def _end(runtime: Runtime, turn: Turn, incident: Incident) -> None:
+    async with runtime.store.read() as tx:
+        entries = await timeline.incident_entries(tx, incident)
+    names = {}
+    for user in {
+        turn.user,
+        *(who for entry in entries for who in (entry.actor, entry.details.get("author")) if who),
+    }:
+        with suppress(LookupFailed):
+            names[user] = (await runtime.directory.person(user)).name if user[0] in "UW" else user
+    key, place = turn.next_key(), Place(channel=incident.channel)
+
+    async def end(tx: Transaction) -> None:
+        row = await tx.one(Incident, incident.id)
+        if row.ended_at:
+            raise Refusal("That incident has ended already.", private=True)
+        row.ended_at = tx.now
+        await _record(tx, turn, row, "incident", {"summary": "ended the incident"})
+        entries = await timeline.incident_entries(tx, row)
+        reply = say(bold(f"Incident ended after {span(tx.now - row.began_at)}: {row.title}"), tone="good")
+        reply = reply.plus(
+            line(
+                f"Time to mitigate: {timeline.time_to_mitigate(row, entries)}. The postmortem draft follows."
+            )
+        )
+        await outbox.post(tx, key, place, reply)
+        draft = timeline.postmortem(row, entries, names)
+        file = Upload(
+            name=f"postmortem-{row.service}-{row.began_at:%Y-%m-%d}.md",
+            title=f"Postmortem draft: {row.title}",
+            content=draft,
+        )
+        await outbox.upload(tx, f"{key}:draft", place, file)
+
+    turn.effects.append(end)
+
+
+async def _current(runtime: Runtime, turn: Turn, *, even_ended: bool = False) -> tuple[Incident, Service]:
+    async with runtime.store.read() as tx:
+        incident = await tx.first(Incident, order="-id", channel=turn.place.channel)
+    if not incident or (incident.ended_at and not even_ended):
+        raise Refusal(
+            "This channel has no open incident. Start one with ", code("incident start SERVICE"), "."
+        )
+    return incident, runtime.fleet.service(incident.service, incident.environment)
+
+
+async def _may_lead(runtime: Runtime, turn: Turn, service: Service) -> None:
+    policy = Policy(runtime)
+    if not await policy.among(turn.user, service.rules.approvers, fresh=True):
+        await policy.may_request(service, turn.actor, fresh=True)
+
+
+async def _record(tx: Transaction, turn: Turn, incident: Incident, event: str, detail: Json) -> None:
+    detail = detail | {"incident": incident.id, "channel": incident.channel}
+    await audit.append(
+        tx, event, turn.user, detail, service=incident.service, environment=incident.environment
+    )

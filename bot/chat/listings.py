@@ -1,0 +1,149 @@
+"""`pending` and `audit`: lists of what waits and of what happened, cut to what the asker may see."""
+
+from collections.abc import Iterable, Sequence
+from typing import Protocol, TypeVar
+
+from bot.cards.previews import movement, subject
+from bot.chat.subjects import read_subject
+from bot.chat.timeline import entry_text
+from bot.chat.turn import Turn
+from bot.domain.plans import OPEN_STATES
+from bot.domain.replies import (
+    Button,
+    Part,
+    Refusal,
+    Reply,
+    Text,
+    bold,
+    channel,
+    code,
+    heading,
+    joined,
+    line,
+    link,
+    note,
+    text,
+    when,
+)  # fmt: skip
+from bot.operations.policy import CannotTell, Policy
+from bot.runtime import Runtime
+from bot.store import audit
+from bot.store.tables import Message, Operation
+
+MOST_OPERATIONS = 15
+MOST_ENTRIES = 20
+HEADINGS = {"previewed": "Waiting for approval", "approved": "Scheduled", "started": "Running"}
+
+
+class About(Protocol):
+    @property
+    def service(self) -> str | None: ...
+
+    @property
+    def environment(self) -> str | None: ...
+
+
+A = TypeVar("A", bound=About)
+
+
+async def visible(runtime: Runtime, turn: Turn, things: Iterable[A]) -> list[A]:
+    """What is about no one service needs the right to read every service that it could be about."""
+    policy, services = Policy(runtime), runtime.config.services
+    allowed: dict[object, bool] = {}
+    kept = []
+    for thing in things:
+        if (key := (thing.service or None, thing.environment)) not in allowed:
+            exact = services.get((thing.service or "", thing.environment or ""))
+            scope = (
+                [exact]
+                if exact
+                else [s for s in services.values() if thing.environment in (None, s.environment)]
+            )
+            try:
+                audiences = {service.rules.readers for service in scope}
+                allowed[key] = all([await policy.among(turn.user, readers) for readers in audiences])
+            except CannotTell:
+                raise
+            except Refusal:
+                allowed[key] = False
+        kept += [thing] if allowed[key] else []
+    return kept
+
+
+async def open_operations(runtime: Runtime, turn: Turn) -> list[Operation]:
+    async with runtime.store.read() as tx:
+        found = await tx.all(Operation, order="created_at", state=OPEN_STATES)
+    return await visible(runtime, turn, found)
+
+
+async def operation_line(runtime: Runtime, operation: Operation) -> Part:
+    async with runtime.store.read() as tx:
+        card = await tx.first(Message, key=operation.card)
+    name: Text = text(bold(subject(operation)))
+    if card and card.ts:
+        thread = card.thread if card.thread and ":" not in card.thread else None
+        name = text(link(subject(operation), runtime.directory.link(card.channel, card.ts, thread)))
+    where = text(" in ", channel(operation.place.channel)) if operation.place.channel[0] in "CG#" else ()
+    timing = (
+        text(" Runs ", when(operation.plan.run_at), ".")
+        if operation.plan.run_at and operation.state != "started"
+        else ()
+    )
+    timing += text(" Expires ", when(operation.expires_at), ".") if operation.state == "previewed" else ()
+    cancel = (
+        [Button(action="cancel", label="Cancel", value=operation.id)] if operation.state != "started" else []
+    )
+    return line(
+        name,
+        ": ",
+        movement(operation.plan),
+        "\nAsked by ",
+        operation.requester.shown,
+        where,
+        ".",
+        timing,
+        buttons=cancel,
+    )
+
+
+async def pending(runtime: Runtime, turn: Turn, *, only_scheduled: bool) -> None:
+    operations = [
+        each for each in await open_operations(runtime, turn) if each.plan.run_at or not only_scheduled
+    ]
+    parts: list[Part] = []
+    for state, title in HEADINGS.items():
+        if some := [each for each in operations[:MOST_OPERATIONS] if each.state == state]:
+            parts += [heading(title), *[await operation_line(runtime, each) for each in some]]
+    if len(operations) > MOST_OPERATIONS:
+        parts.append(note(f"{len(operations) - MOST_OPERATIONS} newer ones are not shown."))
+    headline = (
+        bold(f"{len(operations)} pending") if operations else "Nothing is waiting, scheduled or running."
+    )
+    turn.tell(Reply(title=text(headline), parts=tuple(parts)))
+
+
+async def audit_trail(runtime: Runtime, turn: Turn, words: Sequence[str]) -> None:
+    asked = read_subject(runtime.fleet, words)
+    async with runtime.store.read() as tx:
+        entries = await audit.latest(
+            tx, 10 * MOST_ENTRIES, service=asked.service, environment=asked.environment
+        )
+    shown = [
+        entry for entry in await visible(runtime, turn, entries) if entry.event not in ("read", "started")
+    ]
+    if entries and not shown and asked.service:
+        await Policy(runtime).may_read(runtime.fleet.service(asked.service, asked.environment), turn.actor)
+    rows = [
+        text(code(str(entry.seq)), " ", when(entry.moment), ": ", entry_text(entry))
+        for entry in shown[-MOST_ENTRIES:]
+    ]
+    scope = " in ".join(filter(None, (asked.service, asked.environment))) or "everything"
+    parts = [line(joined(rows[start : start + 5])) for start in range(0, len(rows), 5)] or [
+        line("Nothing is recorded yet.")
+    ]
+    footer = note("The latest entries, without reads. All of them: ", code("handrail audit export"))
+    turn.answer(Reply(title=text(bold(f"Audit log of {scope}")), parts=(*parts, footer)))
+    about = {"action": "audit", "service": asked.service, "environment": asked.environment}
+    turn.effects.append(
+        lambda tx: audit.append(tx, "read", turn.user, {"channel": turn.place.channel}, **about)
+    )

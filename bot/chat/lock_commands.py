@@ -1,0 +1,154 @@
+"""`lock` and `unlock`, and the Lock button on a rollback's verdict."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+
+from bot.chat.subjects import read_subject
+from bot.chat.turn import Turn
+from bot.config.settings import Service
+from bot.domain.quantities import parse_duration
+from bot.domain.replies import Refusal, code, member, note, say, text
+from bot.language import Context
+from bot.operations.lifecycle import Lifecycle
+from bot.operations.policy import Policy
+from bot.operations.restrictions import lock_text
+from bot.runtime import Runtime
+from bot.store import audit, outbox
+from bot.store.database import Transaction
+from bot.store.tables import Lock, Operation
+
+USUAL = timedelta(hours=4)
+LONGEST = timedelta(days=30)
+
+
+async def lock(runtime: Runtime, turn: Turn, words: Sequence[str], known: Context) -> None:
+    duration, words = _duration(words)
+    name, services, rest = _scope(runtime, words, known, "lock")
+    await _lock(
+        runtime, turn, name, services, duration, " ".join(rest).removeprefix("because ").strip(' "')[:300]
+    )
+
+
+async def after_rollback(runtime: Runtime, turn: Turn, operation: Operation, service: Service) -> None:
+    reason = f"rolled back to {operation.plan.prepared.after}, and the next deploy would undo that"
+    await _lock(runtime, turn, service.name, [service], USUAL, reason)
+
+
+async def unlock(runtime: Runtime, turn: Turn, words: Sequence[str], known: Context) -> None:
+    name, services, _ = _scope(runtime, words, known, "unlock")
+    environment, approver = services[0].environment, await _approves_all(runtime, turn, services)
+    scope = f"{name} in {environment}" if name else environment
+    key = turn.next_key()
+
+    async def lift(tx: Transaction) -> None:
+        held, wider = await _held(tx, environment, name), await _held(tx, environment, "") if name else None
+        also = (
+            text(" ", lock_text(wider), " Lift that with ", code(f"unlock {environment}"), ".")
+            if wider
+            else ()
+        )
+        if not held:
+            raise Refusal(f"{scope} has no lock of its own." if wider else f"{scope} is not locked.", also)
+        if held.owner != turn.user and not approver:
+            raise Refusal(lock_text(held), " Only they or an approver may unlock it.", private=True)
+        await tx.delete(held)
+        noted = await audit.append(
+            tx, "unlocked", turn.user, {"owner": held.owner}, service=name or None, environment=environment
+        )
+        whose = () if held.owner == turn.user else text(", which ", member(held.owner), " had locked")
+        words = text(member(turn.user), f" unlocked {scope}", whose, ".")
+        await outbox.post(tx, key, turn.place, say(words, also), response_url=turn.incoming.response_url)
+        await Lifecycle(runtime).publish(tx, noted, words)
+
+    turn.effects.append(lift)
+
+
+async def _lock(
+    runtime: Runtime, turn: Turn, name: str, services: Sequence[Service], duration: timedelta, reason: str
+) -> None:
+    environment, approver = services[0].environment, await _approves_all(runtime, turn, services)
+    if not approver:
+        for service in {each.rules.requesters: each for each in services}.values():
+            await Policy(runtime).may_request(service, turn.actor, fresh=True)
+    key = turn.next_key()
+
+    async def take(tx: Transaction) -> None:
+        held = await _held(tx, environment, name)
+        if held and held.owner != turn.user:
+            raise Refusal(lock_text(held), " Ask them to change it, or have an approver unlock it first.")
+        fresh = Lock(
+            environment=environment,
+            service=name,
+            owner=turn.user,
+            reason=reason,
+            place=turn.place,
+            until=tx.now + duration,
+        )
+        await tx.put(fresh)
+        detail = {"reason": reason, "until": fresh.until.isoformat()}
+        noted = await audit.append(
+            tx, "locked", turn.user, detail, service=name or None, environment=environment
+        )
+        lift = code(f"unlock {name} in {environment}" if name else f"unlock {environment}")
+        reply = say(lock_text(fresh), tone="locked").plus(
+            note("The default rollback still works. To lift it: ", lift)
+        )
+        await outbox.post(tx, key, turn.place, reply, response_url=turn.incoming.response_url)
+        await Lifecycle(runtime).publish(tx, noted, lock_text(fresh))
+
+    turn.effects.append(take)
+
+
+async def _held(tx: Transaction, environment: str, service: str) -> Lock | None:
+    found = await tx.get(Lock, (environment, service))
+    return found if found and found.until > tx.now else None
+
+
+async def _approves_all(runtime: Runtime, turn: Turn, services: Sequence[Service]) -> bool:
+    for approvers in {service.rules.approvers for service in services}:
+        if not await Policy(runtime).among(turn.user, approvers, fresh=True):
+            return False
+    return True
+
+
+def _scope(
+    runtime: Runtime, words: Sequence[str], known: Context, verb: str
+) -> tuple[str, list[Service], Sequence[str]]:
+    """The service's name ("" for a whole environment), what that covers, and the words left over."""
+    subject = read_subject(runtime.fleet, words)
+    whole = subject.environment and not subject.service and words[0].lower() != "in"
+    if whole and (
+        everything := [s for s in runtime.config.services.values() if s.environment == subject.environment]
+    ):
+        return "", everything, subject.rest
+    if not (name := subject.service or known.service):
+        raise Refusal(
+            "Name a service or an environment: ",
+            code(f"{verb} checkout"),
+            " or ",
+            code(f"{verb} production"),
+            ".",
+        )
+    service = runtime.fleet.service(name, subject.environment or known.environment)
+    return service.name, [service], subject.rest
+
+
+def _duration(words: Sequence[str]) -> tuple[timedelta, list[str]]:
+    """Takes "for 2h" or "for 2 hours" out of the words. "for the migration" is a reason."""
+    for start, word in enumerate(words[:-1]):
+        if word.lower() != "for" or not words[start + 1][0].isdigit():
+            continue
+        for end in (start + 3, start + 2):
+            try:
+                duration = parse_duration(" ".join(words[start + 1 : end]).rstrip(",:"))
+            except ValueError:
+                continue
+            if not timedelta() < duration <= LONGEST:
+                raise Refusal(
+                    f"A lock lasts up to {LONGEST.days} days. For longer, set a freeze in the config."
+                )
+            return duration, [*words[:start], *words[end:]]
+        raise Refusal(
+            f'I cannot read "{words[start + 1]}" as a duration. Give a number and a unit, such as 90m or 2h.'
+        )
+    return USUAL, list(words)

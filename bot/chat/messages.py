@@ -1,0 +1,120 @@
+"""Words become calls, or one short question."""
+
+from backends.contract import Json
+from bot.chat import context
+from bot.chat.call_replies import Calls
+from bot.chat.context import Surroundings
+from bot.chat.turn import Turn
+from bot.domain.calls import Call
+from bot.domain.replies import Button, Refusal, member, note, prose, say
+from bot.language import Interpreter, Question, Understanding
+from bot.runtime import Runtime
+from bot.store import audit, outbox, threads
+from bot.store.database import Transaction
+
+
+class Talk:
+    def __init__(self, runtime: Runtime, calls: Calls, interpreter: Interpreter) -> None:
+        self._runtime, self._calls = runtime, calls
+        self.interpreter = interpreter  # replaced when the config changes
+
+    async def handle(self, turn: Turn, words: str, *, answering: str | None = None) -> None:
+        """`answering` is the key of the question whose button was pressed."""
+        around = await context.gather(self._runtime, turn, self.interpreter)
+        asked = around.thread.question if around.thread and around.context.question else None
+        if answering and (not asked or asked["key"] != answering):
+            raise Refusal("That question is no longer open. Ask again in full.", private=True)
+        understood = await self.interpreter.understand(words, around.context, turn.user)
+        detail = self._account(words, understood, asked)
+        if not (
+            turn.incoming.addressed or understood.calls or understood.question or understood.by == "command"
+        ):
+            return  # people talking among themselves
+        if asked:
+            self._close(turn, asked, words if understood.calls or understood.question else None)
+
+        stood_in = (
+            [f"The embedded model stood in to read this. {understood.stood_in}."]
+            if understood.stood_in
+            else []
+        )
+        for number, call in enumerate(understood.calls):
+            corrected = (
+                around.thread.operation if understood.corrects and around.thread and not number else None
+            )
+            await self._calls.carry_out(
+                turn,
+                call,
+                detail,
+                remarks=(*_borrowed(call, understood, around), *stood_in),
+                replaces=corrected,
+            )
+        if understood.message or not (understood.calls or understood.question):
+            told = say(
+                prose(understood.message or "I found nothing to do in that. Say `help` to see what I can do.")
+            )
+            turn.tell(told.plus(*map(note, stood_in)))
+        if understood.question:
+            self._ask(turn, understood.question, str(detail["text"]), stood_in)
+        if not understood.calls:
+            result = "asked" if understood.question else "declined"
+            turn.effects.append(
+                lambda tx: audit.append(tx, result, turn.user, detail | {"channel": turn.place.channel})
+            )
+            self._runtime.telemetry.requests.labels("none", result).inc()
+
+    def _account(self, words: str, understood: Understanding, asked: Json | None) -> Json:
+        telemetry = self._runtime.telemetry
+        for usage in understood.usage:
+            telemetry.model_cost.labels(usage.model).inc(usage.cost or 0)
+            telemetry.model_tokens.labels(usage.model, "input").inc(usage.input_tokens)
+            telemetry.model_tokens.labels(usage.model, "output").inc(usage.output_tokens)
+        return {
+            "text": words,
+            "following": asked["words"] if asked else None,
+            "by": understood.by,
+            "models": [usage.model_dump() for usage in understood.usage],
+        }
+
+    def _ask(self, turn: Turn, question: Question, words: str, remarks: list[str]) -> None:
+        key = turn.next_key("question")
+        place = turn.place if turn.incoming.direct else turn.place.under(key)
+        buttons = [
+            Button(
+                action="choose",
+                label=choice,
+                offer={"answer": choice, "key": key, "place": place.model_dump()},
+            )
+            for choice in question.choices
+        ]
+        if question.choices:
+            remarks = [f"Press one, or answer here in words: {', '.join(question.choices)}.", *remarks]
+        to = (member(turn.user), ": ") if turn.unseen else ()
+        turn.answer(say(*to, prose(question.text)).plus(*map(note, remarks), buttons=buttons), key=key)
+
+        async def remember(tx: Transaction) -> None:
+            asked = {
+                "question": question.model_dump(mode="json"),
+                "key": key,
+                "words": words,
+                "at": tx.now.isoformat(),
+            }
+            await threads.remember(tx, place, question=asked, asked=turn.user)
+
+        turn.effects.append(remember)
+
+    def _close(self, turn: Turn, asked: Json, answer: str | None) -> None:
+        closing = note(member(turn.user), f" answered: {answer[:200]}") if answer else note("No longer open.")
+        closed = say(prose(asked["question"]["text"])).plus(closing)
+        turn.effects.append(lambda tx: threads.remember(tx, turn.place, question=None, asked=None))
+        turn.effects.append(lambda tx: outbox.post(tx, asked["key"], turn.place, closed))
+
+
+def _borrowed(call: Call, understood: Understanding, around: Surroundings) -> list[str]:
+    by_source: dict[str, list[str]] = {}
+    for name in understood.from_context:
+        if (value := call.arguments.get(name)) is not None:
+            known_there = getattr(around.context, name, None) == value
+            source = around.sources[name] if known_there else "the earlier request in this thread"
+            by_source.setdefault(source, []).append(f"{name.removesuffix('_seconds')} {value}")
+    return [f"From {source}: {', '.join(values)}." for source, values in by_source.items()]

@@ -1,0 +1,1 @@
+"""`handrail.yaml`: its keys, and how it is read and checked."""

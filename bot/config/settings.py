@@ -1,0 +1,287 @@
+"""The shape of `handrail.yaml`, and what it means once its layers are merged.
+
+A service key may be set in `defaults`, on an environment, on a service, and on a service's
+environment. The later wins, and blocks such as `verify` merge key by key. Keys that these models do
+not know, such as `namespace`, belong to the service's backend.
+"""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
+
+from backends.contract import Settings, Target
+from bot.config.freezes import Freeze
+from bot.domain.calls import Catalogue
+from bot.domain.quantities import Duration, Share
+
+
+def _matching(pattern: str, remedy: str) -> AfterValidator:
+    def check(value: str) -> str:
+        if not re.fullmatch(pattern, value):
+            raise ValueError(f'"{value}" {remedy}')
+        return value
+
+    return AfterValidator(check)
+
+
+def _listed(value: object) -> object:
+    return [value] if isinstance(value, str | int) and not isinstance(value, bool) else value
+
+
+Name = Annotated[
+    str,
+    _matching(r"\w[\w.-]{0,62}", "is not a name. Use up to 63 letters, digits, dots, dashes or underscores"),
+]
+Channel = Annotated[
+    str,
+    _matching(
+        r"[CGD][A-Z0-9]{2,}|#[^\s#A-Z]+",
+        'is not a Slack channel. Give its id, such as C0123456789, or its name in quotes, such as "#ops"',
+    ),
+]
+Member = Annotated[
+    str,
+    _matching(
+        r"[UWS][A-Z0-9]{2,}",
+        "is not a Slack user or user group id. Names can be changed by their owners, so give an id such as "
+        'U0123456789 ("Copy member ID" on a profile) or S0123456789',
+    ),
+]
+Members = Annotated[tuple[Member, ...], BeforeValidator(_listed)]
+Names = Annotated[tuple[Name, ...], BeforeValidator(_listed)]
+_PORT = r"[0-5]?\d{1,4}|6[0-4]\d{3}|65[0-4]\d\d|655[0-2]\d|6553[0-5]"
+Address = Annotated[
+    str, _matching(rf"\S+:({_PORT})", "is not an address. Give a host and a port, such as 127.0.0.1:8080")
+]
+Url = Annotated[str, _matching(r"https?://\S+", "is not a URL. Start it with http:// or https://")]
+SelfApproved = Literal["deploy", "rollback", "restart", "scale", "scale-up", "scale-down"]
+
+
+class ErrorRate(Settings):
+    max: Share = 0.02
+    min_requests: int = Field(20, ge=1)
+    requests: str | None = None  # PromQL; not needed where the platform has its own metrics
+    errors: str | None = None
+
+    @model_validator(mode="after")
+    def _both_queries(self) -> Self:
+        if (self.requests is None) != (self.errors is None):
+            raise ValueError("needs both queries. Set `requests` and `errors`")
+        return self
+
+
+class Gate(Settings):
+    query: str
+    max: float | None = None
+    min: float | None = None
+
+    @model_validator(mode="after")
+    def _has_threshold(self) -> Self:
+        if self.max is None and self.min is None:
+            raise ValueError("has no threshold. Set `max`, `min` or both")
+        if self.max is not None and self.min is not None and self.min > self.max:
+            raise ValueError("has `min` above `max`, so it can never pass. Swap them")
+        return self
+
+
+class Verify(Settings):
+    timeout: Duration = timedelta(minutes=10)
+    hold: Duration = timedelta(seconds=30)
+    stable_after: Duration = timedelta(minutes=15)
+    watch: Duration = timedelta(minutes=15)
+    on_failure: Literal["offer-rollback", "rollback"] = "offer-rollback"
+    error_rate: ErrorRate | None = None
+    gates: dict[str, Gate | None] = {}  # by name; null switches an inherited one off
+
+    @model_validator(mode="after")
+    def _can_succeed(self) -> Self:
+        if self.hold >= self.timeout:
+            raise ValueError("has a `hold` that does not fit in its `timeout`. Raise `timeout`")
+        return self
+
+
+class Replicas(Settings):
+    min: int = Field(1, ge=0)
+    max: int = Field(ge=1)
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.min > self.max:
+            raise ValueError(f"has `min` {self.min} above `max` {self.max}. Swap them")
+        return self
+
+
+class MetricsSource(Settings):
+    kind: Literal["prometheus"] = "prometheus"
+    url: Url
+    token_env: str | None = None
+    token_file: str | None = None
+    username: str | None = None
+    password_env: str | None = None
+    tenant: str | None = None  # sent as X-Scope-OrgID
+    ca_file: str | None = None
+
+
+class Rules(Settings):
+    """Every service key that is not a backend's."""
+
+    backend: str | None = None  # may be left out when there is only one
+    channel: Channel | None = None  # where news of the service goes
+    replicas: Replicas | None = None
+    verify: Verify = Verify()
+    metrics: MetricsSource | None = None
+    charts: bool = True
+    readers: Members | None = None  # None is every full member
+    requesters: Members | None = None
+    approvers: Members = ()
+    approvals: int = Field(1, ge=1)
+    self_approval: Annotated[bool | tuple[SelfApproved, ...], BeforeValidator(_listed)] = False
+    approval_expiry: Duration = timedelta(minutes=15)
+    channels: Annotated[tuple[Channel, ...] | None, BeforeValidator(_listed)] = None
+    break_glass: Members = ()
+    freezes: tuple[Freeze, ...] = ()
+    read_only: bool = False
+    logs_in_shared_channels: bool = False
+    second_opinion: bool = False
+    reminder_every: Duration = timedelta(minutes=30)  # for a forgotten canary or a paused sync
+
+
+class Model(Settings):
+    provider: Literal["anthropic", "openai", "google", "bedrock", "openai-compatible"]
+    name: str
+    base_url: Url | None = None
+    api_key_env: str | None = None  # the provider's usual variable when left out
+    region: str | None = None  # Bedrock
+    timeout: Duration = timedelta(seconds=30)
+
+
+class EmbeddedModel(Settings):
+    enabled: bool = True
+    folder: str | None = None  # load from here instead of downloading
+
+
+class Models(Settings):
+    default: Model | None = None
+    strong: Model | None = None
+    embedded: EmbeddedModel = EmbeddedModel()
+    calls_per_minute: int = Field(20, ge=1)  # for each person
+
+
+class Slack(Settings):
+    command: Annotated[str, _matching(r"/[\w-]{1,31}", "is not a slash command. Write it like /ops")] = "/ops"
+    audit_channel: Channel | None = None
+
+
+class AlertsIn(Settings):
+    channel: Channel
+    service_label: str = "service"
+    environment_label: str = "environment"
+
+
+class McpClient(Settings):
+    token_env: str
+    environments: Names
+
+
+class Mcp(Settings):
+    channel: Channel
+    clients: dict[Name, McpClient]
+
+
+class Redaction(Settings):
+    patterns: tuple[str, ...] = ()
+
+
+class Retention(Settings):
+    requests: Duration = timedelta(days=30)
+    logs: Duration = timedelta(days=1)
+
+
+class Layer(Settings):
+    """Holds service keys, which are checked once the layers are merged."""
+
+    model_config = ConfigDict(extra="allow")
+
+
+class EnvironmentLayer(Layer):
+    aliases: Names = ()
+    default: bool = False
+
+
+class ServiceLayer(Layer):
+    aliases: Names = ()
+    only_in: Names | None = None  # the environments that it runs in; all of them when left out
+    environments: dict[Name, Layer] = {}
+
+
+class BackendBlock(Layer):
+    kind: str
+
+
+class ConfigFile(Settings):
+    database: str = "sqlite:///handrail.db"
+    listen: Address = "127.0.0.1:8080"
+    slack: Slack = Slack()
+    models: Models = Models()
+    backends: dict[Name, BackendBlock] = Field(min_length=1)
+    metrics: MetricsSource | None = None
+    alerts: AlertsIn | None = None
+    mcp: Mcp | None = None
+    redaction: Redaction = Redaction()
+    retention: Retention = Retention()
+    environments: dict[Name, EnvironmentLayer] = Field(min_length=1)
+    defaults: Layer = Layer()
+    services: dict[Name, ServiceLayer] = Field(min_length=1)
+
+
+@dataclass(frozen=True)
+class Service:
+    """One service in one environment, with its layers merged."""
+
+    target: Target
+    backend: str
+    rules: Rules
+
+    @property
+    def name(self) -> str:
+        return self.target.service
+
+    @property
+    def environment(self) -> str:
+        return self.target.environment
+
+    def __str__(self) -> str:
+        return f"{self.name} in {self.environment}"
+
+
+@dataclass(frozen=True)
+class Config:
+    file: ConfigFile
+    folder: Path  # relative paths start here
+    backends: Mapping[str, Settings]
+    services: Mapping[tuple[str, str], Service]  # by service and environment
+
+    @cached_property
+    def catalogue(self) -> Catalogue:
+        environments = self.file.environments
+        marked = [name for name, layer in environments.items() if layer.default or len(environments) == 1]
+        return Catalogue(
+            services={name: layer.aliases for name, layer in self.file.services.items()},
+            environments={name: layer.aliases for name, layer in environments.items()},
+            default_environment=marked[0] if marked else None,
+        )
+
+    @cached_property
+    def service_channels(self) -> Mapping[str, list[tuple[str, str]]]:
+        """The services whose own `channel` each channel is."""
+        found: dict[str, list[tuple[str, str]]] = {}
+        for key, service in self.services.items():
+            if service.rules.channel:
+                found.setdefault(service.rules.channel, []).append(key)
+        return found

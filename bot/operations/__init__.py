@@ -1,0 +1,1 @@
+"""A change from its preview to its verdict: policy, approval, applying, verifying and follow-ups."""

@@ -1,0 +1,251 @@
+"""Writes an approved plan's steps, each exactly once.
+
+An intent is committed under the lease before each write, and a receipt after it. A worker that finds
+an intent with no receipt asks the platform whether the write landed before it does anything else.
+"""
+
+import logging
+from datetime import timedelta
+
+from backends.contract import Attempt, Json, Refused, Stale, Step, Unclear, Unreachable
+from bot.config.settings import Service
+from bot.domain.plans import EarlyEnd
+from bot.domain.progress import Outcome, Progress
+from bot.domain.quantities import span
+from bot.domain.replies import Piece, Refusal, Text, member, text, when
+from bot.operations import restrictions
+from bot.operations.lifecycle import Lifecycle, approvers
+from bot.operations.policy import CannotTell, Policy
+from bot.runtime import Runtime
+from bot.store.database import Transaction
+from bot.store.queues import Claim
+from bot.store.tables import Operation
+
+log = logging.getLogger(__name__)
+UNREACHABLE_FOR = timedelta(seconds=10)  # then say so, instead of surprising people with a late write
+LATEST_SCHEDULED_START = timedelta(minutes=2)
+
+
+class _NotYet(Exception):
+    """Something in the way will soon be gone."""
+
+
+class _Ended(Exception):
+    def __init__(self, state: EarlyEnd, *why: Piece) -> None:
+        self.state, self.why = state, text(*why)
+
+
+class Applying:
+    def __init__(self, runtime: Runtime, service: Service, claim: Claim[Operation]) -> None:
+        self._runtime, self._service, self._claim = runtime, service, claim
+        self._writer = runtime.fleet.binding(service).writer
+        self._lifecycle, self._policy = Lifecycle(runtime), Policy(runtime)
+        self._operation = claim.row
+        self._began = runtime.clock.now()
+
+    async def run(self) -> Operation | None:
+        """The operation once every step has landed, or None if it has ended."""
+        try:
+            outcome = await self._write_all()
+        except _Ended as ended:
+            await self._end(ended.state, ended.why)
+            return None
+        if outcome:
+            await self._finish(outcome)
+        return None if outcome else self._operation
+
+    async def _write_all(self) -> Outcome | None:
+        steps, pause = self._operation.plan.prepared.steps, 0.1
+        while (done := len(self._operation.progress.receipts)) < len(steps):
+            try:
+                if outcome := await self._advance(steps[done]):
+                    return outcome
+                continue
+            except Stale as error:
+                if not done:
+                    raise _Ended("stale", str(error)) from error
+                return Outcome(verdict="superseded", summary=f"{error} {self._partly()}")
+            except Refused as error:
+                return self._stopped(str(error))
+            except (Unreachable, Unclear) as error:
+                log.warning("%s", error)
+                if self._out_of_time():
+                    return self._stopped(str(error))
+            except (_NotYet, CannotTell) as error:
+                log.info("Waiting to start: %s", error)
+            await self._runtime.clock.sleep(pause)
+            pause = min(pause * 2, 2)
+        return None
+
+    async def _advance(self, step: Step) -> Outcome | None:
+        operation = self._operation
+        if (intent := operation.progress.intent) is not None:
+            landed = await self._writer.landed(step, operation.id, intent)
+            if landed == "unknown":
+                return self._stopped("The platform cannot tell me.")
+            await self._settle(None if isinstance(landed, str) else landed)
+            return None
+        async with self._runtime.store.read() as tx:
+            given = await approvers(tx, operation)
+        # The config may have been reloaded while this waited.
+        key = operation.service, operation.environment
+        self._service = self._runtime.config.services.get(key, self._service)
+        if not operation.progress.receipts:
+            await self._still_allowed(given)
+        elif self._too_late_to_go_on():
+            return self._stopped("I was interrupted, and the approval is too old now for the other steps.")
+        attempt = Attempt(operation.id, _spelled(operation), given, self._record)
+        try:
+            receipt = await self._writer.apply(step, attempt)
+        except (Unreachable, Refused, Stale, _NotYet, _Ended):  # each promises that nothing was written
+            await self._settle(None)
+            raise
+        log.info("Wrote: %s", step.description)
+        await self._settle(receipt)
+        return None
+
+    async def _still_allowed(self, given: list[str]) -> None:
+        operation, service = self._operation, self._service
+        self._not_too_late()
+        if operation.parent:
+            return
+        try:
+            await self._policy.may_request(service, operation.requester, fresh=True)
+            if not operation.requester.client:
+                await self._policy.allowed_in(service, operation.place.channel, since=operation)
+        except CannotTell:
+            raise
+        except Refusal as refusal:
+            raise _Ended(
+                "denied", operation.requester.shown, " may no longer ask for this. ", refusal.reply.title
+            ) from None
+        needed, lapsed = 1 if operation.break_glass else service.rules.approvals, list[str]()
+        for user in given:
+            try:
+                if operation.break_glass:
+                    await self._policy.may_break_glass(service, user)
+                else:
+                    await self._policy.may_approve(service, operation, user)
+            except CannotTell:
+                raise
+            except Refusal:
+                lapsed.append(user)
+        if len(given) - len(lapsed) < needed:
+            why = (
+                text(member(lapsed[0]), " may no longer approve this.")
+                if lapsed
+                else f"It now needs {needed} approvals."
+            )
+            raise _Ended("denied", why, " Ask again.")
+
+    def _not_too_late(self) -> None:
+        operation, now, limit = (
+            self._operation,
+            self._runtime.clock.now(),
+            self._service.rules.approval_expiry,
+        )
+        if run_at := operation.plan.run_at:
+            if now > run_at + min(LATEST_SCHEDULED_START, limit):
+                raise _Ended(
+                    "expired",
+                    "It missed its time, ",
+                    when(run_at),
+                    ", and I don't run a change late. Ask again if it is still needed.",
+                )
+        elif operation.approved_at and now > operation.approved_at + limit:
+            raise _Ended(
+                "expired",
+                f"It could not start within {span(limit)} of its approval. Ask again if it is still needed.",
+            )
+
+    def _too_late_to_go_on(self) -> bool:
+        rules, now = self._service.rules, self._runtime.clock.now()
+        return now > (self._operation.started_at or now) + max(rules.approval_expiry, rules.verify.timeout)
+
+    async def _record(self, intent: Json) -> None:
+        async with self._runtime.store.write() as tx:
+            operation = await self._claim.hold(tx)
+            if not operation.progress.receipts:
+                await self._clear_the_way(tx, operation)
+            operation.progress = Progress(receipts=operation.progress.receipts, intent=intent)
+        self._operation = operation
+
+    async def _clear_the_way(self, tx: Transaction, operation: Operation) -> None:
+        """Runs after the backend has checked the plan, so that a stale rollback displaces nothing."""
+        self._not_too_late()
+        try:
+            restrictions.check_writable(self._service)
+            await restrictions.check_holds(tx, self._service, operation.plan, operation.requester)
+            if operation.state == "started":
+                return
+            displaced = await restrictions.check_slot(tx, self._service, operation.plan)
+        except Refusal as refusal:
+            if isinstance(refusal, restrictions.Busy) and (operation.parent or operation.plan.run_at):
+                raise _NotYet(str(refusal)) from None
+            raise _Ended(
+                "cancelled" if isinstance(refusal, restrictions.Busy) else "denied", refusal.reply.title
+            ) from None
+        for other in displaced:
+            if other.progress.intent is not None:
+                raise _NotYet(f"operation {other.id} is in the middle of a write")
+            summary = f"A rollback interrupted it (operation {operation.id})."
+            await self._lifecycle.finish(
+                tx,
+                other,
+                Outcome(verdict="superseded", summary=summary, written=bool(other.progress.receipts)),
+            )
+        await self._lifecycle.start(tx, operation)
+
+    async def _settle(self, receipt: Json | None) -> None:
+        """Close the open intent: with its receipt, or with None if it is certain not to have landed."""
+        if receipt is None and self._operation.progress.intent is None:
+            return
+        async with self._runtime.store.write() as tx:
+            operation = await self._claim.hold(tx)
+            receipts = operation.progress.receipts
+            if receipt is not None and not receipts:
+                if operation.state == "approved":  # the backend found nothing left to write
+                    await self._lifecycle.start(tx, operation)
+                await self._lifecycle.under_way(tx, operation)
+            operation.progress = Progress(receipts=receipts if receipt is None else (*receipts, receipt))
+        self._operation = operation
+
+    def _out_of_time(self) -> bool:
+        operation, now = self._operation, self._runtime.clock.now()
+        if now < self._began + min(UNREACHABLE_FOR, self._service.rules.verify.timeout):
+            return False
+        at_stake = operation.progress.intent is not None or operation.progress.receipts or operation.parent
+        return (
+            not at_stake or now > (operation.started_at or self._began) + self._service.rules.verify.timeout
+        )
+
+    def _stopped(self, cause: str) -> Outcome:
+        progress = self._operation.progress
+        if progress.intent is not None:
+            summary = (
+                "The change was sent, but I cannot tell whether it arrived, so I will not send it again. "
+                f"{cause} Check the platform before you ask again."
+            )
+            return Outcome(verdict="unverified", summary=summary)
+        after = self._partly() if progress.receipts else "Nothing was changed."
+        return Outcome(verdict="failed", summary=f"{cause} {after}", written=bool(progress.receipts))
+
+    def _partly(self) -> str:
+        done = self._operation.plan.prepared.steps[: len(self._operation.progress.receipts)]
+        return f"Already done: {'; '.join(step.description.rstrip('.') for step in done)}."
+
+    async def _end(self, state: EarlyEnd, why: Text) -> None:
+        async with self._runtime.store.write() as tx:
+            await self._lifecycle.end(tx, await self._claim.hold(tx), state, why)
+
+    async def _finish(self, outcome: Outcome) -> None:
+        async with self._runtime.store.write() as tx:
+            operation = await self._claim.hold(tx)
+            if operation.state == "approved":
+                await self._lifecycle.start(tx, operation)
+            await self._lifecycle.finish(tx, operation, outcome)
+
+
+def _spelled(operation: Operation) -> str:
+    actor = operation.requester
+    return f"{actor} for {actor.user}" if actor.client and actor.user else str(actor)

@@ -1,0 +1,267 @@
+"""Takes a typed call from chat or from an agent: authorises it, then reads or previews."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Coroutine
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+
+from backends.contract import BackendError, Json, Owned, UnknownRevision
+from bot.actions import ACTIONS
+from bot.actions.base import Action, Arguments, ChangeAction, ReadAction, Report, Situation
+from bot.config.settings import Service
+from bot.domain.calls import Call, Options, nearest
+from bot.domain.history import History
+from bot.domain.people import Actor
+from bot.domain.plans import Alternative, Plan
+from bot.domain.replies import Place, Refusal, call_button, code, listed, text
+from bot.domain.summaries import Glance
+from bot.operations import restrictions
+from bot.operations.lifecycle import Lifecycle, new_operation
+from bot.operations.policy import CannotTell, Policy
+from bot.releases import records
+from bot.releases.tracker import Tracker
+from bot.runtime import Runtime
+from bot.store import audit
+from bot.store.database import Transaction
+from bot.store.tables import Operation
+
+T = TypeVar("T")
+MOST_WAITING = 100  # cards for one service and environment
+PATIENCE = 45.0
+
+
+@dataclass(frozen=True)
+class Ask:
+    """One call and its circumstances."""
+
+    call: Call
+    actor: Actor
+    place: Place
+    origin: str  # the same when the same request is handled again
+    detail: Json = field(default_factory=dict)  # for the audit log: the words, and how they were understood
+    remarks: tuple[str, ...] = ()
+    response_url: str | None = None
+    replaces: str | None = None  # the waiting operation that this one corrects
+    repeated: bool = True  # False only when it is certain that nobody has handled it before
+
+
+class Desk:
+    def __init__(self, runtime: Runtime, tracker: Tracker) -> None:
+        self._runtime, self._tracker = runtime, tracker
+        self._policy, self._lifecycle = Policy(runtime), Lifecycle(runtime)
+
+    def service(self, call: Call) -> Service:
+        return self._runtime.fleet.service(
+            call.arguments.get("service") or "", call.arguments.get("environment")
+        )
+
+    async def read(self, call: Call, actor: Actor) -> Report:
+        """The caller records the read with `note`, together with its answer."""
+        action = ACTIONS[call.action]
+        assert isinstance(action, ReadAction)
+        if action.overview and not call.arguments.get("service"):
+            return action.overview(await self.glances(actor, call.arguments.get("environment")))
+        service = self.service(call)
+        await self._policy.may_read(service, actor)
+        arguments = self._arguments(action, call, service)
+        return await self._ask_platform(call, action.read(arguments, self._situation(service, call, "UTC")))
+
+    async def glances(self, actor: Actor, environment: str | None = None) -> list[Glance]:
+        """Every service that `actor` may see, from what the tracker last saw."""
+        where = self._runtime.fleet.environment(environment) if environment else None
+        allowed: dict[object, Refusal | None] = {}
+        found = []
+        for service in self._runtime.config.services.values():
+            if where and service.environment != where:
+                continue
+            if (audience := (service.environment, service.rules.readers)) not in allowed:
+                try:
+                    await self._policy.may_read(service, actor)
+                    allowed[audience] = None
+                except CannotTell:
+                    raise
+                except Refusal as refusal:
+                    allowed[audience] = refusal
+            found += [] if allowed[audience] else [self._tracker.glance(service)]
+        if not found and (refused := next(iter(allowed.values()), None)):
+            raise refused
+        return found
+
+    async def preview(self, ask: Ask) -> Operation:
+        action, store = ACTIONS[ask.call.action], self._runtime.store
+        assert isinstance(action, ChangeAction)
+        if ask.repeated:  # by now it may have run, and planning again would refuse it
+            async with store.read() as tx:
+                if known := await tx.first(Operation, origin=ask.origin):
+                    return known
+        service = self.service(ask.call)
+        await self._policy.may_request(service, ask.actor, fresh=True)
+        if not ask.actor.client:  # an agent's cards go where the config sends them
+            await self._policy.allowed_in(service, ask.place.channel)
+        if not (service.rules.approvers or service.rules.break_glass or service.rules.read_only):
+            raise Refusal(
+                f"Nobody may approve changes to {service}. Set environments.{service.environment}.approvers."
+            )
+        arguments = self._arguments(action, ask.call, service)
+        zone = (await self._policy.admit(ask.actor.user)).timezone if ask.actor.user else "UTC"
+        plan = await self._ask_platform(
+            ask.call, action.plan(arguments, self._situation(service, ask.call, zone))
+        )
+        call = ask.call.model_copy(update={"arguments": arguments.model_dump(exclude_none=True)})
+        plan = _with_pause_offer(plan, call)
+
+        async with store.write() as tx:
+            if known := await tx.first(Operation, origin=ask.origin):
+                return known
+            await restrictions.check_holds(tx, service, plan, ask.actor)
+            if not plan.run_at:
+                await restrictions.check_slot(tx, service, plan)
+            if (
+                await tx.count(
+                    Operation, state="previewed", service=service.name, environment=service.environment
+                )
+                >= MOST_WAITING
+            ):
+                raise Refusal(
+                    f"{MOST_WAITING} cards for {service} are waiting already. Cancel some, or let "
+                    "them expire."
+                )
+            old = await tx.get(Operation, ask.replaces) if ask.replaces else None
+            if old and old.state == "previewed" and old.requester.user == ask.actor.user:
+                await self._lifecycle.end(
+                    tx, old, "cancelled", "A newer preview replaces it.", by=ask.actor.user
+                )
+            operation = new_operation(tx.now, ask.origin, service, call, plan, ask.actor, ask.place)
+            operation.remarks = ask.remarks
+            await self._lifecycle.preview(tx, operation, _asked(ask), ask.response_url)
+            self._count(tx, call.action, "previewed")
+        return operation
+
+    async def note(self, tx: Transaction, ask: Ask, refusal: Refusal | None = None) -> None:
+        """Record a read, or a call that was refused."""
+        event, catalogue, names = (
+            "refused" if refusal else "read",
+            self._runtime.config.catalogue,
+            ask.call.arguments,
+        )
+        await audit.append(
+            tx,
+            event,
+            ask.actor,
+            _asked(ask) | {"reason": str(refusal) if refusal else None},
+            action=ask.call.action,
+            service=catalogue.service(names.get("service") or ""),
+            environment=catalogue.environment(names.get("environment") or ""),
+        )
+        self._count(tx, ask.call.action, event)
+
+    def _count(self, tx: Transaction, action: str, result: str) -> None:
+        tx.after_commit.append(self._runtime.telemetry.requests.labels(action, result).inc)
+
+    def _arguments(self, action: Action, call: Call, service: Service) -> Arguments:
+        binding, needs = self._runtime.fleet.binding(service), action.needs
+        if needs and not (binding.logs if needs == "logs" else binding.handles(needs)):
+            raise Refusal(
+                f"{service} runs on {service.backend}, where I have no {action.name} action. Use that "
+                "platform's own tools."
+            )
+        given = call.arguments | {"service": service.name, "environment": service.environment}
+        if source := given.get("source"):
+            given["source"] = self._runtime.fleet.environment(source)
+        try:
+            return action.arguments.model_validate(given)
+        except ValidationError as error:
+            first = error.errors()[0]
+            raise Refusal(
+                f"I cannot use that {first['loc'][0]}: {first['msg'].lower()}. The form is ",
+                code(action.usage),
+                ".",
+            ) from None
+
+    def _situation(self, service: Service, call: Call, timezone: str) -> Situation:
+        runtime = self._runtime
+        binding = runtime.fleet.binding(service)
+        observe = _once(binding.observer.observe)
+
+        async def current() -> History:
+            # Only a rollback's choice can turn on a gate that the tracker has not sampled yet.
+            return await self._tracker.history(service, await observe(), measure=call.action == "rollback")
+
+        async def stored() -> History:
+            async with runtime.store.read() as tx:
+                return await records.history(tx, service)
+
+        async def elsewhere(environment: str) -> History:
+            other = runtime.fleet.service(service.name, environment)
+            return await self._tracker.history(
+                other, await runtime.fleet.binding(other).observer.observe(), measure=True
+            )
+
+        return Situation(
+            service=service,
+            binding=binding,
+            now=runtime.clock.now(),
+            observe=observe,
+            history=_once(current),
+            records=stored,
+            elsewhere=elsewhere,
+            redact=runtime.store.redact,
+            options=call.options,
+            timezone=timezone,
+        )
+
+    async def _ask_platform(self, call: Call, work: Awaitable[T]) -> T:
+        """Whatever the platform says against a call becomes a refusal."""
+        try:
+            async with asyncio.timeout(PATIENCE):
+                return await work
+        except TimeoutError:
+            raise Refusal(
+                f"The platform did not answer in {PATIENCE:g} s. Nothing was changed. Try again."
+            ) from None
+        except UnknownRevision as error:
+            close = nearest(call.arguments.get("revision") or "", error.known)
+            raise Refusal(
+                str(error), text(" Nearest: ", listed(map(code, close)), ".") if close else ""
+            ) from error
+        except Owned as error:
+            pause = (
+                [call_button("pause_sync", "Preview with sync paused", _pausing(call))]
+                if error.can_pause
+                else []
+            )
+            raise Refusal(str(error), buttons=pause) from error
+        except BackendError as error:
+            raise Refusal(
+                str(error), " Nothing was changed." if ACTIONS[call.action].changes else ""
+            ) from error
+
+
+def _asked(ask: Ask) -> Json:
+    acting_for = ask.actor.user if ask.actor.client else None
+    return ask.detail | {"arguments": ask.call.arguments, "channel": ask.place.channel, "for": acting_for}
+
+
+def _pausing(call: Call) -> Call:
+    return call.model_copy(update={"options": Options(reading=call.options.reading, pause_sync=True)})
+
+
+def _with_pause_offer(plan: Plan, call: Call) -> Plan:
+    if not plan.prepared.can_pause or call.options.pause_sync:
+        return plan
+    offer = Alternative(label="Pause automatic sync too", call=_pausing(call))
+    return plan.model_copy(update={"alternatives": (offer, *plan.alternatives)})
+
+
+def _once(fetch: Callable[[], Coroutine[Any, Any, T]]) -> Callable[[], Awaitable[T]]:
+    turn, results = asyncio.Lock(), list[T]()
+
+    async def fetched() -> T:
+        async with turn:
+            if not results:
+                results.append(await fetch())
+        return results[0]
+
+    return fetched

@@ -1,0 +1,90 @@
+"""Keeps an eye on a canary after its verdict, until someone promotes or removes it."""
+
+from datetime import timedelta
+
+from backends.contract import Observation
+from bot.cards import verdicts
+from bot.config.settings import Service
+from bot.domain.people import SYSTEM
+from bot.domain.progress import Watch
+from bot.domain.quantities import span
+from bot.domain.replies import say
+from bot.operations.lifecycle import record
+from bot.releases import gates, health
+from bot.releases.health import Failure
+from bot.releases.tracker import roll_back_once
+from bot.runtime import Runtime
+from bot.store import incidents, outbox, queues
+from bot.store.queues import Claim
+from bot.store.tables import Errand, Operation
+
+PACE = timedelta(seconds=10)
+
+
+class Canaries:
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+
+    async def watch(self, claim: Claim[Errand], operation: Operation, service: Service) -> None:
+        rules, looked = service.rules, self._runtime.clock.now()
+        seen = await self._still_ours(operation, service)
+        failure = await self._failure(operation, service, seen) if seen else None
+        if not seen or not failure:
+            async with self._runtime.store.write() as tx:
+                again = seen and looked < (operation.ended_at or tx.now) + rules.verify.watch
+                queues.release(tx, await claim.hold(tx), looked + PACE if again else None)
+            return
+        evidence = await self._runtime.fleet.binding(service).observer.explain(failure.culprit)
+        async with self._runtime.store.write() as tx:
+            queues.release(tx, await claim.hold(tx))
+            await record(tx, operation, "regressed", SYSTEM, {"summary": failure.cause})
+            reply = verdicts.canary_gone_wrong(
+                operation,
+                seen,
+                failure.cause,
+                verdicts.redacted(evidence, tx.store.redact),
+                automatic=await roll_back_once(tx, operation, rules.verify),
+            )
+            key, place = f"errand:{claim.row.id}", operation.thread
+            await outbox.post(
+                tx, key, place, reply, outbox.Priority.URGENT, logs_allowed=rules.logs_in_shared_channels
+            )
+            await incidents.mirror(tx, service.name, service.environment, key, reply, said_in=place.channel)
+
+    async def remind(self, claim: Claim[Errand], operation: Operation, service: Service) -> None:
+        seen = await self._still_ours(operation, service)
+        failure = await self._failure(operation, service, seen) if seen else None
+        async with self._runtime.store.write() as tx:
+            if not seen or not (canary := seen.canary):
+                queues.release(tx, await claim.hold(tx))
+                return
+            queues.release(tx, await claim.hold(tx), tx.now + service.rules.reminder_every)
+            sound = not failure and operation.state != "failed"
+            age = span(tx.now - (operation.started_at or operation.created_at))
+            reply = say(
+                operation.requester.shown,
+                f": the canary of {service} ({canary.version.revision}) has been running for {age}, with "
+                f"{len(canary.ready)} of {canary.desired} ready. ",
+                f"{failure.cause} " if failure else "",
+                "Promote it or roll it back." if sound else "It has failed, so roll it back.",
+                tone="waiting",
+            ).plus(buttons=verdicts.canary_buttons(operation, promote=sound))
+            await outbox.post(tx, f"errand:{claim.row.id}:{tx.now.timestamp()}", operation.thread, reply)
+
+    async def _still_ours(self, operation: Operation, service: Service) -> Observation | None:
+        binding = self._runtime.fleet.binding(service)
+        seen = await binding.observer.observe()
+        goal, receipts = operation.plan.prepared.goal, operation.progress.receipts
+        standing = await binding.writer.standing(goal, receipts, seen)
+        return seen if seen.canary and standing.state == "live" else None
+
+    async def _failure(self, operation: Operation, service: Service, seen: Observation) -> Failure | None:
+        assert seen.canary
+        now, noun = self._runtime.clock.now(), f"canary {seen.noun}"
+        watch = operation.progress.watch or Watch(began=now)
+        if failure := health.hopeless(seen.canary, noun) or health.relapse(watch, seen.canary, noun):
+            return failure
+        metrics = self._runtime.fleet.binding(service).metrics
+        readings = await gates.sample(service.rules.verify, metrics, seen.canary, now, seen.live)
+        words = readings.failure("after")
+        return Failure(words, seen.canary.ready[0]) if words else None

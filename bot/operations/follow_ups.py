@@ -1,0 +1,254 @@
+"""What happens after a verdict: reverts, automatic rollbacks, reminders and fresh previews."""
+
+from collections.abc import Awaitable, Callable
+from datetime import datetime, timedelta
+
+from backends.contract import BackendError, Change, RemoveCanary, Restore, Undo, Unreachable, Version
+from bot.actions.base import call_on
+from bot.actions.scale import LONGEST_SECONDS
+from bot.cards import verdicts
+from bot.config.settings import Service
+from bot.domain.people import SYSTEM, Actor
+from bot.domain.plans import OPEN_STATES, Kind, Plan
+from bot.domain.quantities import span
+from bot.domain.replies import Button, Place, Refusal, Reply, call_button, member, say, when
+from bot.operations.calls import Ask, Desk
+from bot.operations.canaries import Canaries
+from bot.operations.decisions import Decisions
+from bot.operations.lifecycle import Lifecycle, new_operation, plan_revert, record
+from bot.operations.policy import Policy
+from bot.releases import charts
+from bot.releases.tracker import Tracker
+from bot.runtime import Runtime
+from bot.store import outbox, queues
+from bot.store.database import Transaction
+from bot.store.queues import Claim
+from bot.store.tables import Errand, Operation
+from bot.telemetry import current_operation
+
+MOST_TRIES = 18  # about three minutes of an unreachable platform
+Handler = Callable[[Claim[Errand], Operation, Service], Awaitable[None]]
+
+
+class Errands:
+    def __init__(self, runtime: Runtime, tracker: Tracker) -> None:
+        self._runtime, self._tracker = runtime, tracker
+        self._desk, self._lifecycle, self._policy = (
+            Desk(runtime, tracker),
+            Lifecycle(runtime),
+            Policy(runtime),
+        )
+        canaries = Canaries(runtime)
+        self._handlers: dict[str, tuple[Handler, str]] = {
+            "rollback": (self._roll_back, "I did not roll back."),
+            "revert-warning": (self._warn_of_revert, ""),
+            "revert": (self._revert, "I did not put the scale back."),
+            "canary": (canaries.remind, ""),
+            "canary-watch": (canaries.watch, ""),
+            "paused": (self._remind_of_pause, ""),
+            "preview-again": (self._preview_again, "There is no fresh preview."),
+            "chart": (self._chart, ""),
+        }
+
+    async def run(self, claim: Claim[Errand]) -> None:
+        current_operation.set(claim.row.operation)
+        async with self._runtime.store.read() as tx:
+            operation = await tx.one(Operation, claim.row.operation)
+        handle, not_done = self._handlers[claim.row.kind]
+        try:
+            await handle(
+                claim, operation, self._runtime.fleet.service(operation.service, operation.environment)
+            )
+        except (Refusal, BackendError) as error:
+            if isinstance(error, Unreachable) and (
+                claim.row.failures < MOST_TRIES or claim.row.kind in ("canary", "paused")
+            ):
+                raise
+            said = error.reply if isinstance(error, Refusal) else say(str(error))
+            told = say(f"{not_done} ", said.title, tone="unsure").plus(buttons=said.buttons)
+            await self._done(claim, operation, told if not_done else None)
+
+    async def extend(self, name: str, ends: datetime, user: str) -> None:
+        """Keep a timed scale as long again. `ends` is what the button knew, so two clicks count once."""
+        operation, service = await Decisions(self._runtime).find(name)
+        await self._may_steer(operation, service, user, requester_too=operation.plan.kind == "scale-up")
+        async with self._runtime.store.write() as tx:
+            revert = await tx.get(Errand, f"{name}:revert")
+            if not revert or revert.due_at != ends or not operation.plan.revert_after:
+                raise Refusal("That has been extended or put back already.", private=True)
+            until = ends + operation.plan.revert_after
+            if until - (operation.started_at or tx.now) > timedelta(seconds=LONGEST_SECONDS):
+                raise Refusal(
+                    "A timed scale lasts a week at most. Ask for a lasting one instead.", private=True
+                )
+            await plan_revert(tx, operation, until)
+            await record(tx, operation, "extended", user, {"until": until.isoformat()})
+            told = say(
+                member(user),
+                f" extended it. {service} keeps {operation.plan.prepared.after} until ",
+                when(until),
+                ".",
+            )
+            await outbox.post(tx, _warning_key(operation, ends), operation.thread, told)
+
+    async def resume(self, name: str, user: str, origin: str) -> None:
+        operation, service = await Decisions(self._runtime).find(name)
+        await self._may_steer(operation, service, user, requester_too=True)
+        try:
+            plan = await self._plan(
+                service, "resume", "Resume sync of", Undo(record=operation.plan.prepared.resume or {})
+            )
+        except BackendError as error:
+            raise Refusal(str(error)) from error
+        async with self._runtime.store.write() as tx:
+            if await tx.first(Operation, parent=name, state=OPEN_STATES):
+                raise Refusal("A follow-up to that change is under way. Wait for its verdict.", private=True)
+            await self._child(tx, operation, service, plan, origin, Actor(user=user))
+
+    async def _may_steer(
+        self, operation: Operation, service: Service, user: str, *, requester_too: bool
+    ) -> None:
+        if requester_too and user == operation.requester.user:
+            await self._policy.may_request(service, Actor(user=user), fresh=True)
+        else:
+            await self._policy.may_decide(service, user)
+
+    async def _roll_back(self, claim: Claim[Errand], operation: Operation, service: Service) -> None:
+        binding, target = self._runtime.fleet.binding(service), operation.plan.on_failure
+        seen = await binding.observer.observe()
+        standing = await binding.writer.standing(
+            operation.plan.prepared.goal, operation.progress.receipts, seen
+        )
+        if standing.state != "live":
+            raise Refusal("Something else is live by now, and the approval does not cover changing that.")
+        if isinstance(target, Version):
+            history = await self._tracker.history(service, seen, measure=False)
+            if barriers := history.barriers_back_to(target):  # one may have been set since the verdict
+                raise Refusal(
+                    verdicts.barred(barriers),
+                    buttons=[call_button("rollback", "Roll back", call_on(service, "rollback"), "danger")],
+                )
+        change = Restore(version=target) if isinstance(target, Version) else RemoveCanary()
+        await self._follow_up(
+            claim, operation, service, await self._plan(service, "rollback", "Roll back", change)
+        )
+
+    async def _warn_of_revert(self, claim: Claim[Errand], operation: Operation, service: Service) -> None:
+        prepared = operation.plan.prepared
+        await self._runtime.fleet.binding(service).prepare(Undo(record=prepared.undo or {}))  # still ours?
+        async with self._runtime.store.write() as tx:
+            queues.release(tx, await claim.hold(tx))
+            ends = (await tx.one(Errand, f"{operation.id}:revert")).due_at
+            if ends and ends > tx.now and operation.plan.revert_after:
+                offer = {"operation": operation.id, "ends": ends.isoformat()}
+                extend = Button(
+                    action="extend", label=f"Extend by {span(operation.plan.revert_after)}", offer=offer
+                )
+                told = say(
+                    operation.requester.shown,
+                    f": {service} goes back to {prepared.before} at ",
+                    when(ends),
+                    ".",
+                    tone="waiting",
+                )
+                await outbox.post(
+                    tx, _warning_key(operation, ends), operation.thread, told.plus(buttons=[extend])
+                )
+
+    async def _revert(self, claim: Claim[Errand], operation: Operation, service: Service) -> None:
+        kind: Kind = "scale-down" if operation.plan.kind == "scale-up" else "scale-up"
+        undo = Undo(record=operation.plan.prepared.undo or {})
+        await self._follow_up(
+            claim, operation, service, await self._plan(service, kind, "Put back the scale of", undo)
+        )
+
+    async def _remind_of_pause(self, claim: Claim[Errand], operation: Operation, service: Service) -> None:
+        # Stale, and so the end of the reminders, once sync is back on.
+        undo = await self._runtime.fleet.binding(service).prepare(
+            Undo(record=operation.plan.prepared.resume or {})
+        )
+        if not undo.steps:
+            return await self._done(claim, operation)
+        words = (
+            f"Automatic sync of {service} is still paused. Put the fix in Git first, or resuming will "
+            "undo it."
+        )
+        reply = say(words, tone="waiting").plus(buttons=[verdicts.resume_button(operation)])
+        return await self._remind(claim, service, Place(channel=operation.place.channel), reply)
+
+    async def _preview_again(self, claim: Claim[Errand], operation: Operation, service: Service) -> None:
+        call = operation.call
+        if operation.plan.run_at:  # its time has come, so the fresh one is for now
+            call = call.model_copy(update={"arguments": call.arguments | {"at": None}})
+        remark = (
+            f"This replaces a stale preview ({operation.plan.prepared.before} → "
+            f"{operation.plan.prepared.after})."
+        )
+        await self._desk.preview(
+            Ask(
+                call,
+                operation.requester,
+                operation.thread,
+                claim.row.id,
+                {"replaces": operation.id},
+                (remark,),
+            )
+        )
+        await self._done(claim, operation)
+
+    async def _chart(self, claim: Claim[Errand], operation: Operation, service: Service) -> None:
+        picture = await charts.error_rate_chart(self._runtime, service)
+        async with self._runtime.store.write() as tx:
+            queues.release(tx, await claim.hold(tx))
+            if picture:
+                await outbox.upload(tx, f"errand:{claim.row.id}", operation.thread, picture)
+
+    async def _plan(self, service: Service, kind: Kind, verb: str, change: Change) -> Plan:
+        prepared = await self._runtime.fleet.binding(service).prepare(change)
+        if not prepared.steps:
+            raise Refusal(f"{service} is already as it was before.")
+        covered = "The earlier approval covers this."
+        return Plan(
+            kind=kind,
+            title=f"{verb} {service.name}",
+            prepared=prepared,
+            routine=kind == "rollback",
+            notes=(covered,),
+        )
+
+    async def _follow_up(
+        self, claim: Claim[Errand], operation: Operation, service: Service, plan: Plan
+    ) -> None:
+        async with self._runtime.store.write() as tx:
+            queues.release(tx, await claim.hold(tx))
+            await self._child(tx, operation, service, plan, claim.row.id, SYSTEM)
+
+    async def _child(
+        self, tx: Transaction, parent: Operation, service: Service, plan: Plan, origin: str, actor: Actor
+    ) -> None:
+        if await tx.first(Operation, origin=origin):
+            return
+        call = call_on(service, plan.kind.partition("-")[0])
+        child = new_operation(tx.now, origin, service, call, plan, actor, parent.thread)
+        child.parent = parent.id
+        await self._lifecycle.follow_up(tx, child)
+
+    async def _remind(self, claim: Claim[Errand], service: Service, place: Place, reply: Reply) -> None:
+        async with self._runtime.store.write() as tx:
+            queues.release(tx, await claim.hold(tx), tx.now + service.rules.reminder_every)
+            await outbox.post(tx, f"errand:{claim.row.id}:{tx.now.timestamp()}", place, reply)
+
+    async def _done(self, claim: Claim[Errand], operation: Operation, told: Reply | None = None) -> None:
+        async with self._runtime.store.write() as tx:
+            queues.release(tx, await claim.hold(tx))
+            if told:
+                await record(
+                    tx, operation, "skipped", SYSTEM, {"follow_up": claim.row.kind, "reason": str(told)}
+                )
+                await outbox.post(
+                    tx, f"errand:{claim.row.id}", operation.thread, told, outbox.Priority.URGENT
+                )
+
+
+def _warning_key(operation: Operation, ends: datetime) -> str:
+    return f"{operation.card}:revert-warning:{ends.timestamp():.0f}"

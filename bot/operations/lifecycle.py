@@ -1,0 +1,336 @@
+"""Every change of an operation's state. Each commits with its audit entry and its messages.
+
+previewed → approved → started → succeeded | failed | unverified | superseded
+or, having changed nothing:      denied | expired | stale | cancelled
+"""
+
+import base64
+import secrets
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+
+from backends.contract import Json
+from bot.cards import previews, verdicts
+from bot.config.settings import Service
+from bot.domain.calls import Call
+from bot.domain.history import describe
+from bot.domain.people import SYSTEM, Actor
+from bot.domain.plans import OPEN_STATES, EarlyEnd, Plan
+from bot.domain.progress import Outcome
+from bot.domain.replies import (
+    Piece,
+    Place,
+    Reply,
+    Text,
+    bold,
+    channel,
+    code,
+    flat,
+    line,
+    listed,
+    member,
+    note,
+    say,
+    text,
+)  # fmt: skip
+from bot.runtime import Runtime
+from bot.store import audit, incidents, outbox, queues, threads
+from bot.store.audit import Entry
+from bot.store.database import Transaction
+from bot.store.outbox import Priority
+from bot.store.tables import Approval, Errand, Message, Operation
+
+_FROM = {"approved": ("previewed",), "started": ("approved",)}
+
+
+def new_operation(
+    now: datetime, origin: str, service: Service, call: Call, plan: Plan, requester: Actor, place: Place
+) -> Operation:
+    expiry = now + service.rules.approval_expiry
+    return Operation(
+        id=base64.b32encode(secrets.token_bytes(8)).decode().lower()[:12],
+        origin=origin,
+        service=service.name,
+        environment=service.environment,
+        state="previewed",
+        call=call,
+        plan=plan,
+        requester=requester,
+        place=place,
+        created_at=now,
+        expires_at=min(expiry, plan.run_at or expiry),
+    )
+
+
+async def approvers(tx: Transaction, operation: Operation) -> list[str]:
+    return [
+        row.approver for row in await tx.all(Approval, order="at", operation=operation.parent or operation.id)
+    ]
+
+
+async def record(tx: Transaction, operation: Operation, event: str, actor: object, detail: Json) -> Entry:
+    return await audit.append(
+        tx,
+        event,
+        actor,
+        detail,
+        operation=operation.id,
+        action=operation.call.action,
+        service=operation.service,
+        environment=operation.environment,
+    )
+
+
+async def errand(tx: Transaction, operation: Operation, kind: str, at: datetime) -> None:
+    name = f"{operation.id}:{kind}"
+    row = await tx.get(Errand, name) or Errand(id=name, kind=kind, operation=operation.id, created_at=tx.now)
+    queues.release(tx, row, at)
+
+
+async def plan_revert(tx: Transaction, operation: Operation, at: datetime) -> None:
+    notice = min(timedelta(minutes=10), (operation.plan.revert_after or timedelta()) / 2)
+    await errand(tx, operation, "revert-warning", at - notice)
+    await errand(tx, operation, "revert", at)
+
+
+class Lifecycle:
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+
+    async def preview(
+        self, tx: Transaction, operation: Operation, asked: Json, response_url: str | None = None
+    ) -> None:
+        tx.schedule(operation, operation.created_at + (operation.expires_at - operation.created_at) / 2)
+        await record(tx, operation, "requested", operation.requester, asked)
+        shown = await self.draw(tx, operation, response_url)
+        plan = operation.plan
+        detail = {
+            "title": plan.title,
+            "from": plan.prepared.before,
+            "to": plan.prepared.after,
+            "release": plan.prepared.version.release if plan.prepared.version else None,
+            "steps": [step.description for step in plan.prepared.steps],
+            "differences": [describe(each) for each in plan.prepared.differences],
+            "shown": str(shown.model_copy(update={"parts": [p for p in shown.parts if p.kind != "logs"]})),
+        }
+        await record(tx, operation, "previewed", operation.requester, detail)
+        about = {"service": operation.service, "environment": operation.environment}
+        await threads.remember(tx, operation.thread, **about, previous=operation.call, operation=operation.id)
+
+    async def follow_up(self, tx: Transaction, child: Operation) -> None:
+        """Start an operation that its parent's approval covers."""
+        child.state, child.approved_at = "approved", tx.now
+        await self.preview(tx, child, {"covered_by": child.parent})
+        tx.schedule(child, tx.now)
+
+    async def approve(
+        self, tx: Transaction, operation: Operation, user: str, needed: int, break_glass: str | None
+    ) -> None:
+        given = await approvers(tx, operation)
+        if user not in given:
+            tx.add(Approval(operation=operation.id, approver=user, at=tx.now))
+            await record(tx, operation, "approved", user, {"approvals": len(given) + 1, "needed": needed})
+            given.append(user)
+        if break_glass:
+            await self._announce_break_glass(tx, operation, user, break_glass)
+        if break_glass or len(given) >= needed:
+            _move(operation, "approved")
+            operation.approved_at = tx.now
+            queues.release(tx, operation, operation.plan.run_at or tx.now)
+            waited = (tx.now - operation.created_at).total_seconds()
+            tx.after_commit.append(lambda: self._runtime.telemetry.approval_wait.observe(waited))
+        await self.draw(tx, operation, given=given)
+
+    async def start(self, tx: Transaction, operation: Operation) -> None:
+        _move(operation, "started")
+        operation.started_at = tx.now
+        await record(tx, operation, "started", SYSTEM, {"covered_by": operation.parent})
+
+    async def under_way(self, tx: Transaction, operation: Operation) -> None:
+        """Said after the first write, so that the write does not wait for it."""
+        if operation.plan.run_at:
+            await self.draw(tx, operation)
+        await self._mirror(tx, operation, "started")
+
+    async def end(
+        self, tx: Transaction, operation: Operation, state: EarlyEnd, *why: Piece, by: str | None = None
+    ) -> None:
+        """End an operation that has changed nothing."""
+        operation.ending, operation.ended_by = flat(text(*why)), by
+        noted = await self._close(tx, operation, state, Actor(user=by), {"reason": operation.ending})
+        told = say(
+            bold(f"{previews.subject(operation)}: {state}."), " ", *why, " Nothing was changed.", tone="ended"
+        )
+        await outbox.post(
+            tx,
+            f"{operation.card}:verdict",
+            operation.thread,
+            told.plus(verdicts.receipt(operation, noted)),
+            Priority.URGENT,
+        )
+        if state == "stale" and not operation.parent:
+            await errand(tx, operation, "preview-again", tx.now)
+
+    async def finish(self, tx: Transaction, operation: Operation, outcome: Outcome) -> None:
+        redact, plan = tx.store.redact, operation.plan
+        # Redacted before it is cut to a tail, since a secret may span lines.
+        evidence = outcome.evidence.model_copy(
+            update={
+                "log_tail": redact(outcome.evidence.log_tail),
+                "events": tuple(map(redact, outcome.evidence.events)),
+            }
+        )
+        operation.outcome = outcome = outcome.model_copy(
+            update={"evidence": evidence, "summary": redact(outcome.summary)}
+        )
+        detail = {
+            "summary": outcome.summary,
+            "events": evidence.events,
+            "link": outcome.link,
+            "error_rate": outcome.error_rate,
+        }
+        noted = await self._close(tx, operation, outcome.verdict, SYSTEM, detail)
+        rules = self._runtime.fleet.rules(operation.service, operation.environment)
+        reply = verdicts.verdict(operation, outcome, tx.now).plus(verdicts.receipt(operation, noted))
+        await outbox.post(
+            tx,
+            f"{operation.card}:verdict",
+            operation.thread,
+            reply,
+            Priority.URGENT,
+            logs_allowed=rules.logs_in_shared_channels,
+        )
+        await self._mirror(tx, operation, outcome.verdict, outcome.summary)
+        if not outcome.written:
+            return
+        if verdicts.rolls_back(operation, outcome):
+            await errand(tx, operation, "rollback", tx.now)
+        if plan.revert_after and outcome.verdict != "superseded":
+            await plan_revert(tx, operation, (operation.started_at or tx.now) + plan.revert_after)
+        if plan.prepared.verify == "canary":
+            await errand(tx, operation, "canary", tx.now + rules.reminder_every)
+        if plan.prepared.resume:
+            await errand(tx, operation, "paused", tx.now + rules.reminder_every)
+        if rules.charts and outcome.error_rate is not None:
+            await errand(tx, operation, "chart", tx.now)
+
+    async def draw(
+        self,
+        tx: Transaction,
+        operation: Operation,
+        response_url: str | None = None,
+        given: Sequence[str] | None = None,
+    ) -> Reply:
+        rules = self._runtime.fleet.rules(operation.service, operation.environment)
+        reply = previews.card(operation, await approvers(tx, operation) if given is None else given, rules)
+        # The buttons are gone already when a verdict comes, so that last edit can wait its turn.
+        priority = Priority.BACKGROUND if operation.outcome else Priority.URGENT
+        await outbox.post(
+            tx,
+            operation.card,
+            operation.place,
+            reply,
+            priority,
+            response_url=response_url,
+            logs_allowed=rules.logs_in_shared_channels,
+        )
+        return reply
+
+    async def publish(
+        self, tx: Transaction, noted: Entry, words: Text, priority: Priority = Priority.BACKGROUND
+    ) -> None:
+        """A line in the audit channel. It carries the chain's head, out of the database's reach."""
+        if where := self._runtime.config.file.slack.audit_channel:
+            reply = say(words).plus(note(f"Audit entry {noted.seq}, head ", code(noted.hash)))
+            await outbox.post(tx, f"audit:{noted.seq}", Place(channel=where), reply, priority)
+
+    async def publish_head(self) -> None:
+        """Covers the entries that get no line of their own, such as reads and refusals."""
+        async with self._runtime.store.write() as tx:
+            for last in await audit.latest(tx, 1):
+                if not await tx.count(Message, key=f"audit:{last.seq}"):
+                    await self.publish(tx, last, text("The audit log has grown since its last head."))
+
+    async def _close(
+        self, tx: Transaction, operation: Operation, state: str, actor: Actor, detail: Json
+    ) -> Entry:
+        was_started = operation.state == "started"
+        _move(operation, state)
+        operation.ended_at = tx.now
+        queues.release(tx, operation)
+        noted = await record(tx, operation, state, actor, detail)
+        given = await approvers(tx, operation)
+        await self.draw(tx, operation, given=given)
+        if was_started and not await outbox.withdraw(tx, key := f"{operation.card}:progress"):
+            done = say(f"{previews.subject(operation)}: finished. The verdict is below.")
+            await outbox.post(tx, key, operation.thread, done, Priority.BACKGROUND)
+        approved = text(", approved by ", listed(map(member, given), "and")) if given else ()
+        words = text(
+            bold(state.capitalize()), ": ", _headline(operation), approved, f". Operation {operation.id}."
+        )
+        await self.publish(tx, noted, words)
+        tx.after_commit.append(self._runtime.telemetry.verdicts.labels(operation.call.action, state).inc)
+        return noted
+
+    async def _announce_break_glass(
+        self, tx: Transaction, operation: Operation, user: str, reason: str
+    ) -> None:
+        operation.break_glass = reason
+        noted = await record(tx, operation, "break-glass", user, {"reason": reason})
+        rules = self._runtime.fleet.rules(operation.service, operation.environment)
+        words = text(
+            bold("Break glass:"),
+            " ",
+            member(user),
+            " alone approved ",
+            _headline(operation),
+            f". Reason: {reason}",
+        )
+        loud = Reply(title=words, tone="alarm")
+        loud = (
+            loud.plus(note("For the attention of ", listed(map(member, rules.approvers), "and")))
+            if rules.approvers
+            else loud
+        )
+        await outbox.post(
+            tx, f"{operation.card}:break-glass", Place(channel=operation.place.channel), loud, Priority.URGENT
+        )
+        await self.publish(tx, noted, words, Priority.URGENT)
+
+    async def _mirror(self, tx: Transaction, operation: Operation, state: str, summary: str = "") -> None:
+        where = (
+            () if operation.place.channel.startswith("D") else text(" in ", channel(operation.place.channel))
+        )
+        reply = say(
+            bold(state.capitalize()),
+            ": ",
+            _headline(operation),
+            where,
+            ".",
+            tone=previews.TONES.get(state, "ended"),
+        )
+        reply = reply.plus(line(summary)) if summary else reply
+        await incidents.mirror(
+            tx,
+            operation.service,
+            operation.environment,
+            f"{operation.card}:{state}",
+            reply,
+            said_in=operation.place.channel,
+        )
+
+
+def _headline(operation: Operation) -> Text:
+    return text(
+        f"{previews.subject(operation)}, ",
+        previews.movement(operation.plan),
+        ", asked by ",
+        operation.requester.shown,
+    )
+
+
+def _move(operation: Operation, state: str) -> None:
+    # Callers read the row under the write lock, so this is the transition's condition.
+    if operation.state not in _FROM.get(state, OPEN_STATES):
+        raise RuntimeError(f"Operation {operation.id} cannot go from {operation.state} to {state}")
+    operation.state = state

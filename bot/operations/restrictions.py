@@ -1,0 +1,107 @@
+"""What stops a change that its people are allowed to make: locks, freezes, incidents and other changes."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from bot.config.settings import Service
+from bot.domain.people import Actor
+from bot.domain.plans import Plan
+from bot.domain.replies import Refusal, Text, channel, code, member, text, when
+from bot.store.database import Transaction
+from bot.store.tables import Incident, Lock, Operation
+
+
+class Busy(Refusal):
+    """Another change has the service's one slot."""
+
+
+async def locks_on(tx: Transaction, service: Service) -> list[Lock]:
+    found = await tx.all(Lock, order="service", environment=service.environment, service=("", service.name))
+    return [lock for lock in found if lock.until > tx.now]
+
+
+def lock_text(lock: Lock) -> Text:
+    scope = f"{lock.service} in {lock.environment}" if lock.service else f"All of {lock.environment}"
+    reason = f": {lock.reason.rstrip('.')}" if lock.reason else ""
+    return text(f"{scope} is locked by ", member(lock.owner), " until ", when(lock.until), f"{reason}.")
+
+
+async def hold_on(
+    tx: Transaction, service: Service, at: datetime, *, deploy_by: Actor | None = None
+) -> Text | None:
+    """Why the service is held at `at`, and the way forward."""
+    for lock in await locks_on(tx, service):
+        if lock.until > at:
+            unlock = (
+                f"unlock {lock.service} in {lock.environment}"
+                if lock.service
+                else f"unlock {lock.environment}"
+            )
+            return text(lock_text(lock), " Ask them, or have an approver type ", code(unlock), ".")
+    for freeze in service.rules.freezes:
+        if lifts := freeze.lifts_at(at):
+            reason = f" ({freeze.reason})" if freeze.reason else ""
+            return text(
+                f"{service} is in a change freeze until ",
+                when(lifts),
+                f"{reason}. Only the default rollback may run.",
+            )
+    if deploy_by:
+        for incident in await open_incidents(tx, service.name, service.environment):
+            if incident.holds_deploys and incident.owner != deploy_by.user:
+                return text(
+                    f"Deploys of {service} are held by ", member(incident.owner), " for the incident in ",
+                    channel(incident.channel), ". Ask there, or wait for it to end.",
+                )  # fmt: skip
+    return None
+
+
+async def open_incidents(tx: Transaction, service: str, environment: str) -> Sequence[Incident]:
+    return await tx.all(Incident, ended_at=None, service=service, environment=environment)
+
+
+async def check_holds(tx: Transaction, service: Service, plan: Plan, requester: Actor) -> None:
+    at, bounds = max(plan.run_at or tx.now, tx.now), service.rules.replicas
+    if plan.replicas is not None and not (bounds and bounds.min <= plan.replicas <= bounds.max):
+        allowed = f"{bounds.min} to {bounds.max} replicas" if bounds else "no scaling"
+        raise Refusal(f"The config has changed, and now allows {allowed} for {service}. Ask again.")
+    deploy_by = requester if plan.kind == "deploy" else None
+    if not plan.routine and (hold := await hold_on(tx, service, at, deploy_by=deploy_by)):
+        raise Refusal(hold)
+
+
+def check_writable(service: Service) -> None:
+    if service.rules.read_only:
+        raise Refusal(
+            f"Handrail is read-only for {service}, so it previews but never applies. See ",
+            code("read_only"),
+            " in the config.",
+        )
+
+
+async def running(tx: Transaction, service: str, environment: str) -> Sequence[Operation]:
+    return await tx.all(Operation, state="started", service=service, environment=environment)
+
+
+async def check_slot(tx: Transaction, service: Service, plan: Plan) -> list[Operation]:
+    """The operations that `plan` takes the slot from. Raises Busy if it has to wait for one."""
+    displaced = []
+    for other in await running(tx, service.name, service.environment):
+        if _beside(plan, other.plan):
+            continue
+        if plan.kind != "rollback":
+            raise Busy(
+                f'{service} is busy with "{other.plan.title}" ({other.plan.prepared.after}), asked for by ',
+                other.requester.shown,
+                ". Ask again after its verdict, or roll back to interrupt it.",
+            )
+        displaced.append(other)
+    return displaced
+
+
+def _beside(plan: Plan, other: Plan) -> bool:
+    if plan.kind == "scale-up":
+        return other.kind in ("deploy", "rollback", "restart")
+    if plan.kind == "rollback" and plan.prepared.verify == "write":  # removes a canary, and nothing else
+        return other.prepared.verify != "canary"
+    return plan.kind == "rollback" and other.kind == "scale-up"

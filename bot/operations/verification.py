@@ -1,0 +1,239 @@
+"""Watches a written change until its outcome is known."""
+
+import asyncio
+import logging
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from backends.contract import BackendError, Cohort, Observation, Refused
+from bot.cards import verdicts
+from bot.config.settings import Service
+from bot.domain.progress import Outcome, Watch
+from bot.domain.quantities import counted, span
+from bot.operations import canaries
+from bot.operations.lifecycle import Lifecycle, errand
+from bot.releases import gates, health, records
+from bot.releases.gates import Readings
+from bot.releases.health import Failure
+from bot.releases.tracker import Tracker
+from bot.runtime import Runtime
+from bot.store import outbox
+from bot.store.queues import Claim
+from bot.store.tables import Operation
+
+log = logging.getLogger(__name__)
+POLL = 2.0  # the tracker wakes us sooner when something changes
+GATE_POLL = 0.4
+BREATH = 0.1  # a burst of pod events is one look
+
+
+@dataclass(frozen=True)
+class Waiting:
+    words: str
+    link: str | None = None
+    seconds: float = POLL
+
+
+class Verification:
+    def __init__(
+        self,
+        runtime: Runtime,
+        tracker: Tracker,
+        service: Service,
+        claim: Claim[Operation],
+        operation: Operation,
+    ) -> None:
+        self._runtime, self._tracker, self._service = runtime, tracker, service
+        self._claim, self._operation = claim, operation
+        self._binding, self._verify = runtime.fleet.binding(service), service.rules.verify
+        now = runtime.clock.now()
+        self._watch = operation.progress.watch or Watch(began=now)
+        self._deadline = (operation.started_at or now) + self._verify.timeout
+        # Instances that were ready in time may finish their hold, also when we were away at the deadline.
+        self._last_moment = max(self._deadline, now) + self._verify.hold + timedelta(seconds=1)
+        self._live: Observation | None = None  # the last look, if it showed our change
+
+    async def run(self) -> None:
+        said: tuple[object, ...] = ()
+        while True:
+            signal = self._tracker.signal(self._service)
+            state = await self._look()
+            if isinstance(state, Outcome):
+                return await self._conclude(state)
+            if said != (state.words, state.link, self._watch):
+                said = (state.words, state.link, self._watch)
+                await self._save(state)
+            else:
+                async with self._runtime.store.read() as tx:
+                    await self._claim.hold(tx)
+            await self._runtime.clock.sleep(min(BREATH, state.seconds))
+            with suppress(TimeoutError):
+                async with asyncio.timeout(state.seconds - BREATH):
+                    await signal.wait()
+
+    async def _look(self) -> Outcome | Waiting:
+        prepared, self._live = self._operation.plan.prepared, None
+        # Taken before the reading, so that a hold is never counted as over on older facts.
+        now = self._runtime.clock.now()
+        try:
+            seen = await self._binding.observer.observe()
+            standing = await self._binding.writer.standing(
+                prepared.goal, self._operation.progress.receipts, seen
+            )
+        except BackendError as error:
+            if isinstance(error, Refused) or now >= self._deadline:
+                return Outcome(
+                    verdict="unverified",
+                    summary=f"The change was written, but I cannot see its result. {error}",
+                )
+            return Waiting(f"written, but I cannot see its result yet. {error}")
+        if standing.state == "pending":
+            if now >= self._deadline:
+                summary = (
+                    f"{standing.detail or 'The platform has not taken the change up.'} I waited "
+                    f"{span(self._verify.timeout)}."
+                )
+                return Outcome(verdict="unverified", summary=summary, link=standing.link)
+            return Waiting(standing.detail or "waiting for the platform to take it up.", standing.link, 1)
+        if standing.state != "live":
+            summary = standing.detail or "Someone else's change replaced it."
+            if standing.state == "superseded":
+                return Outcome(verdict="superseded", summary=summary, link=standing.link)
+            # It never went live, so there is nothing to roll back.
+            evidence = await self._binding.observer.explain(None)
+            return Outcome(
+                verdict="failed",
+                summary=summary,
+                link=standing.link,
+                evidence=evidence,
+                written=prepared.resume is not None,
+            )
+        self._live = seen
+        if prepared.verify == "write":
+            done = {
+                "rollback": f"The canary is gone. {verdicts.main_stays(seen)}",
+                "resume": "Automatic sync is on again, so what is in Git will be applied.",
+            }.get(self._operation.plan.kind, "The platform shows the change.")
+            return Outcome(verdict="succeeded", summary=standing.detail or done, link=standing.link)
+        if prepared.verify == "count":
+            return await self._count(seen, now)
+        if prepared.verify == "rollout":
+            return await self._rollout(seen, seen.live, now)
+        if not seen.canary:
+            return Outcome(verdict="superseded", summary="Someone else removed the canary.")
+        return await self._rollout(seen, seen.canary, now)
+
+    async def _count(self, seen: Observation, now: datetime) -> Outcome | Waiting:
+        plan = self._operation.plan
+        wanted = seen.live.desired if plan.replicas is None else plan.replicas
+        instances = tuple(each for cohort in (seen.live, *seen.previous) for each in cohort.instances)
+        everything = Cohort(version=seen.live.version, desired=wanted, instances=instances)
+        surplus = plan.kind == "scale-down" and (
+            seen.live.desired > wanted or (len(instances) > wanted and not seen.previous)
+        )
+        if len(everything.ready) >= wanted and not surplus:
+            ready = f"{len(everything.ready)} of {counted(max(wanted, seen.live.desired), seen.noun)} ready."
+            return Outcome(verdict="succeeded", summary=ready if wanted else f"No {seen.noun}s are running.")
+        late = health.not_ready(everything, seen, seen.noun)
+        if failure := health.hopeless(everything, seen.noun) or (not surplus and health.blocked(seen)):
+            return await self._failed(failure, seen)
+        if now >= self._deadline:
+            return await self._failed(
+                Failure(f"Not ready after {span(self._verify.timeout)}: {late.cause}", late.culprit), seen
+            )
+        return Waiting(late.cause)
+
+    async def _rollout(self, seen: Observation, cohort: Cohort, now: datetime) -> Outcome | Waiting:
+        canary, hold = cohort is seen.canary, self._verify.hold
+        noun = f"{'canary' if canary else 'new'} {seen.noun}"
+        if cohort.desired == 0:
+            return Outcome(
+                verdict="unverified",
+                summary="The change was written, but nothing runs it: the service is scaled to zero.",
+            )
+        failure = (
+            health.hopeless(cohort, noun) or health.relapse(self._watch, cohort, noun) or health.blocked(seen)
+        )
+        if failure:
+            return await self._failed(failure, seen)
+        self._watch = health.remember(self._watch, cohort, canary or seen.settled, self._runtime.clock.now())
+        since = self._watch.steady_since
+        held = since is not None and now >= since + hold
+        readings = await gates.sample(
+            self._verify, self._binding.metrics, cohort, now, seen.live if canary else None
+        )
+        if words := readings.failure("due" if held else "hold"):
+            return await self._failed(Failure(words, cohort.ready[0]), seen, readings)
+
+        if not held and now >= (self._last_moment if since else self._deadline):
+            late = health.not_ready(cohort, seen, noun)
+            cause = "They did not stay ready." if since else late.cause
+            return await self._failed(
+                Failure(f"Not ready after {span(self._verify.timeout)}: {cause}", late.culprit), seen
+            )
+        if not since:
+            return Waiting(health.not_ready(cohort, seen, noun).cause)
+        ready = f"{len(cohort.ready)} of {counted(cohort.desired, seen.noun)} ready"
+        if not held:
+            left = (since + hold - self._runtime.clock.now()).total_seconds()
+            return Waiting(
+                f"{ready}. Checking that they stay so for {span(hold)}.", seconds=min(max(left, 0), POLL)
+            )
+        if readings.passed:
+            basis = str(readings) or "No gates are set, so this is readiness only."
+            return Outcome(
+                verdict="succeeded",
+                summary=f"{ready}, and stayed so for {span(hold)}. {basis}",
+                error_rate=readings.error_rate,
+            )
+        if now >= self._deadline:
+            return Outcome(
+                verdict="unverified",
+                summary=(
+                    f"{ready}, but the gates stayed inconclusive for {span(self._verify.timeout)}. {readings}"
+                ),
+            )
+        return Waiting(f"{ready}. Waiting for the gates. {readings}", seconds=GATE_POLL)
+
+    async def _failed(self, failure: Failure, seen: Observation, readings: Readings | None = None) -> Outcome:
+        verify = self._operation.plan.prepared.verify
+        others = verdicts.main_stays(seen) if verify == "canary" else health.still_serving(seen)
+        return Outcome(
+            verdict="failed",
+            summary=f"{failure.cause} {others}".strip(),
+            evidence=await self._binding.observer.explain(failure.culprit),
+            error_rate=readings.error_rate if readings else None,
+            blames_release=verify == "rollout",
+        )
+
+    async def _save(self, state: Waiting) -> None:
+        async with self._runtime.store.write() as tx:
+            operation = await self._claim.hold(tx)
+            operation.progress = operation.progress.model_copy(update={"watch": self._watch})
+            reply = verdicts.progress(operation, state.words, state.link)
+            await outbox.post(
+                tx, f"{operation.card}:progress", operation.thread, reply, outbox.Priority.BACKGROUND
+            )
+
+    async def _conclude(self, outcome: Outcome) -> None:
+        async with self._runtime.store.write() as tx:
+            operation = await self._claim.hold(tx)
+            if self._live:
+                await records.conclude(
+                    tx,
+                    self._service,
+                    operation,
+                    self._live,
+                    self._binding.observer.compare,
+                    outcome,
+                    self._watch,
+                )
+            if verdicts.rolls_back(operation, outcome):
+                barriers = await records.barriers_to_fallback(tx, self._service, operation)
+                outcome = outcome.model_copy(update={"barriers": barriers})
+            operation.progress = operation.progress.model_copy(update={"watch": self._watch})
+            await Lifecycle(self._runtime).finish(tx, operation, outcome)
+            if operation.plan.prepared.verify == "canary" and outcome.verdict in ("succeeded", "unverified"):
+                await errand(tx, operation, "canary-watch", tx.now + canaries.PACE)
+        log.info("Verdict: %s", outcome.verdict)

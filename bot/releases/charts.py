@@ -1,0 +1,40 @@
+"""Gathers what a chart of error rate shows. Drawing it is the chat system's business."""
+
+import asyncio
+from datetime import timedelta
+
+from backends.contract import BackendError
+from bot.config.settings import Service
+from bot.domain.replies import Chart, Upload
+from bot.releases import records
+from bot.runtime import Runtime
+
+PERIOD = timedelta(hours=1)
+PATIENCE = 5.0
+
+
+async def error_rate_chart(runtime: Runtime, service: Service) -> Upload | None:
+    """None when there is nothing to draw. A missing picture is never worth an error."""
+    metrics, gate, now = (
+        runtime.fleet.binding(service).metrics,
+        service.rules.verify.error_rate,
+        runtime.clock.now(),
+    )
+    if not (metrics and gate and service.rules.charts):
+        return None
+    try:
+        async with asyncio.timeout(PATIENCE):
+            points = await metrics.error_rates(now - PERIOD, now)
+    except (BackendError, TimeoutError):
+        return None
+    if len(points) < 2:
+        return None
+    async with runtime.store.read() as tx:
+        stints = (await records.history(tx, service)).stints
+    markers = [
+        (stint.began, runtime.store.redact("edit" if stint.kind == "edit" else stint.version.revision))
+        for stint in stints
+        if stint.began >= points[0][0]
+    ]
+    chart = Chart(points=tuple(points), limit=gate.max, markers=tuple(markers))
+    return Upload(name=f"{service.name}-error-rate.png", title=f"Error rate of {service}", chart=chart)

@@ -1,0 +1,46 @@
+"""What changed lately in a service, whoever changed it."""
+
+from datetime import datetime, timedelta
+
+from bot.actions.history import entry
+from bot.cards.previews import movement
+from bot.config.settings import Service
+from bot.domain.quantities import span
+from bot.domain.replies import Text, joined, text, when
+from bot.releases import records
+from bot.store import audit
+from bot.store.database import Transaction
+from bot.store.tables import Operation
+
+LATELY = timedelta(hours=6)
+MOST = 6
+
+
+async def changes(tx: Transaction, service: Service) -> list[tuple[datetime, Text]]:
+    """Newest first."""
+    since, names = tx.now - LATELY, {"service": service.name, "environment": service.environment}
+    history = await records.history(tx, service)
+    found = [(stint.began, entry(stint, history).happening) for stint in history.stints]
+    for each in await tx.all(
+        Operation, order="-created_at", limit=30, service=service.name, environment=service.environment
+    ):
+        in_stints = each.plan.prepared.verify == "rollout" and each.plan.kind != "restart"
+        if each.started_at and each.progress.receipts and not in_stints:
+            found.append(
+                (
+                    each.started_at,
+                    text(f"{each.plan.title}, ", movement(each.plan), ", by ", each.requester.shown),
+                )
+            )
+    for noted in await audit.latest(tx, 30, since=since, event="observed", **names):
+        if noted.details.get("change") in ("scale", "restart"):
+            found.append((noted.moment, text(noted.details["summary"], " outside Handrail")))
+    return sorted(
+        (change for change in found if change[0] >= since), key=lambda change: change[0], reverse=True
+    )
+
+
+def told(found: list[tuple[datetime, Text]]) -> Text:
+    rows = [text("• ", when(moment), ": ", what) for moment, what in found[:MOST]]
+    rows += [text(f"And {len(found) - MOST} earlier.")] if len(found) > MOST else []
+    return joined(rows) or text(f"Nothing in the last {span(LATELY)}.")

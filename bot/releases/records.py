@@ -1,0 +1,135 @@
+"""Loads and saves release records, and says what outsiders did to a service."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from backends.contract import Json, Observation, Version
+from bot.actions.history import entry
+from bot.config.settings import Service
+from bot.domain.history import History, describe
+from bot.domain.people import SYSTEM
+from bot.domain.progress import Outcome, Watch
+from bot.domain.replies import Text, bold, flat, line, member, say, text
+from bot.operations import restrictions
+from bot.releases import tracking
+from bot.releases.tracking import Compare, Ours, Record
+from bot.store import audit, incidents, outbox
+from bot.store.database import Transaction
+from bot.store.tables import Operation, StintRow, Workload
+
+KEPT_IN_MIND = 100  # stints; older ones stay in the database
+
+
+@dataclass(frozen=True)
+class Loaded:
+    service: Service
+    workload: Workload | None
+    rows: Sequence[StintRow]
+    running: Sequence[Operation]
+
+    @property
+    def ours(self) -> Ours | None:
+        rollouts = (each for each in self.running if each.plan.prepared.verify == "rollout")
+        return next((Ours(each.id, each.requester.user, each.plan) for each in rollouts), None)
+
+    @property
+    def record(self) -> Record | None:
+        if not (row := self.workload):
+            return None
+        return Record(
+            row.identity, row.generation, row.replicas, row.watch, tuple(each.stint for each in self.rows)
+        )
+
+
+async def stint_rows(tx: Transaction, service: Service) -> Sequence[StintRow]:
+    rows = await tx.all(
+        StintRow, order="-id", limit=KEPT_IN_MIND, service=service.name, environment=service.environment
+    )
+    return rows[::-1]
+
+
+async def history(tx: Transaction, service: Service) -> History:
+    return History([row.stint for row in await stint_rows(tx, service)], tx.now)
+
+
+async def barriers_to_fallback(tx: Transaction, service: Service, operation: Operation) -> tuple[str, ...]:
+    target = operation.plan.on_failure
+    return tuple((await history(tx, service)).barriers_back_to(target)) if isinstance(target, Version) else ()
+
+
+async def load(tx: Transaction, service: Service) -> Loaded:
+    running = await restrictions.running(tx, service.name, service.environment)
+    workload = await tx.get(Workload, (service.name, service.environment))
+    return Loaded(service, workload, await stint_rows(tx, service) if workload else (), running)
+
+
+async def save(tx: Transaction, loaded: Loaded, record: Record, seen: Observation) -> None:
+    service, before = loaded.service, loaded.record
+    names: Json = {"service": service.name, "environment": service.environment}
+    state: Json = {name: getattr(record, name) for name in ("identity", "generation", "replicas", "watch")}
+    tx.add(loaded.workload.sqlmodel_update(state) if loaded.workload else Workload(**names, **state))
+    for row, stint in zip(loaded.rows, record.stints, strict=False):
+        if row.stint != stint:
+            row.stint = stint
+    begun = record.stints[len(loaded.rows) :]
+    for stint in begun:
+        tx.add(StintRow(**names, stint=stint))
+        if not stint.operation:
+            detail = {
+                "change": "rollback" if stint.revert else stint.kind,
+                "revision": stint.version.revision,
+                "release": stint.release,
+                "tool": stint.version.tool,
+                "began": stint.began.isoformat(),
+                "differences": [describe(difference) for difference in stint.differences],
+            }
+            await _report(
+                tx, service, entry(stint, History([stint], tx.now)).happening, detail, quietly=not before
+            )
+    if not before or loaded.running:
+        return
+    if before.replicas != record.replicas and not seen.autoscaler:
+        await _report(
+            tx, service, text(f"scaled from {before.replicas} to {record.replicas}"), {"change": "scale"}
+        )
+    if not begun and before.watch.rollout != record.watch.rollout:
+        await _report(tx, service, text("restarted"), {"change": "restart"})
+
+
+async def conclude(
+    tx: Transaction,
+    service: Service,
+    operation: Operation,
+    seen: Observation,
+    compare: Compare,
+    outcome: Outcome,
+    watch: Watch,
+) -> None:
+    """Hand an operation's result to the record, in the transaction that gives its verdict."""
+    loaded = await load(tx, service)
+    if tracking.is_late(loaded.record, seen):
+        return
+    record = tracking.note_version(loaded.record, seen, loaded.ours, compare, tx.now)
+    if operation.plan.prepared.verify == "rollout":
+        record = tracking.note_verdict(record, operation.id, outcome, watch, tx.now)
+    await save(tx, loaded, record, seen)
+
+
+async def _report(
+    tx: Transaction, service: Service, happening: Text, detail: Json, *, quietly: bool = False
+) -> None:
+    detail = detail | {"summary": flat(happening)}
+    noted = await audit.append(
+        tx, "observed", SYSTEM, detail, service=service.name, environment=service.environment
+    )
+    if quietly:
+        return
+    news = say(bold(str(service)), " was changed outside Handrail: ", happening, ".")
+    await incidents.mirror(tx, service.name, service.environment, f"observed:{noted.seq}", news)
+    for lock in await restrictions.locks_on(tx, service):
+        ping = say(member(lock.owner), ", something landed despite your lock.", tone="alarm").plus(
+            line(news.title)
+        )
+        await outbox.post(
+            tx, f"observed:{noted.seq}:{lock.service}", lock.place, ping, outbox.Priority.URGENT
+        )

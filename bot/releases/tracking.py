@@ -1,0 +1,304 @@
+"""Moves a workload's release record forward by one observation. No I/O."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
+from typing import Any
+
+from backends.contract import Cohort, Difference, Observation, Version
+from bot.config.settings import Verify
+from bot.domain.history import GOOD, Health, History, Stint
+from bot.domain.plans import Plan
+from bot.domain.progress import Outcome, Watch
+from bot.domain.quantities import span
+from bot.releases import health
+from bot.releases.gates import Readings, has_gates
+from bot.releases.health import Failure
+
+Compare = Callable[[Version, Version], tuple[Difference, ...]]
+
+
+@dataclass(frozen=True)
+class Ours:
+    """A rollout of ours that is under way. Its own worker judges it."""
+
+    operation: str
+    user: str | None
+    plan: Plan
+
+    def made(self, version: Version) -> bool:
+        planned = self.plan.prepared.version
+        if not planned or self.plan.kind == "restart":
+            return False
+        same = planned.artifact == version.artifact or (
+            planned.release and planned.release == version.release
+        )
+        return bool(same) and planned.config in ("", version.config)
+
+
+@dataclass(frozen=True)
+class Record:
+    identity: str
+    generation: int
+    replicas: int
+    watch: Watch
+    stints: tuple[Stint, ...]
+    failure: Failure | None = field(default=None, compare=False)  # set by the first look to find it
+
+    @property
+    def live(self) -> Stint:
+        return self.stints[-1]
+
+    def amended(self, index: int = -1, **changes: Any) -> "Record":
+        stints = list(self.stints)
+        stints[index] = stints[index].model_copy(update=changes)
+        return replace(self, stints=tuple(stints))
+
+
+def is_late(record: Record | None, seen: Observation) -> bool:
+    return record is not None and record.identity == seen.identity and seen.generation < record.generation
+
+
+def note_version(
+    record: Record | None, seen: Observation, ours: Ours | None, compare: Compare, now: datetime
+) -> Record:
+    """Begin a stint if the release or its configuration has changed."""
+    if record is None:
+        record = Record(seen.identity, seen.generation, seen.live.desired, Watch(began=now), ())
+        for cohort in seen.previous:
+            if cohort.ready:
+                record = _run(record, cohort, None, compare, now)
+    record = replace(record, identity=seen.identity, generation=seen.generation, replicas=seen.live.desired)
+    record = _run(record, seen.live, ours, compare, now)
+    rollout = seen.live.version.rollout or seen.live.version.artifact
+    if record.watch.rollout == rollout:
+        return record
+    fresh = health.remember(Watch(began=now, rollout=rollout), seen.live, seen.settled, now)
+    return replace(record, watch=_credited(fresh, seen.live, now))
+
+
+def _credited(watch: Watch, cohort: Cohort, now: datetime) -> Watch:
+    """Time that instances have already been ready counts, whether or not we were there to see it."""
+    earlier = watch.steady_since and health.ready_since(cohort)
+    return watch.model_copy(update={"steady_since": min(earlier, now)}) if earlier else watch
+
+
+def _run(record: Record, cohort: Cohort, ours: Ours | None, compare: Compare, now: datetime) -> Record:
+    version = cohort.version
+    if not record.stints:
+        began = min(version.since or health.ready_since(cohort) or now, now)
+        first = Stint(
+            kind="found",
+            release=version.release or version.artifact,
+            version=version,
+            began=began,
+            barrier=version.barrier,
+        )
+        return replace(record, stints=(first,))
+    last = record.live
+    same_release = _same_release(last, version)
+    if same_release and version.config == last.version.config:
+        return _refreshed(record, version)
+
+    mine = ours if ours and ours.made(version) else None
+    release = last.release if same_release else _release_id(record, version, mine)
+    if mine:
+        revert = mine.plan.kind == "rollback"
+    else:
+        revert = not same_release and History(record.stints, now).is_earlier(release)
+    # A reused ReplicaSet carries the date of its first rollout.
+    began = version.since if version.since and last.began < version.since < now else now
+    stint = Stint(
+        kind="edit" if same_release else "release",
+        release=release,
+        version=version,
+        began=began,
+        revert=revert,
+        barrier=version.barrier,
+        operation=mine.operation if mine else None,
+        user=mine.user if mine else None,
+        differences=compare(last.version, version) if same_release else (),
+    )
+    record = record.amended(ended=began, left=revert)
+    return replace(record, stints=(*record.stints, stint), watch=Watch(began=now))
+
+
+def _same_release(stint: Stint, version: Version) -> bool:
+    old = stint.version
+    if old.artifact == version.artifact and (
+        old.rollout == version.rollout or not (old.release and version.release)
+    ):
+        return True
+    return version.release == stint.release
+
+
+def _release_id(record: Record, version: Version, mine: Ours | None) -> str:
+    planned = mine.plan.prepared.version if mine else None
+    known = (stint.release for stint in reversed(record.stints) if stint.version.artifact == version.artifact)
+    return (planned and planned.release) or version.release or next(known, version.artifact)
+
+
+def _refreshed(record: Record, version: Version) -> Record:
+    """The same stint, perhaps restarted, newly resolved, or newly marked with a barrier."""
+    last = record.live
+    if version.barrier != last.barrier:
+        record = record.amended(barrier=version.barrier)
+    # An unresolved restart is left for later: its tag may turn out to have moved.
+    if version.release and (not last.version.release or version.rollout != last.version.rollout):
+        as_begun = {"barrier": last.version.barrier, "tool": last.version.tool, "since": last.version.since}
+        record = record.amended(version=version.model_copy(update=as_begun))
+        if last.release == last.version.artifact:  # it stood in for the digest until now
+            for index, stint in enumerate(record.stints):
+                if stint.release == last.release:
+                    record = record.amended(index, release=version.release)
+        elif last.kind != "edit" and not last.operation:
+            record = record.amended(release=version.release)
+    return record
+
+
+def to_measure(record: Record, seen: Observation, verify: Verify, now: datetime) -> list[Cohort]:
+    """The cohorts whose gates could change the record."""
+    if not has_gates(verify):
+        return []
+    live = (
+        [seen.live]
+        if seen.live.ready and (record.live.health != "stable" or watched(record, verify, now))
+        else []
+    )
+    return live + [cohort for _, cohort in _still_serving(record, seen)]
+
+
+def note_health(
+    record: Record, seen: Observation, verify: Verify, measured: Mapping[str, Readings], now: datetime
+) -> Record:
+    """`measured` is by `Version.rollout`. A cohort that is missing from it passes nothing."""
+    for index, cohort in _still_serving(record, seen):
+        readings, since = _readings(verify, measured, cohort), health.ready_since(cohort)
+        earned = _earned(now - since, verify) if since else None
+        if earned and readings and readings.passed and earned != record.stints[index].health:
+            record = record.amended(index, health=earned, error_rate=readings.error_rate)
+
+    live, before = record.live, record.watch
+    watch = health.remember(before, seen.live, seen.settled, now)
+    if live.kind == "found" and live.health == "unproven" and not before.steady_since:
+        watch = _credited(watch, seen.live, now)  # we first saw it in the middle of scaling
+    if seen.live.desired == 0 and live.health == "unproven":  # `timeout` runs only while it is wanted
+        return replace(
+            record,
+            watch=watch
+            if now - watch.began < verify.timeout / 2
+            else watch.model_copy(update={"began": now}),
+        )
+    readings = _readings(verify, measured, seen.live)
+    held = watch.steady_since is not None and now - watch.steady_since >= verify.hold
+    if failure := _failure(replace(record, watch=watch), before, seen, verify, readings, held, now):
+        restarts = {each.name: each.restarts for each in seen.live.ready}
+        again = {"restarts": restarts, "steady_since": None, "passed_at": None, "reported": True}
+        record = replace(record, watch=watch.model_copy(update=again))
+        if live.health == "failed":
+            return record
+        rate = readings.error_rate if readings else live.error_rate
+        record = record.amended(health="failed", failure=failure.cause, error_rate=rate)
+        return record if watch.reported else replace(record, failure=failure)
+
+    if held and watch.steady_since and not watch.passed_at and readings and readings.passed:
+        watch = watch.model_copy(update={"passed_at": watch.steady_since + verify.hold})
+    record = replace(record, watch=watch)
+    if watch.passed_at and live.health != "stable" and seen.live.ready and readings and readings.passed:
+        earned = _earned(now - watch.passed_at + verify.hold, verify)
+        if earned and earned != live.health:
+            record = record.amended(health=earned, error_rate=readings.error_rate)
+    return record
+
+
+def note_verdict(record: Record, operation: str, outcome: Outcome, watch: Watch, now: datetime) -> Record:
+    """Take over from the worker that verified one of our rollouts."""
+    watch = watch.model_copy(update={"rollout": record.watch.rollout, "operation": operation})
+    if outcome.verdict == "succeeded":
+        watch = watch.model_copy(update={"passed_at": now})
+        if record.live.health != "stable":
+            record = record.amended(health="healthy", error_rate=outcome.error_rate)
+    elif outcome.blames_release:
+        watch = watch.model_copy(update={"steady_since": None, "reported": True})
+        record = record.amended(health="failed", failure=outcome.summary, error_rate=outcome.error_rate)
+    return replace(record, watch=watch)
+
+
+def watched(record: Record, verify: Verify, now: datetime) -> bool:
+    """Whether the live rollout is still young enough for trouble to be blamed on it."""
+    if passed := record.watch.passed_at:
+        return now - passed <= max(verify.watch, verify.stable_after - verify.hold)
+    began = record.watch.began if record.live.health in GOOD else record.live.began
+    return now - began <= verify.timeout + verify.watch
+
+
+def next_look(record: Record, seen: Observation, verify: Verify, now: datetime) -> timedelta | None:
+    """When time alone could change the record."""
+    watch, young = record.watch, watched(record, verify, now)
+    done = record.live.health == "stable" and not (young and has_gates(verify)) and not watch.shaky_since
+    if (done or seen.live.desired == 0) and not _still_serving(record, seen):
+        return None
+    due = [watch.began + verify.timeout]
+    due += [since + verify.hold for since in (watch.steady_since, watch.shaky_since) if since]
+    due += [watch.passed_at - verify.hold + verify.stable_after] if watch.passed_at else []
+    # Ever more slowly, so that a service that never has traffic costs next to nothing.
+    age = now - record.live.began
+    pace = min(max(age / 10, timedelta(seconds=1)), timedelta(seconds=15) if young else timedelta(minutes=15))
+    return min([pace, *(moment - now for moment in due if moment > now)])
+
+
+def _failure(
+    record: Record,
+    before: Watch,
+    seen: Observation,
+    verify: Verify,
+    readings: Readings | None,
+    held: bool,
+    now: datetime,
+) -> Failure | None:
+    watch, live, young = record.watch, record.live, watched(record, verify, now)
+    noun = f"new {seen.noun}" if seen.previous else seen.noun
+    if failure := health.hopeless(seen.live, noun):
+        return failure
+    # One restart in a release that has served for days says nothing about the release.
+    if (young or live.health != "stable") and (failure := health.relapse(before, seen.live, noun)):
+        return failure
+    if watch.shaky_since and now - watch.shaky_since >= verify.hold:
+        return health.not_ready(seen.live, seen, noun)
+    if readings and (words := readings.failure("after" if watch.passed_at else "due" if held else "hold")):
+        return Failure(words, next(iter(seen.live.ready), None))
+    if live.health != "unproven" or (seen.trouble and seen.trouble.kind == "paused"):
+        return None
+    if not watch.steady_since and live.kind != "found" and now - watch.began >= verify.timeout:
+        late = health.not_ready(seen.live, seen, noun)
+        return Failure(f"Not ready after {span(verify.timeout)}: {late.cause}", late.culprit)
+    return health.blocked(seen)
+
+
+def _readings(verify: Verify, measured: Mapping[str, Readings], cohort: Cohort) -> Readings | None:
+    return measured.get(cohort.version.rollout) if has_gates(verify) else Readings()
+
+
+def _earned(ready_for: timedelta, verify: Verify) -> Health | None:
+    if ready_for < verify.hold:
+        return None
+    return "stable" if ready_for >= verify.stable_after else "healthy"
+
+
+def _still_serving(record: Record, seen: Observation) -> list[tuple[int, Cohort]]:
+    """Earlier stints that can still earn health, because they serve behind a rollout."""
+    found = []
+    for cohort in seen.previous:
+        if not cohort.ready or any(
+            each.trouble and each.trouble.kind in ("crash", "oom") for each in cohort.instances
+        ):
+            continue
+        for index in reversed(range(len(record.stints) - 1)):
+            stint = record.stints[index]
+            if (stint.version.artifact, stint.version.config) == (
+                cohort.version.artifact,
+                cohort.version.config,
+            ):
+                found += [(index, cohort)] if stint.health in ("unproven", "healthy") else []
+                break
+    return found

@@ -1,0 +1,14 @@
+"""Tells an incident's channel what happens to its service elsewhere."""
+
+from bot.domain.replies import Place, Reply
+from bot.operations.restrictions import open_incidents
+from bot.store import outbox
+from bot.store.database import Transaction
+
+
+async def mirror(
+    tx: Transaction, service: str, environment: str, key: str, reply: Reply, *, said_in: str | None = None
+) -> None:
+    for incident in await open_incidents(tx, service, environment):
+        if incident.channel != said_in:
+            await outbox.post(tx, f"{key}:incident:{incident.id}", Place(channel=incident.channel), reply)

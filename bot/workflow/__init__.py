@@ -1,1 +1,0 @@
-"""The life of a change: policy, approval, applying once, verification and release tracking."""

@@ -11,6 +11,7 @@ from typing import Self
 
 import httpx
 
+from backends.cancellation import CLIENT_HOOKS
 from backends.contract import Host, Refused, UnknownRevision, Unreachable
 from backends.docker_credentials import DOCKER_HUB, HUB_ALIASES, DockerCredentials, Login
 
@@ -178,6 +179,7 @@ class Registries:
         async with self._opening:
             if local not in self._clients:
                 self._clients[local] = httpx.AsyncClient(
+                    event_hooks=CLIENT_HOOKS,
                     verify=await asyncio.to_thread(self._trust, local),
                     trust_env=not local,
                     timeout=self._timeout,

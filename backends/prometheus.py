@@ -11,6 +11,7 @@ from typing import Any
 
 import httpx
 
+from backends.cancellation import CLIENT_HOOKS, gather
 from backends.contract import Host, Json, Metrics, Refused, Traffic, Unreachable
 
 TIMEOUT_SECONDS = 5
@@ -146,6 +147,7 @@ class Prometheus:
             if self._client is None:
                 password = self._secret(self._password_env) if self._password_env else ""
                 self._client = httpx.AsyncClient(
+                    event_hooks=CLIENT_HOOKS,
                     auth=(self._username, password) if self._username else None,
                     verify=await asyncio.to_thread(self._trust),
                     trust_env=httpx.URL(self._url).host not in ("localhost", "127.0.0.1", "::1"),
@@ -185,7 +187,7 @@ class _ServiceMetrics:
     async def traffic(self, instances: Sequence[str] | None, window: timedelta) -> Traffic | None:
         if self.requests is None or self.errors is None or (instances is not None and not instances):
             return None
-        requests, errors = await asyncio.gather(
+        requests, errors = await gather(
             self.source.instant(self._fill(self.requests, instances, window)),
             self.source.instant(self._fill(self.errors, instances, window)),
         )
@@ -209,7 +211,7 @@ class _ServiceMetrics:
             return []
         step = math.ceil((end - start).total_seconds() / CHART_POINTS)
         window = max(CHART_WINDOW, timedelta(seconds=step))
-        requests, errors = await asyncio.gather(
+        requests, errors = await gather(
             self.source.over_time(self._fill(self.requests, None, window), start, end, step),
             self.source.over_time(self._fill(self.errors, None, window), start, end, step),
         )

@@ -6,6 +6,7 @@ from urllib.parse import quote
 
 import httpx
 
+from backends.cancellation import CLIENT_HOOKS
 from backends.contract import Host, Json, Refused, Unclear, Unreachable
 from backends.git.repository import token_of
 from backends.git.settings import GitSource
@@ -59,7 +60,7 @@ class GitHub:
             "Accept": "application/vnd.github+json",
             "X-GitHub-Api-Version": "2022-11-28",
         }
-        self._http = self._http or httpx.AsyncClient(timeout=15)
+        self._http = self._http or httpx.AsyncClient(event_hooks=CLIENT_HOOKS, timeout=15)
         lost = Unreachable if method == "GET" else Unclear
         try:
             url = f"{source.api}/repos/{source.slug}/{path}"

@@ -6,6 +6,7 @@ import json
 from collections import defaultdict
 from collections.abc import Sequence
 
+from backends.cancellation import gather
 from backends.contract import BackendError, Finding, Json, Unreachable
 from backends.kubernetes.api import Api
 from backends.kubernetes.autoscalers import AUTOSCALERS
@@ -46,11 +47,11 @@ class Checks:
         ]
         for ref in workloads:
             self._needs[ref.namespace] |= {ALWAYS, ref.kind}
-        await asyncio.gather(*map(self._list, {ref._replace(name="") for ref in workloads}))
-        await asyncio.gather(*map(self._find_autoscalers, {ref.namespace for ref in workloads}))
-        services = await asyncio.gather(*map(self._service, locations))
+        await gather(*map(self._list, {ref._replace(name="") for ref in workloads}))
+        await gather(*map(self._find_autoscalers, {ref.namespace for ref in workloads}))
+        services = await gather(*map(self._service, locations))
         checks = [(space, rule) for space, needs in sorted(self._needs.items()) for rule in rules_for(*needs)]
-        findings += await asyncio.gather(*(self._permission(*check) for check in checks))
+        findings += await gather(*(self._permission(*check) for check in checks))
         return findings + [finding for found in services for finding in found]
 
     async def _list(self, ref: Ref) -> None:
@@ -64,7 +65,7 @@ class Checks:
             found = self._listed[Ref(kind, namespace)]
             return list(found.values()) if isinstance(found, dict) else []
 
-        await asyncio.gather(*(self._list(Ref(each.kind, namespace)) for each in AUTOSCALERS))
+        await gather(*(self._list(Ref(each.kind, namespace)) for each in AUTOSCALERS))
         for each in AUTOSCALERS:
             if each.tool and (listed(each.kind) or any(map(each.name_behind, listed(HPA)))):
                 self._needs[namespace].add(each.tool)
@@ -79,7 +80,7 @@ class Checks:
             "subresource": subresource,
         }
         try:
-            allowed = await asyncio.gather(*(self._api.may(asked | {"verb": verb}) for verb in rule.verbs))
+            allowed = await gather(*(self._api.may(asked | {"verb": verb}) for verb in rule.verbs))
         except BackendError as error:
             return Finding(subject=subject, ok=False, detail=str(error), fix="Run this check again.")
         if lacking := [verb for verb, may in zip(rule.verbs, allowed, strict=True) if not may]:

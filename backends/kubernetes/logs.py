@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
+from backends.cancellation import gather
 from backends.contract import BackendError, Clock, Json, LogSnapshot, LogStream, Refused
 from backends.kubernetes.api import Api, Forbidden
 from backends.kubernetes.diagnosis import diagnose, is_ready
@@ -63,12 +64,12 @@ class PodLogs:
                 notes.append(f"The log of {run.pod.name} could not be read. {error}")
 
         share = limit_bytes // max(1, len(runs))
-        await asyncio.gather(*(read_one(run, share) for run in runs))
+        await gather(*(read_one(run, share) for run in runs))
         # What the quiet pods left of their shares goes to the busy ones.
         busy = [run for run, stream in streams.items() if stream.cut]
         spare = limit_bytes - sum(_size(stream) for stream in streams.values() if not stream.cut)
         if busy and spare // len(busy) > share * 1.25:
-            await asyncio.gather(*(read_one(run, spare // len(busy)) for run in busy))
+            await gather(*(read_one(run, spare // len(busy)) for run in busy))
         return LogSnapshot([streams[run] for run in runs if run in streams], notes)
 
 

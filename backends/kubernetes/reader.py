@@ -1,10 +1,10 @@
 """Fresh readings of one service."""
 
-import asyncio
 import contextlib
 import time
 from collections.abc import Sequence
 
+from backends.cancellation import gather
 from backends.contract import (
     BackendError,
     Clock,
@@ -64,19 +64,19 @@ class Reader:
         return (await self.state()).observe(self.clock.now())
 
     async def state(self) -> ServiceState:
-        main, canary, hpa = await asyncio.gather(
+        main, canary, hpa = await gather(
             self.objects(self.location.workload), self._canary(), self._hpas.of(self.location.workload)
         )
         return ServiceState(self.location, main, canary, hpa)
 
     async def pods(self) -> list[Json]:
-        main, canary = await asyncio.gather(self.objects(self.location.workload), self._canary())
+        main, canary = await gather(self.objects(self.location.workload), self._canary())
         return [*(canary.pods if canary else ()), *main.pods]
 
     async def objects(self, ref: Ref) -> WorkloadObjects:
         """A selector never changes, so after the first time all three reads go out together."""
         if known := self._selectors.get(ref):
-            workload, members = await asyncio.gather(self.api.get(ref), self._members(ref, known))
+            workload, members = await gather(self.api.get(ref), self._members(ref, known))
             if WORKLOAD_KINDS[ref.kind].selector(workload) == known:
                 return await self._with_events(WorkloadObjects(ref, workload, *members))
         return await self._gather(ref, await self.api.get(ref))
@@ -96,7 +96,7 @@ class Reader:
         # Only pods that a revision owns can show that one is missing.
         store = WORKLOAD_KINDS[ref.kind].revisions
         history, cached = ref.beside(store.kind), store.own_pods
-        (revisions, _), pods = await asyncio.gather(
+        (revisions, _), pods = await gather(
             self.api.listing(history, labels=selector, cached=cached),
             self.api.items(ref.beside("Pod"), labels=selector),
         )
@@ -120,7 +120,7 @@ class Reader:
 
     async def _events(self, selectors: Sequence[str]) -> list[Json]:
         ref = self.location.workload.beside("Event")
-        found = await asyncio.gather(*(self.api.items(ref, fields=fields) for fields in selectors))
+        found = await gather(*(self.api.items(ref, fields=fields) for fields in selectors))
         return [event for events in found for event in events]
 
     async def explain(self, instance: Instance | None) -> Evidence:

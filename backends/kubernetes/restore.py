@@ -5,6 +5,7 @@ import contextlib
 from dataclasses import replace
 from datetime import datetime
 
+from backends.cancellation import gather
 from backends.contract import BackendError, Json, Prepared, Refused, Restore, Unreachable, Version
 from backends.kubernetes.api import METADATA_ONLY, NotFound
 from backends.kubernetes.diagnosis import is_ready
@@ -38,7 +39,7 @@ async def restore(builder: PlanBuilder, change: Restore) -> Prepared:
             with_image(main.template, builder.state.container, artifact),
             template,
         )
-    template, _ = await asyncio.gather(
+    template, _ = await gather(
         _pin_if_needed(builder, template, container, target), _check_config_maps(builder, template, target)
     )
     # A barrier belongs to the release that it came with.
@@ -125,7 +126,7 @@ async def _check_config_maps(builder: PlanBuilder, template: Json, target: Versi
             )
         return None
 
-    found = await asyncio.gather(*(check(*use) for use in sorted(config_maps(template).items())))
+    found = await gather(*(check(*use) for use in sorted(config_maps(template).items())))
     builder.draft.warnings += filter(None, found)
 
 

@@ -1,9 +1,9 @@
 """Plans that change a count, by whichever object decides it, and the plan that puts values back."""
 
-import asyncio
 from collections.abc import Sequence
 from typing import Any
 
+from backends.cancellation import gather
 from backends.contract import Difference, Prepared, Refused, Scale, Stale, Undo
 from backends.kubernetes.api import Api, Forbidden, NotFound
 from backends.kubernetes.autoscalers import AUTOSCALER_PATHS, AUTOSCALERS
@@ -42,7 +42,7 @@ async def undo(builder: PlanBuilder, change: Undo) -> Prepared:
     main, record = builder.state.main, UndoRecord.model_validate(change.record)
     back = record.reversed()
     refs = list(dict.fromkeys(edit.ref for edit in record.edits))
-    items = dict(zip(refs, await asyncio.gather(*map(builder.api.find, refs)), strict=True))
+    items = dict(zip(refs, await gather(*map(builder.api.find, refs)), strict=True))
     autoscaled = any(edit.path in AUTOSCALER_PATHS for edit in record.edits)
     for edit in record.edits:
         if not edit.stands(items[edit.ref]) and not (autoscaled and edit.path == REPLICAS):

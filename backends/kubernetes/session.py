@@ -8,6 +8,7 @@ from pathlib import Path
 import httpx
 from kr8s.asyncio import Api
 
+from backends.cancellation import CLIENT_HOOKS
 from backends.contract import Host, Json, Refused, Unreachable
 from backends.kubernetes.settings import ClusterSettings
 
@@ -25,6 +26,7 @@ class Session(Api):
         if self.auth.token:
             headers["Authorization"] = f"Bearer {self.auth.token}"
         self._session = httpx.AsyncClient(
+            event_hooks=CLIENT_HOOKS,
             base_url=self.auth.server,
             headers=headers,
             verify=self.trust,

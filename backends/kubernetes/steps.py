@@ -10,6 +10,7 @@ import contextlib
 import secrets
 from typing import Literal
 
+from backends.cancellation import gather
 from backends.contract import Attempt, BackendError, Json, Refused, Stale, Step, Unclear, Unreachable
 from backends.kubernetes.api import JSON_PATCH, MANAGER, Api, Conflict, Forbidden, NotFound
 from backends.kubernetes.diagnosis import is_ready
@@ -29,7 +30,7 @@ async def apply(api: Api, step: Step, attempt: Attempt) -> Json:
     others = [Guard.model_validate(guard) for guard in step.precondition["others"]]
     refs = list(dict.fromkeys([write.ref, *(guard.ref for guard in others)]))
     for turn in range(TRIES):
-        read = dict(zip(refs, await asyncio.gather(*map(api.find, refs)), strict=True))
+        read = dict(zip(refs, await gather(*map(api.find, refs)), strict=True))
         for guard in (*others, *([own] if own else ())):
             guard.check(read[guard.ref])
         try:

@@ -1,11 +1,11 @@
 """The contract's Writer: picks the plan for a change, and says whether a written one stands."""
 
-import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, Literal
 
+from backends.cancellation import gather
 from backends.contract import (
     Attempt,
     Change,
@@ -131,7 +131,7 @@ class KubernetesWriter:
     async def _edits(self, wanted: Goal, seen: Observation) -> Standing:
         workload = self.reader.location.workload
         refs = list(dict.fromkeys([workload, *(edit.ref for edit in wanted.edits)]))
-        items = dict(zip(refs, await asyncio.gather(*map(self.reader.api.find, refs)), strict=True))
+        items = dict(zip(refs, await gather(*map(self.reader.api.find, refs)), strict=True))
         for edit in wanted.edits:
             if not edit.stands(items[edit.ref]):
                 return _superseded(changed_since(str(edit.ref), edit.path))

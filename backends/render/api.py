@@ -10,6 +10,7 @@ from typing import Any
 
 import httpx
 
+from backends.cancellation import CLIENT_HOOKS
 from backends.contract import Host, Json, Refused, Unclear, Unreachable
 from backends.render.settings import ApiSettings, BexSettings, RenderSettings
 
@@ -65,7 +66,11 @@ class Api:
 
     @cached_property
     def _http(self) -> httpx.AsyncClient:
-        return httpx.AsyncClient(timeout=httpx.Timeout(20, connect=5), headers={"Accept": "application/json"})
+        return httpx.AsyncClient(
+            event_hooks=CLIENT_HOOKS,
+            timeout=httpx.Timeout(20, connect=5),
+            headers={"Accept": "application/json"},
+        )
 
     async def close(self) -> None:
         if "_http" in self.__dict__:

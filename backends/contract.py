@@ -275,7 +275,7 @@ class Prepared(Value):
     # What to verify afterwards: the main instances through `hold`, the canary's, only that the count
     # is ready, or only that the write stands.
     verify: Literal["rollout", "canary", "count", "write"]
-    goal: Json = {}  # for `Writer.standing`
+    goal: Json = {}  # for `Writer.change_status`
     version: Version | None = None  # what will be live; `config` is "" when it cannot be foreseen
     differences: tuple[Difference, ...] = ()
     diff: str = ""  # a file's unified diff, where the change is a commit
@@ -287,7 +287,7 @@ class Prepared(Value):
     resume: Json | None = None  # set when the plan pauses automatic sync
 
 
-class Standing(Value):
+class ChangeStatus(Value):
     """Whether the platform has taken up a written change."""
 
     state: Literal["pending", "live", "superseded", "failed"]
@@ -333,7 +333,7 @@ class Writer(Protocol):
         "no" promises that it never will, so the step is safe to apply again.
         """
 
-    async def standing(self, goal: Json, receipts: Sequence[Json], seen: Observation) -> Standing:
+    async def change_status(self, goal: Json, receipts: Sequence[Json], seen: Observation) -> ChangeStatus:
         """Whether `seen` shows our change. Called about once a second while verifying."""
 
 
@@ -395,7 +395,7 @@ class Binding:
 
 
 @dataclass(frozen=True)
-class Sighting:
+class WatchEvent:
     target: Target
     seen: Observation | BackendError
 
@@ -404,7 +404,7 @@ class Backend(Protocol):
     def bind(self, target: Target) -> Binding:
         """No I/O: a platform that is down must not stop the bot from starting."""
 
-    def watch(self, targets: Sequence[Target]) -> AsyncIterator[Sighting]:
+    def watch(self, targets: Sequence[Target]) -> AsyncIterator[WatchEvent]:
         """Each target at first, then whenever it changes. Never ends; failures are yielded."""
 
     async def check(self, targets: Sequence[Target]) -> Sequence[Finding]: ...

@@ -12,8 +12,8 @@ from backends.contract import (
     Finding,
     Observation,
     Settings,
-    Sighting,
     Target,
+    WatchEvent,
 )
 from backends.demo.simulation import Simulation
 from backends.demo.telemetry import Telemetry
@@ -38,7 +38,7 @@ class DemoBackend(Simulation):
         labels = {"namespace": getattr(target.placement, "namespace", "demo"), "pods": f"{target.service}-.*"}
         return Binding(service, service, telemetry if self.has_logs else None, telemetry, labels)
 
-    async def watch(self, targets: Sequence[Target]) -> AsyncIterator[Sighting]:
+    async def watch(self, targets: Sequence[Target]) -> AsyncIterator[WatchEvent]:
         named = {(target.service, target.environment): target for target in targets}
         last: dict[tuple[str, str], Observation | str] = {}
         due: dict[tuple[str, str], datetime] = {}
@@ -63,7 +63,7 @@ class DemoBackend(Simulation):
                         seen = error
                     if last.get(key) != (mark := seen if isinstance(seen, Observation) else str(seen)):
                         last[key] = mark
-                        yield Sighting(named[key], seen)
+                        yield WatchEvent(named[key], seen)
                 await self._wait(woken, min(due.values(), default=None))
         finally:
             self._watchers = [other for other in self._watchers if other is not watcher]

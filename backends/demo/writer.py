@@ -10,6 +10,7 @@ from backends.contract import (
     Attempt,
     BackendError,
     Change,
+    ChangeStatus,
     Difference,
     Evidence,
     Instance,
@@ -19,7 +20,6 @@ from backends.contract import (
     Prepared,
     Refused,
     Stale,
-    Standing,
     Step,
     Unclear,
     Unreachable,
@@ -123,11 +123,11 @@ class DemoService:
             return "unknown"
         return workload.receipts.get(key, "no")
 
-    async def standing(self, goal: Json, receipts: Sequence[Json], seen: Observation) -> Standing:
+    async def change_status(self, goal: Json, receipts: Sequence[Json], seen: Observation) -> ChangeStatus:
         if goal.get("identity", seen.identity) != seen.identity:
-            return Standing(state="superseded", detail=f"{self._service} was deleted and made again.")
+            return ChangeStatus(state="superseded", detail=f"{self._service} was deleted and made again.")
         if any(seen.generation < receipt["generation"] for receipt in receipts):
-            return Standing(state="pending", detail="The platform has not shown the change yet.")
+            return ChangeStatus(state="pending", detail="The platform has not shown the change yet.")
         version = seen.live.version
         if goal.get("rollout", version.rollout) != version.rollout:
             detail = f"{version.tool} changed {self._service} meanwhile. It is now on {version.revision}."
@@ -138,5 +138,5 @@ class DemoService:
         elif "fields" in goal and (path := self.find().first_moved(goal["fields"])):
             detail = changed_since(self._service, path)
         else:
-            return Standing(state="live")
-        return Standing(state="superseded", detail=detail)
+            return ChangeStatus(state="live")
+        return ChangeStatus(state="superseded", detail=detail)

@@ -11,9 +11,9 @@ from backends.contract import (
     Finding,
     Host,
     PromoteCanary,
-    Sighting,
     StartCanary,
     Target,
+    WatchEvent,
 )
 from backends.git.github import GitHub
 from backends.git.repository import Repository
@@ -61,7 +61,7 @@ class GitBackend:
         }
         return replace(service.cluster, writer=writer, refusals=refusals)
 
-    def watch(self, targets: Sequence[Target]) -> AsyncIterator[Sighting]:
+    def watch(self, targets: Sequence[Target]) -> AsyncIterator[WatchEvent]:
         return self._cluster.watch(targets)
 
     async def check(self, targets: Sequence[Target]) -> Sequence[Finding]:

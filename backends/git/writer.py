@@ -11,6 +11,7 @@ from backends.contract import (
     Attempt,
     BackendError,
     Change,
+    ChangeStatus,
     Clock,
     Deploy,
     Json,
@@ -24,7 +25,6 @@ from backends.contract import (
     Restore,
     Scale,
     Stale,
-    Standing,
     Step,
     Undo,
     Unreachable,
@@ -52,7 +52,7 @@ class GitWriter:
         self._cluster = service.cluster.writer
         self._planner = CommitPlanner(service, registries)
         self._clock = clock
-        self._looked: dict[str, tuple[datetime, Standing]] = {}
+        self._looked: dict[str, tuple[datetime, ChangeStatus]] = {}
         self._merged: dict[str, PullRequest] = {}
         self._synced: set[str] = set()
 
@@ -187,14 +187,14 @@ class GitWriter:
                 continue
         return "unknown"
 
-    async def standing(self, goal: Json, receipts: Sequence[Json], seen: Observation) -> Standing:
+    async def change_status(self, goal: Json, receipts: Sequence[Json], seen: Observation) -> ChangeStatus:
         if "git" not in goal:
-            return await self._cluster.standing(goal, receipts, seen)
+            return await self._cluster.change_status(goal, receipts, seen)
         service, desired = self._service, DesiredState(**goal["git"])
         receipt = {key: value for each in receipts for key, value in each.items()}
         commit, link = receipt.get("commit", ""), receipt.get("link")
         if seen.identity != goal["identity"]:
-            return Standing(
+            return ChangeStatus(
                 state="superseded", detail=f"{service.target.service} was deleted and made again."
             )
         if "pull_request" in receipt and commit not in self._merged:
@@ -203,10 +203,12 @@ class GitWriter:
                 return waiting
         if shows(desired, seen):
             self._synced.add(commit)
-            return Standing(state="live", detail=f"{self._done(commit)}." if commit else "", link=link)
+            return ChangeStatus(state="live", detail=f"{self._done(commit)}." if commit else "", link=link)
         if commit in self._synced or not commit:
             now = seen.live.version.revision if desired.image else f"{seen.live.desired} replicas"
-            return Standing(state="superseded", detail=f"Someone else has since set it to {now}.", link=link)
+            return ChangeStatus(
+                state="superseded", detail=f"Someone else has since set it to {now}.", link=link
+            )
         return await self._look(commit, desired, receipt)
 
     def _done(self, commit: str) -> str:
@@ -214,27 +216,27 @@ class GitWriter:
             return f"Pull request #{merged.number} was merged as {str(merged.merged_as)[:7]}"
         return f"Committed as {commit[:7]}"
 
-    async def _look(self, commit: str, desired: DesiredState, receipt: Json) -> Standing:
+    async def _look(self, commit: str, desired: DesiredState, receipt: Json) -> ChangeStatus:
         now = self._clock.now()
         self._looked = {k: v for k, v in self._looked.items() if (now - v[0]).total_seconds() < POLL_SECONDS}
         if commit not in self._looked:
             self._looked[commit] = now, await self._in_git(commit, desired, receipt)
         return self._looked[commit][1]
 
-    async def _in_git(self, commit: str, desired: DesiredState, receipt: Json) -> Standing:
+    async def _in_git(self, commit: str, desired: DesiredState, receipt: Json) -> ChangeStatus:
         service, link = self._service, receipt.get("link")
         if (number := receipt.get("pull_request")) and commit not in self._merged:
             try:
                 request = await service.github.get(number)
             except BackendError as error:
-                return Standing(
+                return ChangeStatus(
                     state="pending", detail=f"Pull request #{number} cannot be read. {error}", link=link
                 )
             if request.open:
                 detail = f"Pull request #{number} is open, and takes effect whenever it is merged."
-                return Standing(state="pending", detail=detail, link=link)
+                return ChangeStatus(state="pending", detail=detail, link=link)
             if not request.merged_as:
-                return Standing(
+                return ChangeStatus(
                     state="failed", detail=f"Pull request #{number} was closed unmerged.", link=link
                 )
             self._merged[commit] = request
@@ -242,8 +244,10 @@ class GitWriter:
             file = await service.file()
             if await service.edited(file, desired) != file.text:
                 detail = f"{self._done(commit)}, but a later commit changed that value in {service.path}."
-                return Standing(state="superseded", detail=detail, link=link)
-        return Standing(state="pending", detail=f"{self._done(commit)}, but nothing synced it.", link=link)
+                return ChangeStatus(state="superseded", detail=detail, link=link)
+        return ChangeStatus(
+            state="pending", detail=f"{self._done(commit)}, but nothing synced it.", link=link
+        )
 
 
 def _receipt(request: PullRequest) -> Json:

@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator, Sequence
 
-from backends.contract import Binding, Finding, Host, Sighting, Target
+from backends.contract import Binding, Finding, Host, Target, WatchEvent
 from backends.kubernetes.api import Api
 from backends.kubernetes.checks import Checks
 from backends.kubernetes.gitops import GitOps
@@ -39,8 +39,8 @@ class Kubernetes:
             refusals=refusals(location),
         )
 
-    def watch(self, targets: Sequence[Target]) -> AsyncIterator[Sighting]:
-        return Watch(self.api, self._clock, targets).sightings()
+    def watch(self, targets: Sequence[Target]) -> AsyncIterator[WatchEvent]:
+        return Watch(self.api, self._clock, targets).events()
 
     async def check(self, targets: Sequence[Target]) -> Sequence[Finding]:
         checks = Checks(self.api, self.registries, self._settings.argocd_namespace)

@@ -147,7 +147,7 @@ class ServiceState:
         canary, _, trouble = self._cohorts(
             objects, app_container(objects.template, self.location, strict=False), now
         )
-        if self.location.placement.canary:  # a standing canary that runs the main release is trying nothing
+        if self.location.placement.canary:  # a permanent canary that runs the main release is trying nothing
             ours, theirs = live.version, canary.version
             if ours.release and theirs.release:
                 same = ours.release == theirs.release

@@ -1,4 +1,4 @@
-"""Sightings of many services from one set of watches for each namespace."""
+"""Observations of many services from one set of watches for each namespace."""
 
 import asyncio
 import logging
@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Sequence
 from functools import partial
 
-from backends.contract import BackendError, Clock, Json, Observation, Sighting, Target, Unreachable
+from backends.contract import BackendError, Clock, Json, Observation, Target, Unreachable, WatchEvent
 from backends.kubernetes.api import Api, missing
 from backends.kubernetes.autoscalers.hpa import HPA
 from backends.kubernetes.cache import OPTIONAL, CollectionCache, Key
@@ -35,7 +35,7 @@ class Watch:
                 if ref not in self._caches:
                     self._caches[ref] = CollectionCache(api, ref, partial(self._changed, ref.namespace))
 
-    async def sightings(self) -> AsyncIterator[Sighting]:
+    async def events(self) -> AsyncIterator[WatchEvent]:
         tasks = [asyncio.create_task(cache.run()) for cache in self._caches.values()]
         last: dict[int, int] = {}
         try:
@@ -50,7 +50,7 @@ class Watch:
                     mark = hash(seen.model_dump_json() if isinstance(seen, Observation) else repr(seen))
                     if last.get(index) != mark:
                         last[index] = mark
-                        yield Sighting(self._targets[index], seen)
+                        yield WatchEvent(self._targets[index], seen)
                     await asyncio.sleep(0)  # the first round covers every service
         finally:
             for timer in self._timers.values():

@@ -9,6 +9,7 @@ from backends.cancellation import gather
 from backends.contract import (
     Attempt,
     Change,
+    ChangeStatus,
     Deploy,
     Json,
     Observation,
@@ -20,7 +21,6 @@ from backends.contract import (
     Restore,
     Scale,
     SetFields,
-    Standing,
     StartCanary,
     Step,
     Undo,
@@ -37,7 +37,7 @@ from backends.kubernetes.restore import restore
 from backends.kubernetes.rollouts import PlanBuilder
 from backends.oci import Registries
 
-LIVE, PENDING = Standing(state="live"), Standing(state="pending")
+LIVE, PENDING = ChangeStatus(state="live"), ChangeStatus(state="pending")
 
 
 async def _undo(builder: PlanBuilder, change: Undo) -> Prepared:
@@ -96,7 +96,7 @@ class KubernetesWriter:
     async def landed(self, step: Step, operation: str, intent: Json) -> Json | Literal["no", "unknown"]:
         return await steps.landed(self.reader.api, step, operation, intent)
 
-    async def standing(self, goal: Json, receipts: Sequence[Json], seen: Observation) -> Standing:
+    async def change_status(self, goal: Json, receipts: Sequence[Json], seen: Observation) -> ChangeStatus:
         wanted, location = Goal.model_validate(goal), self.reader.location
         for receipt in receipts:
             if not receipt.get("tidy", True):  # the connection broke between the two patches
@@ -128,7 +128,7 @@ class KubernetesWriter:
         running = f"{counted(fresh.canary.desired, 'pod')} of {fresh.canary.version.revision}"
         return _superseded(f"Someone changed the canary, and it now runs {running}.")
 
-    async def _edits(self, wanted: Goal, seen: Observation) -> Standing:
+    async def _edits(self, wanted: Goal, seen: Observation) -> ChangeStatus:
         workload = self.reader.location.workload
         refs = list(dict.fromkeys([workload, *(edit.ref for edit in wanted.edits)]))
         items = dict(zip(refs, await gather(*map(self.reader.api.find, refs)), strict=True))
@@ -147,7 +147,7 @@ class KubernetesWriter:
         }
         if reached[wanted.bound]:
             return LIVE
-        return Standing(
+        return ChangeStatus(
             state="pending", detail=f"The autoscaler has not set the count to {wanted.count} yet."
         )
 
@@ -161,5 +161,5 @@ def _canary_matches(wanted: Goal, ours: str, seen: Observation) -> bool:
     )
 
 
-def _superseded(detail: str) -> Standing:
-    return Standing(state="superseded", detail=detail)
+def _superseded(detail: str) -> ChangeStatus:
+    return ChangeStatus(state="superseded", detail=detail)

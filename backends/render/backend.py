@@ -13,9 +13,9 @@ from backends.contract import (
     Observation,
     PromoteCanary,
     RemoveCanary,
-    Sighting,
     StartCanary,
     Target,
+    WatchEvent,
 )
 from backends.oci import Registries
 from backends.render.api import Api
@@ -58,7 +58,7 @@ class RenderBackend:
         }
         return Binding(writer, observer, logs=observer, metrics=observer, refusals=refusals)
 
-    async def watch(self, targets: Sequence[Target]) -> AsyncIterator[Sighting]:
+    async def watch(self, targets: Sequence[Target]) -> AsyncIterator[WatchEvent]:
         """Polls whichever service is due soonest. More services mean a slower round, not more calls."""
         clock, settings = self._api.clock, self._api.settings
         gap = 60 * _READS_A_LOOK / (settings.reads_per_minute * _WATCH_SHARE)
@@ -80,7 +80,7 @@ class RenderBackend:
             )
             if last.get(index) != (mark := seen if isinstance(seen, Observation) else str(seen)):
                 last[index] = mark
-                yield Sighting(targets[index], seen)
+                yield WatchEvent(targets[index], seen)
             await clock.sleep(gap)
 
     async def check(self, targets: Sequence[Target]) -> Sequence[Finding]:

@@ -13,6 +13,7 @@ from backends.contract import (
     Attempt,
     BackendError,
     Change,
+    ChangeStatus,
     Deploy,
     Json,
     Observation,
@@ -21,7 +22,6 @@ from backends.contract import (
     Restore,
     Scale,
     Stale,
-    Standing,
     Step,
     Undo,
 )
@@ -137,13 +137,13 @@ class ServiceWriter:
             return bool(state.service.deploys_on_push == payload["on"])
         return bool(state.service.service_details.num_instances == payload["body"]["numInstances"])
 
-    async def standing(self, goal: Json, receipts: Sequence[Json], seen: Observation) -> Standing:
+    async def change_status(self, goal: Json, receipts: Sequence[Json], seen: Observation) -> ChangeStatus:
         if goal.get("identity", seen.identity) != seen.identity:
-            return Standing(state="superseded", detail="The service was deleted and made again.")
+            return ChangeStatus(state="superseded", detail="The service was deleted and made again.")
         if "replicas" in goal:
             return self._scaled(goal["replicas"], receipts, seen)
         if "deploy" not in goal:
-            return Standing(state="live")
+            return ChangeStatus(state="live")
         reading, name = await self._observer.reading(), self._api.name
         receipt = next((receipt for receipt in reversed(receipts) if "artifact" in receipt), {})
         wanted, deploys = goal["deploy"] or receipt.get("deploy"), reading.deploys
@@ -158,8 +158,8 @@ class ServiceWriter:
         )
         if ours is None:
             if receipt.get("kind") == "restart" and _replaced_since(reading, receipt["at"]):
-                return Standing(state="live")
-            return Standing(
+                return ChangeStatus(state="live")
+            return ChangeStatus(
                 state="pending", detail=f"{name} accepted the request, but has not started a deploy."
             )
 
@@ -167,34 +167,36 @@ class ServiceWriter:
         link = f"{page}/deploys/{ours.id}" if page else None
         newer = [d for d in deploys[: deploys.index(ours)] if d.status in (*UNDER_WAY, "live", "deactivated")]
         if ours.status in FAILURES:
-            return Standing(state="failed", detail=failure(ours, reading.serving), link=link)
+            return ChangeStatus(state="failed", detail=failure(ours, reading.serving), link=link)
         if newer or ours.status == "deactivated":
             other = f"A deploy of {newer[0].revision}" if newer else "Another deploy"
-            return Standing(state="superseded", detail=f"{other} has taken its place.", link=link)
+            return ChangeStatus(state="superseded", detail=f"{other} has taken its place.", link=link)
         if ours.status == "canceled":
-            return Standing(state="failed", detail=f"The deploy was cancelled on {name}.", link=link)
+            return ChangeStatus(state="failed", detail=f"The deploy was cancelled on {name}.", link=link)
         if seen.live.version.rollout == ours.id and ours.status != "queued":
             doing = "" if ours.status == "live" else f"{name} reports: {ours.status.replace('_', ' ')}."
-            return Standing(state="live", detail=doing, link=link)
+            return ChangeStatus(state="live", detail=doing, link=link)
         detail = (
             "The deploy is queued behind another."
             if ours.status == "queued"
             else f"{name} is starting the deploy."
         )
-        return Standing(state="pending", detail=detail, link=link)
+        return ChangeStatus(state="pending", detail=detail, link=link)
 
-    def _scaled(self, count: int, receipts: Sequence[Json], seen: Observation) -> Standing:
+    def _scaled(self, count: int, receipts: Sequence[Json], seen: Observation) -> ChangeStatus:
         if seen.autoscaler:
-            return Standing(
+            return ChangeStatus(
                 state="superseded", detail="Autoscaling was turned on, which overrides the count."
             )
         if seen.live.desired == count:
-            return Standing(state="live")
+            return ChangeStatus(state="live")
         for receipt in receipts:
             young = self._api.clock.now() - datetime.fromisoformat(receipt["at"]) < _SCALE_SHOWS_WITHIN
             if young and receipt["was"] == seen.live.desired:
-                return Standing(state="pending", detail=f"{self._api.name} has not shown the new count yet.")
-        return Standing(
+                return ChangeStatus(
+                    state="pending", detail=f"{self._api.name} has not shown the new count yet."
+                )
+        return ChangeStatus(
             state="superseded", detail=f"The service was set to {seen.live.desired} instances instead."
         )
 

@@ -6,7 +6,7 @@ import time
 from collections.abc import Awaitable, Callable, Sequence
 from typing import TypeVar
 
-from backends.contract import Attempt, Binding, Change, Json, Observation, Prepared, Standing
+from backends.contract import Attempt, Binding, Change, ChangeStatus, Json, Observation, Prepared
 
 PATIENCE_SECONDS = 60
 _POLL_SECONDS = 0.1
@@ -44,13 +44,13 @@ async def follow(
     binding: Binding,
     plan: Prepared,
     receipts: Sequence[Json],
-    until: Callable[[Standing, Observation], object],
-) -> tuple[Standing, Observation]:
-    """The first standing and observation of which `until` is true."""
+    until: Callable[[ChangeStatus, Observation], object],
+) -> tuple[ChangeStatus, Observation]:
+    """The first status and observation of which `until` is true."""
 
-    async def read() -> tuple[Standing, Observation]:
+    async def read() -> tuple[ChangeStatus, Observation]:
         seen = await binding.observer.observe()
-        return await binding.writer.standing(plan.goal, receipts, seen), seen
+        return await binding.writer.change_status(plan.goal, receipts, seen), seen
 
     return await wait_for(read, lambda reading: until(*reading))
 
@@ -61,11 +61,11 @@ async def carry_out(
     """Prepare, apply, and wait until it is live and settled. Returns the plan and what is seen then."""
     plan = await binding.prepare(change, pause_sync=pause_sync)
     receipts = await apply(binding, plan)
-    standing, seen = await follow(
+    status, seen = await follow(
         binding,
         plan,
         receipts,
         lambda now, seen: now.state != "pending" and (now.state != "live" or seen.settled),
     )
-    assert standing.state == "live", standing
+    assert status.state == "live", status
     return plan, seen

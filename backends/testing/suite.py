@@ -22,6 +22,7 @@ from backends.contract import (
     Backend,
     BackendError,
     Change,
+    ChangeStatus,
     Deploy,
     Observation,
     Prepared,
@@ -32,13 +33,12 @@ from backends.contract import (
     Restore,
     Scale,
     SetFields,
-    Sighting,
     Stale,
-    Standing,
     StartCanary,
     Undo,
     UnknownRevision,
     Unreachable,
+    WatchEvent,
 )
 from backends.testing.driver import PATIENCE_SECONDS, Journal, apply, carry_out, follow, wait_for
 from backends.testing.world import World
@@ -88,21 +88,21 @@ async def _settled(world: World) -> Observation:
 
 
 @asynccontextmanager
-async def _watching(backend: Backend, world: World) -> AsyncIterator[AsyncIterator[Sighting]]:
-    sightings = backend.watch([world.target])
+async def _watching(backend: Backend, world: World) -> AsyncIterator[AsyncIterator[WatchEvent]]:
+    events = backend.watch([world.target])
     try:
-        yield sightings
+        yield events
     finally:
-        if isinstance(sightings, AsyncGenerator):
-            await sightings.aclose()
+        if isinstance(events, AsyncGenerator):
+            await events.aclose()
 
 
-def _is_live(standing: Standing, _: Observation) -> bool:
-    return standing.state == "live"
+def _is_live(status: ChangeStatus, _: Observation) -> bool:
+    return status.state == "live"
 
 
-def _is_superseded(standing: Standing, _: Observation) -> bool:
-    return standing.state == "superseded"
+def _is_superseded(status: ChangeStatus, _: Observation) -> bool:
+    return status.state == "superseded"
 
 
 @pytest.mark.asyncio
@@ -185,7 +185,7 @@ class BackendContract:
         survivor = seen.previous[0].ready[0].name
         receipts = await apply(binding, back)
         _, seen = await follow(
-            binding, back, receipts, lambda standing, _: standing.state == "live" or not back.steps
+            binding, back, receipts, lambda status, _: status.state == "live" or not back.steps
         )
         assert await world.truth() == ("v1", 1)
         assert survivor in [each.name for cohort in (seen.live, *seen.previous) for each in cohort.ready]
@@ -255,10 +255,10 @@ class BackendContract:
             return
         await _settled(world)
         plan = await binding.prepare(start)
-        standing, seen = await follow(
+        status, seen = await follow(
             binding, plan, await apply(binding, plan), lambda _, seen: seen.canary and seen.canary.ready
         )
-        assert (plan.verify, standing.state) == ("canary", "live")
+        assert (plan.verify, status.state) == ("canary", "live")
         assert seen.canary and seen.canary.version.revision == world.revision("v2")
         if removes:
             _, seen = await carry_out(binding, RemoveCanary())
@@ -330,21 +330,21 @@ class BackendContract:
         assert await heir.writer.landed(step, journal.operation, intent) != "no"
 
     async def test_watch_gives_the_state_then_outside_changes_and_failures(self, world: World) -> None:
-        async with _watching(world.backend, world) as sightings, asyncio.timeout(PATIENCE_SECONDS):
-            first = await anext(sightings)
+        async with _watching(world.backend, world) as events, asyncio.timeout(PATIENCE_SECONDS):
+            first = await anext(events)
             assert isinstance(first.seen, Observation)
             assert (first.target, first.seen.live.version.revision) == (world.target, world.revision("v1"))
             await world.deploy("v2")
-            async for sighting in sightings:
-                assert isinstance(sighting.seen, Observation)
-                assert sighting.seen.generation >= first.seen.generation
-                if sighting.seen.live.version.revision == world.revision("v2"):
+            async for event in events:
+                assert isinstance(event.seen, Observation)
+                assert event.seen.generation >= first.seen.generation
+                if event.seen.live.version.revision == world.revision("v2"):
                     break
             await world.delete()
-            async for sighting in sightings:
-                if isinstance(sighting.seen, BackendError):
+            async for event in events:
+                if isinstance(event.seen, BackendError):
                     break
-            assert isinstance(sighting.seen, Refused)
+            assert isinstance(event.seen, Refused)
 
     async def test_a_platform_that_is_down_says_so(self, world: World) -> None:
         with socket.socket() as deaf:
@@ -360,5 +360,5 @@ class BackendContract:
                 assert re.fullmatch(r"[A-Z].+\. [A-Z].+\.", str(error.value))  # the cause, then the next step
             assert (await binding.observer.explain(None)).log_tail == ""
             assert any(not finding.ok and finding.fix for finding in await backend.check([world.target]))
-            async with _watching(backend, world) as sightings:
-                assert isinstance((await anext(sightings)).seen, Unreachable)
+            async with _watching(backend, world) as events:
+                assert isinstance((await anext(events)).seen, Unreachable)

@@ -57,8 +57,8 @@ class ServedPlatform:
         stream = web.StreamResponse()
         await stream.prepare(request)
         with suppress(ConnectionError):
-            async with aclosing(self.simulation.watch(targets)) as sightings:
-                async for each in sightings:
+            async with aclosing(self.simulation.watch(targets)) as events:
+                async for each in events:
                     line = json.dumps([each.target.service, each.seen.model_dump(mode="json")])
                     await stream.write(f"{line}\n".encode())
         return stream
@@ -83,8 +83,8 @@ class ServedPlatform:
         asked = getattr(contract, kind)
         return (await service.changes[asked](asked(**change), False)).model_dump(mode="json")
 
-    async def _standing(self, service, goal, receipts, seen):
-        return (await service.standing(goal, receipts, Observation(**seen))).model_dump(mode="json")
+    async def _change_status(self, service, goal, receipts, seen):
+        return (await service.change_status(goal, receipts, Observation(**seen))).model_dump(mode="json")
 
     async def _read(self, service):
         return {"version": service.find().fence, "state": guarded(service.find())}

@@ -7,6 +7,7 @@ import aiohttp
 from backends.contract import (
     BackendKind,
     Binding,
+    ChangeStatus,
     Deploy,
     Evidence,
     Observation,
@@ -16,12 +17,11 @@ from backends.contract import (
     Restore,
     Scale,
     Settings,
-    Sighting,
     Stale,
-    Standing,
     Unclear,
     Undo,
     Unreachable,
+    WatchEvent,
 )
 from backends.demo.workload import Template
 from bot.app.platforms import KINDS
@@ -47,7 +47,7 @@ class Remote:
         async with self.http.post("/watch", json=list(named), timeout=aiohttp.ClientTimeout()) as answer:
             async for line in answer.content:
                 name, seen = json.loads(line)
-                yield Sighting(named[name], Observation(**seen))
+                yield WatchEvent(named[name], Observation(**seen))
 
     async def close(self):
         await self.http.close()
@@ -106,9 +106,9 @@ class RemoteService:
     async def landed(self, step, operation, intent):
         return await self._ask("landed", operation=operation)
 
-    async def standing(self, goal, receipts, seen):
+    async def change_status(self, goal, receipts, seen):
         asked = {"goal": goal, "receipts": receipts, "seen": seen.model_dump(mode="json")}
-        return Standing(**await self._ask("standing", **asked))
+        return ChangeStatus(**await self._ask("change_status", **asked))
 
 
 if __name__ == "__main__":

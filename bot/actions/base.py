@@ -17,7 +17,7 @@ from bot.domain.calls import Call, Options
 from bot.domain.history import History
 from bot.domain.plans import Plan
 from bot.domain.replies import Reply
-from bot.domain.summaries import Glance
+from bot.domain.summaries import ServiceSummary
 
 
 class Arguments(BaseModel):
@@ -30,7 +30,7 @@ class ServiceArguments(Arguments):
 
 
 @dataclass(frozen=True)
-class Situation:
+class ServiceView:
     service: Service
     binding: Binding
     now: datetime
@@ -77,11 +77,11 @@ class Action:
 
 @dataclass(frozen=True, kw_only=True)
 class ChangeAction(Action):
-    plan: Callable[[Any, Situation], Awaitable[Plan]]
+    plan: Callable[[Any, ServiceView], Awaitable[Plan]]
 
 
 @dataclass(frozen=True, kw_only=True)
 class ReadAction(Action):
-    read: Callable[[Any, Situation], Awaitable[Report]]
+    read: Callable[[Any, ServiceView], Awaitable[Report]]
     reports: tuple[type[Report], ...]
-    overview: Callable[[Sequence[Glance]], Report] | None = None  # when no service is named
+    overview: Callable[[Sequence[ServiceSummary]], Report] | None = None  # when no service is named

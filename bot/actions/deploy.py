@@ -6,7 +6,7 @@ from datetime import timedelta
 from pydantic import Field
 
 from backends.contract import BackendError, Deploy, Prepared, PromoteCanary, StartCanary, Version
-from bot.actions.base import ChangeAction, ServiceArguments, Situation, call_on
+from bot.actions.base import ChangeAction, ServiceArguments, ServiceView, call_on
 from bot.domain.history import GOOD, History
 from bot.domain.plans import Plan
 from bot.domain.quantities import percent
@@ -22,16 +22,18 @@ class Arguments(ServiceArguments):
     canary: int | None = Field(None, ge=1, le=MOST_CANARIES, description="Run only this many new instances")
 
 
-async def plan(arguments: Arguments, situation: Situation) -> Plan:
-    service = situation.service
-    if arguments.canary and not situation.binding.handles(StartCanary):
+async def plan(arguments: Arguments, view: ServiceView) -> Plan:
+    service = view.service
+    if arguments.canary and not view.binding.handles(StartCanary):
         raise Refusal(f"{service} is on a platform that cannot run a canary. Deploy without one.")
-    change, notes = await _change(arguments, situation)
-    prepared, history = await asyncio.gather(situation.prepare(change), situation.records())
-    ran_before = prepared.version and any(each.release == prepared.version.release for each in history.stints)
+    change, notes = await _change(arguments, view)
+    prepared, history = await asyncio.gather(view.prepare(change), view.records())
+    ran_before = prepared.version and any(
+        each.release == prepared.version.release for each in history.periods
+    )
     # A barrier or a fallback must be judged on a fresh look. A new release needs neither, and is spared it.
     if ran_before or not history.live or service.rules.verify.on_failure == "rollback":
-        history = await situation.history()
+        history = await view.history()
     if not prepared.steps:
         raise Refusal(
             f"{service} already runs {prepared.after}. To replace its instances, restart it.",
@@ -48,7 +50,7 @@ async def plan(arguments: Arguments, situation: Situation) -> Plan:
         title=f"{'Deploy a canary of' if arguments.canary else verb} {service.name}",
         prepared=prepared,
         notes=notes,
-        warnings=(*_past_of(prepared, history), *await _canary_trouble(change, situation)),
+        warnings=(*_past_of(prepared, history), *await _canary_trouble(change, view)),
         confirm=_barrier_crossed(prepared, history),
         on_failure="remove-canary"
         if arguments.canary and service.rules.verify.on_failure == "rollback"
@@ -57,23 +59,23 @@ async def plan(arguments: Arguments, situation: Situation) -> Plan:
 
 
 async def _change(
-    arguments: Arguments, situation: Situation
+    arguments: Arguments, view: ServiceView
 ) -> tuple[Deploy | StartCanary | PromoteCanary, tuple[str, ...]]:
-    service = situation.service
-    if situation.options.reading == "promote":
-        canary = (await situation.observe()).canary
+    service = view.service
+    if view.options.reading == "promote":
+        canary = (await view.observe()).canary
         if not canary or canary.version.revision != arguments.revision:
             raise Refusal(f"{service} has no canary of {arguments.revision} any more. Ask for its status.")
         return PromoteCanary(), ()
     if arguments.source and arguments.revision:
         raise Refusal("Give a revision or an environment to promote from, not both.")
     if arguments.source:
-        there = await situation.elsewhere(arguments.source)
+        there = await view.elsewhere(arguments.source)
         release = there.releases[0]
         if release.health != "stable" or not there.live or there.live.health == "failed":
             raise Refusal(
                 f"{service.name} {release.revision} is not stable in {arguments.source}: it is "
-                f"{release.standing}. Wait until it is, or deploy it by name."
+                f"{release.described_health}. Wait until it is, or deploy it by name."
             )
         pinned = _deploy(release.revision, release.version.release, arguments.canary)
         return pinned, (f"This is the very build that is stable in {arguments.source}.",)
@@ -93,16 +95,14 @@ def _deploy(revision: str, release: str | None, canary: int | None) -> Deploy | 
     return Deploy(revision=revision, release=release)
 
 
-async def _canary_trouble(
-    change: Deploy | StartCanary | PromoteCanary, situation: Situation
-) -> tuple[str, ...]:
+async def _canary_trouble(change: Deploy | StartCanary | PromoteCanary, view: ServiceView) -> tuple[str, ...]:
     """A Promote button outlives the verdict that offered it."""
-    seen = await situation.observe()
+    seen = await view.observe()
     if not isinstance(change, PromoteCanary) or not seen.canary:
         return ()
     if trouble := trouble_in(seen.canary, f"canary {seen.noun}"):
         return (f"The canary is unhealthy now: {trouble}",)
-    gate, metrics = situation.service.rules.verify.error_rate, situation.binding.metrics
+    gate, metrics = view.service.rules.verify.error_rate, view.binding.metrics
     if not gate or not metrics:
         return ()
     try:

@@ -4,8 +4,8 @@ from datetime import datetime
 from typing import Literal
 
 from backends.contract import BackendError
-from bot.actions.base import ReadAction, Report, ServiceArguments, Situation
-from bot.domain.history import Health, History, Stint, fields
+from bot.actions.base import ReadAction, Report, ServiceArguments, ServiceView
+from bot.domain.history import Health, History, Period, fields
 from bot.domain.quantities import percent, span
 from bot.domain.replies import Reply, Text, bold, code, line, member, note, text, warning, when
 
@@ -75,35 +75,35 @@ class Releases(Report):
         return Reply(title=text(bold(f"History of {self.service} in {self.environment}")), parts=tuple(parts))
 
 
-def entry(stint: Stint, history: History) -> Entry:
+def entry(period: Period, history: History) -> Entry:
     return Entry(
-        kind="rollback" if stint.revert else "deploy" if stint.kind == "release" else stint.kind,
-        revision=stint.version.revision,
-        release=stint.release,
-        began=stint.began,
-        live=stint.ended is None,
-        served=span((stint.ended or history.now) - stint.began),
-        health=stint.health,
-        failure=stint.failure,
-        rolled_back_from=stint.left,
-        tool=stint.tool,
-        user=stint.user,
-        edited=fields(stint.differences) if stint.kind == "edit" else None,
-        barrier=stint.barrier,
-        error_rate=stint.error_rate,
+        kind="rollback" if period.revert else "deploy" if period.kind == "release" else period.kind,
+        revision=period.version.revision,
+        release=period.release,
+        began=period.began,
+        live=period.ended is None,
+        served=span((period.ended or history.now) - period.began),
+        health=period.health,
+        failure=period.failure,
+        rolled_back_from=period.left,
+        tool=period.tool,
+        user=period.user,
+        edited=fields(period.differences) if period.kind == "edit" else None,
+        barrier=period.barrier,
+        error_rate=period.error_rate,
     )
 
 
-async def read(arguments: ServiceArguments, situation: Situation) -> Releases:
+async def read(arguments: ServiceArguments, view: ServiceView) -> Releases:
     try:
-        history, problem = await situation.history(), None
+        history, problem = await view.history(), None
     except BackendError as error:
-        history, problem = await situation.records(), str(error)
+        history, problem = await view.records(), str(error)
     return Releases(
-        service=situation.service.name,
-        environment=situation.service.environment,
-        entries=tuple(entry(stint, history) for stint in reversed(history.stints[-MOST:])),
-        older=max(0, len(history.stints) - MOST),
+        service=view.service.name,
+        environment=view.service.environment,
+        entries=tuple(entry(period, history) for period in reversed(history.periods[-MOST:])),
+        older=max(0, len(history.periods) - MOST),
         last_stable=history.last_stable.revision if history.last_stable else None,
         problem=problem,
     )

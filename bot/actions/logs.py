@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from pydantic import Field
 
-from bot.actions.base import ReadAction, Report, ServiceArguments, Situation
+from bot.actions.base import ReadAction, Report, ServiceArguments, ServiceView
 from bot.domain import replies
 from bot.domain.log_text import page, readable
 from bot.domain.quantities import counted, span
@@ -54,12 +54,12 @@ class LogsReport(Report):
         )
 
 
-async def read(arguments: Arguments, situation: Situation) -> LogsReport:
-    source = situation.binding.logs
+async def read(arguments: Arguments, view: ServiceView) -> LogsReport:
+    source = view.binding.logs
     if not source:
-        raise Refusal(f"{situation.service} is on a platform that gives me no logs.")
+        raise Refusal(f"{view.service} is on a platform that gives me no logs.")
     snapshot = await source.read(timedelta(seconds=arguments.since_seconds), LIMIT_BYTES)
-    content, lines = await asyncio.to_thread(readable, snapshot.streams, situation.redact, arguments.filter)
+    content, lines = await asyncio.to_thread(readable, snapshot.streams, view.redact, arguments.filter)
     notes = list(snapshot.notes)
     if cut := {stream.instance for stream in snapshot.streams if stream.cut}:
         notes.append(
@@ -69,8 +69,8 @@ async def read(arguments: Arguments, situation: Situation) -> LogsReport:
     if any(stream.previous and stream.lines for stream in snapshot.streams):
         notes.append("Lines marked † are from a container's last run, before it crashed.")
     return LogsReport(
-        service=situation.service.name,
-        environment=situation.service.environment,
+        service=view.service.name,
+        environment=view.service.environment,
         since_seconds=arguments.since_seconds,
         filter=arguments.filter,
         instances=len({stream.instance for stream in snapshot.streams}),

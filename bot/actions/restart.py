@@ -3,7 +3,7 @@
 from datetime import datetime, timedelta
 
 from backends.contract import Instance, Restart, Trouble
-from bot.actions.base import ChangeAction, ServiceArguments, Situation, call_on
+from bot.actions.base import ChangeAction, ServiceArguments, ServiceView, call_on
 from bot.domain.plans import Alternative, Plan
 from bot.domain.replies import Refusal
 from bot.domain.summaries import trouble_in
@@ -11,21 +11,19 @@ from bot.domain.summaries import trouble_in
 LATELY = timedelta(minutes=5)
 
 
-async def plan(arguments: ServiceArguments, situation: Situation) -> Plan:
-    service, seen = situation.service, await situation.observe()
+async def plan(arguments: ServiceArguments, view: ServiceView) -> Plan:
+    service, seen = view.service, await view.observe()
     if seen.live.desired == 0:
         raise Refusal(f"{service} is scaled to zero, so there is nothing to restart. Scale it up instead.")
-    restart = Plan(
-        kind="restart", title=f"Restart {service.name}", prepared=await situation.prepare(Restart())
-    )
+    restart = Plan(kind="restart", title=f"Restart {service.name}", prepared=await view.prepare(Restart()))
     instances = tuple(
-        each.model_copy(update={"trouble": _loop(each, situation.now)}) for each in seen.live.instances
+        each.model_copy(update={"trouble": _loop(each, view.now)}) for each in seen.live.instances
     )
     looping = [each for each in instances if each.trouble]
     if not looping:
         return restart
     cause = trouble_in(seen.live.model_copy(update={"instances": instances}), seen.noun)
-    evidence = await situation.binding.observer.explain(looping[0])
+    evidence = await view.binding.observer.explain(looping[0])
     return restart.model_copy(
         update={
             "confirm": f"{cause} They already restart by themselves, so this is unlikely to help, and it "

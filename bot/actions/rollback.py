@@ -5,13 +5,13 @@ from datetime import timedelta
 from pydantic import Field
 
 from backends.contract import Observation, RemoveCanary, Restore
-from bot.actions.base import ChangeAction, ServiceArguments, Situation, call_on
+from bot.actions.base import ChangeAction, ServiceArguments, ServiceView, call_on
 from bot.domain.calls import Options, nearest
-from bot.domain.history import GOOD, History, Release, Stint, fields
+from bot.domain.history import GOOD, History, Period, Release, fields
 from bot.domain.plans import Alternative, Plan
 from bot.domain.quantities import percent, span
 from bot.domain.replies import Refusal, Text, call_button, code, listed, text
-from bot.domain.summaries import glance
+from bot.domain.summaries import summarize
 
 LAST_STABLE = "last-stable"
 RECENT_REVERT = timedelta(hours=1)
@@ -22,16 +22,16 @@ class Arguments(ServiceArguments):
     reason: str | None = Field(None, max_length=500)
 
 
-async def plan(arguments: Arguments, situation: Situation) -> Plan:
-    history, seen = await situation.history(), await situation.observe()
-    service, reading = situation.service, situation.options.reading
+async def plan(arguments: Arguments, view: ServiceView) -> Plan:
+    history, seen = await view.history(), await view.observe()
+    service, reading = view.service, view.options.reading
     if arguments.target != LAST_STABLE:
-        return await _to_release(_named(arguments.target, history, situation), history, situation)
+        return await _to_release(_named(arguments.target, history, view), history, view)
     if reading == "canary" or (seen.canary and reading is None):
-        return await _remove_canary(seen, history, situation)
+        return await _remove_canary(seen, history, view)
     before = history.before_suspect_edit(service.rules.verify.stable_after)
     if before:
-        return await _undo_edit(before, history, situation)
+        return await _undo_edit(before, history, view)
     if not history.last_stable:
         raise Refusal(
             f"No other release of {service} is known to be healthy, so there is nothing safe to roll "
@@ -40,11 +40,11 @@ async def plan(arguments: Arguments, situation: Situation) -> Plan:
             " You can choose one yourself: ",
             code(f"deploy {service.name} REVISION to {service.environment}"),
         )
-    return await _to_release(history.last_stable, history, situation)
+    return await _to_release(history.last_stable, history, view)
 
 
-def _named(target: str, history: History, situation: Situation) -> Release:
-    service, release = situation.service, history.named(target)
+def _named(target: str, history: History, view: ServiceView) -> Release:
+    service, release = view.service, history.named(target)
     if not release:
         close = nearest(target, (r.revision for r in history.releases), most=5)
         raise Refusal(
@@ -64,16 +64,18 @@ def _named(target: str, history: History, situation: Situation) -> Release:
 
 def _known(releases: list[Release]) -> Text:
     return text(
-        "Known revisions: ", listed((f"{r.revision} ({r.standing})" for r in releases[:8]), "and"), "."
+        "Known revisions: ",
+        listed((f"{r.revision} ({r.described_health})" for r in releases[:8]), "and"),
+        ".",
     )
 
 
-async def _remove_canary(seen: Observation, history: History, situation: Situation) -> Plan:
-    service = situation.service
+async def _remove_canary(seen: Observation, history: History, view: ServiceView) -> Plan:
+    service = view.service
     if not seen.canary:
         raise Refusal(f"{service} has no canary any more, so there is nothing to remove.")
-    main = glance(service.name, service.environment, seen, history.live)
-    if situation.options.reading is None and main.state in ("failing", "degraded"):
+    main = summarize(service.name, service.environment, seen, history.live)
+    if view.options.reading is None and main.state in ("failing", "degraded"):
         raise Refusal(
             f"{service} has a canary of {seen.canary.version.revision}, and its main workload "
             f"({main.revision}) is {main.state} too. Which should I roll back?",
@@ -89,7 +91,7 @@ async def _remove_canary(seen: Observation, history: History, situation: Situati
     return Plan(
         kind="rollback",
         title=f"Roll back the canary of {service.name}",
-        prepared=await situation.prepare(RemoveCanary()),
+        prepared=await view.prepare(RemoveCanary()),
         routine=True,
         notes=(f"The main workload stays on {main.revision}.",),
         alternatives=(
@@ -100,37 +102,37 @@ async def _remove_canary(seen: Observation, history: History, situation: Situati
     )
 
 
-async def _undo_edit(before: Stint, history: History, situation: Situation) -> Plan:
+async def _undo_edit(before: Period, history: History, view: ServiceView) -> Plan:
     run = list(history.run)
     undone = run[run.index(before) + 1 :]
-    prepared = await situation.prepare(Restore(version=before.version))
+    prepared = await view.prepare(Restore(version=before.version))
     revision = before.version.revision
     return Plan(
         kind="rollback",
-        title=f"Roll back an edit to {situation.service.name}",
+        title=f"Roll back an edit to {view.service.name}",
         prepared=prepared.model_copy(
             update={"before": f"{revision}, edited", "after": f"{revision}, before the edit"}
         ),
         routine=True,
-        notes=tuple(f"Undoes {_edit(stint, history)}." for stint in undone),
-        alternatives=_other_releases(history, situation, besides=None),
+        notes=tuple(f"Undoes {_edit(period, history)}." for period in undone),
+        alternatives=_other_releases(history, view, besides=None),
     )
 
 
-async def _to_release(target: Release, history: History, situation: Situation) -> Plan:
-    service, run = situation.service, history.run
+async def _to_release(target: Release, history: History, view: ServiceView) -> Plan:
+    service, run = view.service, history.run
     edits, same_release = history.edits, target.id == run[0].release
     if same_release and target.version.config in (configs := [each.version.config for each in edits]):
         edits = edits[configs.index(target.version.config) + 1 :]  # its healthy snapshot has the earlier ones
-    keep = bool(edits) and situation.options.reading != "drop-edits" and not same_release
-    prepared = await situation.prepare(
+    keep = bool(edits) and view.options.reading != "drop-edits" and not same_release
+    prepared = await view.prepare(
         Restore(version=target.version, keep_edits_since=run[0].version if keep else None)
     )
     if not prepared.steps:
         raise Refusal(f"{service} already runs {target.revision}. Its history lists the other releases.")
 
     notes = [f"{target.revision} was {target.health} here: {_record(target)}."]
-    warnings = [f"{'Keeps' if keep else 'Drops'} {_edit(stint, history)}." for stint in edits]
+    warnings = [f"{'Keeps' if keep else 'Drops'} {_edit(period, history)}." for period in edits]
     if target.health != "stable":
         held = span(service.rules.verify.stable_after)
         warnings.append(f"{target.revision} was only healthy, not stable: it has not served well for {held}.")
@@ -141,13 +143,13 @@ async def _to_release(target: Release, history: History, situation: Situation) -
         warnings.append(f"{live} is itself a rollback, made {span(age)} ago. This goes back further.")
     barriers = history.barriers_after(target.id)
 
-    alternatives = _other_releases(history, situation, besides=target)
+    alternatives = _other_releases(history, view, besides=target)
     if keep:
         drop = call_on(service, "rollback", Options(reading="drop-edits"), target=target.id)
         alternatives = (Alternative(label="Drop the edits too", call=drop), *alternatives)
     default = history.last_stable
     suspect_edit = history.before_suspect_edit(service.rules.verify.stable_after)
-    canary = (await situation.observe()).canary and situation.options.reading != "main"
+    canary = (await view.observe()).canary and view.options.reading != "main"
     return Plan(
         kind="rollback",
         title=f"Roll back {service.name}",
@@ -162,13 +164,11 @@ async def _to_release(target: Release, history: History, situation: Situation) -
     )
 
 
-def _other_releases(
-    history: History, situation: Situation, besides: Release | None
-) -> tuple[Alternative, ...]:
+def _other_releases(history: History, view: ServiceView, besides: Release | None) -> tuple[Alternative, ...]:
     return tuple(
         Alternative(
             label=f"{release.revision}: {_record(release)}",
-            call=call_on(situation.service, "rollback", target=release.id),
+            call=call_on(view.service, "rollback", target=release.id),
         )
         for release in history.targets[:3]
         if release != besides
@@ -180,10 +180,10 @@ def _record(release: Release) -> str:
     return f"served {span(release.served)}{errors}"
 
 
-def _edit(stint: Stint, history: History) -> str:
+def _edit(period: Period, history: History) -> str:
     return (
-        f"the edit to {fields(stint.differences)}, made with {stint.tool} "
-        f"{span(history.now - stint.began)} ago"
+        f"the edit to {fields(period.differences)}, made with {period.tool} "
+        f"{span(history.now - period.began)} ago"
     )
 
 

@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 from pydantic import Field
 
 from backends.contract import Scale
-from bot.actions.base import ChangeAction, ServiceArguments, Situation
+from bot.actions.base import ChangeAction, ServiceArguments, ServiceView
 from bot.domain.plans import Plan
 from bot.domain.replies import Refusal
 
@@ -28,14 +28,14 @@ class Arguments(ServiceArguments):
     )
 
 
-async def plan(arguments: Arguments, situation: Situation) -> Plan:
-    service, bounds = situation.service, situation.service.rules.replicas
+async def plan(arguments: Arguments, view: ServiceView) -> Plan:
+    service, bounds = view.service, view.service.rules.replicas
     if not bounds:
         raise Refusal(
             f"{service} has no replica bounds, so I cannot scale it. "
             f"Set services.{service.name}.replicas to a min and a max."
         )
-    current = (await situation.observe()).live.desired
+    current = (await view.observe()).live.desired
     wanted = count(arguments.replicas, current)
     if not bounds.min <= wanted <= bounds.max:
         limit, key = ("ceiling", "max") if wanted > bounds.max else ("floor", "min")
@@ -43,7 +43,7 @@ async def plan(arguments: Arguments, situation: Situation) -> Plan:
             f"{service.name} can run {bounds.min} to {bounds.max} replicas in {service.environment}, and you "
             f"asked for {wanted}. The {limit} is services.{service.name}.replicas.{key}."
         )
-    prepared = await situation.prepare(Scale(replicas=wanted))
+    prepared = await view.prepare(Scale(replicas=wanted))
     if not prepared.steps:
         raise Refusal(f"{service} is already set to {wanted} replicas, so there is nothing to change.")
     return Plan(
@@ -52,7 +52,7 @@ async def plan(arguments: Arguments, situation: Situation) -> Plan:
         prepared=prepared,
         confirm=_risk(current, wanted),
         replicas=wanted,
-        run_at=next_time(arguments.at, situation.now, situation.timezone) if arguments.at else None,
+        run_at=next_time(arguments.at, view.now, view.timezone) if arguments.at else None,
         revert_after=timedelta(seconds=arguments.duration_seconds) if arguments.duration_seconds else None,
     )
 

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from backends.contract import BackendError, Cohort
 from bot.actions import base
-from bot.actions.base import ReadAction, Report, Situation
+from bot.actions.base import ReadAction, Report, ServiceView
 from bot.domain.calls import Call
 from bot.domain.history import Health
 from bot.domain.quantities import counted, percent, span
@@ -29,7 +29,7 @@ from bot.domain.replies import (
     warning,
     when,
 )  # fmt: skip
-from bot.domain.summaries import STATES, Glance, State, glance, trouble_in
+from bot.domain.summaries import STATES, ServiceSummary, State, summarize, trouble_in
 
 WINDOW = timedelta(minutes=5)
 METRICS_PATIENCE = 2.0  # a slow Prometheus must not hold up the rest of the answer
@@ -54,7 +54,7 @@ class Group(Report):
     trouble: str
 
 
-class Status(Glance, Report):
+class Status(ServiceSummary, Report):
     release: str | None
     health: Health
     since: datetime | None
@@ -109,7 +109,7 @@ class Status(Glance, Report):
 
 
 class Overview(Report):
-    services: tuple[Glance, ...]  # worst first
+    services: tuple[ServiceSummary, ...]  # worst first
 
     def reply(self) -> Reply:
         counts = Counter(each.state for each in self.services)
@@ -135,7 +135,7 @@ class Overview(Report):
         )
 
 
-def row(each: Glance) -> Text:
+def row(each: ServiceSummary) -> Text:
     running = (
         text(" ", code(each.revision), f" {each.ready} of {each.desired} ready.") if each.revision else "."
     )
@@ -143,15 +143,15 @@ def row(each: Glance) -> Text:
     return text(bold(each.service), f" in {each.environment}", running, f" {detail}" if detail else "")
 
 
-def overview(glances: Sequence[Glance]) -> Overview:
-    return Overview(services=tuple(sorted(glances, key=lambda g: (STATES.index(g.state), g.service))))
+def overview(summaries: Sequence[ServiceSummary]) -> Overview:
+    return Overview(services=tuple(sorted(summaries, key=lambda g: (STATES.index(g.state), g.service))))
 
 
-async def read(arguments: Arguments, situation: Situation) -> Status:
-    service = situation.service
-    history, (rate, rate_detail) = await asyncio.gather(situation.history(), _error_rate(situation))
-    seen = await situation.observe()
-    summary = glance(service.name, service.environment, seen, history.live)
+async def read(arguments: Arguments, view: ServiceView) -> Status:
+    service = view.service
+    history, (rate, rate_detail) = await asyncio.gather(view.history(), _error_rate(view))
+    seen = await view.observe()
+    summary = summarize(service.name, service.environment, seen, history.live)
     gate = service.rules.verify.error_rate
     if gate and rate is not None and rate > gate.max and summary.state == "healthy":
         detail = f"Its error rate over the last {span(WINDOW)} is above the limit of {percent(gate.max)}."
@@ -181,12 +181,12 @@ def _group(cohort: Cohort, noun: str) -> Group:
     )
 
 
-async def _error_rate(situation: Situation) -> tuple[float | None, str | None]:
-    metrics = situation.binding.metrics
-    if not metrics or not situation.service.rules.verify.error_rate:
+async def _error_rate(view: ServiceView) -> tuple[float | None, str | None]:
+    metrics = view.binding.metrics
+    if not metrics or not view.service.rules.verify.error_rate:
         return None, None
     # Only what runs now, so that errors of a release that was just rolled back don't count against it.
-    seen = await situation.observe()
+    seen = await view.observe()
     cohorts = (seen.live, *seen.previous, *([seen.canary] if seen.canary else []))
     names = [instance.name for cohort in cohorts for instance in cohort.instances]
     try:

@@ -29,7 +29,7 @@ from bot.domain.replies import (
     text,
     when,
 )  # fmt: skip
-from bot.operations.calls import Desk
+from bot.operations.calls import Calls
 from bot.releases import recent, records
 from bot.releases.tracker import Tracker
 from bot.runtime import Runtime
@@ -43,16 +43,16 @@ PATIENCE = 4.0
 MOST_ROWS = 8
 
 
-class Briefing:
+class AlertMessages:
     def __init__(self, runtime: Runtime, tracker: Tracker) -> None:
-        self._runtime, self._tracker, self._desk = runtime, tracker, Desk(runtime, tracker)
+        self._runtime, self._tracker, self._calls = runtime, tracker, Calls(runtime, tracker)
 
     async def announce(self, claim: Claim[AlertGroup]) -> None:
         row, config = claim.row, self._runtime.config
         services = [config.services[key] for key in row.group.services if key in config.services]
         reply = await self._digest(row) if row.storm else await self._brief(row, services)
         async with self._runtime.store.write() as tx:
-            current = await claim.hold(tx)
+            current = await claim.current(tx)
             queues.release(
                 tx,
                 current,
@@ -112,10 +112,10 @@ class Briefing:
         return reply.plus(note(joined([*filter(None, facts), since, *repeats], " · ")))
 
     async def _about(self, reply: Reply, row: AlertGroup, service: Service) -> Reply:
-        state, canary = status.row(self._tracker.glance(service)), False
+        state, canary = status.row(self._tracker.summary(service)), False
         with suppress(Refusal, BackendError, TimeoutError):
             async with asyncio.timeout(PATIENCE):
-                report = await self._desk.read(call_on(service, "status"), SYSTEM)
+                report = await self._calls.read(call_on(service, "status"), SYSTEM)
             assert isinstance(report, status.Status)
             rate = f" Error rate: {report.error_rate_detail}." if report.error_rate_detail else ""
             detail = f" {report.detail}" if report.detail and report.error_rate is None else ""
@@ -180,7 +180,7 @@ class Briefing:
         return Reply(title=text(bold(title)), tone="alarm" if firing else "good", parts=tuple(parts))
 
     def _worst(self, services: Sequence[Service]) -> list[Part]:
-        glances = status.overview([self._tracker.glance(service) for service in services]).services
+        summaries = status.overview([self._tracker.summary(service) for service in services]).services
         known = self._runtime.config.services
         parts = [
             line(
@@ -189,11 +189,11 @@ class Briefing:
                     call_button("status", "Status", call_on(known[each.service, each.environment], "status"))
                 ],
             )
-            for each in glances[:MOST_ROWS]
+            for each in summaries[:MOST_ROWS]
         ]
         more = (
-            [note(f"And {counted(len(glances) - MOST_ROWS, 'more service')}.")]
-            if len(glances) > MOST_ROWS
+            [note(f"And {counted(len(summaries) - MOST_ROWS, 'more service')}.")]
+            if len(summaries) > MOST_ROWS
             else []
         )
         return [heading("Services, worst first"), *parts, *more] if parts else []

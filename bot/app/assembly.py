@@ -10,14 +10,14 @@ from typing import Any, Self
 import uvicorn
 
 from backends.contract import BackendKind, Clock, Host, SystemClock
-from bot.alerts.messages import Briefing
+from bot.alerts.messages import AlertMessages
 from bot.app.credentials import Secrets, open_store
 from bot.app.platforms import KINDS, Platforms
 from bot.app.routes import Routes
 from bot.chat.router import Router
 from bot.config.settings import Config
 from bot.language import Interpreter
-from bot.operations.follow_ups import Errands
+from bot.operations.follow_ups import FollowUps
 from bot.operations.lifecycle import Lifecycle
 from bot.operations.runner import Runner
 from bot.releases.tracker import Tracker
@@ -29,7 +29,7 @@ from bot.slack.directory import SlackDirectory
 from bot.slack.listeners import Listeners, build_app
 from bot.store import retention
 from bot.store.database import StoreError
-from bot.store.tables import AlertGroup, Errand, Operation, Request
+from bot.store.tables import AlertGroup, FollowUp, Operation, Request
 from bot.store.workers import RENEW_EVERY, Worker
 
 log = logging.getLogger(__name__)
@@ -99,7 +99,7 @@ class Handrail:
         await self.tracker.stop()
         self.runtime.fleet = fleet
         self.tracker.start()
-        self._router.talk.interpreter = self._interpreter(config)
+        self._router.messages.interpreter = self._interpreter(config)
 
     async def _start(self) -> None:
         config, environ, later = self._config, self._environ, self._stack.push_async_callback
@@ -163,8 +163,8 @@ class Handrail:
             (delivery.worker, self._drain / 2),
             # A rollout can take minutes, and the next process carries on with it.
             (Worker(store, Operation, Runner(runtime, tracker).run, at_once=500), self._drain / 5),
-            (Worker(store, Errand, Errands(runtime, tracker).run, at_once=8), self._drain / 5),
-            (Worker(store, AlertGroup, Briefing(runtime, tracker).announce, at_once=2), self._drain / 5),
+            (Worker(store, FollowUp, FollowUps(runtime, tracker).run, at_once=8), self._drain / 5),
+            (Worker(store, AlertGroup, AlertMessages(runtime, tracker).announce, at_once=2), self._drain / 5),
             (Worker(store, Request, self._router.handle, at_once=64), self._drain),
         ]
         # Soon after the start too, or a process that never lives for an hour would never prune.

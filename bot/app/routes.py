@@ -111,7 +111,7 @@ class Routes:
         except Refusal as refusal:
             raise HTTPException(404, str(refusal)) from None
         async with self._runtime.store.read() as tx:
-            hold = await restrictions.hold_on(tx, service, tx.now, deploy_by=SYSTEM)
+            hold = await restrictions.restriction_on(tx, service, tx.now, deploy_by=SYSTEM)
         answer = {"service": service.name, "environment": service.environment, "locked": bool(hold)}
         return JSONResponse(answer | {"reason": flat(hold) if hold else None}, 423 if hold else 200)
 

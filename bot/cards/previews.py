@@ -163,5 +163,5 @@ def _buttons(operation: Operation, rules: Rules) -> list[Button]:
         buttons.append(Button(action="break_glass", label="Break glass…", value=name))
     for alternative in plan.alternatives:
         button = call_button("instead", alternative.label, alternative.call)
-        buttons.append(button.model_copy(update={"offer": {**(button.offer or {}), "replaces": name}}))
+        buttons.append(button.model_copy(update={"meaning": {**(button.meaning or {}), "replaces": name}}))
     return buttons

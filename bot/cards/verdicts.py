@@ -9,7 +9,7 @@ from bot.actions.history import entry
 from bot.cards.previews import TONES, subject
 from bot.config.settings import Service
 from bot.domain.calls import Call, Options
-from bot.domain.history import History, Stint
+from bot.domain.history import History, Period
 from bot.domain.progress import Outcome
 from bot.domain.quantities import span
 from bot.domain.replies import (
@@ -43,7 +43,7 @@ def verdict(operation: Operation, outcome: Outcome, now: datetime) -> Reply:
     parts += evidence_parts(outcome.evidence)
     if rolls_back(operation, outcome):
         parts.append(line("Rolling back now, as approved."))
-    parts += held_back(outcome.barriers)
+    parts += barrier_warning(outcome.barriers)
     return Reply(
         title=text(
             bold(f"{_noun(operation)} {word}"), f" after {took}: ", code(operation.plan.prepared.after)
@@ -63,7 +63,7 @@ def barred(barriers: Sequence[str]) -> str:
     return f"It would cross a rollback barrier ({', '.join(barriers)}), which a person must confirm."
 
 
-def held_back(barriers: Sequence[str]) -> list[Part]:
+def barrier_warning(barriers: Sequence[str]) -> list[Part]:
     return [warning(f"I did not roll back. {barred(barriers)}")] if barriers else []
 
 
@@ -89,7 +89,7 @@ def evidence_parts(evidence: Evidence) -> list[Part]:
 
 def gone_wrong(
     service: Service,
-    stint: Stint,
+    period: Period,
     seen: Observation,
     evidence: Evidence,
     *,
@@ -99,12 +99,12 @@ def gone_wrong(
 ) -> Reply:
     """A failure found by watching, outside any running operation."""
     lost = " It no longer counts as stable." if regressed else ""
-    parts = [line(f"{stint.failure} {still_serving(seen)}".strip(), lost), *evidence_parts(evidence)]
-    parts.append(note(entry(stint, History([stint], now)).happening, f", {span(now - stint.began)} ago."))
+    parts = [line(f"{period.failure} {still_serving(seen)}".strip(), lost), *evidence_parts(evidence)]
+    parts.append(note(entry(period, History([period], now)).happening, f", {span(now - period.began)} ago."))
     return Reply(
         title=text(
             bold(
-                f"{service.name} {stint.version.revision} "
+                f"{service.name} {period.version.revision} "
                 f"{'regressed' if regressed else 'is failing'} in {service.environment}"
             )
         ),

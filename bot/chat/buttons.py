@@ -4,42 +4,42 @@ from datetime import datetime
 
 from backends.contract import Json
 from bot.chat import forms, incident_commands, lock_commands, log_pages
-from bot.chat.call_replies import Calls
-from bot.chat.messages import Talk
+from bot.chat.call_replies import CallReplies
+from bot.chat.messages import Messages
 from bot.chat.turn import Turn
 from bot.domain.calls import Call
 from bot.domain.replies import Place, Refusal
 from bot.operations.decisions import Decisions, NeedsTyping
-from bot.operations.follow_ups import Errands
+from bot.operations.follow_ups import FollowUps
 from bot.operations.policy import Policy
 from bot.releases import charts
 from bot.releases.tracker import Tracker
 from bot.runtime import Runtime
-from bot.store.tables import Offer, Operation
+from bot.store.tables import Operation, StoredMeaning
 
 ON_A_CARD = ("approve", "deny", "cancel", "break_glass", "resume", "lock")
 
 
-class Clicks:
-    def __init__(self, runtime: Runtime, tracker: Tracker, calls: Calls, talk: Talk) -> None:
-        self._runtime, self._calls, self._talk = runtime, calls, talk
-        self._decisions, self._errands = Decisions(runtime), Errands(runtime, tracker)
+class Buttons:
+    def __init__(self, runtime: Runtime, tracker: Tracker, replies: CallReplies, messages: Messages) -> None:
+        self._runtime, self._replies, self._messages = runtime, replies, messages
+        self._decisions, self._follow_ups = Decisions(runtime), FollowUps(runtime, tracker)
 
     async def handle(self, turn: Turn) -> None:
         incoming = turn.incoming
         if incoming.kind == "click" and incoming.action in ON_A_CARD:
             return await self._on_card(turn, incoming.action, incoming.value, {})
         async with self._runtime.store.read() as tx:
-            offer = await tx.get(Offer, incoming.value)
-        if not offer:
+            stored = await tx.get(StoredMeaning, incoming.value)
+        if not stored:
             raise Refusal("That button is too old. Ask again in words.", private=True)
-        meaning = offer.meaning
+        meaning = stored.meaning
         if "place" in meaning:
             turn.place = Place(**meaning["place"])
         if incoming.kind == "click":
             return await self._offered(turn, incoming.action, meaning)
         if meaning["form"] == "request":
-            return await self._talk.handle(turn, forms.as_command(incoming.answers))
+            return await self._messages.handle(turn, forms.as_command(incoming.answers))
         return await self._on_card(
             turn, meaning["form"], meaning["operation"], {"confirm": "", "reason": ""} | incoming.answers
         )
@@ -56,7 +56,7 @@ class Clicks:
             elif action == "cancel":
                 await decisions.cancel(name, turn.user)
             elif action == "resume":
-                await self._errands.resume(name, turn.user, turn.key)
+                await self._follow_ups.resume(name, turn.user, turn.key)
             else:
                 await lock_commands.after_rollback(self._runtime, turn, *await decisions.find(name))
         except NeedsTyping as needs:
@@ -67,14 +67,14 @@ class Clicks:
         if "call" in meaning:
             await self._call(turn, action, Call.model_validate(meaning["call"]), meaning.get("replaces"))
         elif "answer" in meaning:
-            await self._talk.handle(turn, meaning["answer"], answering=meaning["key"])
+            await self._messages.handle(turn, meaning["answer"], answering=meaning["key"])
         elif "page" in meaning:
             await log_pages.turn_page(runtime, turn, meaning)
         elif "snapshot" in meaning:
             await log_pages.as_file(runtime, turn, meaning)
         elif "ends" in meaning:
             turn.operation = meaning["operation"]
-            await self._errands.extend(
+            await self._follow_ups.extend(
                 meaning["operation"], datetime.fromisoformat(meaning["ends"]), turn.user
             )
         elif "incident" in meaning:
@@ -96,4 +96,4 @@ class Clicks:
             waiting = await tx.all(Operation, state="previewed", service=call.arguments.get("service"))
         if any(origin in other.origin and turn.key not in other.origin for other in waiting):
             raise Refusal("Your preview of that is already waiting in this thread.", private=True)
-        await self._calls.carry_out(turn, call, {"button": action}, replaces=replaces, button=origin)
+        await self._replies.carry_out(turn, call, {"button": action}, replaces=replaces, button=origin)

@@ -8,15 +8,15 @@ from bot.chat import log_pages
 from bot.chat.turn import Turn
 from bot.domain.calls import Call
 from bot.domain.replies import Button, Refusal, member, note
-from bot.operations.calls import Ask, Desk
+from bot.operations.calls import CallRequest, Calls
 from bot.operations.policy import CannotTell, Policy
 from bot.runtime import Runtime
 from bot.store import threads
 
 
-class Calls:
-    def __init__(self, runtime: Runtime, desk: Desk) -> None:
-        self._runtime, self._desk, self._policy = runtime, desk, Policy(runtime)
+class CallReplies:
+    def __init__(self, runtime: Runtime, calls: Calls) -> None:
+        self._runtime, self._calls, self._policy = runtime, calls, Policy(runtime)
 
     async def carry_out(
         self,
@@ -29,7 +29,7 @@ class Calls:
         button: str = "",
     ) -> None:
         """`button` marks the operation's origin, so that a double click can be noticed."""
-        ask = Ask(
+        request = CallRequest(
             call,
             turn.actor,
             turn.place,
@@ -42,24 +42,27 @@ class Calls:
         )
         try:
             if ACTIONS[call.action].changes:
-                operation = await self._desk.preview(ask)
+                operation = await self._calls.preview(request)
                 if turn.incoming.direct and not turn.place.thread:
                     self._remember(turn, operation.call, None, operation=operation.id)
             else:
-                await self._read(turn, ask)
+                await self._read(turn, request)
         except CannotTell:
             raise
         except Refusal as refusal:  # the other request of the same message may still be answered
             refused = refusal
             turn.refuse(refusal)
-            turn.effects.append(lambda tx: self._desk.note(tx, ask, refused))
+            turn.effects.append(lambda tx: self._calls.note(tx, request, refused))
             self._remember(turn, call, None)  # "make that 10" corrects a refused request too
 
-    async def _read(self, turn: Turn, ask: Ask) -> None:
-        if ACTIONS[ask.call.action].needs == "logs":
-            await self._policy.may_show_logs(self._desk.service(ask.call), turn.place.channel)
-        report = await self._desk.read(ask.call, turn.actor)
-        footer = [*map(note, ask.remarks), *([note("Asked by ", member(turn.user))] if turn.unseen else [])]
+    async def _read(self, turn: Turn, request: CallRequest) -> None:
+        if ACTIONS[request.call.action].needs == "logs":
+            await self._policy.may_show_logs(self._calls.service(request.call), turn.place.channel)
+        report = await self._calls.read(request.call, turn.actor)
+        footer = [
+            *map(note, request.remarks),
+            *([note("Asked by ", member(turn.user))] if turn.unseen else []),
+        ]
         if isinstance(report, LogsReport):
             key = await log_pages.first_page(turn, report, footer)
         else:
@@ -67,13 +70,13 @@ class Calls:
             if (
                 isinstance(report, Status)
                 and report.error_rate is not None
-                and self._desk.service(ask.call).rules.charts
+                and self._calls.service(request.call).rules.charts
             ):
                 names = {"service": report.service, "environment": report.environment}
-                reply = reply.plus(buttons=[Button(action="chart", label="Chart", offer=names)])
+                reply = reply.plus(buttons=[Button(action="chart", label="Chart", meaning=names)])
             key = turn.answer(reply)
-        turn.effects.append(lambda tx: self._desk.note(tx, ask))
-        self._remember(turn, ask.call, key)
+        turn.effects.append(lambda tx: self._calls.note(tx, request))
+        self._remember(turn, request.call, key)
 
     def _remember(self, turn: Turn, call: Call, key: str | None, **more: str) -> None:
         catalogue, names = self._runtime.config.catalogue, call.arguments

@@ -16,13 +16,13 @@ DM_MEMORY = timedelta(hours=1)
 
 
 @dataclass(frozen=True)
-class Surroundings:
+class SourcedContext:
     context: Context
     sources: dict[str, str]  # where `service` and `environment` came from, for the card
     thread: Thread | None
 
 
-async def gather(runtime: Runtime, turn: Turn, interpreter: Interpreter) -> Surroundings:
+async def gather(runtime: Runtime, turn: Turn, interpreter: Interpreter) -> SourcedContext:
     place, incoming = turn.place, turn.incoming
     async with runtime.store.read() as tx:
         has_past = incoming.thread or incoming.direct or (incoming.kind == "click" and place.thread)
@@ -57,7 +57,7 @@ async def gather(runtime: Runtime, turn: Turn, interpreter: Interpreter) -> Surr
         previous=thread.previous if thread else None,
         question=Question.model_validate(question["question"]) if question else None,
     )
-    return Surroundings(context, sources, thread)
+    return SourcedContext(context, sources, thread)
 
 
 def remember_post(turn: Turn, interpreter: Interpreter) -> None:

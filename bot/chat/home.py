@@ -7,7 +7,7 @@ from bot.cards import previews
 from bot.chat import listings
 from bot.chat.turn import Turn
 from bot.domain.replies import Part, Refusal, Reply, bold, code, heading, joined, line, note, text, when
-from bot.operations.calls import Desk
+from bot.operations.calls import Calls
 from bot.operations.lifecycle import approvers
 from bot.operations.policy import Policy
 from bot.operations.restrictions import lock_text
@@ -23,7 +23,7 @@ def publish(turn: Turn, reply: Reply) -> None:
     turn.effects.append(lambda tx: outbox.publish_home(tx, turn.user, reply))
 
 
-async def show(runtime: Runtime, desk: Desk, turn: Turn) -> None:
+async def show(runtime: Runtime, calls: Calls, turn: Turn) -> None:
     operations = await listings.open_operations(runtime, turn)
     async with runtime.store.read() as tx:
         locks = [lock for lock in await tx.all(Lock, order="until") if lock.until > tx.now]
@@ -31,7 +31,7 @@ async def show(runtime: Runtime, desk: Desk, turn: Turn) -> None:
     going = [await listings.operation_line(runtime, each) for each in operations if each.state != "previewed"]
     unwell = [
         each
-        for each in overview(await desk.glances(turn.actor)).services
+        for each in overview(await calls.summaries(turn.actor)).services
         if each.state not in ("healthy", "stopped")
     ]
     locked = [lock_text(lock) for lock in await listings.visible(runtime, turn, locks)]

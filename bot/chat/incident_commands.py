@@ -127,7 +127,7 @@ async def _start(runtime: Runtime, turn: Turn, words: str, known: Context) -> No
             buttons=(
                 call_button("status", "Status", call_on(service, "status")),
                 call_button("logs", "Logs", call_on(service, "logs")),
-                Button(action="incident_hold", label="Hold others' deploys", offer={"incident": "hold"}),
+                Button(action="incident_hold", label="Hold others' deploys", meaning={"incident": "hold"}),
             ),
         )
         await outbox.post(

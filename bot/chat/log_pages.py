@@ -29,13 +29,15 @@ async def first_page(turn: Turn, report: LogsReport, footer: Sequence[Part]) -> 
     return turn.answer(_page(report, key, 1).plus(*footer), key=key, logs_allowed=True)
 
 
-async def turn_page(runtime: Runtime, turn: Turn, offer: Json) -> None:
-    report = await _stored(runtime, turn, offer["snapshot"])
-    turn.answer(_page(report, offer["snapshot"], offer["page"]), key=offer["snapshot"], logs_allowed=True)
+async def turn_page(runtime: Runtime, turn: Turn, meaning: Json) -> None:
+    report = await _stored(runtime, turn, meaning["snapshot"])
+    turn.answer(
+        _page(report, meaning["snapshot"], meaning["page"]), key=meaning["snapshot"], logs_allowed=True
+    )
 
 
-async def as_file(runtime: Runtime, turn: Turn, offer: Json) -> None:
-    report = await _stored(runtime, turn, offer["snapshot"])
+async def as_file(runtime: Runtime, turn: Turn, meaning: Json) -> None:
+    report = await _stored(runtime, turn, meaning["snapshot"])
     title = f"Logs of {report.service} in {report.environment} (redacted)"
     turn.upload(
         Upload(
@@ -70,9 +72,9 @@ def _page(report: LogsReport, key: str, number: int) -> Reply:
     pages = page(report.text, number)[1]
     moves = [("logs_next", "Older", number + 1), ("logs_prev", "Newer", number - 1)]
     buttons = [
-        Button(action=action, label=label, offer={"snapshot": key, "page": to})
+        Button(action=action, label=label, meaning={"snapshot": key, "page": to})
         for action, label, to in moves
         if 1 <= to <= pages
     ]
-    buttons += [Button(action="logs_file", label="As a file", offer={"snapshot": key})] if pages else []
+    buttons += [Button(action="logs_file", label="As a file", meaning={"snapshot": key})] if pages else []
     return report.reply(number).plus(buttons=buttons)

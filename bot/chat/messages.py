@@ -2,8 +2,8 @@
 
 from backends.contract import Json
 from bot.chat import context
-from bot.chat.call_replies import Calls
-from bot.chat.context import Surroundings
+from bot.chat.call_replies import CallReplies
+from bot.chat.context import SourcedContext
 from bot.chat.turn import Turn
 from bot.domain.calls import Call
 from bot.domain.replies import Button, Refusal, member, note, prose, say
@@ -13,9 +13,9 @@ from bot.store import audit, outbox, threads
 from bot.store.database import Transaction
 
 
-class Talk:
-    def __init__(self, runtime: Runtime, calls: Calls, interpreter: Interpreter) -> None:
-        self._runtime, self._calls = runtime, calls
+class Messages:
+    def __init__(self, runtime: Runtime, replies: CallReplies, interpreter: Interpreter) -> None:
+        self._runtime, self._replies = runtime, replies
         self.interpreter = interpreter  # replaced when the config changes
 
     async def handle(self, turn: Turn, words: str, *, answering: str | None = None) -> None:
@@ -42,7 +42,7 @@ class Talk:
             corrected = (
                 around.thread.operation if understood.corrects and around.thread and not number else None
             )
-            await self._calls.carry_out(
+            await self._replies.carry_out(
                 turn,
                 call,
                 detail,
@@ -83,7 +83,7 @@ class Talk:
             Button(
                 action="choose",
                 label=choice,
-                offer={"answer": choice, "key": key, "place": place.model_dump()},
+                meaning={"answer": choice, "key": key, "place": place.model_dump()},
             )
             for choice in question.choices
         ]
@@ -110,7 +110,7 @@ class Talk:
         turn.effects.append(lambda tx: outbox.post(tx, asked["key"], turn.place, closed))
 
 
-def _borrowed(call: Call, understood: Understanding, around: Surroundings) -> list[str]:
+def _borrowed(call: Call, understood: Understanding, around: SourcedContext) -> list[str]:
     by_source: dict[str, list[str]] = {}
     for name in understood.from_context:
         if (value := call.arguments.get(name)) is not None:

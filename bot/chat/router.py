@@ -5,16 +5,16 @@ import secrets
 from datetime import timedelta
 
 from bot.chat import bot_commands, context, forms, home, incident_commands
-from bot.chat.buttons import ON_A_CARD, Clicks
-from bot.chat.call_replies import Calls
-from bot.chat.messages import Talk
+from bot.chat.buttons import ON_A_CARD, Buttons
+from bot.chat.call_replies import CallReplies
+from bot.chat.messages import Messages
 from bot.chat.turn import Turn
 from bot.domain.quantities import span
 from bot.domain.replies import Refusal
 from bot.domain.requests import LONGEST_TEXT
 from bot.language import Interpreter
 from bot.operations import lifecycle
-from bot.operations.calls import Desk
+from bot.operations.calls import Calls
 from bot.operations.policy import CannotTell, Policy, barred
 from bot.releases.tracker import Tracker
 from bot.runtime import Runtime
@@ -31,10 +31,10 @@ LOOKUP_TRIES = 3
 
 class Router:
     def __init__(self, runtime: Runtime, tracker: Tracker, interpreter: Interpreter) -> None:
-        self._runtime, self._policy, self._desk = runtime, Policy(runtime), Desk(runtime, tracker)
-        calls = Calls(runtime, self._desk)
-        self.talk = Talk(runtime, calls, interpreter)
-        self._clicks = Clicks(runtime, tracker, calls, self.talk)
+        self._runtime, self._policy, self._calls = runtime, Policy(runtime), Calls(runtime, tracker)
+        replies = CallReplies(runtime, self._calls)
+        self.messages = Messages(runtime, replies, interpreter)
+        self._buttons = Buttons(runtime, tracker, replies, self.messages)
 
     async def handle(self, claim: Claim[Request]) -> None:
         request = claim.row
@@ -64,12 +64,12 @@ class Router:
     async def _answer(self, turn: Turn, request: Request) -> None:
         incoming, runtime = turn.incoming, self._runtime
         if incoming.kind == "post":
-            return context.remember_post(turn, self.talk.interpreter)
+            return context.remember_post(turn, self.messages.interpreter)
         if incoming.outsider:
             raise barred("outsider")
         await self._policy.admit(turn.user, fresh=incoming.kind in ("click", "form"))
         if incoming.kind == "home":
-            return await home.show(runtime, self._desk, turn)
+            return await home.show(runtime, self._calls, turn)
         age = runtime.clock.now() - (incoming.sent_at or request.created_at)
         if age > TOO_OLD:
             raise Refusal(
@@ -80,15 +80,15 @@ class Router:
                 f"That is over {LONGEST_TEXT:,} characters, so I did not read it. Ask in a sentence or two."
             )
         if incoming.kind in ("click", "form"):
-            await self._clicks.handle(turn)
+            await self._buttons.handle(turn)
             if not incoming.channel and incoming.kind == "click":  # pressed on App Home
-                await home.show(runtime, self._desk, turn)
+                await home.show(runtime, self._calls, turn)
         elif incoming.kind == "shortcut":
             await incident_commands.add_message(runtime, turn)
         elif incoming.kind == "command" and not incoming.text:
             turn.open_form(forms.request_form(runtime.config.catalogue))
-        elif not (incoming.addressed and await bot_commands.run(runtime, turn, self.talk.interpreter)):
-            await self.talk.handle(turn, incoming.text)
+        elif not (incoming.addressed and await bot_commands.run(runtime, turn, self.messages.interpreter)):
+            await self.messages.handle(turn, incoming.text)
         return None
 
     def _refuse(self, turn: Turn, refusal: Refusal) -> None:
@@ -118,12 +118,12 @@ class Router:
 
     async def _try_later(self, claim: Claim[Request]) -> None:
         async with self._runtime.store.write() as tx:
-            request = await claim.hold(tx)
+            request = await claim.current(tx)
             queues.release(tx, request, tx.now + backoff(request.failures))
             request.failures += 1
 
     async def _commit(self, claim: Claim[Request], turn: Turn) -> None:
         async with self._runtime.store.write() as tx:
-            queues.release(tx, await claim.hold(tx))
+            queues.release(tx, await claim.current(tx))
             for effect in turn.effects:
                 await effect(tx)

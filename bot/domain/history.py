@@ -1,7 +1,7 @@
 """What has run in one service and environment, and what that says about each release.
 
-The record is a list of stints: unbroken periods of one release with one configuration. A release's
-health is derived from its stints and never stored, so the two cannot disagree.
+The record is a list of periods, each an unbroken time of one release with one configuration. A release's
+health is derived from its periods and never stored, so the two cannot disagree.
 """
 
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ Health = Literal["unproven", "healthy", "stable", "failed"]
 GOOD = ("healthy", "stable")
 
 
-class Stint(Value):
+class Period(Value):
     kind: Literal["found", "release", "edit"]
     release: str  # a digest or commit; the artifact stands in until the platform resolves it
     version: Version
@@ -51,46 +51,46 @@ class Release:
         return self.version.revision
 
     @property
-    def standing(self) -> str:
+    def described_health(self) -> str:
         health = "never seen healthy" if self.health == "unproven" else self.health
         return f"{health}, rolled back from" if self.left else health
 
 
 @dataclass(frozen=True)
 class History:
-    stints: Sequence[Stint]  # oldest first
+    periods: Sequence[Period]  # oldest first
     now: datetime
 
     @property
-    def live(self) -> Stint | None:
-        return self.stints[-1] if self.stints else None
+    def live(self) -> Period | None:
+        return self.periods[-1] if self.periods else None
 
     @property
-    def run(self) -> Sequence[Stint]:
-        """The stints since the live release went out."""
-        start = len(self.stints)
-        while start and self.stints[start - 1].release == self.stints[-1].release:
+    def run(self) -> Sequence[Period]:
+        """The periods since the live release went out."""
+        start = len(self.periods)
+        while start and self.periods[start - 1].release == self.periods[-1].release:
             start -= 1
-        return self.stints[start:]
+        return self.periods[start:]
 
     @property
-    def edits(self) -> list[Stint]:
+    def edits(self) -> list[Period]:
         """Those since the live release went out, without any that were undone."""
-        kept: list[Stint] = []
-        for stint in self.run:
+        kept: list[Period] = []
+        for period in self.run:
             configs = [each.version.config for each in kept]
-            config = stint.version.config
-            kept = kept[: configs.index(config) + 1] if config in configs else [*kept, stint]
+            config = period.version.config
+            kept = kept[: configs.index(config) + 1] if config in configs else [*kept, period]
         return kept[1:]
 
     @property
     def releases(self) -> list[Release]:
         """The most recently live first."""
         found: dict[str, Release] = {}
-        for stint in self.stints:
-            release = _after(found.pop(stint.release, Release(stint.release, stint.version)), stint)
-            served = release.served + ((stint.ended or self.now) - stint.began)
-            found[stint.release] = replace(release, served=served, left=stint.left)
+        for period in self.periods:
+            release = _after(found.pop(period.release, Release(period.release, period.version)), period)
+            served = release.served + ((period.ended or self.now) - period.began)
+            found[period.release] = replace(release, served=served, left=period.left)
         return list(reversed(found.values()))
 
     @property
@@ -114,10 +114,10 @@ class History:
             )
         ]
         return min(
-            matches, key=lambda r: (r.id == self.stints[-1].release, r.health not in GOOD), default=None
+            matches, key=lambda r: (r.id == self.periods[-1].release, r.health not in GOOD), default=None
         )
 
-    def before_suspect_edit(self, stable_after: timedelta) -> Stint | None:
+    def before_suspect_edit(self, stable_after: timedelta) -> Period | None:
         """The healthy state to return to, if what is live is an edit that is unhealthy or young."""
         live = self.live
         if not live or live.kind != "edit" or live.revert:
@@ -125,38 +125,38 @@ class History:
         if live.health in GOOD and self.now - live.began >= stable_after:
             return None
         earlier = (s for s in reversed(self.run[:-1]) if s.version.config != live.version.config)
-        return next((stint for stint in earlier if stint.health in GOOD and not stint.left), None)
+        return next((period for period in earlier if period.health in GOOD and not period.left), None)
 
     def barriers_after(self, release: str) -> list[str]:
         """The barriers that going back to `release` would cross."""
-        own = [number for number, stint in enumerate(self.stints) if stint.release == release]
+        own = [number for number, period in enumerate(self.periods) if period.release == release]
         if not own:
             return []
         # The annotation lingers on later releases. One that the target went out with is behind it.
-        behind = self.stints[own[0]].version.barrier
-        later = self.stints[own[-1] + 1 :]
+        behind = self.periods[own[0]].version.barrier
+        later = self.periods[own[-1] + 1 :]
         return list(dict.fromkeys(s.barrier for s in later if s.barrier and s.barrier != behind))
 
     def barriers_back_to(self, version: Version) -> list[str]:
-        same = (stint.release for stint in self.stints if stint.version.artifact == version.artifact)
+        same = (period.release for period in self.periods if period.version.artifact == version.artifact)
         return self.barriers_after(version.release or next(same, ""))
 
     def is_earlier(self, release: str) -> bool:
         """Whether `release` first ran before the live one did."""
-        order = list(dict.fromkeys(stint.release for stint in self.stints))
-        return release in order and order.index(release) < order.index(self.stints[-1].release)
+        order = list(dict.fromkeys(period.release for period in self.periods))
+        return release in order and order.index(release) < order.index(self.periods[-1].release)
 
 
-def _after(release: Release, stint: Stint) -> Release:
-    if stint.health in GOOD:
-        kept = release.health == "stable" and not stint.failure
-        rate = release.error_rate if stint.error_rate is None else stint.error_rate
+def _after(release: Release, period: Period) -> Release:
+    if period.health in GOOD:
+        kept = release.health == "stable" and not period.failure
+        rate = release.error_rate if period.error_rate is None else period.error_rate
         return replace(
-            release, version=stint.version, health="stable" if kept else stint.health, error_rate=rate
+            release, version=period.version, health="stable" if kept else period.health, error_rate=rate
         )
-    edit_to_blame = stint.kind == "edit" and stint.version.config != release.version.config
-    if stint.health == "failed" and not (edit_to_blame and release.health in GOOD):
-        return replace(release, health="failed", failure=stint.failure)
+    edit_to_blame = period.kind == "edit" and period.version.config != release.version.config
+    if period.health == "failed" and not (edit_to_blame and release.health in GOOD):
+        return replace(release, health="failed", failure=period.failure)
     return release
 
 

@@ -28,7 +28,7 @@ SYSTEM = Actor()
 class Person:
     id: str
     name: str
-    standing: Literal["member", "guest", "outsider", "bot", "deactivated"]
+    membership: Literal["member", "guest", "outsider", "bot", "deactivated"]
     timezone: str = "UTC"
 
 

@@ -91,8 +91,8 @@ def flat(spans: Text) -> str:
 class Button(Value):
     action: str
     label: str
-    value: str = ""  # an opaque id; the outbox makes one for `offer`
-    offer: Json | None = None  # what pressing it means; kept in the database, never sent
+    value: str = ""  # an opaque id; the outbox makes one for `meaning`
+    meaning: Json | None = None  # what pressing it means; kept in the database, never sent
     style: Literal["primary", "danger"] | None = None
 
 
@@ -100,7 +100,7 @@ def call_button(
     action: str, label: str, call: Call, style: Literal["primary", "danger"] | None = None
 ) -> Button:
     """Pressing it is the same as asking for `call`."""
-    return Button(action=action, label=label, offer={"call": call.model_dump(mode="json")}, style=style)
+    return Button(action=action, label=label, meaning={"call": call.model_dump(mode="json")}, style=style)
 
 
 class Part(Value):

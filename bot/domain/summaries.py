@@ -4,14 +4,14 @@ from collections import Counter
 from typing import Literal, get_args
 
 from backends.contract import Cohort, Observation, Value
-from bot.domain.history import Stint
+from bot.domain.history import Period
 
 # Worst first.
 State = Literal["failing", "degraded", "unknown", "rolling out", "healthy", "stopped"]
 STATES: tuple[State, ...] = get_args(State)
 
 
-class Glance(Value):
+class ServiceSummary(Value):
     service: str
     environment: str
     state: State
@@ -21,7 +21,7 @@ class Glance(Value):
     detail: str = ""
 
 
-def glance(service: str, environment: str, seen: Observation, stint: Stint | None) -> Glance:
+def summarize(service: str, environment: str, seen: Observation, period: Period | None) -> ServiceSummary:
     live = seen.live
     troubles = [t for t in (seen.trouble, *(instance.trouble for instance in live.instances)) if t]
     detail = trouble_in(live, seen.noun) or (seen.trouble.message if seen.trouble else "")
@@ -30,13 +30,13 @@ def glance(service: str, environment: str, seen: Observation, stint: Stint | Non
         state = "failing"
     elif live.desired == 0:
         state = "stopped"
-    elif stint and stint.health == "failed":
-        state, detail = "failing", detail or stint.failure or ""
-    elif not seen.settled and (seen.previous or (stint and stint.health == "unproven")):
+    elif period and period.health == "failed":
+        state, detail = "failing", detail or period.failure or ""
+    elif not seen.settled and (seen.previous or (period and period.health == "unproven")):
         state = "rolling out"
     else:
         state = "healthy" if len(live.ready) >= live.desired else "degraded"
-    return Glance(
+    return ServiceSummary(
         service=service,
         environment=environment,
         state=state,

@@ -28,7 +28,7 @@ _EXACT_STILL_WORK = "Exact commands still work, such as `rollback checkout`; say
 
 
 @dataclass
-class _Reading:
+class _Sentence:
     """One sentence on its way through the models."""
 
     message: Message
@@ -120,62 +120,62 @@ class Interpreter:
             return self._settled([draft.model_copy(update={"corrects": corrects})], context)
         if question := followups.lost_reference(message, context):
             return Understanding(question=question)
-        return await self._sentence(_Reading(message, heard, context, user))
+        return await self._read_sentence(_Sentence(message, heard, context, user))
 
     def _settled(self, found: Sequence[Draft], context: Context) -> Understanding:
         return drafts.settle(found, context, self._config.catalogue)
 
-    async def _sentence(self, reading: _Reading) -> Understanding:
+    async def _read_sentence(self, sentence: _Sentence) -> Understanding:
         by: By = "default"
-        grounded = await self._ask("default", reading)
-        if (grounded is None or not grounded.agreed) and (better := await self._ask("strong", reading)):
+        grounded = await self._ask("default", sentence)
+        if (grounded is None or not grounded.agreed) and (better := await self._ask("strong", sentence)):
             by, grounded = "strong", better
         stood_in = None
         if grounded is None:
-            by, stood_in = "embedded", reading.failure
+            by, stood_in = "embedded", sentence.failure
             try:
                 classifier = await self._classifier()
             except embedded.Unavailable as error:
-                cause = f"{reading.failure}." if reading.failure else str(error)
+                cause = f"{sentence.failure}." if sentence.failure else str(error)
                 text = (
                     f"I can't read sentences right now, so nothing was changed. {cause} {_EXACT_STILL_WORK}"
                 )
-                return Understanding(message=text, usage=tuple(reading.usage))
-            proposal = await asyncio.to_thread(classifier.propose, reading.heard)
-            grounded = ground(reading.message, proposal, reading.context, self._names)
-        if by == "default" and not reading.failure:
-            grounded = await self._second_opinion(grounded, reading)
+                return Understanding(message=text, usage=tuple(sentence.usage))
+            proposal = await asyncio.to_thread(classifier.propose, sentence.heard)
+            grounded = ground(sentence.message, proposal, sentence.context, self._names)
+        if by == "default" and not sentence.failure:
+            grounded = await self._second_opinion(grounded, sentence)
         found = list(grounded.drafts)
-        if found and reading.context.previous and followups.corrects(reading.message):
+        if found and sentence.context.previous and followups.corrects(sentence.message):
             found[0] = found[0].model_copy(update={"corrects": ACTIONS[found[0].action].changes})
-        result = self._settled(found, reading.context)
+        result = self._settled(found, sentence.context)
         said = " ".join(filter(None, (grounded.message, result.message))) or None
-        update = {"message": said, "by": by, "stood_in": stood_in, "usage": tuple(reading.usage)}
+        update = {"message": said, "by": by, "stood_in": stood_in, "usage": tuple(sentence.usage)}
         return result.model_copy(update=update)
 
-    async def _proposal(self, role: By, reading: _Reading) -> Proposal | None:
+    async def _proposal(self, role: By, sentence: _Sentence) -> Proposal | None:
         if role not in self._llms:
             return None
-        named = list(dict.fromkeys(word.value for word in of_kind(reading.message.words, "service")))
+        named = list(dict.fromkeys(word.value for word in of_kind(sentence.message.words, "service")))
         try:
-            self._count_call(reading.user)
-            proposal, usage = await self._llms[role].propose(prompt.request(reading.message.text, named))
+            self._count_call(sentence.user)
+            proposal, usage = await self._llms[role].propose(prompt.request(sentence.message.text, named))
         except NoAnswer as error:
             log.warning("No answer from the %s model: %s", role, error)
-            reading.failure = reading.failure or str(error)
-            reading.usage += filter(None, [error.usage])
+            sentence.failure = sentence.failure or str(error)
+            sentence.usage += filter(None, [error.usage])
             return None
-        reading.usage.append(usage)
+        sentence.usage.append(usage)
         return proposal
 
-    async def _ask(self, role: By, reading: _Reading) -> Grounded | None:
-        if (proposal := await self._proposal(role, reading)) is None:
+    async def _ask(self, role: By, sentence: _Sentence) -> Grounded | None:
+        if (proposal := await self._proposal(role, sentence)) is None:
             return None
-        return ground(reading.message, proposal, reading.context, self._names, defer=role == "strong")
+        return ground(sentence.message, proposal, sentence.context, self._names, defer=role == "strong")
 
-    async def _second_opinion(self, grounded: Grounded, reading: _Reading) -> Grounded:
+    async def _second_opinion(self, grounded: Grounded, sentence: _Sentence) -> Grounded:
         def guarded(draft: Draft) -> bool:
-            for call in self._settled([draft], reading.context).calls:
+            for call in self._settled([draft], sentence.context).calls:
                 key = (call.arguments.get("service", ""), call.arguments.get("environment", ""))
                 if ACTIONS[call.action].changes and key in self._config.services:
                     return self._config.services[key].rules.second_opinion
@@ -183,9 +183,9 @@ class Interpreter:
 
         if "strong" not in self._llms or not any(map(guarded, grounded.drafts)):
             return grounded
-        opinion = await self._proposal("strong", reading)
+        opinion = await self._proposal("strong", sentence)
         if opinion is None:
-            note = f"There was no second opinion on this: {reading.failure}."
+            note = f"There was no second opinion on this: {sentence.failure}."
             return replace(grounded, message=" ".join(filter(None, (grounded.message, note))))
         if opinion.action in {draft.action for draft in grounded.drafts}:
             return grounded

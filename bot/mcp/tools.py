@@ -19,7 +19,7 @@ from bot.domain.people import Actor
 from bot.domain.plans import OPEN_STATES
 from bot.domain.redaction import redact_values
 from bot.domain.replies import Place, Refusal
-from bot.operations.calls import Ask, Desk
+from bot.operations.calls import CallRequest, Calls
 from bot.operations.lifecycle import approvers
 from bot.releases.tracker import Tracker
 from bot.runtime import Runtime
@@ -111,7 +111,7 @@ def _tool(action: Action, handle: Json) -> Tool:
 
 class Tools:
     def __init__(self, runtime: Runtime, tracker: Tracker) -> None:
-        self._runtime, self._desk = runtime, Desk(runtime, tracker)
+        self._runtime, self._calls = runtime, Calls(runtime, tracker)
 
     async def call(self, client: str, name: str, arguments: Json) -> Json:
         """Raises Refusal."""
@@ -137,17 +137,17 @@ class Tools:
             arguments.pop("request_id", None),
         )
         call = Call(action=name, arguments=redact_values(arguments, store.redact))
-        ask = Ask(call, actor, Place(channel=settings.channel), origin="")
+        request = CallRequest(call, actor, Place(channel=settings.channel), origin="")
         try:
             if ACTIONS[name].changes:
-                return await self._handle(await self._change(ask, request_id))
-            report = await self._desk.read(call, actor)
+                return await self._handle(await self._change(request, request_id))
+            report = await self._calls.read(call, actor)
         except Refusal as refusal:
             async with store.write() as tx:
-                await self._desk.note(tx, ask, refusal)
+                await self._calls.note(tx, request, refusal)
             raise
         async with store.write() as tx:
-            await self._desk.note(tx, ask)
+            await self._calls.note(tx, request)
         if isinstance(report, LogsReport) and len(report.text) > LONGEST_LOGS:
             cut = "Only the newest lines are given. Narrow them with `filter` or `since_seconds`."
             return report.model_copy(
@@ -155,11 +155,17 @@ class Tools:
             )
         return report
 
-    async def _change(self, ask: Ask, request_id: str | None) -> Operation:
+    async def _change(self, request: CallRequest, request_id: str | None) -> Operation:
         """The same call again is a retry while its operation is open, or has only just changed something."""
-        service = self._desk.service(ask.call)
+        service = self._calls.service(request.call)
         names = {"service": service.name, "environment": service.environment}
-        same = [ask.actor.client, ask.actor.user, ask.call.action, ask.call.arguments | names, request_id]
+        same = [
+            request.actor.client,
+            request.actor.user,
+            request.call.action,
+            request.call.arguments | names,
+            request_id,
+        ]
         origin = "mcp:" + hashlib.sha256(json.dumps(same, sort_keys=True).encode()).hexdigest()[:32]
         async with self._runtime.store.read() as tx:
             last = await tx.first(Operation, origin=origin)
@@ -171,7 +177,7 @@ class Tools:
             or (last.outcome and last.outcome.written and tx.now - last.ended_at < RETRY_WINDOW)
         ):
             return last
-        return await self._desk.preview(replace(ask, origin=f"{origin}:{last.id}" if last else origin))
+        return await self._calls.preview(replace(request, origin=f"{origin}:{last.id}" if last else origin))
 
     async def _wait(self, client: str, asked: Wait) -> Handle:
         clock = self._runtime.clock

@@ -48,10 +48,10 @@ class Applying:
         try:
             outcome = await self._write_all()
         except _Ended as ended:
-            await self._end(ended.state, ended.why)
+            await self._end_unchanged(ended.state, ended.why)
             return None
         if outcome:
-            await self._finish(outcome)
+            await self._end_with_verdict(outcome)
         return None if outcome else self._operation
 
     async def _write_all(self) -> Outcome | None:
@@ -164,7 +164,7 @@ class Applying:
 
     async def _record(self, intent: Json) -> None:
         async with self._runtime.store.write() as tx:
-            operation = await self._claim.hold(tx)
+            operation = await self._claim.current(tx)
             if not operation.progress.receipts:
                 await self._clear_the_way(tx, operation)
             operation.progress = Progress(receipts=operation.progress.receipts, intent=intent)
@@ -175,7 +175,7 @@ class Applying:
         self._not_too_late()
         try:
             restrictions.check_writable(self._service)
-            await restrictions.check_holds(tx, self._service, operation.plan, operation.requester)
+            await restrictions.check_restrictions(tx, self._service, operation.plan, operation.requester)
             if operation.state == "started":
                 return
             displaced = await restrictions.check_slot(tx, self._service, operation.plan)
@@ -189,7 +189,7 @@ class Applying:
             if other.progress.intent is not None:
                 raise _NotYet(f"operation {other.id} is in the middle of a write")
             summary = f"A rollback interrupted it (operation {operation.id})."
-            await self._lifecycle.finish(
+            await self._lifecycle.end_with_verdict(
                 tx,
                 other,
                 Outcome(verdict="superseded", summary=summary, written=bool(other.progress.receipts)),
@@ -201,7 +201,7 @@ class Applying:
         if receipt is None and self._operation.progress.intent is None:
             return
         async with self._runtime.store.write() as tx:
-            operation = await self._claim.hold(tx)
+            operation = await self._claim.current(tx)
             receipts = operation.progress.receipts
             if receipt is not None and not receipts:
                 if operation.state == "approved":  # the backend found nothing left to write
@@ -234,16 +234,16 @@ class Applying:
         done = self._operation.plan.prepared.steps[: len(self._operation.progress.receipts)]
         return f"Already done: {'; '.join(step.description.rstrip('.') for step in done)}."
 
-    async def _end(self, state: EarlyEnd, why: Text) -> None:
+    async def _end_unchanged(self, state: EarlyEnd, why: Text) -> None:
         async with self._runtime.store.write() as tx:
-            await self._lifecycle.end(tx, await self._claim.hold(tx), state, why)
+            await self._lifecycle.end_unchanged(tx, await self._claim.current(tx), state, why)
 
-    async def _finish(self, outcome: Outcome) -> None:
+    async def _end_with_verdict(self, outcome: Outcome) -> None:
         async with self._runtime.store.write() as tx:
-            operation = await self._claim.hold(tx)
+            operation = await self._claim.current(tx)
             if operation.state == "approved":
                 await self._lifecycle.start(tx, operation)
-            await self._lifecycle.finish(tx, operation, outcome)
+            await self._lifecycle.end_with_verdict(tx, operation, outcome)
 
 
 def _spelled(operation: Operation) -> str:

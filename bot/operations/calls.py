@@ -9,14 +9,14 @@ from pydantic import ValidationError
 
 from backends.contract import BackendError, Json, Owned, UnknownRevision
 from bot.actions import ACTIONS
-from bot.actions.base import Action, Arguments, ChangeAction, ReadAction, Report, Situation
+from bot.actions.base import Action, Arguments, ChangeAction, ReadAction, Report, ServiceView
 from bot.config.settings import Service
 from bot.domain.calls import Call, Options, nearest
 from bot.domain.history import History
 from bot.domain.people import Actor
 from bot.domain.plans import Alternative, Plan
 from bot.domain.replies import Place, Refusal, call_button, code, listed, text
-from bot.domain.summaries import Glance
+from bot.domain.summaries import ServiceSummary
 from bot.operations import restrictions
 from bot.operations.lifecycle import Lifecycle, new_operation
 from bot.operations.policy import CannotTell, Policy
@@ -33,7 +33,7 @@ PATIENCE = 45.0
 
 
 @dataclass(frozen=True)
-class Ask:
+class CallRequest:
     """One call and its circumstances."""
 
     call: Call
@@ -47,7 +47,7 @@ class Ask:
     repeated: bool = True  # False only when it is certain that nobody has handled it before
 
 
-class Desk:
+class Calls:
     def __init__(self, runtime: Runtime, tracker: Tracker) -> None:
         self._runtime, self._tracker = runtime, tracker
         self._policy, self._lifecycle = Policy(runtime), Lifecycle(runtime)
@@ -62,13 +62,13 @@ class Desk:
         action = ACTIONS[call.action]
         assert isinstance(action, ReadAction)
         if action.overview and not call.arguments.get("service"):
-            return action.overview(await self.glances(actor, call.arguments.get("environment")))
+            return action.overview(await self.summaries(actor, call.arguments.get("environment")))
         service = self.service(call)
         await self._policy.may_read(service, actor)
         arguments = self._arguments(action, call, service)
-        return await self._ask_platform(call, action.read(arguments, self._situation(service, call, "UTC")))
+        return await self._ask_platform(call, action.read(arguments, self._view(service, call, "UTC")))
 
-    async def glances(self, actor: Actor, environment: str | None = None) -> list[Glance]:
+    async def summaries(self, actor: Actor, environment: str | None = None) -> list[ServiceSummary]:
         """Every service that `actor` may see, from what the tracker last saw."""
         where = self._runtime.fleet.environment(environment) if environment else None
         allowed: dict[object, Refusal | None] = {}
@@ -84,38 +84,38 @@ class Desk:
                     raise
                 except Refusal as refusal:
                     allowed[audience] = refusal
-            found += [] if allowed[audience] else [self._tracker.glance(service)]
+            found += [] if allowed[audience] else [self._tracker.summary(service)]
         if not found and (refused := next(iter(allowed.values()), None)):
             raise refused
         return found
 
-    async def preview(self, ask: Ask) -> Operation:
-        action, store = ACTIONS[ask.call.action], self._runtime.store
+    async def preview(self, request: CallRequest) -> Operation:
+        action, store = ACTIONS[request.call.action], self._runtime.store
         assert isinstance(action, ChangeAction)
-        if ask.repeated:  # by now it may have run, and planning again would refuse it
+        if request.repeated:  # by now it may have run, and planning again would refuse it
             async with store.read() as tx:
-                if known := await tx.first(Operation, origin=ask.origin):
+                if known := await tx.first(Operation, origin=request.origin):
                     return known
-        service = self.service(ask.call)
-        await self._policy.may_request(service, ask.actor, fresh=True)
-        if not ask.actor.client:  # an agent's cards go where the config sends them
-            await self._policy.allowed_in(service, ask.place.channel)
+        service = self.service(request.call)
+        await self._policy.may_request(service, request.actor, fresh=True)
+        if not request.actor.client:  # an agent's cards go where the config sends them
+            await self._policy.allowed_in(service, request.place.channel)
         if not (service.rules.approvers or service.rules.break_glass or service.rules.read_only):
             raise Refusal(
                 f"Nobody may approve changes to {service}. Set environments.{service.environment}.approvers."
             )
-        arguments = self._arguments(action, ask.call, service)
-        zone = (await self._policy.admit(ask.actor.user)).timezone if ask.actor.user else "UTC"
+        arguments = self._arguments(action, request.call, service)
+        zone = (await self._policy.admit(request.actor.user)).timezone if request.actor.user else "UTC"
         plan = await self._ask_platform(
-            ask.call, action.plan(arguments, self._situation(service, ask.call, zone))
+            request.call, action.plan(arguments, self._view(service, request.call, zone))
         )
-        call = ask.call.model_copy(update={"arguments": arguments.model_dump(exclude_none=True)})
+        call = request.call.model_copy(update={"arguments": arguments.model_dump(exclude_none=True)})
         plan = _with_pause_offer(plan, call)
 
         async with store.write() as tx:
-            if known := await tx.first(Operation, origin=ask.origin):
+            if known := await tx.first(Operation, origin=request.origin):
                 return known
-            await restrictions.check_holds(tx, service, plan, ask.actor)
+            await restrictions.check_restrictions(tx, service, plan, request.actor)
             if not plan.run_at:
                 await restrictions.check_slot(tx, service, plan)
             if (
@@ -128,34 +128,36 @@ class Desk:
                     f"{MOST_WAITING} cards for {service} are waiting already. Cancel some, or let "
                     "them expire."
                 )
-            old = await tx.get(Operation, ask.replaces) if ask.replaces else None
-            if old and old.state == "previewed" and old.requester.user == ask.actor.user:
-                await self._lifecycle.end(
-                    tx, old, "cancelled", "A newer preview replaces it.", by=ask.actor.user
+            old = await tx.get(Operation, request.replaces) if request.replaces else None
+            if old and old.state == "previewed" and old.requester.user == request.actor.user:
+                await self._lifecycle.end_unchanged(
+                    tx, old, "cancelled", "A newer preview replaces it.", by=request.actor.user
                 )
-            operation = new_operation(tx.now, ask.origin, service, call, plan, ask.actor, ask.place)
-            operation.remarks = ask.remarks
-            await self._lifecycle.preview(tx, operation, _asked(ask), ask.response_url)
+            operation = new_operation(
+                tx.now, request.origin, service, call, plan, request.actor, request.place
+            )
+            operation.remarks = request.remarks
+            await self._lifecycle.preview(tx, operation, _asked(request), request.response_url)
             self._count(tx, call.action, "previewed")
         return operation
 
-    async def note(self, tx: Transaction, ask: Ask, refusal: Refusal | None = None) -> None:
+    async def note(self, tx: Transaction, request: CallRequest, refusal: Refusal | None = None) -> None:
         """Record a read, or a call that was refused."""
         event, catalogue, names = (
             "refused" if refusal else "read",
             self._runtime.config.catalogue,
-            ask.call.arguments,
+            request.call.arguments,
         )
         await audit.append(
             tx,
             event,
-            ask.actor,
-            _asked(ask) | {"reason": str(refusal) if refusal else None},
-            action=ask.call.action,
+            request.actor,
+            _asked(request) | {"reason": str(refusal) if refusal else None},
+            action=request.call.action,
             service=catalogue.service(names.get("service") or ""),
             environment=catalogue.environment(names.get("environment") or ""),
         )
-        self._count(tx, ask.call.action, event)
+        self._count(tx, request.call.action, event)
 
     def _count(self, tx: Transaction, action: str, result: str) -> None:
         tx.after_commit.append(self._runtime.telemetry.requests.labels(action, result).inc)
@@ -180,7 +182,7 @@ class Desk:
                 ".",
             ) from None
 
-    def _situation(self, service: Service, call: Call, timezone: str) -> Situation:
+    def _view(self, service: Service, call: Call, timezone: str) -> ServiceView:
         runtime = self._runtime
         binding = runtime.fleet.binding(service)
         observe = _once(binding.observer.observe)
@@ -199,7 +201,7 @@ class Desk:
                 other, await runtime.fleet.binding(other).observer.observe(), measure=True
             )
 
-        return Situation(
+        return ServiceView(
             service=service,
             binding=binding,
             now=runtime.clock.now(),
@@ -239,9 +241,13 @@ class Desk:
             ) from error
 
 
-def _asked(ask: Ask) -> Json:
-    acting_for = ask.actor.user if ask.actor.client else None
-    return ask.detail | {"arguments": ask.call.arguments, "channel": ask.place.channel, "for": acting_for}
+def _asked(request: CallRequest) -> Json:
+    acting_for = request.actor.user if request.actor.client else None
+    return request.detail | {
+        "arguments": request.call.arguments,
+        "channel": request.place.channel,
+        "for": acting_for,
+    }
 
 
 def _pausing(call: Call) -> Call:

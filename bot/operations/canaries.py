@@ -16,7 +16,7 @@ from bot.releases.tracker import roll_back_once
 from bot.runtime import Runtime
 from bot.store import incidents, outbox, queues
 from bot.store.queues import Claim
-from bot.store.tables import Errand, Operation
+from bot.store.tables import FollowUp, Operation
 
 PACE = timedelta(seconds=10)
 
@@ -25,18 +25,18 @@ class Canaries:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
 
-    async def watch(self, claim: Claim[Errand], operation: Operation, service: Service) -> None:
+    async def watch(self, claim: Claim[FollowUp], operation: Operation, service: Service) -> None:
         rules, looked = service.rules, self._runtime.clock.now()
         seen = await self._still_ours(operation, service)
         failure = await self._failure(operation, service, seen) if seen else None
         if not seen or not failure:
             async with self._runtime.store.write() as tx:
                 again = seen and looked < (operation.ended_at or tx.now) + rules.verify.watch
-                queues.release(tx, await claim.hold(tx), looked + PACE if again else None)
+                queues.release(tx, await claim.current(tx), looked + PACE if again else None)
             return
         evidence = await self._runtime.fleet.binding(service).observer.explain(failure.culprit)
         async with self._runtime.store.write() as tx:
-            queues.release(tx, await claim.hold(tx))
+            queues.release(tx, await claim.current(tx))
             await record(tx, operation, "regressed", SYSTEM, {"summary": failure.cause})
             reply = verdicts.canary_gone_wrong(
                 operation,
@@ -51,14 +51,14 @@ class Canaries:
             )
             await incidents.mirror(tx, service.name, service.environment, key, reply, said_in=place.channel)
 
-    async def remind(self, claim: Claim[Errand], operation: Operation, service: Service) -> None:
+    async def remind(self, claim: Claim[FollowUp], operation: Operation, service: Service) -> None:
         seen = await self._still_ours(operation, service)
         failure = await self._failure(operation, service, seen) if seen else None
         async with self._runtime.store.write() as tx:
             if not seen or not (canary := seen.canary):
-                queues.release(tx, await claim.hold(tx))
+                queues.release(tx, await claim.current(tx))
                 return
-            queues.release(tx, await claim.hold(tx), tx.now + service.rules.reminder_every)
+            queues.release(tx, await claim.current(tx), tx.now + service.rules.reminder_every)
             sound = not failure and operation.state != "failed"
             age = span(tx.now - (operation.started_at or operation.created_at))
             reply = say(
@@ -75,8 +75,8 @@ class Canaries:
         binding = self._runtime.fleet.binding(service)
         seen = await binding.observer.observe()
         goal, receipts = operation.plan.prepared.goal, operation.progress.receipts
-        standing = await binding.writer.standing(goal, receipts, seen)
-        return seen if seen.canary and standing.state == "live" else None
+        status = await binding.writer.change_status(goal, receipts, seen)
+        return seen if seen.canary and status.state == "live" else None
 
     async def _failure(self, operation: Operation, service: Service, seen: Observation) -> Failure | None:
         assert seen.canary

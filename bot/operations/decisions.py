@@ -62,7 +62,7 @@ class Decisions:
             await self._policy.may_decide(service, user)
         async with self._runtime.store.write() as tx:
             operation = _still_waiting(await tx.one(Operation, name))
-            await self._lifecycle.end(tx, operation, "denied", member(user), " said no.", by=user)
+            await self._lifecycle.end_unchanged(tx, operation, "denied", member(user), " said no.", by=user)
 
     async def cancel(self, name: str, user: str) -> None:
         operation, service = await self.find(name)
@@ -77,7 +77,9 @@ class Decisions:
             operation = await tx.one(Operation, name)
             if operation.state != "approved":
                 _still_waiting(operation)
-            await self._lifecycle.end(tx, operation, "cancelled", member(user), " withdrew it.", by=user)
+            await self._lifecycle.end_unchanged(
+                tx, operation, "cancelled", member(user), " withdrew it.", by=user
+            )
 
     async def _approve(self, name: str, service: Service, user: str, break_glass: str | None) -> None:
         async with self._runtime.store.write() as tx:
@@ -92,7 +94,7 @@ class Decisions:
 async def _may_go(tx: Transaction, operation: Operation, service: Service) -> None:
     if tx.now >= operation.expires_at:
         raise Refusal("This preview has expired, so nothing was changed. Ask for a fresh one.", private=True)
-    await restrictions.check_holds(tx, service, operation.plan, operation.requester)
+    await restrictions.check_restrictions(tx, service, operation.plan, operation.requester)
     if not operation.plan.run_at:
         await restrictions.check_slot(tx, service, operation.plan)
 

@@ -12,7 +12,7 @@ from bot.domain.people import SYSTEM, Actor
 from bot.domain.plans import OPEN_STATES, Kind, Plan
 from bot.domain.quantities import span
 from bot.domain.replies import Button, Place, Refusal, Reply, call_button, member, say, when
-from bot.operations.calls import Ask, Desk
+from bot.operations.calls import CallRequest, Calls
 from bot.operations.canaries import Canaries
 from bot.operations.decisions import Decisions
 from bot.operations.lifecycle import Lifecycle, new_operation, plan_revert, record
@@ -23,18 +23,18 @@ from bot.runtime import Runtime
 from bot.store import outbox, queues
 from bot.store.database import Transaction
 from bot.store.queues import Claim
-from bot.store.tables import Errand, Operation
+from bot.store.tables import FollowUp, Operation
 from bot.telemetry import current_operation
 
 MOST_TRIES = 18  # about three minutes of an unreachable platform
-Handler = Callable[[Claim[Errand], Operation, Service], Awaitable[None]]
+Handler = Callable[[Claim[FollowUp], Operation, Service], Awaitable[None]]
 
 
-class Errands:
+class FollowUps:
     def __init__(self, runtime: Runtime, tracker: Tracker) -> None:
         self._runtime, self._tracker = runtime, tracker
-        self._desk, self._lifecycle, self._policy = (
-            Desk(runtime, tracker),
+        self._calls, self._lifecycle, self._policy = (
+            Calls(runtime, tracker),
             Lifecycle(runtime),
             Policy(runtime),
         )
@@ -50,7 +50,7 @@ class Errands:
             "chart": (self._chart, ""),
         }
 
-    async def run(self, claim: Claim[Errand]) -> None:
+    async def run(self, claim: Claim[FollowUp]) -> None:
         current_operation.set(claim.row.operation)
         async with self._runtime.store.read() as tx:
             operation = await tx.one(Operation, claim.row.operation)
@@ -73,7 +73,7 @@ class Errands:
         operation, service = await Decisions(self._runtime).find(name)
         await self._may_steer(operation, service, user, requester_too=operation.plan.kind == "scale-up")
         async with self._runtime.store.write() as tx:
-            revert = await tx.get(Errand, f"{name}:revert")
+            revert = await tx.get(FollowUp, f"{name}:revert")
             if not revert or revert.due_at != ends or not operation.plan.revert_after:
                 raise Refusal("That has been extended or put back already.", private=True)
             until = ends + operation.plan.revert_after
@@ -113,13 +113,13 @@ class Errands:
         else:
             await self._policy.may_decide(service, user)
 
-    async def _roll_back(self, claim: Claim[Errand], operation: Operation, service: Service) -> None:
+    async def _roll_back(self, claim: Claim[FollowUp], operation: Operation, service: Service) -> None:
         binding, target = self._runtime.fleet.binding(service), operation.plan.on_failure
         seen = await binding.observer.observe()
-        standing = await binding.writer.standing(
+        status = await binding.writer.change_status(
             operation.plan.prepared.goal, operation.progress.receipts, seen
         )
-        if standing.state != "live":
+        if status.state != "live":
             raise Refusal("Something else is live by now, and the approval does not cover changing that.")
         if isinstance(target, Version):
             history = await self._tracker.history(service, seen, measure=False)
@@ -129,20 +129,20 @@ class Errands:
                     buttons=[call_button("rollback", "Roll back", call_on(service, "rollback"), "danger")],
                 )
         change = Restore(version=target) if isinstance(target, Version) else RemoveCanary()
-        await self._follow_up(
+        await self._start_child(
             claim, operation, service, await self._plan(service, "rollback", "Roll back", change)
         )
 
-    async def _warn_of_revert(self, claim: Claim[Errand], operation: Operation, service: Service) -> None:
+    async def _warn_of_revert(self, claim: Claim[FollowUp], operation: Operation, service: Service) -> None:
         prepared = operation.plan.prepared
         await self._runtime.fleet.binding(service).prepare(Undo(record=prepared.undo or {}))  # still ours?
         async with self._runtime.store.write() as tx:
-            queues.release(tx, await claim.hold(tx))
-            ends = (await tx.one(Errand, f"{operation.id}:revert")).due_at
+            queues.release(tx, await claim.current(tx))
+            ends = (await tx.one(FollowUp, f"{operation.id}:revert")).due_at
             if ends and ends > tx.now and operation.plan.revert_after:
-                offer = {"operation": operation.id, "ends": ends.isoformat()}
+                meaning = {"operation": operation.id, "ends": ends.isoformat()}
                 extend = Button(
-                    action="extend", label=f"Extend by {span(operation.plan.revert_after)}", offer=offer
+                    action="extend", label=f"Extend by {span(operation.plan.revert_after)}", meaning=meaning
                 )
                 told = say(
                     operation.requester.shown,
@@ -155,14 +155,14 @@ class Errands:
                     tx, _warning_key(operation, ends), operation.thread, told.plus(buttons=[extend])
                 )
 
-    async def _revert(self, claim: Claim[Errand], operation: Operation, service: Service) -> None:
+    async def _revert(self, claim: Claim[FollowUp], operation: Operation, service: Service) -> None:
         kind: Kind = "scale-down" if operation.plan.kind == "scale-up" else "scale-up"
         undo = Undo(record=operation.plan.prepared.undo or {})
-        await self._follow_up(
+        await self._start_child(
             claim, operation, service, await self._plan(service, kind, "Put back the scale of", undo)
         )
 
-    async def _remind_of_pause(self, claim: Claim[Errand], operation: Operation, service: Service) -> None:
+    async def _remind_of_pause(self, claim: Claim[FollowUp], operation: Operation, service: Service) -> None:
         # Stale, and so the end of the reminders, once sync is back on.
         undo = await self._runtime.fleet.binding(service).prepare(
             Undo(record=operation.plan.prepared.resume or {})
@@ -176,7 +176,7 @@ class Errands:
         reply = say(words, tone="waiting").plus(buttons=[verdicts.resume_button(operation)])
         return await self._remind(claim, service, Place(channel=operation.place.channel), reply)
 
-    async def _preview_again(self, claim: Claim[Errand], operation: Operation, service: Service) -> None:
+    async def _preview_again(self, claim: Claim[FollowUp], operation: Operation, service: Service) -> None:
         call = operation.call
         if operation.plan.run_at:  # its time has come, so the fresh one is for now
             call = call.model_copy(update={"arguments": call.arguments | {"at": None}})
@@ -184,8 +184,8 @@ class Errands:
             f"This replaces a stale preview ({operation.plan.prepared.before} → "
             f"{operation.plan.prepared.after})."
         )
-        await self._desk.preview(
-            Ask(
+        await self._calls.preview(
+            CallRequest(
                 call,
                 operation.requester,
                 operation.thread,
@@ -196,10 +196,10 @@ class Errands:
         )
         await self._done(claim, operation)
 
-    async def _chart(self, claim: Claim[Errand], operation: Operation, service: Service) -> None:
+    async def _chart(self, claim: Claim[FollowUp], operation: Operation, service: Service) -> None:
         picture = await charts.error_rate_chart(self._runtime, service)
         async with self._runtime.store.write() as tx:
-            queues.release(tx, await claim.hold(tx))
+            queues.release(tx, await claim.current(tx))
             if picture:
                 await outbox.upload(tx, f"errand:{claim.row.id}", operation.thread, picture)
 
@@ -216,11 +216,11 @@ class Errands:
             notes=(covered,),
         )
 
-    async def _follow_up(
-        self, claim: Claim[Errand], operation: Operation, service: Service, plan: Plan
+    async def _start_child(
+        self, claim: Claim[FollowUp], operation: Operation, service: Service, plan: Plan
     ) -> None:
         async with self._runtime.store.write() as tx:
-            queues.release(tx, await claim.hold(tx))
+            queues.release(tx, await claim.current(tx))
             await self._child(tx, operation, service, plan, claim.row.id, SYSTEM)
 
     async def _child(
@@ -231,16 +231,16 @@ class Errands:
         call = call_on(service, plan.kind.partition("-")[0])
         child = new_operation(tx.now, origin, service, call, plan, actor, parent.thread)
         child.parent = parent.id
-        await self._lifecycle.follow_up(tx, child)
+        await self._lifecycle.start_covered(tx, child)
 
-    async def _remind(self, claim: Claim[Errand], service: Service, place: Place, reply: Reply) -> None:
+    async def _remind(self, claim: Claim[FollowUp], service: Service, place: Place, reply: Reply) -> None:
         async with self._runtime.store.write() as tx:
-            queues.release(tx, await claim.hold(tx), tx.now + service.rules.reminder_every)
+            queues.release(tx, await claim.current(tx), tx.now + service.rules.reminder_every)
             await outbox.post(tx, f"errand:{claim.row.id}:{tx.now.timestamp()}", place, reply)
 
-    async def _done(self, claim: Claim[Errand], operation: Operation, told: Reply | None = None) -> None:
+    async def _done(self, claim: Claim[FollowUp], operation: Operation, told: Reply | None = None) -> None:
         async with self._runtime.store.write() as tx:
-            queues.release(tx, await claim.hold(tx))
+            queues.release(tx, await claim.current(tx))
             if told:
                 await record(
                     tx, operation, "skipped", SYSTEM, {"follow_up": claim.row.kind, "reason": str(told)}

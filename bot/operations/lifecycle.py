@@ -38,7 +38,7 @@ from bot.store import audit, incidents, outbox, queues, threads
 from bot.store.audit import Entry
 from bot.store.database import Transaction
 from bot.store.outbox import Priority
-from bot.store.tables import Approval, Errand, Message, Operation
+from bot.store.tables import Approval, FollowUp, Message, Operation
 
 _FROM = {"approved": ("previewed",), "started": ("approved",)}
 
@@ -81,16 +81,18 @@ async def record(tx: Transaction, operation: Operation, event: str, actor: objec
     )
 
 
-async def errand(tx: Transaction, operation: Operation, kind: str, at: datetime) -> None:
+async def schedule_follow_up(tx: Transaction, operation: Operation, kind: str, at: datetime) -> None:
     name = f"{operation.id}:{kind}"
-    row = await tx.get(Errand, name) or Errand(id=name, kind=kind, operation=operation.id, created_at=tx.now)
+    row = await tx.get(FollowUp, name) or FollowUp(
+        id=name, kind=kind, operation=operation.id, created_at=tx.now
+    )
     queues.release(tx, row, at)
 
 
 async def plan_revert(tx: Transaction, operation: Operation, at: datetime) -> None:
     notice = min(timedelta(minutes=10), (operation.plan.revert_after or timedelta()) / 2)
-    await errand(tx, operation, "revert-warning", at - notice)
-    await errand(tx, operation, "revert", at)
+    await schedule_follow_up(tx, operation, "revert-warning", at - notice)
+    await schedule_follow_up(tx, operation, "revert", at)
 
 
 class Lifecycle:
@@ -117,7 +119,7 @@ class Lifecycle:
         about = {"service": operation.service, "environment": operation.environment}
         await threads.remember(tx, operation.thread, **about, previous=operation.call, operation=operation.id)
 
-    async def follow_up(self, tx: Transaction, child: Operation) -> None:
+    async def start_covered(self, tx: Transaction, child: Operation) -> None:
         """Start an operation that its parent's approval covers."""
         child.state, child.approved_at = "approved", tx.now
         await self.preview(tx, child, {"covered_by": child.parent})
@@ -152,12 +154,12 @@ class Lifecycle:
             await self.draw(tx, operation)
         await self._mirror(tx, operation, "started")
 
-    async def end(
+    async def end_unchanged(
         self, tx: Transaction, operation: Operation, state: EarlyEnd, *why: Piece, by: str | None = None
     ) -> None:
         """End an operation that has changed nothing."""
         operation.ending, operation.ended_by = flat(text(*why)), by
-        noted = await self._close(tx, operation, state, Actor(user=by), {"reason": operation.ending})
+        noted = await self._record_end(tx, operation, state, Actor(user=by), {"reason": operation.ending})
         told = say(
             bold(f"{previews.subject(operation)}: {state}."), " ", *why, " Nothing was changed.", tone="ended"
         )
@@ -169,9 +171,9 @@ class Lifecycle:
             Priority.URGENT,
         )
         if state == "stale" and not operation.parent:
-            await errand(tx, operation, "preview-again", tx.now)
+            await schedule_follow_up(tx, operation, "preview-again", tx.now)
 
-    async def finish(self, tx: Transaction, operation: Operation, outcome: Outcome) -> None:
+    async def end_with_verdict(self, tx: Transaction, operation: Operation, outcome: Outcome) -> None:
         redact, plan = tx.store.redact, operation.plan
         # Redacted before it is cut to a tail, since a secret may span lines.
         evidence = outcome.evidence.model_copy(
@@ -189,7 +191,7 @@ class Lifecycle:
             "link": outcome.link,
             "error_rate": outcome.error_rate,
         }
-        noted = await self._close(tx, operation, outcome.verdict, SYSTEM, detail)
+        noted = await self._record_end(tx, operation, outcome.verdict, SYSTEM, detail)
         rules = self._runtime.fleet.rules(operation.service, operation.environment)
         reply = verdicts.verdict(operation, outcome, tx.now).plus(verdicts.receipt(operation, noted))
         await outbox.post(
@@ -204,15 +206,15 @@ class Lifecycle:
         if not outcome.written:
             return
         if verdicts.rolls_back(operation, outcome):
-            await errand(tx, operation, "rollback", tx.now)
+            await schedule_follow_up(tx, operation, "rollback", tx.now)
         if plan.revert_after and outcome.verdict != "superseded":
             await plan_revert(tx, operation, (operation.started_at or tx.now) + plan.revert_after)
         if plan.prepared.verify == "canary":
-            await errand(tx, operation, "canary", tx.now + rules.reminder_every)
+            await schedule_follow_up(tx, operation, "canary", tx.now + rules.reminder_every)
         if plan.prepared.resume:
-            await errand(tx, operation, "paused", tx.now + rules.reminder_every)
+            await schedule_follow_up(tx, operation, "paused", tx.now + rules.reminder_every)
         if rules.charts and outcome.error_rate is not None:
-            await errand(tx, operation, "chart", tx.now)
+            await schedule_follow_up(tx, operation, "chart", tx.now)
 
     async def draw(
         self,
@@ -251,7 +253,7 @@ class Lifecycle:
                 if not await tx.count(Message, key=f"audit:{last.seq}"):
                     await self.publish(tx, last, text("The audit log has grown since its last head."))
 
-    async def _close(
+    async def _record_end(
         self, tx: Transaction, operation: Operation, state: str, actor: Actor, detail: Json
     ) -> Entry:
         was_started = operation.state == "started"

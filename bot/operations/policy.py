@@ -22,8 +22,8 @@ class CannotTell(Refusal):
     """A look-up failed for a reason that may pass."""
 
 
-def barred(standing: str) -> Refusal:
-    return Refusal(_BARRED[standing], private=True)
+def barred(membership: str) -> Refusal:
+    return Refusal(_BARRED[membership], private=True)
 
 
 def named(members: Sequence[str]) -> Text:
@@ -64,8 +64,8 @@ class Policy:
     async def admit(self, user: str, *, fresh: bool = False) -> Person:
         with looking_up("your account"):
             person = await self._runtime.directory.person(user, fresh=fresh)
-        if person.standing != "member":
-            raise barred(person.standing)
+        if person.membership != "member":
+            raise barred(person.membership)
         return person
 
     async def among(self, user: str, members: Sequence[str] | None, *, fresh: bool = False) -> bool:

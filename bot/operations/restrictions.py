@@ -26,7 +26,7 @@ def lock_text(lock: Lock) -> Text:
     return text(f"{scope} is locked by ", member(lock.owner), " until ", when(lock.until), f"{reason}.")
 
 
-async def hold_on(
+async def restriction_on(
     tx: Transaction, service: Service, at: datetime, *, deploy_by: Actor | None = None
 ) -> Text | None:
     """Why the service is held at `at`, and the way forward."""
@@ -60,14 +60,14 @@ async def open_incidents(tx: Transaction, service: str, environment: str) -> Seq
     return await tx.all(Incident, ended_at=None, service=service, environment=environment)
 
 
-async def check_holds(tx: Transaction, service: Service, plan: Plan, requester: Actor) -> None:
+async def check_restrictions(tx: Transaction, service: Service, plan: Plan, requester: Actor) -> None:
     at, bounds = max(plan.run_at or tx.now, tx.now), service.rules.replicas
     if plan.replicas is not None and not (bounds and bounds.min <= plan.replicas <= bounds.max):
         allowed = f"{bounds.min} to {bounds.max} replicas" if bounds else "no scaling"
         raise Refusal(f"The config has changed, and now allows {allowed} for {service}. Ask again.")
     deploy_by = requester if plan.kind == "deploy" else None
-    if not plan.routine and (hold := await hold_on(tx, service, at, deploy_by=deploy_by)):
-        raise Refusal(hold)
+    if not plan.routine and (restriction := await restriction_on(tx, service, at, deploy_by=deploy_by)):
+        raise Refusal(restriction)
 
 
 def check_writable(service: Service) -> None:

@@ -51,10 +51,10 @@ class Runner:
 
     async def _remind_or_expire(self, claim: Claim[Operation]) -> None:
         async with self._runtime.store.write() as tx:
-            operation = await claim.hold(tx)
+            operation = await claim.current(tx)
             if tx.now >= operation.expires_at:
                 waited = span(operation.expires_at - operation.created_at)
-                await self._lifecycle.end(
+                await self._lifecycle.end_unchanged(
                     tx,
                     operation,
                     "expired",
@@ -78,11 +78,11 @@ class Runner:
     async def _give_up(self, claim: Claim[Operation], why: str) -> None:
         log.error("Giving up: %s", why)
         async with self._runtime.store.write() as tx:
-            operation = await claim.hold(tx)
+            operation = await claim.current(tx)
             if operation.state == "approved":
-                await self._lifecycle.end(tx, operation, "cancelled", why)
+                await self._lifecycle.end_unchanged(tx, operation, "cancelled", why)
             else:
-                await self._lifecycle.finish(
+                await self._lifecycle.end_with_verdict(
                     tx,
                     operation,
                     Outcome(verdict="unverified", summary=f"{why} Check the platform yourself."),

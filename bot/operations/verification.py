@@ -12,7 +12,7 @@ from bot.config.settings import Service
 from bot.domain.progress import Outcome, Watch
 from bot.domain.quantities import counted, span
 from bot.operations import canaries
-from bot.operations.lifecycle import Lifecycle, errand
+from bot.operations.lifecycle import Lifecycle, schedule_follow_up
 from bot.releases import gates, health, records
 from bot.releases.gates import Readings
 from bot.releases.health import Failure
@@ -66,7 +66,7 @@ class Verification:
                 await self._save(state)
             else:
                 async with self._runtime.store.read() as tx:
-                    await self._claim.hold(tx)
+                    await self._claim.current(tx)
             await self._runtime.clock.sleep(min(BREATH, state.seconds))
             with suppress(TimeoutError):
                 async with asyncio.timeout(state.seconds - BREATH):
@@ -78,7 +78,7 @@ class Verification:
         now = self._runtime.clock.now()
         try:
             seen = await self._binding.observer.observe()
-            standing = await self._binding.writer.standing(
+            status = await self._binding.writer.change_status(
                 prepared.goal, self._operation.progress.receipts, seen
             )
         except BackendError as error:
@@ -88,24 +88,24 @@ class Verification:
                     summary=f"The change was written, but I cannot see its result. {error}",
                 )
             return Waiting(f"written, but I cannot see its result yet. {error}")
-        if standing.state == "pending":
+        if status.state == "pending":
             if now >= self._deadline:
                 summary = (
-                    f"{standing.detail or 'The platform has not taken the change up.'} I waited "
+                    f"{status.detail or 'The platform has not taken the change up.'} I waited "
                     f"{span(self._verify.timeout)}."
                 )
-                return Outcome(verdict="unverified", summary=summary, link=standing.link)
-            return Waiting(standing.detail or "waiting for the platform to take it up.", standing.link, 1)
-        if standing.state != "live":
-            summary = standing.detail or "Someone else's change replaced it."
-            if standing.state == "superseded":
-                return Outcome(verdict="superseded", summary=summary, link=standing.link)
+                return Outcome(verdict="unverified", summary=summary, link=status.link)
+            return Waiting(status.detail or "waiting for the platform to take it up.", status.link, 1)
+        if status.state != "live":
+            summary = status.detail or "Someone else's change replaced it."
+            if status.state == "superseded":
+                return Outcome(verdict="superseded", summary=summary, link=status.link)
             # It never went live, so there is nothing to roll back.
             evidence = await self._binding.observer.explain(None)
             return Outcome(
                 verdict="failed",
                 summary=summary,
-                link=standing.link,
+                link=status.link,
                 evidence=evidence,
                 written=prepared.resume is not None,
             )
@@ -115,7 +115,7 @@ class Verification:
                 "rollback": f"The canary is gone. {verdicts.main_stays(seen)}",
                 "resume": "Automatic sync is on again, so what is in Git will be applied.",
             }.get(self._operation.plan.kind, "The platform shows the change.")
-            return Outcome(verdict="succeeded", summary=standing.detail or done, link=standing.link)
+            return Outcome(verdict="succeeded", summary=status.detail or done, link=status.link)
         if prepared.verify == "count":
             return await self._count(seen, now)
         if prepared.verify == "rollout":
@@ -209,7 +209,7 @@ class Verification:
 
     async def _save(self, state: Waiting) -> None:
         async with self._runtime.store.write() as tx:
-            operation = await self._claim.hold(tx)
+            operation = await self._claim.current(tx)
             operation.progress = operation.progress.model_copy(update={"watch": self._watch})
             reply = verdicts.progress(operation, state.words, state.link)
             await outbox.post(
@@ -218,7 +218,7 @@ class Verification:
 
     async def _conclude(self, outcome: Outcome) -> None:
         async with self._runtime.store.write() as tx:
-            operation = await self._claim.hold(tx)
+            operation = await self._claim.current(tx)
             if self._live:
                 await records.conclude(
                     tx,
@@ -233,7 +233,7 @@ class Verification:
                 barriers = await records.barriers_to_fallback(tx, self._service, operation)
                 outcome = outcome.model_copy(update={"barriers": barriers})
             operation.progress = operation.progress.model_copy(update={"watch": self._watch})
-            await Lifecycle(self._runtime).finish(tx, operation, outcome)
+            await Lifecycle(self._runtime).end_with_verdict(tx, operation, outcome)
             if operation.plan.prepared.verify == "canary" and outcome.verdict in ("succeeded", "unverified"):
-                await errand(tx, operation, "canary-watch", tx.now + canaries.PACE)
+                await schedule_follow_up(tx, operation, "canary-watch", tx.now + canaries.PACE)
         log.info("Verdict: %s", outcome.verdict)

@@ -30,11 +30,11 @@ async def error_rate_chart(runtime: Runtime, service: Service) -> Upload | None:
     if len(points) < 2:
         return None
     async with runtime.store.read() as tx:
-        stints = (await records.history(tx, service)).stints
+        periods = (await records.history(tx, service)).periods
     markers = [
-        (stint.began, runtime.store.redact("edit" if stint.kind == "edit" else stint.version.revision))
-        for stint in stints
-        if stint.began >= points[0][0]
+        (period.began, runtime.store.redact("edit" if period.kind == "edit" else period.version.revision))
+        for period in periods
+        if period.began >= points[0][0]
     ]
     chart = Chart(points=tuple(points), limit=gate.max, markers=tuple(markers))
     return Upload(name=f"{service.name}-error-rate.png", title=f"Error rate of {service}", chart=chart)

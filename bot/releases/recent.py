@@ -20,12 +20,12 @@ async def changes(tx: Transaction, service: Service) -> list[tuple[datetime, Tex
     """Newest first."""
     since, names = tx.now - LATELY, {"service": service.name, "environment": service.environment}
     history = await records.history(tx, service)
-    found = [(stint.began, entry(stint, history).happening) for stint in history.stints]
+    found = [(period.began, entry(period, history).happening) for period in history.periods]
     for each in await tx.all(
         Operation, order="-created_at", limit=30, service=service.name, environment=service.environment
     ):
-        in_stints = each.plan.prepared.verify == "rollout" and each.plan.kind != "restart"
-        if each.started_at and each.progress.receipts and not in_stints:
+        in_history = each.plan.prepared.verify == "rollout" and each.plan.kind != "restart"
+        if each.started_at and each.progress.receipts and not in_history:
             found.append(
                 (
                     each.started_at,

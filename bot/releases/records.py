@@ -15,16 +15,16 @@ from bot.releases import tracking
 from bot.releases.tracking import Compare, Ours, Record
 from bot.store import audit, incidents, outbox
 from bot.store.database import Transaction
-from bot.store.tables import Operation, StintRow, Workload
+from bot.store.tables import Operation, PeriodRow, Workload
 
-KEPT_IN_MIND = 100  # stints; older ones stay in the database
+KEPT_IN_MIND = 100  # periods; older ones stay in the database
 
 
 @dataclass(frozen=True)
 class Loaded:
     service: Service
     workload: Workload | None
-    rows: Sequence[StintRow]
+    rows: Sequence[PeriodRow]
     running: Sequence[Operation]
 
     @property
@@ -37,19 +37,19 @@ class Loaded:
         if not (row := self.workload):
             return None
         return Record(
-            row.identity, row.generation, row.replicas, row.watch, tuple(each.stint for each in self.rows)
+            row.identity, row.generation, row.replicas, row.watch, tuple(each.period for each in self.rows)
         )
 
 
-async def stint_rows(tx: Transaction, service: Service) -> Sequence[StintRow]:
+async def period_rows(tx: Transaction, service: Service) -> Sequence[PeriodRow]:
     rows = await tx.all(
-        StintRow, order="-id", limit=KEPT_IN_MIND, service=service.name, environment=service.environment
+        PeriodRow, order="-id", limit=KEPT_IN_MIND, service=service.name, environment=service.environment
     )
     return rows[::-1]
 
 
 async def history(tx: Transaction, service: Service) -> History:
-    return History([row.stint for row in await stint_rows(tx, service)], tx.now)
+    return History([row.period for row in await period_rows(tx, service)], tx.now)
 
 
 async def barriers_to_fallback(tx: Transaction, service: Service, operation: Operation) -> tuple[str, ...]:
@@ -60,7 +60,7 @@ async def barriers_to_fallback(tx: Transaction, service: Service, operation: Ope
 async def load(tx: Transaction, service: Service) -> Loaded:
     running = await restrictions.running(tx, service.name, service.environment)
     workload = await tx.get(Workload, (service.name, service.environment))
-    return Loaded(service, workload, await stint_rows(tx, service) if workload else (), running)
+    return Loaded(service, workload, await period_rows(tx, service) if workload else (), running)
 
 
 async def save(tx: Transaction, loaded: Loaded, record: Record, seen: Observation) -> None:
@@ -68,23 +68,23 @@ async def save(tx: Transaction, loaded: Loaded, record: Record, seen: Observatio
     names: Json = {"service": service.name, "environment": service.environment}
     state: Json = {name: getattr(record, name) for name in ("identity", "generation", "replicas", "watch")}
     tx.add(loaded.workload.sqlmodel_update(state) if loaded.workload else Workload(**names, **state))
-    for row, stint in zip(loaded.rows, record.stints, strict=False):
-        if row.stint != stint:
-            row.stint = stint
-    begun = record.stints[len(loaded.rows) :]
-    for stint in begun:
-        tx.add(StintRow(**names, stint=stint))
-        if not stint.operation:
+    for row, period in zip(loaded.rows, record.periods, strict=False):
+        if row.period != period:
+            row.period = period
+    begun = record.periods[len(loaded.rows) :]
+    for period in begun:
+        tx.add(PeriodRow(**names, period=period))
+        if not period.operation:
             detail = {
-                "change": "rollback" if stint.revert else stint.kind,
-                "revision": stint.version.revision,
-                "release": stint.release,
-                "tool": stint.version.tool,
-                "began": stint.began.isoformat(),
-                "differences": [describe(difference) for difference in stint.differences],
+                "change": "rollback" if period.revert else period.kind,
+                "revision": period.version.revision,
+                "release": period.release,
+                "tool": period.version.tool,
+                "began": period.began.isoformat(),
+                "differences": [describe(difference) for difference in period.differences],
             }
             await _report(
-                tx, service, entry(stint, History([stint], tx.now)).happening, detail, quietly=not before
+                tx, service, entry(period, History([period], tx.now)).happening, detail, quietly=not before
             )
     if not before or loaded.running:
         return

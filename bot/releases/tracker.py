@@ -9,10 +9,10 @@ from datetime import datetime
 from backends.contract import Backend, BackendError, Evidence, Observation, Target
 from bot.cards import verdicts
 from bot.config.settings import Service, Verify
-from bot.domain.history import History, Stint
+from bot.domain.history import History, Period
 from bot.domain.people import SYSTEM
 from bot.domain.replies import Place
-from bot.domain.summaries import Glance, glance
+from bot.domain.summaries import ServiceSummary, summarize
 from bot.releases import gates, records, tracking
 from bot.releases.gates import Readings
 from bot.releases.records import Loaded
@@ -20,7 +20,7 @@ from bot.releases.tracking import Record
 from bot.runtime import Runtime
 from bot.store import audit, incidents, outbox, threads
 from bot.store.database import StoreError, Transaction
-from bot.store.tables import Errand, Operation
+from bot.store.tables import FollowUp, Operation
 
 log = logging.getLogger(__name__)
 Key = tuple[str, str]
@@ -30,9 +30,9 @@ RETRY = 5.0
 async def roll_back_once(tx: Transaction, operation: Operation, verify: Verify) -> bool:
     """After a regression, order the rollback that the approval covers. The cover ends with `watch`."""
     name, late = f"{operation.id}:rollback", tx.now > (operation.ended_at or tx.now) + verify.watch
-    if late or not operation.plan.on_failure or await tx.get(Errand, name):
+    if late or not operation.plan.on_failure or await tx.get(FollowUp, name):
         return False
-    tx.add(Errand(id=name, kind="rollback", operation=operation.id, due_at=tx.now, created_at=tx.now))
+    tx.add(FollowUp(id=name, kind="rollback", operation=operation.id, due_at=tx.now, created_at=tx.now))
     return True
 
 
@@ -42,7 +42,7 @@ class Tracker:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self._seen: dict[Key, Observation | BackendError] = {}
-        self._live: dict[Key, Stint] = {}
+        self._live: dict[Key, Period] = {}
         self._signals: dict[Key, asyncio.Event] = {}
         self._tasks: list[asyncio.Task[None]] = []
         self._unhurried = asyncio.Semaphore(1)  # 500 first looks must not queue ahead of people
@@ -67,27 +67,27 @@ class Tracker:
         if signal := self._signals.pop((service, environment), None):
             signal.set()
 
-    def glance(self, service: Service) -> Glance:
+    def summary(self, service: Service) -> ServiceSummary:
         key = service.name, service.environment
         seen = self._seen.get(key)
         if isinstance(seen, Observation):
-            return glance(*key, seen, self._live.get(key))
-        return Glance(
+            return summarize(*key, seen, self._live.get(key))
+        return ServiceSummary(
             service=key[0], environment=key[1], state="unknown", detail=str(seen or "Not seen yet.")
         )
 
     async def history(self, service: Service, seen: Observation, *, measure: bool) -> History:
         """The record, brought up to date with a fresh observation."""
         record = await self._look(service, seen, asyncio.Semaphore(), measure=measure)
-        return History(record.stints, self._runtime.clock.now())
+        return History(record.periods, self._runtime.clock.now())
 
     async def _listen(self, backend: Backend, targets: Sequence[Target]) -> None:
         while True:
             try:
-                async for sighting in backend.watch(targets):
-                    key = sighting.target.service, sighting.target.environment
-                    if self._seen.get(key) != sighting.seen:
-                        self._seen[key] = sighting.seen
+                async for event in backend.watch(targets):
+                    key = event.target.service, event.target.environment
+                    if self._seen.get(key) != event.seen:
+                        self._seen[key] = event.seen
                         self.nudge(*key)
             except Exception:
                 log.exception("A backend's watch broke; starting it again")
@@ -138,7 +138,7 @@ class Tracker:
                 record = self._advance(loaded, seen, measured, now)
                 await records.save(tx, loaded, record, seen)
                 if record.failure:
-                    same = before if before and len(before.stints) == len(record.stints) else None
+                    same = before if before and len(before.periods) == len(record.periods) else None
                     await self._report(tx, service, same, record, seen, evidence)
         self._live[service.name, service.environment] = record.live
         return record
@@ -164,11 +164,11 @@ class Tracker:
         seen: Observation,
         evidence: Evidence,
     ) -> None:
-        """`before` is the same stint as it stood, if it is not new."""
-        stint, verify = record.live, service.rules.verify
+        """`before` is the same period as it stood, if it is not new."""
+        period, verify = record.live, service.rules.verify
         regressed = before is not None and before.live.health != "unproven"
         young = tracking.watched(before or record, verify, tx.now)
-        name = record.watch.operation or stint.operation
+        name = record.watch.operation or period.operation
         operation = await tx.get(Operation, name) if name and young else None
         age = tx.now - (operation.ended_at or tx.now) if operation else None
         if age and age > max(verify.watch, verify.stable_after):  # it was restarted long after our deploy
@@ -177,7 +177,7 @@ class Tracker:
             tx,
             "regressed" if regressed else "unhealthy",
             SYSTEM,
-            {"revision": stint.version.revision, "summary": stint.failure},
+            {"revision": period.version.revision, "summary": period.failure},
             operation=operation.id if operation else None,
             action=operation.call.action if operation else None,
             service=service.name,
@@ -187,9 +187,9 @@ class Tracker:
         automatic = operation is not None and not barriers and await roll_back_once(tx, operation, verify)
         evidence = verdicts.redacted(evidence, tx.store.redact)
         reply = verdicts.gone_wrong(
-            service, stint, seen, evidence, regressed=regressed, automatic=automatic, now=tx.now
+            service, period, seen, evidence, regressed=regressed, automatic=automatic, now=tx.now
         )
-        reply = reply.plus(*verdicts.held_back(barriers))
+        reply = reply.plus(*verdicts.barrier_warning(barriers))
         key, channel = f"news:{noted.seq}", self._runtime.fleet.news_channel(service)
         place = operation.thread if operation else Place(channel=channel) if channel and young else None
         if place:

@@ -7,7 +7,7 @@ from typing import Any
 
 from backends.contract import Cohort, Difference, Observation, Version
 from bot.config.settings import Verify
-from bot.domain.history import GOOD, Health, History, Stint
+from bot.domain.history import GOOD, Health, History, Period
 from bot.domain.plans import Plan
 from bot.domain.progress import Outcome, Watch
 from bot.domain.quantities import span
@@ -42,17 +42,17 @@ class Record:
     generation: int
     replicas: int
     watch: Watch
-    stints: tuple[Stint, ...]
+    periods: tuple[Period, ...]
     failure: Failure | None = field(default=None, compare=False)  # set by the first look to find it
 
     @property
-    def live(self) -> Stint:
-        return self.stints[-1]
+    def live(self) -> Period:
+        return self.periods[-1]
 
     def amended(self, index: int = -1, **changes: Any) -> "Record":
-        stints = list(self.stints)
-        stints[index] = stints[index].model_copy(update=changes)
-        return replace(self, stints=tuple(stints))
+        periods = list(self.periods)
+        periods[index] = periods[index].model_copy(update=changes)
+        return replace(self, periods=tuple(periods))
 
 
 def is_late(record: Record | None, seen: Observation) -> bool:
@@ -62,7 +62,7 @@ def is_late(record: Record | None, seen: Observation) -> bool:
 def note_version(
     record: Record | None, seen: Observation, ours: Ours | None, compare: Compare, now: datetime
 ) -> Record:
-    """Begin a stint if the release or its configuration has changed."""
+    """Begin a period if the release or its configuration has changed."""
     if record is None:
         record = Record(seen.identity, seen.generation, seen.live.desired, Watch(began=now), ())
         for cohort in seen.previous:
@@ -85,16 +85,16 @@ def _credited(watch: Watch, cohort: Cohort, now: datetime) -> Watch:
 
 def _run(record: Record, cohort: Cohort, ours: Ours | None, compare: Compare, now: datetime) -> Record:
     version = cohort.version
-    if not record.stints:
+    if not record.periods:
         began = min(version.since or health.ready_since(cohort) or now, now)
-        first = Stint(
+        first = Period(
             kind="found",
             release=version.release or version.artifact,
             version=version,
             began=began,
             barrier=version.barrier,
         )
-        return replace(record, stints=(first,))
+        return replace(record, periods=(first,))
     last = record.live
     same_release = _same_release(last, version)
     if same_release and version.config == last.version.config:
@@ -105,10 +105,10 @@ def _run(record: Record, cohort: Cohort, ours: Ours | None, compare: Compare, no
     if mine:
         revert = mine.plan.kind == "rollback"
     else:
-        revert = not same_release and History(record.stints, now).is_earlier(release)
+        revert = not same_release and History(record.periods, now).is_earlier(release)
     # A reused ReplicaSet carries the date of its first rollout.
     began = version.since if version.since and last.began < version.since < now else now
-    stint = Stint(
+    period = Period(
         kind="edit" if same_release else "release",
         release=release,
         version=version,
@@ -120,26 +120,28 @@ def _run(record: Record, cohort: Cohort, ours: Ours | None, compare: Compare, no
         differences=compare(last.version, version) if same_release else (),
     )
     record = record.amended(ended=began, left=revert)
-    return replace(record, stints=(*record.stints, stint), watch=Watch(began=now))
+    return replace(record, periods=(*record.periods, period), watch=Watch(began=now))
 
 
-def _same_release(stint: Stint, version: Version) -> bool:
-    old = stint.version
+def _same_release(period: Period, version: Version) -> bool:
+    old = period.version
     if old.artifact == version.artifact and (
         old.rollout == version.rollout or not (old.release and version.release)
     ):
         return True
-    return version.release == stint.release
+    return version.release == period.release
 
 
 def _release_id(record: Record, version: Version, mine: Ours | None) -> str:
     planned = mine.plan.prepared.version if mine else None
-    known = (stint.release for stint in reversed(record.stints) if stint.version.artifact == version.artifact)
+    known = (
+        period.release for period in reversed(record.periods) if period.version.artifact == version.artifact
+    )
     return (planned and planned.release) or version.release or next(known, version.artifact)
 
 
 def _refreshed(record: Record, version: Version) -> Record:
-    """The same stint, perhaps restarted, newly resolved, or newly marked with a barrier."""
+    """The same period, perhaps restarted, newly resolved, or newly marked with a barrier."""
     last = record.live
     if version.barrier != last.barrier:
         record = record.amended(barrier=version.barrier)
@@ -148,8 +150,8 @@ def _refreshed(record: Record, version: Version) -> Record:
         as_begun = {"barrier": last.version.barrier, "tool": last.version.tool, "since": last.version.since}
         record = record.amended(version=version.model_copy(update=as_begun))
         if last.release == last.version.artifact:  # it stood in for the digest until now
-            for index, stint in enumerate(record.stints):
-                if stint.release == last.release:
+            for index, period in enumerate(record.periods):
+                if period.release == last.release:
                     record = record.amended(index, release=version.release)
         elif last.kind != "edit" and not last.operation:
             record = record.amended(release=version.release)
@@ -175,7 +177,7 @@ def note_health(
     for index, cohort in _still_serving(record, seen):
         readings, since = _readings(verify, measured, cohort), health.ready_since(cohort)
         earned = _earned(now - since, verify) if since else None
-        if earned and readings and readings.passed and earned != record.stints[index].health:
+        if earned and readings and readings.passed and earned != record.periods[index].health:
             record = record.amended(index, health=earned, error_rate=readings.error_rate)
 
     live, before = record.live, record.watch
@@ -286,19 +288,19 @@ def _earned(ready_for: timedelta, verify: Verify) -> Health | None:
 
 
 def _still_serving(record: Record, seen: Observation) -> list[tuple[int, Cohort]]:
-    """Earlier stints that can still earn health, because they serve behind a rollout."""
+    """Earlier periods that can still earn health, because they serve behind a rollout."""
     found = []
     for cohort in seen.previous:
         if not cohort.ready or any(
             each.trouble and each.trouble.kind in ("crash", "oom") for each in cohort.instances
         ):
             continue
-        for index in reversed(range(len(record.stints) - 1)):
-            stint = record.stints[index]
-            if (stint.version.artifact, stint.version.config) == (
+        for index in reversed(range(len(record.periods) - 1)):
+            period = record.periods[index]
+            if (period.version.artifact, period.version.config) == (
                 cohort.version.artifact,
                 cohort.version.config,
             ):
-                found += [(index, cohort)] if stint.health in ("unproven", "healthy") else []
+                found += [(index, cohort)] if period.health in ("unproven", "healthy") else []
                 break
     return found

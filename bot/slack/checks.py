@@ -20,7 +20,7 @@ _APP_TOKEN = (
     "Set it to an app-level token (xapp-…) with connections:write, from the app's Basic Information page."
 )
 _NETWORK = "Check the network, any proxy and SLACK_API_URL, then run this again."
-_STANDINGS = {
+_MEMBERSHIPS = {
     "guest": "a guest",
     "outsider": "from another organisation",
     "bot": "a bot",
@@ -120,8 +120,8 @@ class _Checks:
             if str(error) != "user_not_found":
                 return [_unanswered(subject, error, "users:read")]
             return [_failed(subject, "There is no such user.", fix)]
-        if person.standing != "member":
-            return [_failed(subject, f"{person.name} is {_STANDINGS[person.standing]}.", fix)]
+        if person.membership != "member":
+            return [_failed(subject, f"{person.name} is {_MEMBERSHIPS[person.membership]}.", fix)]
         self._people[user] = {user}
         return [Finding(subject=subject, ok=True, detail=person.name)]
 

@@ -87,7 +87,7 @@ class Delivery:
             with suppress(StoreError):
                 async with self._runtime.store.write() as tx:
                     try:
-                        await claim.hold(tx)
+                        await claim.current(tx)
                     except LeaseLost:
                         await outbox.repair(tx, claim.row)
                 return
@@ -111,7 +111,7 @@ class Delivery:
             return await self._later(claim, wait, unsure=unsure or not isinstance(error, Offline))
         self._unanswered = 0
         async with self._runtime.store.write() as tx:
-            row = await claim.hold(tx)
+            row = await claim.current(tx)
             row.channel, row.ts, row.failures, row.error = channel, ts, 0, None
             row.body = "" if row.kind == "upload" else row.body
             queues.release(tx, row, None if row.revision == revision else tx.now)
@@ -119,7 +119,7 @@ class Delivery:
 
     async def _later(self, claim: Claim[Message], wait: timedelta, *, unsure: bool) -> None:
         async with self._runtime.store.write() as tx:
-            row = await claim.hold(tx)
+            row = await claim.current(tx)
             row.failures += unsure  # any failure makes the next try look for the post first
             queues.release(tx, row, tx.now + wait)
 
@@ -273,12 +273,12 @@ class Delivery:
             with suppress(SlackFailure):
                 await self._api.respond(message.response_url, blocks.message(_uninvited(message)))
         async with self._runtime.store.write() as tx:
-            row = await claim.hold(tx)
+            row = await claim.current(tx)
             row.error = cause
             queues.release(tx, row)
             card = await tx.get(Operation, row.key.removeprefix("op:")) if not row.ts else None
             if card and card.state == "previewed":  # nobody can see it, so nobody may approve it
-                await Lifecycle(self._runtime).end(
+                await Lifecycle(self._runtime).end_unchanged(
                     tx, card, "cancelled", f"Its card could not be posted ({cause})."
                 )
             if row.kind in ("form", "upload"):

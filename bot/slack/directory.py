@@ -33,7 +33,7 @@ class SlackDirectory:
             return Person(
                 user,
                 found.get("real_name") or found.get("name") or user,
-                _standing(found, us.team, us.enterprise),
+                _membership(found, us.team, us.enterprise),
                 found.get("tz") or "UTC",
             )
 
@@ -136,7 +136,7 @@ class SlackDirectory:
         return found
 
 
-def _standing(
+def _membership(
     user: Json, team: str, enterprise: str | None
 ) -> Literal["member", "guest", "outsider", "bot", "deactivated"]:
     if user.get("deleted"):

@@ -23,8 +23,8 @@ class Inbox:
     async def put(self, key: str, body: Incoming) -> None:
         """Returns once it is durable. A second copy of a request changes nothing."""
         # Clicks queue by message and not by thread, so that an approval never waits behind a slow model.
-        talk = body.kind in ("message", "post")
-        lane = f"{body.channel}/{body.thread or ('' if body.direct else body.ts)}" if talk else key
+        typed = body.kind in ("message", "post")
+        lane = f"{body.channel}/{body.thread or ('' if body.direct else body.ts)}" if typed else key
         if body.kind == "click" and body.ts:
             lane = f"click:{body.channel}/{body.ts}"
         if not self._batch:
@@ -32,7 +32,9 @@ class Inbox:
             self._commits.add(self._batch[1])
             self._batch[1].add_done_callback(self._commits.discard)
         rows, commit = self._batch
-        rows.append({"key": key, "lane": lane, "body": body, "priority": int(talk or body.kind == "command")})
+        rows.append(
+            {"key": key, "lane": lane, "body": body, "priority": int(typed or body.kind == "command")}
+        )
         await asyncio.shield(commit)
 
     async def close(self) -> None:

@@ -17,7 +17,7 @@ from sqlmodel import col
 from backends.contract import Json
 from bot.domain.replies import Button, Form, Place, Reply, Upload
 from bot.store.database import Transaction
-from bot.store.tables import Message, Offer
+from bot.store.tables import Message, StoredMeaning
 
 OVERDUE = timedelta(seconds=15)
 
@@ -63,7 +63,7 @@ async def upload(
 
 async def open_form(tx: Transaction, key: str, place: Place, user: str, trigger: str, form: Form) -> None:
     intro = Reply(title=form.intro).rewritten(tx.store.redact, lambda button: button).title
-    purpose = {"offer": await offer(tx, form.purpose | {"place": place.model_dump()})}
+    purpose = {"offer": await _keep(tx, form.purpose | {"place": place.model_dump()})}
     body = form.model_copy(update={"intro": intro, "purpose": purpose}).model_dump_json()
     await _put(tx, key, "form", place, body, Priority.FORM, user=user, trigger=trigger)
 
@@ -100,12 +100,12 @@ async def repair(tx: Transaction, message: Message) -> None:
         await _put(tx, f"copies:{message.lease}", "copies", place, message.key, Priority.URGENT)
 
 
-async def offer(tx: Transaction, meaning: Json) -> str:
-    name = _offer_id(meaning)
-    if known := await tx.get(Offer, name):
+async def _keep(tx: Transaction, meaning: Json) -> str:
+    name = _meaning_id(meaning)
+    if known := await tx.get(StoredMeaning, name):
         known.created_at = tx.now
     else:
-        tx.add(Offer(id=name, meaning=meaning, created_at=tx.now))
+        tx.add(StoredMeaning(id=name, meaning=meaning, created_at=tx.now))
     return name
 
 
@@ -142,7 +142,7 @@ def sendable(*, channels: Collection[str], paced: Collection[str], kinds: Collec
     return [not_(or_(*held))] if held else []
 
 
-def _offer_id(meaning: Json) -> str:
+def _meaning_id(meaning: Json) -> str:
     return hashlib.sha256(json.dumps(meaning, sort_keys=True).encode()).hexdigest()[:24]
 
 
@@ -150,14 +150,14 @@ async def _sealed(tx: Transaction, reply: Reply) -> str:
     meanings: list[Json] = []
 
     def opaque(button: Button) -> Button:
-        if button.offer is None:
+        if button.meaning is None:
             return button
-        meanings.append(button.offer)
-        return button.model_copy(update={"value": _offer_id(button.offer), "offer": None})
+        meanings.append(button.meaning)
+        return button.model_copy(update={"value": _meaning_id(button.meaning), "meaning": None})
 
     body = reply.rewritten(tx.store.redact, opaque).model_dump_json(exclude_defaults=True)
     for meaning in meanings:
-        await offer(tx, meaning)
+        await _keep(tx, meaning)
     return body
 
 

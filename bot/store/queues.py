@@ -1,4 +1,4 @@
-"""Claiming rows by lease. Requests, operations, errands and the outbox all use this one mechanism."""
+"""Claiming rows by lease. Requests, operations, follow-ups and the outbox all use this one mechanism."""
 
 import secrets
 from collections.abc import Collection, Sequence
@@ -28,7 +28,7 @@ class Claim(Generic[Q]):
     token: str
     taken_over: bool  # from a worker that never finished
 
-    async def hold(self, tx: Transaction) -> Q:
+    async def current(self, tx: Transaction) -> Q:
         """The current row, if it is still ours. Every write of a worker starts with this."""
         row: Any = self.row
         current = await tx.get(type(self.row), row.id)

@@ -9,7 +9,7 @@ from sqlmodel import Field, SQLModel
 from backends.contract import Json
 from bot.domain.alerts import Alerts
 from bot.domain.calls import Call
-from bot.domain.history import Stint
+from bot.domain.history import Period
 from bot.domain.people import Actor
 from bot.domain.plans import Plan
 from bot.domain.progress import Outcome, Progress, Watch
@@ -86,7 +86,7 @@ class Approval(Row, table=True):
     at: datetime = moment()
 
 
-class Errand(Queued, table=True):
+class FollowUp(Queued, table=True):
     """Something to do later on an operation's behalf: a revert, a reminder, a fresh preview."""
 
     __tablename__ = "errands"
@@ -120,7 +120,7 @@ class Message(Queued, table=True):
     error: str | None = None  # why it was given up
 
 
-class Offer(Row, table=True):
+class StoredMeaning(Row, table=True):
     """What a button or a form means. Slack is only ever given the id."""
 
     __tablename__ = "offers"
@@ -156,17 +156,17 @@ class Workload(Row, table=True):
     watch: Watch = document(Watch)
 
 
-class StintRow(Row, table=True):
+class PeriodRow(Row, table=True):
     __tablename__ = "stints"
     __table_args__ = (Index("ix_stints_service", "service", "environment", "id"),)
 
     id: int | None = Field(default=None, primary_key=True)
     service: str
     environment: str
-    stint: Stint = document(Stint)
+    period: Period = document(Period, sa_column_kwargs={"name": "stint"})
 
     def amend(self, **changes: Any) -> None:
-        self.stint = self.stint.model_copy(update=changes)
+        self.period = self.period.model_copy(update=changes)
 
 
 class Snapshot(Row, table=True):

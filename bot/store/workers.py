@@ -116,7 +116,7 @@ class Worker(Generic[Q]):
             )
             with suppress(StoreError, LeaseLost):  # then the lease runs out instead
                 async with self._store.write() as tx:
-                    row = await claim.hold(tx)
+                    row = await claim.current(tx)
                     queues.release(tx, row, tx.now + backoff(row.failures))
                     row.failures += 1
         finally:

@@ -164,8 +164,8 @@ async def test_a_refused_write_changes_nothing(platform, shop):
 
 async def test_watch_wakes_for_what_time_alone_changes(platform):
     platform.deploy("shop", revision="latecrash")
-    async with aclosing(platform.watch([TARGET])) as sightings:
-        assert [len((await anext(sightings)).seen.live.ready) for _ in range(3)] == [0, 3, 0]
+    async with aclosing(platform.watch([TARGET])) as events:
+        assert [len((await anext(events)).seen.live.ready) for _ in range(3)] == [0, 3, 0]
 
 
 async def test_a_change_that_is_not_in_the_table_is_refused_even_if_it_extends_one(shop):

@@ -1,11 +1,11 @@
-"""What a list of stints says about each release."""
+"""What a list of periods says about each release."""
 
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from backends.contract import Difference, Version
-from bot.domain.history import History, Stint, describe, fields
+from bot.domain.history import History, Period, describe, fields
 
 START = datetime(2026, 1, 1, tzinfo=UTC)
 HOUR = timedelta(hours=1)
@@ -13,15 +13,15 @@ HOUR = timedelta(hours=1)
 
 def past(*entries):
     """An hour each. "v2+a failed left": v2 with configuration `a`, its health, and what befell it."""
-    stints = []
+    periods = []
     for number, entry in enumerate(entries):
         name, health, *marks = entry.split()
         revision, _, config = name.partition("+")
         barrier = next((mark.removeprefix("barrier=") for mark in marks if "=" in mark), None)
         release = f"sha256:{revision * 8}"
-        stints.append(
-            Stint(
-                kind="edit" if stints and stints[-1].release == release else "release",
+        periods.append(
+            Period(
+                kind="edit" if periods and periods[-1].release == release else "release",
                 release=release,
                 version=Version(
                     revision=revision, artifact=f"shop:{revision}", config=config, barrier=barrier
@@ -35,7 +35,7 @@ def past(*entries):
                 barrier=barrier,
             )
         )
-    return History(stints, START + len(entries) * HOUR)
+    return History(periods, START + len(entries) * HOUR)
 
 
 @pytest.mark.parametrize(
@@ -89,12 +89,12 @@ def test_an_edit_is_suspect_while_it_is_young_or_unhealthy(entries, stable_after
 
 
 @pytest.mark.parametrize(
-    ("configs", "standing"),
+    ("configs", "kept"),
     [("", ""), ("a b", "a b"), ("a -", ""), ("a b a", "a"), ("a - b", "b")],
 )
-def test_an_edit_that_was_undone_is_no_longer_one(configs, standing):
+def test_an_edit_that_was_undone_is_no_longer_one(configs, kept):
     history = past("v0+x stable", "v1+- stable", *(f"v1+{each} stable" for each in configs.split()))
-    assert [edit.version.config for edit in history.edits] == standing.split()
+    assert [edit.version.config for edit in history.edits] == kept.split()
 
 
 @pytest.mark.parametrize(

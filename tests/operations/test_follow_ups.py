@@ -123,7 +123,7 @@ async def test_a_restart_replaces_every_pod_and_is_no_new_release(shop):
     names = {pod.name for pod in shop.live().instances}
     assert "succeeded" in (await shop.change("restart checkout")).text
     assert not names & {pod.name for pod in shop.live().instances}
-    assert len((await shop.recorded("v1", "stable")).stints) == 1
+    assert len((await shop.recorded("v1", "stable")).periods) == 1
 
 
 async def test_restarting_a_crash_loop_shows_the_cause_first_and_needs_the_name_typed(shop):

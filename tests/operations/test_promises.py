@@ -31,7 +31,7 @@ from bot.config.loading import parse
 from bot.domain.calls import Call
 from bot.domain.people import Actor, Person
 from bot.domain.replies import Place, Refusal
-from bot.operations.calls import Ask, Desk
+from bot.operations.calls import CallRequest, Calls
 from bot.operations.decisions import Decisions
 from bot.operations.runner import Runner
 from bot.releases.tracker import Tracker
@@ -131,9 +131,9 @@ class TroubledWriter:
         await self._machine.reach("after write")
         return receipt
 
-    async def standing(self, *arguments):
+    async def change_status(self, *arguments):
         await self._machine.reach("while verifying")
-        return await self._writer.standing(*arguments)
+        return await self._writer.change_status(*arguments)
 
 
 class Promises(RuleBasedStateMachine):
@@ -156,8 +156,8 @@ class Promises(RuleBasedStateMachine):
         self.store = Store("sqlite:///handrail.db", folder, self.clock)
         runtime = Runtime(replace(fleet, bindings=bindings), self.store, self.directory, self.clock)
         tracker = EagerTracker(runtime)
-        self.desk, self.decisions, self.runner = (
-            Desk(runtime, tracker),
+        self.calls, self.decisions, self.runner = (
+            Calls(runtime, tracker),
             Decisions(runtime),
             Runner(runtime, tracker),
         )
@@ -178,11 +178,13 @@ class Promises(RuleBasedStateMachine):
     def ask(self, wish, resent):
         call = Call(action=wish[0], arguments={"service": "web", "environment": "production", **wish[1]})
         origin, said = f"request {len(self.cards)}", {"text": f"with {SECRET}"}
-        ask = Ask(call, Actor(user="UALICE"), Place(channel="COPS"), origin, said, (f"with {SECRET}",))
+        ask = CallRequest(
+            call, Actor(user="UALICE"), Place(channel="COPS"), origin, said, (f"with {SECRET}",)
+        )
         with suppress(Refusal):
-            name = self.loop.run(self.desk.preview(ask)).id
+            name = self.loop.run(self.calls.preview(ask)).id
             self.cards[name] = Card(name, self.platform.workload("web").live.template.rollout)
-            assert not resent or self.loop.run(self.desk.preview(ask)).id == name
+            assert not resent or self.loop.run(self.calls.preview(ask)).id == name
 
     @precondition(lambda self: self.cards)
     @rule(number=CARDS, users=st.lists(PEOPLE, min_size=1, max_size=3))

@@ -25,12 +25,12 @@ async def serves(world, revision, health="stable", **where):
 
 async def edits(world, health="stable", *, tool="kubectl", **env):
     revision = world.live().version.revision
-    known = len((await world.recorded(revision, "healthy", "stable", "failed")).stints)
+    known = len((await world.recorded(revision, "healthy", "stable", "failed")).periods)
     behaviour = Behaviour(fault="crash") if health == "failed" else None
     world.platform.edit_env("checkout", env=env, tool=tool, behaviour=behaviour)
 
     async def noted():
-        return len((await world.recorded(revision, "healthy", health)).stints) > known
+        return len((await world.recorded(revision, "healthy", health)).periods) > known
 
     await eventually(noted, every=0.03)
     await serves(world, revision, health)

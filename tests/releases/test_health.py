@@ -6,7 +6,7 @@ import pytest
 
 from backends.contract import Cohort, Instance, Observation, Trouble, Version
 from bot.domain.progress import Watch
-from bot.domain.summaries import glance
+from bot.domain.summaries import summarize
 from bot.releases import health
 
 START = datetime(2026, 1, 1, tzinfo=UTC)
@@ -123,4 +123,4 @@ def test_waiting_says_how_far_and_for_what():
     ],
 )
 def test_a_glance(seen, state):
-    assert glance("shop", "production", seen, None).state == state
+    assert summarize("shop", "production", seen, None).state == state

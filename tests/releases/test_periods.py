@@ -35,7 +35,7 @@ class Looker:
 
     @property
     def history(self):
-        return History(self.record.stints, self.now)
+        return History(self.record.periods, self.now)
 
     def pause(self):
         later = tracking.next_look(self.record, self.seen, self.verify, self.now)
@@ -145,7 +145,7 @@ def test_a_restart_of_a_release_that_once_failed_can_be_news_again(looker):
     again = cohort(down("b", CRASH))
     again = again.model_copy(update={"version": again.version.model_copy(update={"rollout": "restarted"})})
     assert looker.look(DAY + 1, again) == "failed"
-    assert (len(looker.news), len(looker.record.stints)) == (2, 2)
+    assert (len(looker.news), len(looker.record.periods)) == (2, 2)
 
 
 def test_an_outside_return_is_a_rollback_and_going_forward_again_is_on_purpose(looker):

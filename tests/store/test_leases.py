@@ -8,7 +8,7 @@ from bot.store import audit, queues
 from bot.store.database import StoreError
 from bot.store.inbox import Inbox
 from bot.store.queues import LeaseLost
-from bot.store.tables import AuditEntry, Errand, Request
+from bot.store.tables import AuditEntry, FollowUp, Request
 from bot.store.workers import Worker
 from tests.lab.cluster import eventually
 from tests.store.rows import mention
@@ -20,10 +20,10 @@ async def add(store, *names, due_in=0):
     async with store.write() as tx:
         for name in names:
             due = tx.now + timedelta(seconds=due_in)
-            tx.add(Errand(id=name, kind="chart", operation="x", created_at=tx.now, due_at=due))
+            tx.add(FollowUp(id=name, kind="chart", operation="x", created_at=tx.now, due_at=due))
 
 
-async def claim(store, table=Errand, most=100):
+async def claim(store, table=FollowUp, most=100):
     async with store.write() as tx:
         return await queues.claim(tx, table, most)
 
@@ -50,11 +50,11 @@ async def test_a_lapsed_lease_is_taken_over_and_its_old_holder_can_neither_write
     with pytest.raises(LeaseLost):
         async with store.write() as tx:
             await audit.append(tx, "started", "system", {})
-            await old.hold(tx)
+            await old.current(tx)
     await lapse(store, old)
     assert not await claim(store)
     async with store.read() as tx:
-        assert await new.hold(tx) and not await tx.count(AuditEntry)
+        assert await new.current(tx) and not await tx.count(AuditEntry)
 
 
 async def test_a_renewed_lease_is_kept(store):
@@ -62,7 +62,7 @@ async def test_a_renewed_lease_is_kept(store):
     [held] = await claim(store)
     await lapse(store, held)
     async with store.write(intake=True) as tx:
-        await queues.renew(tx, Errand, [held.token])
+        await queues.renew(tx, FollowUp, [held.token])
     assert not await claim(store)
 
 
@@ -73,7 +73,7 @@ async def test_rivals_claim_each_row_once_and_keep_the_audit_chain_whole(store, 
     async def grab(rival):
         async with rival.write() as tx:
             await audit.append(tx, "read", "system", {})
-            return [each.row.id for each in await queues.claim(tx, Errand, 3)]
+            return [each.row.id for each in await queues.claim(tx, FollowUp, 3)]
 
     taken = [name for names in await asyncio.gather(*map(grab, rivals * 4)) for name in names]
     assert sorted(map(int, taken)) == list(range(30))
@@ -89,7 +89,7 @@ async def test_copies_of_a_request_are_stored_once_and_a_thread_is_answered_in_o
     first, elsewhere = await claim(store, Request)
     assert (first.row.key, elsewhere.row.key) == ("first", "elsewhere")
     async with store.write() as tx:
-        queues.release(tx, await first.hold(tx))
+        queues.release(tx, await first.current(tx))
     await inbox.put("first", mention())
     assert [each.row.key for each in await claim(store, Request)] == ["second"]
 
@@ -104,7 +104,7 @@ async def test_a_worker_retries_what_raised_and_hands_back_what_it_cannot_finish
         await asyncio.Event().wait()
 
     await add(store, "a")
-    worker = Worker(store, Errand, handle, at_once=1)
+    worker = Worker(store, FollowUp, handle, at_once=1)
     worker.start()
     await eventually(lambda: tries == [0, 1], every=0.02)
     await worker.stop(0)
@@ -134,11 +134,11 @@ async def test_a_replica_frozen_in_a_transaction_loses_the_lock_and_costs_nobody
         async with store.write() as frozen:
             await audit.append(frozen, "never", "system", {})
             async with other.write(intake=True) as tx:
-                await queues.renew(tx, Errand, [held.token])
+                await queues.renew(tx, FollowUp, [held.token])
             await frozen.session.flush()  # it still had the lock while the lease was renewed
             async with other.write() as tx:
                 await audit.append(tx, "after", "system", {})
-                assert (await held.hold(tx)).lease_until > held.row.lease_until
+                assert (await held.current(tx)).lease_until > held.row.lease_until
     async with store.read() as tx:
         assert [each.event for each in await audit.latest(tx, 5)] == ["after"]
 

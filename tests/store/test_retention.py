@@ -4,7 +4,7 @@ from bot.config.settings import Retention
 from bot.domain.replies import say
 from bot.store import audit, outbox, retention
 from bot.store.inbox import Inbox
-from bot.store.tables import Errand, Message, Offer, Request, Snapshot, Thread
+from bot.store.tables import FollowUp, Message, Request, Snapshot, StoredMeaning, Thread
 from tests.store.rows import OPS, mention, operation
 
 
@@ -17,7 +17,7 @@ async def delivered(tx, *keys):
 async def left_after(store, kept=None, **time):
     store.clock.ahead = timedelta(**time)
     await retention.prune(store, kept or Retention())
-    names = {Request: "key", Message: "key", Snapshot: "id", Thread: "id", Offer: "id"}
+    names = {Request: "key", Message: "key", Snapshot: "id", Thread: "id", StoredMeaning: "id"}
     async with store.read() as tx:
         return {getattr(row, name) for table, name in names.items() for row in await tx.all(table)}
 
@@ -29,14 +29,14 @@ async def test_old_talk_and_logs_go_while_unfinished_work_and_the_audit_log_stay
         (await tx.first(Request, key="answered")).due_at = None
         tx.add(Snapshot(id="snapshot", report={}, content=b"lines", created_at=tx.now))
         tx.add(Thread(id="thread", updated_at=tx.now))
-        tx.add(Offer(id="offer", meaning={}, created_at=tx.now))
+        tx.add(StoredMeaning(id="offer", meaning={}, created_at=tx.now))
         await delivered(tx, "reply", "logs:page")
         await outbox.post(tx, "unsent", OPS, say("words"))
         await audit.append(tx, "requested", "U0ALICE000", {"text": "status"})
-    unfinished, talk = {"unanswered", "unsent"}, {"answered", "thread", "offer", "reply"}
+    unfinished, chat = {"unanswered", "unsent"}, {"answered", "thread", "offer", "reply"}
 
-    assert await left_after(store, hours=23) == unfinished | talk | {"snapshot", "logs:page"}
-    assert await left_after(store, hours=25) == unfinished | talk
+    assert await left_after(store, hours=23) == unfinished | chat | {"snapshot", "logs:page"}
+    assert await left_after(store, hours=25) == unfinished | chat
     assert await left_after(store, days=31) == unfinished
     check = await audit.verify(store)
     assert (check.entries, check.problem) == (1, None)
@@ -55,7 +55,7 @@ async def test_a_card_stays_while_its_operation_or_a_follow_up_is_to_come(store)
     async with store.write() as tx:
         tx.add(operation("scheduled", tx.now, state="approved", due_at=tx.now))
         tx.add(operation("timed", tx.now, state="succeeded"))
-        tx.add(Errand(id="revert", kind="revert", operation="timed", created_at=tx.now, due_at=tx.now))
+        tx.add(FollowUp(id="revert", kind="revert", operation="timed", created_at=tx.now, due_at=tx.now))
         tx.add(operation("over", tx.now, state="succeeded"))
         await delivered(tx, "op:scheduled", "op:timed", "op:over")
     assert await left_after(store, days=31) == {"op:scheduled", "op:timed"}

@@ -7,7 +7,7 @@ from sqlalchemy import MetaData, exc, select, text
 from sqlmodel import SQLModel
 
 from backends.contract import SystemClock, Version
-from bot.domain.history import Stint
+from bot.domain.history import Period
 from bot.domain.progress import Watch
 from bot.domain.replies import say
 from bot.store import audit, outbox, schema, tables
@@ -47,12 +47,12 @@ async def test_a_populated_database_of_the_first_schema_migrates_whole(connect):
         for row in (
             waiting := operation("waiting", tx.now, due_at=tx.now),
             tables.Approval(operation="waiting", approver="U0BOB00000", at=tx.now),
-            tables.Errand(id="revert", kind="revert", operation="waiting", created_at=tx.now),
-            tables.Offer(id="offer", meaning={"page": 2}, created_at=tx.now),
+            tables.FollowUp(id="revert", kind="revert", operation="waiting", created_at=tx.now),
+            tables.StoredMeaning(id="offer", meaning={"page": 2}, created_at=tx.now),
             tables.Thread(id="thread", updated_at=tx.now, **names),
             tables.Workload(identity="uid", generation=3, replicas=2, watch=Watch(began=tx.now), **names),
-            tables.StintRow(
-                stint=Stint(kind="release", release="sha256:1", version=version, began=tx.now), **names
+            tables.PeriodRow(
+                period=Period(kind="release", release="sha256:1", version=version, began=tx.now), **names
             ),
             tables.Snapshot(id="logs", report={}, content=b"\0\xff", created_at=tx.now),
             tables.Lock(owner="U0BOB00000", reason="größer 🚧", place=OPS, until=tx.now, **names),

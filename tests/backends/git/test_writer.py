@@ -32,12 +32,17 @@ async def world(tmp_path):
 
         shop = backend.bind(target())
 
-        async def standing(plan, receipts):
+        async def change_status(plan, receipts):
             await clock.sleep(5)
-            return await shop.writer.standing(plan.goal, receipts, platform.observe("shop"))
+            return await shop.writer.change_status(plan.goal, receipts, platform.observe("shop"))
 
         yield SimpleNamespace(
-            remote=remote, platform=platform, backend=backend, target=target, shop=shop, standing=standing
+            remote=remote,
+            platform=platform,
+            backend=backend,
+            target=target,
+            shop=shop,
+            change_status=change_status,
         )
         await backend.close()
 
@@ -55,15 +60,15 @@ async def test_the_commit_is_what_was_shown_and_names_everyone(world):
         "Handrail\nScale shop to 5 in production\n\nRequested-by: alice (U0ALICE000)\n"
         f"Approved-by: bob (U0BOB00000)\nHandrail-Operation: {journal.operation}\n\n\n{PATH}\n"
     )
-    waiting = await world.standing(plan, [receipt])
+    waiting = await world.change_status(plan, [receipt])
     assert (waiting.state, waiting.detail) == (
         "pending",
         f"Committed as {receipt['commit'][:7]}, but nothing synced it.",
     )
     await world.remote.commit({PATH: TEXT.replace("3", "5") + "\r\nmore: 1"})
-    assert (await world.standing(plan, [receipt])).state == "pending"
+    assert (await world.change_status(plan, [receipt])).state == "pending"
     await world.remote.commit({PATH: TEXT.replace("3", "9")})
-    assert (await world.standing(plan, [receipt])).state == "superseded"
+    assert (await world.change_status(plan, [receipt])).state == "superseded"
     assert not world.platform.writes
 
 
@@ -121,13 +126,13 @@ async def test_a_protected_branch_gets_a_pull_request_that_is_followed(world):
     [pull] = world.remote.pulls
     assert "Approved-by: bob" in pull["body"] and await world.remote.read(PATH) == TEXT
 
-    waiting = await world.standing(plan, receipts)
+    waiting = await world.change_status(plan, receipts)
     assert (waiting.state, waiting.link) == ("pending", pull["html_url"]) and "is open" in waiting.detail
     await world.remote.merge(1)
     merged = f"Pull request #1 was merged as {pull['merge_commit_sha'][:7]}"
-    assert (await world.standing(plan, receipts)).detail == f"{merged}, but nothing synced it."
+    assert (await world.change_status(plan, receipts)).detail == f"{merged}, but nothing synced it."
     world.platform.scale("shop", replicas=5)
-    assert (await world.standing(plan, receipts)).state == "live"
+    assert (await world.change_status(plan, receipts)).state == "live"
 
 
 async def test_a_closed_pull_request_fails(world):
@@ -135,7 +140,7 @@ async def test_a_closed_pull_request_fails(world):
     plan = await shop.prepare(Scale(replicas=5))
     receipts = await apply(shop, plan)
     world.remote.pulls[0]["state"] = "closed"
-    assert (await world.standing(plan, receipts)).state == "failed"
+    assert (await world.change_status(plan, receipts)).state == "failed"
 
 
 async def test_a_refused_push_gives_the_reason_and_the_remedy(world):

@@ -63,13 +63,13 @@ class Service:
         one, _ = attempt()
         return json.loads(json.dumps([await self.writer.apply(step, one) for step in plan.steps]))
 
-    async def standing(self, plan, receipts):
-        return await self.writer.standing(plan.goal, receipts, await self.observe())
+    async def change_status(self, plan, receipts):
+        return await self.writer.change_status(plan.goal, receipts, await self.observe())
 
     async def change(self, change, **options):
         plan = await self.prepare(change, **options)
         receipts = await self.apply(plan)
-        assert (await self.standing(plan, receipts)).state == "live"
+        assert (await self.change_status(plan, receipts)).state == "live"
         return plan
 
     async def until(self, holds, timeout=60):

@@ -114,8 +114,8 @@ async def test_a_bad_kubeconfig_is_named(tmp_path):
         async with opened(KIND.open(KIND.settings(**keys), host(folder=tmp_path))) as backend:
             (finding,) = await backend.check([TARGET])
             assert (finding.ok, cause in finding.detail, "private" in finding.detail) == (False, True, False)
-            async with contextlib.aclosing(backend.watch([TARGET])) as sightings:
-                assert cause in str((await anext(sightings)).seen)
+            async with contextlib.aclosing(backend.watch([TARGET])) as events:
+                assert cause in str((await anext(events)).seen)
             assert (await backend.bind(TARGET).observer.explain(None)).events == ()
 
 
@@ -151,17 +151,17 @@ async def test_a_watch_outlives_an_expired_version_and_an_outage(tmp_path):
     async with (
         serving(handle) as address,
         opened(KIND.open(kubeconfig(tmp_path, address), host(folder=tmp_path))) as backend,
-        contextlib.aclosing(backend.watch([TARGET])) as sightings,
+        contextlib.aclosing(backend.watch([TARGET])) as events,
     ):
-        assert (await anext(sightings)).seen.generation == 1
+        assert (await anext(events)).seen.generation == 1
         metadata["generation"] = 2
         expire.put_nowait(True)
-        assert (await anext(sightings)).seen.generation == 2
+        assert (await anext(events)).seen.generation == 2
         status = 503
         expire.put_nowait(True)
-        assert isinstance((await anext(sightings)).seen, Unreachable)
+        assert isinstance((await anext(events)).seen, Unreachable)
         status = 200
-        assert isinstance((await anext(sightings)).seen, Observation)
+        assert isinstance((await anext(events)).seen, Observation)
 
 
 async def test_in_a_pod_its_service_account_is_used(cluster, tmp_path, monkeypatch):

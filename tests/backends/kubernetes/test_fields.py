@@ -31,7 +31,7 @@ async def test_a_rollout_is_paused_and_resumed(cluster, rig):
 
     async def rolled_out():
         seen = await web.observe()
-        states.add((await web.writer.standing(resume.goal, receipts, seen)).state)
+        states.add((await web.writer.change_status(resume.goal, receipts, seen)).state)
         return seen.settled
 
     await eventually(rolled_out, every=0.1)
@@ -51,10 +51,10 @@ async def test_a_template_field_is_a_rollout_and_goes_back(cluster, rig, name):
     receipts = await web.apply(plan)
     live = (await web.settled()).live.version
     assert (live.rollout, live.tool) == (plan.version.rollout, "handrail")
-    assert (await web.standing(plan, receipts)).state == "live"
+    assert (await web.change_status(plan, receipts)).state == "live"
 
     await cluster.kubectl("label", "--overwrite", name, "team=other")
-    assert (await web.standing(plan, receipts)).state == "superseded"
+    assert (await web.change_status(plan, receipts)).state == "superseded"
     await cluster.kubectl("label", "--overwrite", name, "team=cart")
     back = await web.change(Undo(record=plan.undo))
     assert (back.verify, (await web.observe()).live.version.rollout) == ("rollout", first.rollout)

@@ -22,7 +22,7 @@ async def test_a_scale_is_undone_only_while_it_stands(cluster, rig):
     receipts = await web.apply(plan)
     assert (await web.settled()).live.desired == 0
     await cluster.kubectl("scale", "deployment/web", "--replicas=2")
-    assert (await web.standing(plan, receipts)).state == "superseded"
+    assert (await web.change_status(plan, receipts)).state == "superseded"
     with pytest.raises(Stale):
         await web.prepare(Undo(record=plan.undo))
     with pytest.raises(Stale, match="replicas"):
@@ -36,7 +36,7 @@ async def test_under_an_hpa_the_range_moves(cluster, rig):
 
     plan = await web.prepare(Scale(replicas=3))
     await cluster.kubectl("scale", "deployment/web", "--replicas=4")  # as the autoscaler would
-    assert (await web.standing(plan, await web.apply(plan))).state == "live"
+    assert (await web.change_status(plan, await web.apply(plan))).state == "live"
     assert await bounds(cluster) == (3, 4, 4)
 
     plan = await web.change(Scale(replicas=6))
@@ -69,8 +69,8 @@ async def test_under_keda_the_count_is_held(cluster, rig):
     plan = await web.prepare(Scale(replicas=3))
     receipts = await web.apply(plan)
     assert (await held(), await cluster.replicas_of("web")) == ("3", 1)
-    assert (await web.standing(plan, receipts)).state == "pending"
+    assert (await web.change_status(plan, receipts)).state == "pending"
     await cluster.kubectl("scale", "deployment/web", "--replicas=3")  # as KEDA would
-    assert (await web.standing(plan, receipts)).state == "live"
+    assert (await web.change_status(plan, receipts)).state == "live"
     await web.change(Undo(record=plan.undo))
     assert await held() is None

@@ -42,8 +42,8 @@ async def test_a_plan_goes_stale_on_an_edit_but_not_on_a_new_count(cluster, web)
     for stale in (later, count):
         with pytest.raises(Stale, match="pod template"):
             await web.apply(stale)
-    standing = await web.standing(plan, receipts)
-    assert (standing.state, "with kubectl" in standing.detail) == ("superseded", True)
+    status = await web.change_status(plan, receipts)
+    assert (status.state, "with kubectl" in status.detail) == ("superseded", True)
 
     later, manifest = await web.prepare(Deploy(revision="v3")), await cluster.get("deployment/web")
     await cluster.kubectl("delete", "deployment/web")
@@ -55,7 +55,7 @@ async def test_a_plan_goes_stale_on_an_edit_but_not_on_a_new_count(cluster, web)
 
 async def test_an_observation_from_before_the_write_is_only_pending(web):
     earlier, plan = await web.observe(), await web.prepare(Deploy(revision="v2"))
-    assert (await web.writer.standing(plan.goal, await web.apply(plan), earlier)).state == "pending"
+    assert (await web.writer.change_status(plan.goal, await web.apply(plan), earlier)).state == "pending"
 
 
 async def test_a_worker_that_wakes_after_a_takeover_cannot_write(cluster, web):
@@ -117,7 +117,7 @@ async def test_the_teams_next_apply_works(cluster, rig, web, monkeypatch, failur
         except Died:
             patched.undo()
             receipt = await web.writer.landed(plan.steps[0], one.operation, intents[-1])
-    assert (await web.standing(plan, [receipt])).state == "live"
+    assert (await web.change_status(plan, [receipt])).state == "live"
     if failure is None:
         await web.change(Scale(replicas=2))
 

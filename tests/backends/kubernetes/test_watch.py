@@ -10,13 +10,13 @@ from tests.lab.cluster import eventually
 
 @contextlib.asynccontextmanager
 async def watching(rig, *targets):
-    """The latest sighting of each service."""
+    """The latest observation of each service."""
     latest = {}
 
     async def follow():
-        async with contextlib.aclosing(rig.backend.watch(targets)) as sightings:
-            async for sighting in sightings:
-                latest[sighting.target.service] = sighting.seen
+        async with contextlib.aclosing(rig.backend.watch(targets)) as events:
+            async for event in events:
+                latest[event.target.service] = event.seen
 
     task = asyncio.create_task(follow())
     try:

@@ -46,8 +46,8 @@ async def started(kind, folder):
             await clock.sleep(seconds)
             return await binding.observer.observe()
 
-        async def standing(plan, receipts, seconds):
-            return await binding.writer.standing(plan.goal, receipts, await after(seconds))
+        async def change_status(plan, receipts, seconds):
+            return await binding.writer.change_status(plan.goal, receipts, await after(seconds))
 
         async with aclosing(SimpleNamespace(aclose=backend.close)):
             yield SimpleNamespace(
@@ -59,7 +59,7 @@ async def started(kind, folder):
                 binding=binding,
                 prepare=binding.prepare,
                 after=after,
-                standing=standing,
+                change_status=change_status,
                 secrets=secrets,
             )
 
@@ -125,7 +125,7 @@ async def test_auto_deploy_is_warned_of_turned_off_and_put_back_as_it_was(render
         "off",
         ["srv-1", "rollback"],
     )
-    assert (await render.standing(plan, receipts, 30)).state == "live"
+    assert (await render.change_status(plan, receipts, 30)).state == "live"
     await apply(render, await render.prepare(Undo(record=plan.resume)))
     assert render.service.auto_deploy == trigger
     assert not (await render.prepare(Undo(record=plan.resume))).steps
@@ -162,7 +162,7 @@ async def test_a_build_that_is_gone_is_deployed_afresh(bex):
     plan = await bex.prepare(Restore(version=old))
     receipts = await apply(bex, plan)
     assert "deployed afresh" in plan.notes[0] and bex.server.writes == [("deploys", {"commitId": V1})]
-    assert (await bex.standing(plan, receipts, 30)).state == "live"
+    assert (await bex.change_status(plan, receipts, 30)).state == "live"
 
 
 async def test_a_rollback_cancels_a_deploy_that_is_under_way(render):
@@ -183,18 +183,16 @@ async def test_a_queued_deploy_is_found_and_followed(render):
     plan = await render.prepare(Deploy(revision=V3))
     receipts = await apply(render, plan)
     assert receipts[0]["deploy"] is None
-    waiting = await render.standing(plan, receipts, 5)
+    waiting = await render.change_status(plan, receipts, 5)
     assert (waiting.state, waiting.detail) == ("pending", "The deploy is queued behind another.")
-    done = await render.standing(plan, receipts, 40)
+    done = await render.change_status(plan, receipts, 40)
     assert (done.state, done.link.rpartition("/")[2]) == ("live", render.service.live.id)
 
 
 async def test_a_failed_build_gives_its_log_and_is_later_forgotten(render):
     plan = await render.prepare(Deploy(revision=commit("broken")))
-    standing = await render.standing(plan, await apply(render, plan), 30)
-    assert standing.state == "failed" and standing.detail.endswith(
-        f"failed to build. {V1[:7]} is still serving."
-    )
+    status = await render.change_status(plan, await apply(render, plan), 30)
+    assert status.state == "failed" and status.detail.endswith(f"failed to build. {V1[:7]} is still serving.")
     assert "cannot find module" in (await render.observer.explain(None)).log_tail
     later = await render.after(600)
     assert (later.settled, later.live.version.release, later.trouble) == (True, V1, None)
@@ -234,7 +232,7 @@ async def test_an_unclear_write_is_looked_for_and_never_sent_again(render, chang
     answer = await render.writer.landed(plan.steps[0], journal.operation, journal.intents[-1])
     assert sum(method == "POST" for _, method, _ in render.server.calls) == 1
     if mishap == "lose":
-        assert (await render.standing(plan, [answer], 30)).state == "live"
+        assert (await render.change_status(plan, [answer], 30)).state == "live"
     else:
         assert answer == "unknown"
 
@@ -266,8 +264,8 @@ async def test_the_eleventh_deploy_in_a_minute_is_not_sent(render):
 
 async def test_watching_many_services_takes_a_fifth_of_the_reads(render):
     targets = [target(render.server.add(f"srv-{number}").id) for number in range(45)]
-    async with aclosing(render.backend.watch(targets)) as sightings:
-        assert [(await anext(sightings)).target for _ in targets] == targets
+    async with aclosing(render.backend.watch(targets)) as events:
+        assert [(await anext(events)).target for _ in targets] == targets
     times = [at for at, _, _ in render.server.calls]
     assert max(sum(start <= at < start + MINUTE for at in times) for start in times) == 80
 
@@ -322,7 +320,7 @@ async def test_older_bex_is_read_and_its_bare_totals_are_no_data(bex):
     assert (seen.settled, seen.live.version.revision, seen.live.version.release) == (True, "v1", None)
     assert await bex.metrics.traffic(None, MINUTE) is None
     plan = await bex.prepare(Restart())
-    assert (await bex.standing(plan, await apply(bex, plan), 5)).state == "live"
+    assert (await bex.change_status(plan, await apply(bex, plan), 5)).state == "live"
 
 
 @pytest.mark.parametrize(("count", "kept", "cut"), [(250, 250, False), (1500, 991, True)])

@@ -12,10 +12,10 @@ from bot.actions.base import call_on
 from bot.config.settings import Service
 from bot.domain.history import History
 from bot.domain.people import SYSTEM
+from bot.domain.place import Place
 from bot.domain.quantities import counted, span
 from bot.domain.replies import (
     Part,
-    Place,
     Refusal,
     Reply,
     bold,
@@ -28,7 +28,7 @@ from bot.domain.replies import (
     say,
     text,
     when,
-)  # fmt: skip
+)
 from bot.operations.calls import Calls
 from bot.releases import recent, records
 from bot.releases.tracker import Tracker

@@ -11,7 +11,8 @@ from bot.app.assembly import Handrail
 from bot.config.loading import ConfigError, load
 from bot.config.settings import Config
 from bot.domain.people import SYSTEM
-from bot.domain.replies import Place, block, say, text
+from bot.domain.place import Place
+from bot.domain.replies import block, say, text
 from bot.operations.lifecycle import Lifecycle
 from bot.store import audit, outbox
 

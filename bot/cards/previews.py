@@ -21,12 +21,13 @@ from bot.domain.replies import (
     listed,
     logs,
     member,
+    named,
     note,
     text,
     warning,
     when,
 )  # fmt: skip
-from bot.operations.policy import may_self_approve, named
+from bot.operations.policy import may_self_approve
 from bot.store.tables import Operation
 
 MOST_DIFFERENCES = 25

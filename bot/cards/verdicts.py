@@ -3,13 +3,9 @@
 from collections.abc import Callable, Sequence
 from datetime import datetime
 
-from backends.contract import Evidence, Observation
-from bot.actions.base import call_on
-from bot.actions.history import entry
+from backends.contract import Evidence
 from bot.cards.previews import TONES, subject
-from bot.config.settings import Service
 from bot.domain.calls import Call, Options
-from bot.domain.history import History, Period
 from bot.domain.progress import Outcome
 from bot.domain.quantities import span
 from bot.domain.replies import (
@@ -27,7 +23,6 @@ from bot.domain.replies import (
     text,
     warning,
 )  # fmt: skip
-from bot.releases.health import still_serving
 from bot.store.audit import Entry
 from bot.store.tables import Operation
 
@@ -85,54 +80,6 @@ def evidence_parts(evidence: Evidence) -> list[Part]:
     tail = evidence.log_tail.rstrip().split("\n")[-TAIL_LINES:] if evidence.log_tail.strip() else []
     parts = [logs("\n".join(tail))] if tail else []
     return parts + ([block("\n".join(evidence.events[-5:]))] if evidence.events else [])
-
-
-def gone_wrong(
-    service: Service,
-    period: Period,
-    seen: Observation,
-    evidence: Evidence,
-    *,
-    regressed: bool,
-    automatic: bool,
-    now: datetime,
-) -> Reply:
-    """A failure found by watching, outside any running operation."""
-    lost = " It no longer counts as stable." if regressed else ""
-    parts = [line(f"{period.failure} {still_serving(seen)}".strip(), lost), *evidence_parts(evidence)]
-    parts.append(note(entry(period, History([period], now)).happening, f", {span(now - period.began)} ago."))
-    return Reply(
-        title=text(
-            bold(
-                f"{service.name} {period.version.revision} "
-                f"{'regressed' if regressed else 'is failing'} in {service.environment}"
-            )
-        ),
-        tone="bad",
-        parts=(*parts, line("Rolling back now, as approved.")) if automatic else tuple(parts),
-        buttons=()
-        if automatic
-        else (call_button("rollback", "Roll back", call_on(service, "rollback"), "danger"),),
-    )
-
-
-def canary_gone_wrong(
-    operation: Operation, seen: Observation, cause: str, evidence: Evidence, *, automatic: bool
-) -> Reply:
-    revision = operation.plan.prepared.version.revision if operation.plan.prepared.version else ""
-    parts = [line(f"{cause} {main_stays(seen)}"), *evidence_parts(evidence)]
-    return Reply(
-        title=text(
-            bold(f"The canary of {operation.service} {revision} regressed in {operation.environment}")
-        ),
-        tone="bad",
-        parts=(*parts, line("Removing it now, as approved.")) if automatic else tuple(parts),
-        buttons=() if automatic else tuple(canary_buttons(operation, promote=False)),
-    )
-
-
-def main_stays(seen: Observation) -> str:
-    return f"The main workload stays on {seen.live.version.revision}."
 
 
 def canary_buttons(operation: Operation, *, promote: bool) -> list[Button]:

@@ -8,7 +8,8 @@ from bot.chat.call_replies import CallReplies
 from bot.chat.messages import Messages
 from bot.chat.turn import Turn
 from bot.domain.calls import Call
-from bot.domain.replies import Place, Refusal
+from bot.domain.place import Place
+from bot.domain.replies import Refusal
 from bot.operations.decisions import Decisions, NeedsTyping
 from bot.operations.follow_ups import FollowUps
 from bot.operations.policy import Policy

@@ -10,10 +10,10 @@ from bot.chat.subjects import read_subject
 from bot.chat.turn import Turn
 from bot.config.settings import Service
 from bot.domain.people import LookupFailed
+from bot.domain.place import Place
 from bot.domain.quantities import span
 from bot.domain.replies import (
     Button,
-    Place,
     Refusal,
     Reply,
     Upload,
@@ -28,7 +28,7 @@ from bot.domain.replies import (
     say,
     text,
     when,
-)  # fmt: skip
+)
 from bot.language import Context
 from bot.operations.policy import Policy
 from bot.releases import recent

@@ -4,7 +4,8 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
 from bot.domain.people import Actor
-from bot.domain.replies import Form, Place, Refusal, Reply, Upload
+from bot.domain.place import Place
+from bot.domain.replies import Form, Refusal, Reply, Upload
 from bot.domain.requests import Incoming
 from bot.store import outbox
 from bot.store.database import Transaction

@@ -73,6 +73,10 @@ def listed(pieces: Iterable[Piece], last: str = "or") -> Text:
     return text(joined(rest, ", "), f" {last} " if rest else "", final)
 
 
+def named(members: Iterable[str]) -> Text:
+    return listed(map(member, members))
+
+
 def joined(pieces: Iterable[Piece], between: str = "\n") -> Text:
     return text(*(text(between if number else "", piece) for number, piece in enumerate(pieces)))
 
@@ -206,16 +210,6 @@ class Upload(Value):
     content: str = ""
     chart: Chart | None = None  # drawn as a picture, in place of `content`
     logs: bool = False
-
-
-class Place(Value):
-    channel: str
-    # A Slack `ts`, or the key of one of our own messages, which may not have been posted yet.
-    thread: str | None = None
-
-    def under(self, key: str) -> "Place":
-        """Where replies to the message `key`, posted here, belong."""
-        return Place(channel=self.channel, thread=self.thread or key)
 
 
 class Refusal(Exception):

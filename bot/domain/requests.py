@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Literal
 
 from backends.contract import Value
-from bot.domain.replies import Place
+from bot.domain.place import Place
 
 LONGEST_TEXT = 4000
 

@@ -5,6 +5,7 @@ from typing import Literal, get_args
 
 from backends.contract import Cohort, Observation, Value
 from bot.domain.history import Period
+from bot.domain.quantities import counted
 
 # Worst first.
 State = Literal["failing", "degraded", "unknown", "rolling out", "healthy", "stopped"]
@@ -54,6 +55,22 @@ def trouble_in(cohort: Cohort, noun: str) -> str:
         return ""
     (_, message), count = max(troubles.items(), key=lambda item: (item[0][0], item[1]))
     return sentence(f"{count} of {len(cohort.instances)} {noun}s {message}")
+
+
+def still_serving(seen: Observation) -> str:
+    groups = [
+        f"{counted(len(cohort.ready), seen.noun)} of {cohort.version.revision}"
+        for cohort in seen.previous
+        if cohort.ready
+    ]
+    if not groups:
+        return ""
+    one = sum(len(cohort.ready) for cohort in seen.previous) == 1
+    return f"{' and '.join(groups)} {'is' if one else 'are'} still serving."
+
+
+def main_stays(seen: Observation) -> str:
+    return f"The main workload stays on {seen.live.version.revision}."
 
 
 def sentence(words: str) -> str:

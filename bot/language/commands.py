@@ -4,8 +4,9 @@ import re
 from collections import deque
 
 from bot.actions import ACTIONS
+from bot.domain import measures
 from bot.domain.calls import Catalogue
-from bot.language import drafts, measures
+from bot.language import drafts
 from bot.language import vocabulary as v
 from bot.language.meaning import Arguments, Doubt, Draft
 from bot.language.spelling import ordinary

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from typing import Any, Literal
 
+from bot.domain import measures
 from bot.domain.calls import Catalogue
-from bot.language import measures
 from bot.language import vocabulary as v
 from bot.language.spelling import corrected, one_slip, ordinary
 

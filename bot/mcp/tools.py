@@ -16,9 +16,10 @@ from bot.actions.logs import LogsReport
 from bot.cards.previews import subject
 from bot.domain.calls import Call
 from bot.domain.people import Actor
+from bot.domain.place import Place
 from bot.domain.plans import OPEN_STATES
 from bot.domain.redaction import redact_values
-from bot.domain.replies import Place, Refusal
+from bot.domain.replies import Refusal
 from bot.operations.calls import CallRequest, Calls
 from bot.operations.lifecycle import approvers
 from bot.releases.tracker import Tracker

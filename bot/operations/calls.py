@@ -14,8 +14,9 @@ from bot.config.settings import Service
 from bot.domain.calls import Call, Options, nearest
 from bot.domain.history import History
 from bot.domain.people import Actor
+from bot.domain.place import Place
 from bot.domain.plans import Alternative, Plan
-from bot.domain.replies import Place, Refusal, call_button, code, listed, text
+from bot.domain.replies import Refusal, call_button, code, listed, text
 from bot.domain.summaries import ServiceSummary
 from bot.operations import restrictions
 from bot.operations.lifecycle import Lifecycle, new_operation

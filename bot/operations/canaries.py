@@ -3,7 +3,7 @@
 from datetime import timedelta
 
 from backends.contract import Observation
-from bot.cards import verdicts
+from bot.cards import news, verdicts
 from bot.config.settings import Service
 from bot.domain.people import SYSTEM
 from bot.domain.progress import Watch
@@ -38,7 +38,7 @@ class Canaries:
         async with self._runtime.store.write() as tx:
             queues.release(tx, await claim.current(tx))
             await record(tx, operation, "regressed", SYSTEM, {"summary": failure.cause})
-            reply = verdicts.canary_gone_wrong(
+            reply = news.canary_gone_wrong(
                 operation,
                 seen,
                 failure.cause,

@@ -9,9 +9,10 @@ from bot.actions.scale import LONGEST_SECONDS
 from bot.cards import verdicts
 from bot.config.settings import Service
 from bot.domain.people import SYSTEM, Actor
+from bot.domain.place import Place
 from bot.domain.plans import OPEN_STATES, Kind, Plan
 from bot.domain.quantities import span
-from bot.domain.replies import Button, Place, Refusal, Reply, call_button, member, say, when
+from bot.domain.replies import Button, Refusal, Reply, call_button, member, say, when
 from bot.operations.calls import CallRequest, Calls
 from bot.operations.canaries import Canaries
 from bot.operations.decisions import Decisions

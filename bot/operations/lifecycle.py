@@ -15,11 +15,11 @@ from bot.config.settings import Service
 from bot.domain.calls import Call
 from bot.domain.history import describe
 from bot.domain.people import SYSTEM, Actor
+from bot.domain.place import Place
 from bot.domain.plans import OPEN_STATES, EarlyEnd, Plan
 from bot.domain.progress import Outcome
 from bot.domain.replies import (
     Piece,
-    Place,
     Reply,
     Text,
     bold,
@@ -32,7 +32,7 @@ from bot.domain.replies import (
     note,
     say,
     text,
-)  # fmt: skip
+)
 from bot.runtime import Runtime
 from bot.store import audit, incidents, outbox, queues, threads
 from bot.store.audit import Entry

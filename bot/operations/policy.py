@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from bot.config.settings import Rules, Service
 from bot.domain.people import Actor, LookupFailed, Person
 from bot.domain.plans import Plan
-from bot.domain.replies import Refusal, Text, channel, code, listed, member, text
+from bot.domain.replies import Refusal, channel, code, listed, named, text
 from bot.runtime import Runtime
 from bot.store.tables import Incident, Operation
 
@@ -24,10 +24,6 @@ class CannotTell(Refusal):
 
 def barred(membership: str) -> Refusal:
     return Refusal(_BARRED[membership], private=True)
-
-
-def named(members: Sequence[str]) -> Text:
-    return listed(map(member, members))
 
 
 def may_self_approve(rules: Rules, plan: Plan) -> bool:

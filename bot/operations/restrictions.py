@@ -1,6 +1,5 @@
 """What stops a change that its people are allowed to make: locks, freezes, incidents and other changes."""
 
-from collections.abc import Sequence
 from datetime import datetime
 
 from bot.config.settings import Service
@@ -8,16 +7,12 @@ from bot.domain.people import Actor
 from bot.domain.plans import Plan
 from bot.domain.replies import Refusal, Text, channel, code, member, text, when
 from bot.store.database import Transaction
-from bot.store.tables import Incident, Lock, Operation
+from bot.store.lookups import locks_on, open_incidents, running
+from bot.store.tables import Lock, Operation
 
 
 class Busy(Refusal):
     """Another change has the service's one slot."""
-
-
-async def locks_on(tx: Transaction, service: Service) -> list[Lock]:
-    found = await tx.all(Lock, order="service", environment=service.environment, service=("", service.name))
-    return [lock for lock in found if lock.until > tx.now]
 
 
 def lock_text(lock: Lock) -> Text:
@@ -30,7 +25,7 @@ async def restriction_on(
     tx: Transaction, service: Service, at: datetime, *, deploy_by: Actor | None = None
 ) -> Text | None:
     """Why the service is held at `at`, and the way forward."""
-    for lock in await locks_on(tx, service):
+    for lock in await locks_on(tx, service.name, service.environment):
         if lock.until > at:
             unlock = (
                 f"unlock {lock.service} in {lock.environment}"
@@ -56,10 +51,6 @@ async def restriction_on(
     return None
 
 
-async def open_incidents(tx: Transaction, service: str, environment: str) -> Sequence[Incident]:
-    return await tx.all(Incident, ended_at=None, service=service, environment=environment)
-
-
 async def check_restrictions(tx: Transaction, service: Service, plan: Plan, requester: Actor) -> None:
     at, bounds = max(plan.run_at or tx.now, tx.now), service.rules.replicas
     if plan.replicas is not None and not (bounds and bounds.min <= plan.replicas <= bounds.max):
@@ -77,10 +68,6 @@ def check_writable(service: Service) -> None:
             code("read_only"),
             " in the config.",
         )
-
-
-async def running(tx: Transaction, service: str, environment: str) -> Sequence[Operation]:
-    return await tx.all(Operation, state="started", service=service, environment=environment)
 
 
 async def check_slot(tx: Transaction, service: Service, plan: Plan) -> list[Operation]:

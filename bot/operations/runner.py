@@ -6,10 +6,9 @@ from datetime import timedelta
 from bot.cards import previews
 from bot.domain.progress import Outcome
 from bot.domain.quantities import span
-from bot.domain.replies import Refusal, Reply, text, when
+from bot.domain.replies import Refusal, Reply, named, text, when
 from bot.operations.applying import Applying
 from bot.operations.lifecycle import Lifecycle, approvers
-from bot.operations.policy import named
 from bot.operations.verification import Verification
 from bot.releases.tracker import Tracker
 from bot.runtime import Runtime

@@ -11,6 +11,7 @@ from bot.cards import verdicts
 from bot.config.settings import Service
 from bot.domain.progress import Outcome, Watch
 from bot.domain.quantities import counted, span
+from bot.domain.summaries import main_stays, still_serving
 from bot.operations import canaries
 from bot.operations.lifecycle import Lifecycle, schedule_follow_up
 from bot.releases import gates, health, records
@@ -112,7 +113,7 @@ class Verification:
         self._live = seen
         if prepared.verify == "write":
             done = {
-                "rollback": f"The canary is gone. {verdicts.main_stays(seen)}",
+                "rollback": f"The canary is gone. {main_stays(seen)}",
                 "resume": "Automatic sync is on again, so what is in Git will be applied.",
             }.get(self._operation.plan.kind, "The platform shows the change.")
             return Outcome(verdict="succeeded", summary=status.detail or done, link=status.link)
@@ -198,7 +199,7 @@ class Verification:
 
     async def _failed(self, failure: Failure, seen: Observation, readings: Readings | None = None) -> Outcome:
         verify = self._operation.plan.prepared.verify
-        others = verdicts.main_stays(seen) if verify == "canary" else health.still_serving(seen)
+        others = main_stays(seen) if verify == "canary" else still_serving(seen)
         return Outcome(
             verdict="failed",
             summary=f"{failure.cause} {others}".strip(),

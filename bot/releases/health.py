@@ -84,15 +84,3 @@ def ready_since(cohort: Cohort) -> datetime | None:
     """Since when most instances have been ready, so that one added by an autoscaler resets nothing."""
     times = sorted(each.ready_since for each in cohort.ready if each.ready_since)
     return times[len(times) // 2] if times else None
-
-
-def still_serving(seen: Observation) -> str:
-    groups = [
-        f"{counted(len(cohort.ready), seen.noun)} of {cohort.version.revision}"
-        for cohort in seen.previous
-        if cohort.ready
-    ]
-    if not groups:
-        return ""
-    one = sum(len(cohort.ready) for cohort in seen.previous) == 1
-    return f"{' and '.join(groups)} {'is' if one else 'are'} still serving."

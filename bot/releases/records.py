@@ -10,10 +10,9 @@ from bot.domain.history import History, describe
 from bot.domain.people import SYSTEM
 from bot.domain.progress import Outcome, Watch
 from bot.domain.replies import Text, bold, flat, line, member, say, text
-from bot.operations import restrictions
 from bot.releases import tracking
 from bot.releases.tracking import Compare, Ours, Record
-from bot.store import audit, incidents, outbox
+from bot.store import audit, incidents, lookups, outbox
 from bot.store.database import Transaction
 from bot.store.tables import Operation, PeriodRow, Workload
 
@@ -58,7 +57,7 @@ async def barriers_to_fallback(tx: Transaction, service: Service, operation: Ope
 
 
 async def load(tx: Transaction, service: Service) -> Loaded:
-    running = await restrictions.running(tx, service.name, service.environment)
+    running = await lookups.running(tx, service.name, service.environment)
     workload = await tx.get(Workload, (service.name, service.environment))
     return Loaded(service, workload, await period_rows(tx, service) if workload else (), running)
 
@@ -126,7 +125,7 @@ async def _report(
         return
     news = say(bold(str(service)), " was changed outside Handrail: ", happening, ".")
     await incidents.mirror(tx, service.name, service.environment, f"observed:{noted.seq}", news)
-    for lock in await restrictions.locks_on(tx, service):
+    for lock in await lookups.locks_on(tx, service.name, service.environment):
         ping = say(member(lock.owner), ", something landed despite your lock.", tone="alarm").plus(
             line(news.title)
         )

@@ -7,11 +7,11 @@ from contextlib import suppress
 from datetime import datetime
 
 from backends.contract import Backend, BackendError, Evidence, Observation, Target
-from bot.cards import verdicts
+from bot.cards import news, verdicts
 from bot.config.settings import Service, Verify
 from bot.domain.history import History, Period
 from bot.domain.people import SYSTEM
-from bot.domain.replies import Place
+from bot.domain.place import Place
 from bot.domain.summaries import ServiceSummary, summarize
 from bot.releases import gates, records, tracking
 from bot.releases.gates import Readings
@@ -186,7 +186,7 @@ class Tracker:
         barriers = await records.barriers_to_fallback(tx, service, operation) if operation else ()
         automatic = operation is not None and not barriers and await roll_back_once(tx, operation, verify)
         evidence = verdicts.redacted(evidence, tx.store.redact)
-        reply = verdicts.gone_wrong(
+        reply = news.gone_wrong(
             service, period, seen, evidence, regressed=regressed, automatic=automatic, now=tx.now
         )
         reply = reply.plus(*verdicts.barrier_warning(barriers))

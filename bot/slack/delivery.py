@@ -8,7 +8,8 @@ from datetime import timedelta
 
 from backends.contract import Json
 from bot.domain.people import LookupFailed
-from bot.domain.replies import Form, Place, Reply, Upload, code, line, note, say
+from bot.domain.place import Place
+from bot.domain.replies import Form, Reply, Upload, code, line, note, say
 from bot.operations.lifecycle import Lifecycle
 from bot.runtime import Runtime
 from bot.slack import blocks, pictures

@@ -1,9 +1,10 @@
 """Tells an incident's channel what happens to its service elsewhere."""
 
-from bot.domain.replies import Place, Reply
-from bot.operations.restrictions import open_incidents
+from bot.domain.place import Place
+from bot.domain.replies import Reply
 from bot.store import outbox
 from bot.store.database import Transaction
+from bot.store.lookups import open_incidents
 
 
 async def mirror(

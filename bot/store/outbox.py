@@ -15,7 +15,8 @@ from sqlalchemy import and_, case, not_, or_
 from sqlmodel import col
 
 from backends.contract import Json
-from bot.domain.replies import Button, Form, Place, Reply, Upload
+from bot.domain.place import Place
+from bot.domain.replies import Button, Form, Reply, Upload
 from bot.store.database import Transaction
 from bot.store.tables import Message, StoredMeaning
 

@@ -11,9 +11,9 @@ from bot.domain.alerts import Alerts
 from bot.domain.calls import Call
 from bot.domain.history import Period
 from bot.domain.people import Actor
+from bot.domain.place import Place
 from bot.domain.plans import Plan
 from bot.domain.progress import Outcome, Progress, Watch
-from bot.domain.replies import Place
 from bot.domain.requests import Incoming
 from bot.store.columns import document, moment
 

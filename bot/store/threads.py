@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from backends.contract import Json
-from bot.domain.replies import Place
+from bot.domain.place import Place
 from bot.store.database import Store, Transaction
 from bot.store.tables import Message, Thread
 

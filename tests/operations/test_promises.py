@@ -30,7 +30,8 @@ from bot.app.platforms import Platforms
 from bot.config.loading import parse
 from bot.domain.calls import Call
 from bot.domain.people import Actor, Person
-from bot.domain.replies import Place, Refusal
+from bot.domain.place import Place
+from bot.domain.replies import Refusal
 from bot.operations.calls import CallRequest, Calls
 from bot.operations.decisions import Decisions
 from bot.operations.runner import Runner

@@ -6,7 +6,7 @@ import pytest
 
 from backends.contract import Cohort, Instance, Observation, Trouble, Version
 from bot.domain.progress import Watch
-from bot.domain.summaries import summarize
+from bot.domain.summaries import still_serving, summarize
 from bot.releases import health
 
 START = datetime(2026, 1, 1, tzinfo=UTC)
@@ -109,7 +109,7 @@ def test_waiting_says_how_far_and_for_what():
     assert said == "14 of 20 pods ready. 6 of 20 pods could not be scheduled yet."
     seen = observed(cohort(up()), cohort(up("old"), revision="v1"))
     assert health.not_ready(seen.live, seen, "new pod").cause.endswith("Old pods are still stopping.")
-    assert health.still_serving(seen) == "1 pod of v1 is still serving."
+    assert still_serving(seen) == "1 pod of v1 is still serving."
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,8 @@ from datetime import timedelta
 import pytest
 
 from benchmarks.chaos.checker import verdict_in
-from bot.domain.replies import Place, say
+from bot.domain.place import Place
+from bot.domain.replies import say
 from bot.slack.delivery import DOWN_AFTER, Delivery
 from bot.slack.pacing import BACKGROUND_EDITS, Pacing
 from bot.store import outbox, queues

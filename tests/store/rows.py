@@ -3,8 +3,8 @@ from datetime import timedelta
 from backends.contract import Prepared
 from bot.domain.calls import Call
 from bot.domain.people import Actor
+from bot.domain.place import Place
 from bot.domain.plans import Plan
-from bot.domain.replies import Place
 from bot.domain.requests import Incoming
 from bot.store.tables import Operation
 

@@ -1,0 +1,19 @@
+"""What is in force for one service: its locks, its open incidents and its running operations."""
+
+from collections.abc import Sequence
+
+from bot.store.database import Transaction
+from bot.store.tables import Incident, Lock, Operation
+
+
+async def locks_on(tx: Transaction, service: str, environment: str) -> list[Lock]:
+    found = await tx.all(Lock, order="service", environment=environment, service=("", service))
+    return [lock for lock in found if lock.until > tx.now]
+
+
+async def open_incidents(tx: Transaction, service: str, environment: str) -> Sequence[Incident]:
+    return await tx.all(Incident, ended_at=None, service=service, environment=environment)
+
+
+async def running(tx: Transaction, service: str, environment: str) -> Sequence[Operation]:
+    return await tx.all(Operation, state="started", service=service, environment=environment)

@@ -6,7 +6,6 @@ Like Kubernetes, it takes any write that names the current version, however ofte
 import asyncio
 import json
 import random
-import socket
 import time
 from collections import Counter
 from contextlib import aclosing, suppress
@@ -18,6 +17,7 @@ from backends.contract import BackendError, Observation, Target
 from backends.demo import DemoPlatform
 from backends.demo.writer import DemoService
 from benchmarks.chaos.checker import Write
+from benchmarks.chaos.serving import Server
 
 
 def guarded(workload):
@@ -40,17 +40,12 @@ class ServedPlatform:
         self._drops = {"write": 0.06, "read": 0.01, "landed": 0.05, "observe": 0.01} if lossy else {}
 
     async def __aenter__(self):
-        app = web.Application()
-        app.add_routes([web.post("/watch", self._watch), web.post("/{call}", self._call)])
-        self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
-        await self._runner.setup()
-        listener = socket.create_server(("127.0.0.1", 0))
-        self.url = f"http://127.0.0.1:{listener.getsockname()[1]}"
-        await web.SockSite(self._runner, listener).start()
+        self._server = Server([web.post("/watch", self._watch), web.post("/{call}", self._call)])
+        self.url = await self._server.start()
         return self
 
     async def __aexit__(self, *_):
-        await self._runner.cleanup()
+        await self._server.stop()
 
     async def _watch(self, request):
         targets = [Target(name, "production", None) for name in await request.json()]

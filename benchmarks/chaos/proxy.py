@@ -3,13 +3,14 @@
 import asyncio
 import base64
 import json
-import socket
 import ssl
 from contextlib import suppress
 from dataclasses import dataclass, field
 
 import aiohttp
 from aiohttp import web
+
+from benchmarks.chaos.serving import Server
 
 
 @dataclass
@@ -51,13 +52,8 @@ class Proxy:
             headers={"Authorization": f"Bearer {user['token']}"} if "token" in user else {},
             timeout=aiohttp.ClientTimeout(),
         )
-        app = web.Application()
-        app.router.add_route("*", "/{path:.*}", self._forward)
-        self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
-        await self._runner.setup()
-        listener = socket.create_server(("127.0.0.1", 0))
-        await web.SockSite(self._runner, listener).start()
-        server = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        self._server = Server([web.route("*", "/{path:.*}", self._forward)])
+        server = await self._server.start()
         config = {
             "current-context": "proxy",
             "contexts": [{"name": "proxy", "context": {"cluster": "proxy", "user": "proxy"}}],
@@ -68,7 +64,7 @@ class Proxy:
         return self
 
     async def __aexit__(self, *_):
-        await self._runner.cleanup()
+        await self._server.stop()
         await self._upstream.close()
 
     async def _forward(self, request):

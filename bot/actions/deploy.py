@@ -1,10 +1,10 @@
 """Put a revision live, or on a canary first, or promote what is stable elsewhere."""
 
-import asyncio
 from datetime import timedelta
 
 from pydantic import Field
 
+from backends.cancellation import gather
 from backends.contract import BackendError, Deploy, Prepared, PromoteCanary, StartCanary, Version
 from bot.actions.base import ChangeAction, ServiceArguments, ServiceView, call_on
 from bot.domain.history import GOOD, History
@@ -27,7 +27,7 @@ async def plan(arguments: Arguments, view: ServiceView) -> Plan:
     if arguments.canary and not view.binding.handles(StartCanary):
         raise Refusal(f"{service} is on a platform that cannot run a canary. Deploy without one.")
     change, notes = await _change(arguments, view)
-    prepared, history = await asyncio.gather(view.prepare(change), view.records())
+    prepared, history = await gather(view.prepare(change), view.records())
     ran_before = prepared.version and any(
         each.release == prepared.version.release for each in history.periods
     )

@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 
 from pydantic import Field
 
+from backends.cancellation import gather
 from backends.contract import BackendError, Cohort
 from bot.actions import base
 from bot.actions.base import ReadAction, Report, ServiceView
@@ -149,7 +150,7 @@ def overview(summaries: Sequence[ServiceSummary]) -> Overview:
 
 async def read(arguments: Arguments, view: ServiceView) -> Status:
     service = view.service
-    history, (rate, rate_detail) = await asyncio.gather(view.history(), _error_rate(view))
+    history, (rate, rate_detail) = await gather(view.history(), _error_rate(view))
     seen = await view.observe()
     summary = summarize(service.name, service.environment, seen, history.live)
     gate = service.rules.verify.error_rate

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Literal
 
+from backends.cancellation import gather
 from backends.contract import BackendError, Cohort, Metrics, Traffic
 from bot.config.settings import ErrorRate, Gate, Verify
 from bot.domain.quantities import percent
@@ -130,7 +131,7 @@ async def sample(
 
     asked = [_patiently("The error rate", errors(verify.error_rate))] if verify.error_rate else []
     asked += [_patiently(f"Gate {name}", value(name, gate)) for name, gate in verify.gates.items() if gate]
-    return Readings(await asyncio.gather(*asked))
+    return Readings(await gather(*asked))
 
 
 async def _patiently(subject: str, reading: Awaitable[Reading]) -> Reading:

@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from backends.contract import Binding, Change, Observation, Prepared, Value
 from bot.config.settings import Service
-from bot.domain.calls import Call, Options
+from bot.domain.calls import Options
 from bot.domain.history import History
 from bot.domain.plans import Plan
 from bot.domain.replies import Reply
@@ -45,11 +45,6 @@ class ServiceView:
 
     async def prepare(self, change: Change) -> Prepared:
         return await self.binding.prepare(change, pause_sync=self.options.pause_sync)
-
-
-def call_on(service: Service, action: str, options: Options | None = None, **arguments: object) -> Call:
-    names = {"service": service.name, "environment": service.environment}
-    return Call(action=action, arguments=names | arguments, options=options or Options())
 
 
 class Report(Value):

@@ -6,7 +6,9 @@ from pydantic import Field
 
 from backends.cancellation import gather
 from backends.contract import BackendError, Deploy, Prepared, PromoteCanary, StartCanary, Version
-from bot.actions.base import ChangeAction, ServiceArguments, ServiceView, call_on
+from bot.actions.base import ChangeAction, ServiceArguments, ServiceView
+from bot.domain import traits
+from bot.domain.calls import call_on
 from bot.domain.history import GOOD, History
 from bot.domain.plans import Plan
 from bot.domain.quantities import percent
@@ -37,7 +39,7 @@ async def plan(arguments: Arguments, view: ServiceView) -> Plan:
     if not prepared.steps:
         raise Refusal(
             f"{service} already runs {prepared.after}. To replace its instances, restart it.",
-            buttons=[call_button("restart", "Restart", call_on(service, "restart"))],
+            buttons=[call_button("restart", "Restart", call_on(service.target, "restart"))],
         )
     fallback = None
     if service.rules.verify.on_failure == "rollback":
@@ -46,9 +48,9 @@ async def plan(arguments: Arguments, view: ServiceView) -> Plan:
             notes += ("No release is known healthy, so a failure cannot be rolled back automatically.",)
     verb = "Promote the canary of" if isinstance(change, PromoteCanary) else "Deploy"
     return Plan(
-        kind="deploy",
         title=f"{'Deploy a canary of' if arguments.canary else verb} {service.name}",
         prepared=prepared,
+        traits=traits.deploy(prepared),
         notes=notes,
         warnings=(*_past_of(prepared, history), *await _canary_trouble(change, view)),
         confirm=_barrier_crossed(prepared, history),

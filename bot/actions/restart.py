@@ -3,7 +3,9 @@
 from datetime import datetime, timedelta
 
 from backends.contract import Instance, Restart, Trouble
-from bot.actions.base import ChangeAction, ServiceArguments, ServiceView, call_on
+from bot.actions.base import ChangeAction, ServiceArguments, ServiceView
+from bot.domain import traits
+from bot.domain.calls import call_on
 from bot.domain.plans import Alternative, Plan
 from bot.domain.replies import Refusal
 from bot.domain.summaries import trouble_in
@@ -15,7 +17,8 @@ async def plan(arguments: ServiceArguments, view: ServiceView) -> Plan:
     service, seen = view.service, await view.observe()
     if seen.live.desired == 0:
         raise Refusal(f"{service} is scaled to zero, so there is nothing to restart. Scale it up instead.")
-    restart = Plan(kind="restart", title=f"Restart {service.name}", prepared=await view.prepare(Restart()))
+    prepared = await view.prepare(Restart())
+    restart = Plan(title=f"Restart {service.name}", prepared=prepared, traits=traits.restart(prepared))
     instances = tuple(
         each.model_copy(update={"trouble": _loop(each, view.now)}) for each in seen.live.instances
     )
@@ -29,7 +32,9 @@ async def plan(arguments: ServiceArguments, view: ServiceView) -> Plan:
             "confirm": f"{cause} They already restart by themselves, so this is unlikely to help, and it "
             "erases the evidence.",
             "log_tail": evidence.log_tail,
-            "alternatives": (Alternative(label="Roll back instead", call=call_on(service, "rollback")),),
+            "alternatives": (
+                Alternative(label="Roll back instead", call=call_on(service.target, "rollback")),
+            ),
         }
     )
 

@@ -5,8 +5,9 @@ from datetime import timedelta
 from pydantic import Field
 
 from backends.contract import Observation, RemoveCanary, Restore
-from bot.actions.base import ChangeAction, ServiceArguments, ServiceView, call_on
-from bot.domain.calls import Options, nearest
+from bot.actions.base import ChangeAction, ServiceArguments, ServiceView
+from bot.domain import traits
+from bot.domain.calls import Options, call_on, nearest
 from bot.domain.history import GOOD, History, Period, Release, fields
 from bot.domain.plans import Alternative, Plan
 from bot.domain.quantities import percent, span
@@ -81,22 +82,25 @@ async def _remove_canary(seen: Observation, history: History, view: ServiceView)
             f"({main.revision}) is {main.state} too. Which should I roll back?",
             buttons=[
                 call_button(
-                    "rollback", "The canary", call_on(service, "rollback", Options(reading="canary"))
+                    "rollback", "The canary", call_on(service.target, "rollback", Options(reading="canary"))
                 ),
                 call_button(
-                    "rollback", "The main workload", call_on(service, "rollback", Options(reading="main"))
+                    "rollback",
+                    "The main workload",
+                    call_on(service.target, "rollback", Options(reading="main")),
                 ),
             ],
         )
+    prepared = await view.prepare(RemoveCanary())
     return Plan(
-        kind="rollback",
         title=f"Roll back the canary of {service.name}",
-        prepared=await view.prepare(RemoveCanary()),
-        routine=True,
+        prepared=prepared,
+        traits=traits.rollback(prepared, routine=True),
         notes=(f"The main workload stays on {main.revision}.",),
         alternatives=(
             Alternative(
-                label="The main workload instead", call=call_on(service, "rollback", Options(reading="main"))
+                label="The main workload instead",
+                call=call_on(service.target, "rollback", Options(reading="main")),
             ),
         ),
     )
@@ -108,12 +112,11 @@ async def _undo_edit(before: Period, history: History, view: ServiceView) -> Pla
     prepared = await view.prepare(Restore(version=before.version))
     revision = before.version.revision
     return Plan(
-        kind="rollback",
         title=f"Roll back an edit to {view.service.name}",
         prepared=prepared.model_copy(
             update={"before": f"{revision}, edited", "after": f"{revision}, before the edit"}
         ),
-        routine=True,
+        traits=traits.rollback(prepared, routine=True),
         notes=tuple(f"Undoes {_edit(period, history)}." for period in undone),
         alternatives=_other_releases(history, view, besides=None),
     )
@@ -145,16 +148,16 @@ async def _to_release(target: Release, history: History, view: ServiceView) -> P
 
     alternatives = _other_releases(history, view, besides=target)
     if keep:
-        drop = call_on(service, "rollback", Options(reading="drop-edits"), target=target.id)
+        drop = call_on(service.target, "rollback", Options(reading="drop-edits"), target=target.id)
         alternatives = (Alternative(label="Drop the edits too", call=drop), *alternatives)
     default = history.last_stable
     suspect_edit = history.before_suspect_edit(service.rules.verify.stable_after)
     canary = (await view.observe()).canary and view.options.reading != "main"
+    routine = default == target and keep == bool(edits) and not suspect_edit and not canary
     return Plan(
-        kind="rollback",
         title=f"Roll back {service.name}",
         prepared=prepared,
-        routine=default == target and keep == bool(edits) and not suspect_edit and not canary,
+        traits=traits.rollback(prepared, routine=routine),
         confirm=f"This crosses a rollback barrier ({', '.join(barriers)}). Databases are not rolled back."
         if barriers
         else None,
@@ -168,7 +171,7 @@ def _other_releases(history: History, view: ServiceView, besides: Release | None
     return tuple(
         Alternative(
             label=f"{release.revision}: {_record(release)}",
-            call=call_on(view.service, "rollback", target=release.id),
+            call=call_on(view.service.target, "rollback", target=release.id),
         )
         for release in history.targets[:3]
         if release != besides

@@ -9,18 +9,18 @@ from pydantic import Field
 
 from backends.contract import Scale
 from bot.actions.base import ChangeAction, ServiceArguments, ServiceView
+from bot.domain import traits
 from bot.domain.plans import Plan
 from bot.domain.replies import Refusal
 
 JUMP = 5
-LONGEST_SECONDS = 7 * 86400
 
 Relative = Annotated[str, Field(pattern=r"^([+-]?\d{1,9}|x\d{1,4}(\.\d{1,4})?)$")]
 
 
 class Arguments(ServiceArguments):
     replicas: Annotated[int, Field(ge=0)] | Relative = Field(description='A count, or "+3", "-2" or "x2"')
-    duration_seconds: int | None = Field(None, ge=1, le=LONGEST_SECONDS, description="Put it back after this")
+    duration_seconds: int | None = Field(None, ge=1, le=7 * 86400, description="Put it back after this")
     at: str | None = Field(
         None,
         pattern=r"^(tomorrow )?([01]?\d|2[0-3]):[0-5]\d$",
@@ -29,27 +29,17 @@ class Arguments(ServiceArguments):
 
 
 async def plan(arguments: Arguments, view: ServiceView) -> Plan:
-    service, bounds = view.service, view.service.rules.replicas
-    if not bounds:
-        raise Refusal(
-            f"{service} has no replica bounds, so I cannot scale it. "
-            f"Set services.{service.name}.replicas to a min and a max."
-        )
+    service = view.service
     current = (await view.observe()).live.desired
     wanted = count(arguments.replicas, current)
-    if not bounds.min <= wanted <= bounds.max:
-        limit, key = ("ceiling", "max") if wanted > bounds.max else ("floor", "min")
-        raise Refusal(
-            f"{service.name} can run {bounds.min} to {bounds.max} replicas in {service.environment}, and you "
-            f"asked for {wanted}. The {limit} is services.{service.name}.replicas.{key}."
-        )
+    service.check_replicas(wanted)
     prepared = await view.prepare(Scale(replicas=wanted))
     if not prepared.steps:
         raise Refusal(f"{service} is already set to {wanted} replicas, so there is nothing to change.")
     return Plan(
-        kind="scale-up" if wanted >= current else "scale-down",
         title=f"Scale {service.name}",
         prepared=prepared,
+        traits=traits.scale(prepared, up=wanted >= current),
         confirm=_risk(current, wanted),
         replicas=wanted,
         run_at=next_time(arguments.at, view.now, view.timezone) if arguments.at else None,

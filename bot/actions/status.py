@@ -11,7 +11,7 @@ from backends.cancellation import gather
 from backends.contract import BackendError, Cohort
 from bot.actions import base
 from bot.actions.base import ReadAction, Report, ServiceView
-from bot.domain.calls import Call
+from bot.domain.calls import call_on
 from bot.domain.history import Health
 from bot.domain.quantities import counted, percent, span
 from bot.domain.replies import (
@@ -94,12 +94,9 @@ class Status(ServiceSummary, Report):
                     f": {canary.ready} of {canary.instances} ready. {canary.trouble}",
                 )
             )
-        names = {"service": self.service, "environment": self.environment}
-        buttons = [call_button("logs", "Logs", Call(action="logs", arguments=names))]
+        buttons = [call_button("logs", "Logs", call_on(self, "logs"))]
         if self.state == "failing":
-            buttons.append(
-                call_button("rollback", "Preview rollback", Call(action="rollback", arguments=names))
-            )
+            buttons.append(call_button("rollback", "Preview rollback", call_on(self, "rollback")))
         return Reply(
             title=text(bold(f"{self.service} in {self.environment} is {self.state}")),
             tone=TONES.get(self.state, "good" if self.desired else "ended"),

@@ -8,8 +8,8 @@ from datetime import datetime, timedelta
 
 from backends.contract import BackendError
 from bot.actions import status
-from bot.actions.base import call_on
 from bot.config.settings import Service
+from bot.domain.calls import call_on
 from bot.domain.history import History
 from bot.domain.people import SYSTEM
 from bot.domain.place import Place
@@ -115,7 +115,7 @@ class AlertMessages:
         state, canary = status.row(self._tracker.summary(service)), False
         with suppress(Refusal, BackendError, TimeoutError):
             async with asyncio.timeout(PATIENCE):
-                report = await self._calls.read(call_on(service, "status"), SYSTEM)
+                report = await self._calls.read(call_on(service.target, "status"), SYSTEM)
             assert isinstance(report, status.Status)
             rate = f" Error rate: {report.error_rate_detail}." if report.error_rate_detail else ""
             detail = f" {report.detail}" if report.detail and report.error_rate is None else ""
@@ -128,7 +128,7 @@ class AlertMessages:
             changes, history = await recent.changes(tx, service), await records.history(tx, service)
         parts = [line(bold("Status"), "\n", state), line(bold("What changed"), "\n", recent.told(changes))]
         buttons = (
-            [call_button("logs", "Logs", call_on(service, "logs"))]
+            [call_button("logs", "Logs", call_on(service.target, "logs"))]
             if self._runtime.fleet.binding(service).logs
             else []
         )
@@ -137,7 +137,7 @@ class AlertMessages:
         ):
             parts.append(line(suspect))
             buttons.insert(
-                0, call_button("rollback", "Preview rollback", call_on(service, "rollback"), "primary")
+                0, call_button("rollback", "Preview rollback", call_on(service.target, "rollback"), "primary")
             )
         return reply.plus(*parts, buttons=buttons)
 
@@ -185,9 +185,7 @@ class AlertMessages:
         parts = [
             line(
                 status.row(each),
-                buttons=[
-                    call_button("status", "Status", call_on(known[each.service, each.environment], "status"))
-                ],
+                buttons=[call_button("status", "Status", call_on(each, "status"))],
             )
             for each in summaries[:MOST_ROWS]
         ]

@@ -111,9 +111,10 @@ class Routes:
         except Refusal as refusal:
             raise HTTPException(404, str(refusal)) from None
         async with self._runtime.store.read() as tx:
-            hold = await restrictions.restriction_on(tx, service, tx.now, deploy_by=SYSTEM)
-        answer = {"service": service.name, "environment": service.environment, "locked": bool(hold)}
-        return JSONResponse(answer | {"reason": flat(hold) if hold else None}, 423 if hold else 200)
+            why = await restrictions.lock_or_freeze(tx, service, tx.now)
+            why = why or await restrictions.incident_hold(tx, service, SYSTEM)
+        answer = {"service": service.name, "environment": service.environment, "locked": bool(why)}
+        return JSONResponse(answer | {"reason": flat(why) if why else None}, 423 if why else 200)
 
     def _authenticate(self, request: Request, variable: str) -> None:
         if not self._environ.get(variable, "").strip():

@@ -3,10 +3,10 @@
 from datetime import datetime
 
 from backends.contract import Evidence, Observation
-from bot.actions.base import call_on
 from bot.actions.history import entry
 from bot.cards.verdicts import canary_buttons, evidence_parts
 from bot.config.settings import Service
+from bot.domain.calls import call_on
 from bot.domain.history import History, Period
 from bot.domain.quantities import span
 from bot.domain.replies import Reply, bold, call_button, line, note, text
@@ -38,7 +38,7 @@ def gone_wrong(
         parts=(*parts, line("Rolling back now, as approved.")) if automatic else tuple(parts),
         buttons=()
         if automatic
-        else (call_button("rollback", "Roll back", call_on(service, "rollback"), "danger"),),
+        else (call_button("rollback", "Roll back", call_on(service.target, "rollback"), "danger"),),
     )
 
 

@@ -27,7 +27,6 @@ from bot.domain.replies import (
     warning,
     when,
 )  # fmt: skip
-from bot.operations.policy import may_self_approve
 from bot.store.tables import Operation
 
 MOST_DIFFERENCES = 25
@@ -90,7 +89,7 @@ def card(operation: Operation, approvers: Sequence[str], rules: Rules) -> Reply:
 
 
 def eligible(operation: Operation, approvers: Sequence[str], rules: Rules) -> list[str]:
-    barred = None if may_self_approve(rules, operation.plan) else operation.requester.user
+    barred = None if rules.may_self_approve(operation.plan.traits) else operation.requester.user
     return [each for each in rules.approvers if each != barred and each not in approvers]
 
 
@@ -109,7 +108,7 @@ def difference(plan: Plan) -> str:
 def consequences(plan: Plan) -> list[str]:
     """What else the approval covers."""
     said = []
-    if plan.prepared.replaces_instances is not None and plan.kind == "rollback":
+    if plan.prepared.replaces_instances is not None and plan.traits.goes_back:
         replaced = plan.prepared.replaces_instances
         said.append("Running pods will be replaced." if replaced else "Healthy pods are kept, not replaced.")
     if plan.revert_after:

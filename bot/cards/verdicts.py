@@ -5,7 +5,7 @@ from datetime import datetime
 
 from backends.contract import Evidence
 from bot.cards.previews import TONES, subject
-from bot.domain.calls import Call, Options
+from bot.domain.calls import Options, call_on
 from bot.domain.progress import Outcome
 from bot.domain.quantities import span
 from bot.domain.replies import (
@@ -41,7 +41,9 @@ def verdict(operation: Operation, outcome: Outcome, now: datetime) -> Reply:
     parts += barrier_warning(outcome.barriers)
     return Reply(
         title=text(
-            bold(f"{_noun(operation)} {word}"), f" after {took}: ", code(operation.plan.prepared.after)
+            bold(f"{operation.plan.traits.noun} of {operation.service} in {operation.environment} {word}"),
+            f" after {took}: ",
+            code(operation.plan.prepared.after),
         ),
         tone=TONES.get(outcome.verdict, "ended"),
         parts=tuple(parts),
@@ -85,11 +87,11 @@ def evidence_parts(evidence: Evidence) -> list[Part]:
 def canary_buttons(operation: Operation, *, promote: bool) -> list[Button]:
     version = operation.plan.prepared.version
     remove = call_button(
-        "rollback", "Roll back", _call(operation, "rollback", Options(reading="canary")), "danger"
+        "rollback", "Roll back", call_on(operation, "rollback", Options(reading="canary")), "danger"
     )
     if not promote or not version:
         return [remove]
-    onward = _call(operation, "deploy", Options(reading="promote"), revision=version.revision)
+    onward = call_on(operation, "deploy", Options(reading="promote"), revision=version.revision)
     return [call_button("promote", "Promote", onward, "primary"), remove]
 
 
@@ -98,35 +100,15 @@ def resume_button(operation: Operation) -> Button:
 
 
 def _next_steps(operation: Operation, outcome: Outcome) -> list[Button]:
-    plan, buttons = operation.plan, []
+    traits, buttons = operation.plan.traits, []
     if not outcome.written:
         return []
     if outcome.verdict == "superseded" or rolls_back(operation, outcome):
         pass
-    elif plan.prepared.verify == "canary":
+    elif traits.role == "canary":
         buttons += canary_buttons(operation, promote=outcome.verdict != "failed")
-    elif plan.prepared.verify == "rollout" and outcome.verdict != "succeeded":
-        buttons.append(call_button("rollback", "Roll back", _call(operation, "rollback"), "danger"))
-    if (
-        plan.kind == "rollback"
-        and plan.prepared.verify == "rollout"
-        and outcome.verdict in ("succeeded", "unverified")
-    ):
+    elif traits.verify == "rollout" and outcome.verdict != "succeeded":
+        buttons.append(call_button("rollback", "Roll back", call_on(operation, "rollback"), "danger"))
+    if traits.goes_back and traits.in_history and outcome.verdict in ("succeeded", "unverified"):
         buttons.append(Button(action="lock", label=f"Lock {operation.service}", value=operation.id))
-    return buttons + ([resume_button(operation)] if plan.prepared.resume else [])
-
-
-def _call(operation: Operation, action: str, options: Options | None = None, **more: object) -> Call:
-    names = {"service": operation.service, "environment": operation.environment}
-    return Call(action=action, arguments=names | more, options=options or Options())
-
-
-def _noun(operation: Operation) -> str:
-    plan = operation.plan
-    noun = {"scale-up": "Scale", "scale-down": "Scale", "resume": "Resuming sync"}.get(
-        plan.kind, plan.kind.capitalize()
-    )
-    return (
-        f"{'Canary' if plan.prepared.verify == 'canary' else noun} of {operation.service} in "
-        f"{operation.environment}"
-    )
+    return buttons + ([resume_button(operation)] if operation.plan.prepared.resume else [])

@@ -4,11 +4,11 @@ from contextlib import suppress
 from datetime import UTC, datetime
 
 from backends.contract import Json
-from bot.actions.base import call_on
 from bot.chat import timeline
 from bot.chat.subjects import read_subject
 from bot.chat.turn import Turn
 from bot.config.settings import Service
+from bot.domain.calls import call_on
 from bot.domain.people import LookupFailed
 from bot.domain.place import Place
 from bot.domain.quantities import span
@@ -125,8 +125,8 @@ async def _start(runtime: Runtime, turn: Turn, words: str, known: Context) -> No
                 ),
             ),
             buttons=(
-                call_button("status", "Status", call_on(service, "status")),
-                call_button("logs", "Logs", call_on(service, "logs")),
+                call_button("status", "Status", call_on(service.target, "status")),
+                call_button("logs", "Logs", call_on(service.target, "logs")),
                 Button(action="incident_hold", label="Hold others' deploys", meaning={"incident": "hold"}),
             ),
         )

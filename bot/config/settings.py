@@ -19,6 +19,8 @@ from backends.contract import Settings, Target
 from bot.config.freezes import Freeze
 from bot.domain.calls import Catalogue
 from bot.domain.quantities import Duration, Share
+from bot.domain.replies import Refusal
+from bot.domain.traits import Traits
 
 
 def _matching(pattern: str, remedy: str) -> AfterValidator:
@@ -151,6 +153,11 @@ class Rules(Settings):
     second_opinion: bool = False
     reminder_every: Duration = timedelta(minutes=30)  # for a forgotten canary or a paused sync
 
+    def may_self_approve(self, traits: Traits) -> bool:
+        if isinstance(self.self_approval, bool):
+            return self.self_approval
+        return any(name in self.self_approval for name in traits.self_approval)
+
 
 class Model(Settings):
     provider: Literal["anthropic", "openai", "google", "bedrock", "openai-compatible"]
@@ -258,6 +265,19 @@ class Service:
 
     def __str__(self) -> str:
         return f"{self.name} in {self.environment}"
+
+    def check_replicas(self, wanted: int) -> None:
+        if not (bounds := self.rules.replicas):
+            raise Refusal(
+                f"{self} has no replica bounds, so I cannot scale it. "
+                f"Set services.{self.name}.replicas to a min and a max."
+            )
+        if not bounds.min <= wanted <= bounds.max:
+            limit, key = ("ceiling", "max") if wanted > bounds.max else ("floor", "min")
+            raise Refusal(
+                f"{self.name} can run {bounds.min} to {bounds.max} replicas in {self.environment}, and you "
+                f"asked for {wanted}. The {limit} is services.{self.name}.replicas.{key}."
+            )
 
 
 @dataclass(frozen=True)

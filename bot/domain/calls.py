@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 from backends.contract import Value
 
@@ -19,6 +19,19 @@ class Call(Value):
     action: str
     arguments: dict[str, Any]  # valid for the action's `Arguments`, with canonical names
     options: Options = Options()
+
+
+class Located(Protocol):
+    @property
+    def service(self) -> str: ...
+
+    @property
+    def environment(self) -> str: ...
+
+
+def call_on(subject: Located, action: str, options: Options | None = None, **arguments: object) -> Call:
+    names = {"service": subject.service, "environment": subject.environment}
+    return Call(action=action, arguments=names | arguments, options=options or Options())
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,18 @@
 """What an approval is bound to. Stored as JSON, so a new field needs a default."""
 
 from datetime import datetime, timedelta
-from typing import Literal
+from typing import Any, Literal
+
+from pydantic import model_validator
 
 from backends.contract import Prepared, Value, Version
 from bot.domain.calls import Call
+from bot.domain.traits import Traits, of_format_1
 
-Kind = Literal["deploy", "rollback", "restart", "scale-up", "scale-down", "resume"]
 Verdict = Literal["succeeded", "failed", "unverified", "superseded"]
 EarlyEnd = Literal["denied", "expired", "stale", "cancelled"]
 OPEN_STATES = ("previewed", "approved", "started")
+LONGEST_TIMED = timedelta(weeks=1)  # a change that is put back, extensions included
 
 
 class Alternative(Value):
@@ -18,12 +21,11 @@ class Alternative(Value):
 
 
 class Plan(Value):
-    format: Literal[1] = 1
-    kind: Kind
+    format: Literal[2] = 2
     title: str  # "Roll back checkout"
     prepared: Prepared
+    traits: Traits
     confirm: str | None = None  # why the approver must type the service's name
-    routine: bool = False  # the default rollback, which alone may be self-approved and pass a freeze
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     log_tail: str = ""
@@ -33,3 +35,12 @@ class Plan(Value):
     # Follow-ups that the approval covers.
     revert_after: timedelta | None = None
     on_failure: Version | Literal["remove-canary"] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_format_1(cls, stored: Any) -> Any:
+        """Only as it is read: the row of a plan that may have been approved is never rewritten."""
+        if not isinstance(stored, dict) or stored.get("format") != 1:
+            return stored
+        prepared = Prepared.model_validate(stored["prepared"])
+        return stored | {"format": 2, "traits": of_format_1(stored["kind"], stored["routine"], prepared)}

@@ -1,18 +1,29 @@
 """What happens after a verdict: reverts, automatic rollbacks, reminders and fresh previews."""
 
 from collections.abc import Awaitable, Callable
-from datetime import datetime, timedelta
+from datetime import datetime
+from functools import partial
 
-from backends.contract import BackendError, Change, RemoveCanary, Restore, Undo, Unreachable, Version
-from bot.actions.base import call_on
-from bot.actions.scale import LONGEST_SECONDS
+from backends.contract import (
+    BackendError,
+    Change,
+    Prepared,
+    RemoveCanary,
+    Restore,
+    Undo,
+    Unreachable,
+    Version,
+)
 from bot.cards import verdicts
 from bot.config.settings import Service
+from bot.domain import traits
+from bot.domain.calls import call_on
 from bot.domain.people import SYSTEM, Actor
 from bot.domain.place import Place
-from bot.domain.plans import OPEN_STATES, Kind, Plan
+from bot.domain.plans import LONGEST_TIMED, OPEN_STATES, Plan
 from bot.domain.quantities import span
 from bot.domain.replies import Button, Refusal, Reply, call_button, member, say, when
+from bot.domain.traits import Traits
 from bot.operations.calls import CallRequest, Calls
 from bot.operations.canaries import Canaries
 from bot.operations.decisions import Decisions
@@ -43,7 +54,7 @@ class FollowUps:
         self._handlers: dict[str, tuple[Handler, str]] = {
             "rollback": (self._roll_back, "I did not roll back."),
             "revert-warning": (self._warn_of_revert, ""),
-            "revert": (self._revert, "I did not put the scale back."),
+            "revert": (self._revert, "I did not put the {noun} back."),
             "canary": (canaries.remind, ""),
             "canary-watch": (canaries.watch, ""),
             "paused": (self._remind_of_pause, ""),
@@ -66,21 +77,25 @@ class FollowUps:
             ):
                 raise
             said = error.reply if isinstance(error, Refusal) else say(str(error))
-            told = say(f"{not_done} ", said.title, tone="unsure").plus(buttons=said.buttons)
+            told = say(
+                not_done.format(noun=operation.plan.traits.noun.lower()), " ", said.title, tone="unsure"
+            ).plus(buttons=said.buttons)
             await self._done(claim, operation, told if not_done else None)
 
     async def extend(self, name: str, ends: datetime, user: str) -> None:
-        """Keep a timed scale as long again. `ends` is what the button knew, so two clicks count once."""
+        """Keep a timed change as long again. `ends` is what the button knew, so two clicks count once."""
         operation, service = await Decisions(self._runtime).find(name)
-        await self._may_steer(operation, service, user, requester_too=operation.plan.kind == "scale-up")
+        await self._may_steer(operation, service, user, requester_too=operation.plan.traits.role == "growth")
         async with self._runtime.store.write() as tx:
             revert = await tx.get(FollowUp, f"{name}:revert")
             if not revert or revert.due_at != ends or not operation.plan.revert_after:
                 raise Refusal("That has been extended or put back already.", private=True)
             until = ends + operation.plan.revert_after
-            if until - (operation.started_at or tx.now) > timedelta(seconds=LONGEST_SECONDS):
+            if until - (operation.started_at or tx.now) > LONGEST_TIMED:
+                noun = operation.plan.traits.noun.lower()
                 raise Refusal(
-                    "A timed scale lasts a week at most. Ask for a lasting one instead.", private=True
+                    f"A timed {noun} lasts a week at most. Ask for a lasting one instead.",
+                    private=True,
                 )
             await plan_revert(tx, operation, until)
             await record(tx, operation, "extended", user, {"until": until.isoformat()})
@@ -96,15 +111,14 @@ class FollowUps:
         operation, service = await Decisions(self._runtime).find(name)
         await self._may_steer(operation, service, user, requester_too=True)
         try:
-            plan = await self._plan(
-                service, "resume", "Resume sync of", Undo(record=operation.plan.prepared.resume or {})
-            )
+            undo = Undo(record=operation.plan.prepared.resume or {})
+            plan = await self._plan(service, "Resume sync of", undo, traits.resume_sync)
         except BackendError as error:
             raise Refusal(str(error)) from error
         async with self._runtime.store.write() as tx:
             if await tx.first(Operation, parent=name, state=OPEN_STATES):
                 raise Refusal("A follow-up to that change is under way. Wait for its verdict.", private=True)
-            await self._child(tx, operation, service, plan, origin, Actor(user=user))
+            await self._child(tx, operation, service, "resume", plan, origin, Actor(user=user))
 
     async def _may_steer(
         self, operation: Operation, service: Service, user: str, *, requester_too: bool
@@ -127,12 +141,13 @@ class FollowUps:
             if barriers := history.barriers_back_to(target):  # one may have been set since the verdict
                 raise Refusal(
                     verdicts.barred(barriers),
-                    buttons=[call_button("rollback", "Roll back", call_on(service, "rollback"), "danger")],
+                    buttons=[
+                        call_button("rollback", "Roll back", call_on(service.target, "rollback"), "danger")
+                    ],
                 )
         change = Restore(version=target) if isinstance(target, Version) else RemoveCanary()
-        await self._start_child(
-            claim, operation, service, await self._plan(service, "rollback", "Roll back", change)
-        )
+        plan = await self._plan(service, "Roll back", change, partial(traits.rollback, routine=True))
+        await self._start_child(claim, operation, service, "rollback", plan)
 
     async def _warn_of_revert(self, claim: Claim[FollowUp], operation: Operation, service: Service) -> None:
         prepared = operation.plan.prepared
@@ -157,11 +172,10 @@ class FollowUps:
                 )
 
     async def _revert(self, claim: Claim[FollowUp], operation: Operation, service: Service) -> None:
-        kind: Kind = "scale-down" if operation.plan.kind == "scale-up" else "scale-up"
-        undo = Undo(record=operation.plan.prepared.undo or {})
-        await self._start_child(
-            claim, operation, service, await self._plan(service, kind, "Put back the scale of", undo)
-        )
+        timed, undo = operation.plan.traits, Undo(record=operation.plan.prepared.undo or {})
+        verb = f"Put back the {timed.noun.lower()} of"
+        plan = await self._plan(service, verb, undo, partial(traits.put_back, timed=timed))
+        await self._start_child(claim, operation, service, operation.call.action, plan)
 
     async def _remind_of_pause(self, claim: Claim[FollowUp], operation: Operation, service: Service) -> None:
         # Stale, and so the end of the reminders, once sync is back on.
@@ -204,32 +218,36 @@ class FollowUps:
             if picture:
                 await outbox.upload(tx, f"errand:{claim.row.id}", operation.thread, picture)
 
-    async def _plan(self, service: Service, kind: Kind, verb: str, change: Change) -> Plan:
+    async def _plan(
+        self, service: Service, verb: str, change: Change, traits_of: Callable[[Prepared], Traits]
+    ) -> Plan:
         prepared = await self._runtime.fleet.binding(service).prepare(change)
         if not prepared.steps:
             raise Refusal(f"{service} is already as it was before.")
         covered = "The earlier approval covers this."
-        return Plan(
-            kind=kind,
-            title=f"{verb} {service.name}",
-            prepared=prepared,
-            routine=kind == "rollback",
-            notes=(covered,),
-        )
+        title = f"{verb} {service.name}"
+        return Plan(title=title, prepared=prepared, traits=traits_of(prepared), notes=(covered,))
 
     async def _start_child(
-        self, claim: Claim[FollowUp], operation: Operation, service: Service, plan: Plan
+        self, claim: Claim[FollowUp], operation: Operation, service: Service, action: str, plan: Plan
     ) -> None:
         async with self._runtime.store.write() as tx:
             queues.release(tx, await claim.current(tx))
-            await self._child(tx, operation, service, plan, claim.row.id, SYSTEM)
+            await self._child(tx, operation, service, action, plan, claim.row.id, SYSTEM)
 
     async def _child(
-        self, tx: Transaction, parent: Operation, service: Service, plan: Plan, origin: str, actor: Actor
+        self,
+        tx: Transaction,
+        parent: Operation,
+        service: Service,
+        action: str,
+        plan: Plan,
+        origin: str,
+        actor: Actor,
     ) -> None:
         if await tx.first(Operation, origin=origin):
             return
-        call = call_on(service, plan.kind.partition("-")[0])
+        call = call_on(service.target, action)
         child = new_operation(tx.now, origin, service, call, plan, actor, parent.thread)
         child.parent = parent.id
         await self._lifecycle.start_covered(tx, child)

@@ -209,10 +209,8 @@ class Lifecycle:
             await schedule_follow_up(tx, operation, "rollback", tx.now)
         if plan.revert_after and outcome.verdict != "superseded":
             await plan_revert(tx, operation, (operation.started_at or tx.now) + plan.revert_after)
-        if plan.prepared.verify == "canary":
-            await schedule_follow_up(tx, operation, "canary", tx.now + rules.reminder_every)
-        if plan.prepared.resume:
-            await schedule_follow_up(tx, operation, "paused", tx.now + rules.reminder_every)
+        for reminder in plan.traits.reminders:
+            await schedule_follow_up(tx, operation, reminder, tx.now + rules.reminder_every)
         if rules.charts and outcome.error_rate is not None:
             await schedule_follow_up(tx, operation, "chart", tx.now)
 

@@ -3,9 +3,8 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from bot.config.settings import Rules, Service
+from bot.config.settings import Service
 from bot.domain.people import Actor, LookupFailed, Person
-from bot.domain.plans import Plan
 from bot.domain.replies import Refusal, channel, code, listed, named, text
 from bot.runtime import Runtime
 from bot.store.tables import Incident, Operation
@@ -24,16 +23,6 @@ class CannotTell(Refusal):
 
 def barred(membership: str) -> Refusal:
     return Refusal(_BARRED[membership], private=True)
-
-
-def may_self_approve(rules: Rules, plan: Plan) -> bool:
-    if isinstance(rules.self_approval, bool):
-        return rules.self_approval
-    if plan.kind == "rollback" and not plan.routine:
-        return False
-    return plan.kind in rules.self_approval or (
-        plan.kind.startswith("scale-") and "scale" in rules.self_approval
-    )
 
 
 @contextmanager
@@ -121,7 +110,7 @@ class Policy:
             raise _only(service.rules.approvers, f"approve or deny changes to {service}", "approvers")
 
     async def may_approve(self, service: Service, operation: Operation, user: str) -> None:
-        if user == operation.requester.user and not may_self_approve(service.rules, operation.plan):
+        if user == operation.requester.user and not service.rules.may_self_approve(operation.plan.traits):
             others = [each for each in service.rules.approvers if each != user]
             who = text(": ", named(others), ".") if others else ", and the config lists no other approver."
             raise Refusal("You asked for this change, so someone else must approve it", who, private=True)

@@ -1,5 +1,6 @@
 """What stops a change that its people are allowed to make: locks, freezes, incidents and other changes."""
 
+from collections.abc import Collection
 from datetime import datetime
 
 from bot.config.settings import Service
@@ -21,11 +22,11 @@ def lock_text(lock: Lock) -> Text:
     return text(f"{scope} is locked by ", member(lock.owner), " until ", when(lock.until), f"{reason}.")
 
 
-async def restriction_on(
-    tx: Transaction, service: Service, at: datetime, *, deploy_by: Actor | None = None
+async def lock_or_freeze(
+    tx: Transaction, service: Service, at: datetime, kinds: Collection[str] = ("lock", "freeze")
 ) -> Text | None:
-    """Why the service is held at `at`, and the way forward."""
-    for lock in await locks_on(tx, service.name, service.environment):
+    """Why the service may not be changed at `at`, and the way forward."""
+    for lock in await locks_on(tx, service.name, service.environment) if "lock" in kinds else ():
         if lock.until > at:
             unlock = (
                 f"unlock {lock.service} in {lock.environment}"
@@ -33,7 +34,7 @@ async def restriction_on(
                 else f"unlock {lock.environment}"
             )
             return text(lock_text(lock), " Ask them, or have an approver type ", code(unlock), ".")
-    for freeze in service.rules.freezes:
+    for freeze in service.rules.freezes if "freeze" in kinds else ():
         if lifts := freeze.lifts_at(at):
             reason = f" ({freeze.reason})" if freeze.reason else ""
             return text(
@@ -41,24 +42,33 @@ async def restriction_on(
                 when(lifts),
                 f"{reason}. Only the default rollback may run.",
             )
-    if deploy_by:
-        for incident in await open_incidents(tx, service.name, service.environment):
-            if incident.holds_deploys and incident.owner != deploy_by.user:
-                return text(
-                    f"Deploys of {service} are held by ", member(incident.owner), " for the incident in ",
-                    channel(incident.channel), ". Ask there, or wait for it to end.",
-                )  # fmt: skip
+    return None
+
+
+async def incident_hold(tx: Transaction, service: Service, requester: Actor) -> Text | None:
+    for incident in await open_incidents(tx, service.name, service.environment):
+        if incident.holds_deploys and incident.owner != requester.user:
+            return text(
+                f"Deploys of {service} are held by ", member(incident.owner), " for the incident in ",
+                channel(incident.channel), ". Ask there, or wait for it to end.",
+            )  # fmt: skip
     return None
 
 
 async def check_restrictions(tx: Transaction, service: Service, plan: Plan, requester: Actor) -> None:
-    at, bounds = max(plan.run_at or tx.now, tx.now), service.rules.replicas
-    if plan.replicas is not None and not (bounds and bounds.min <= plan.replicas <= bounds.max):
-        allowed = f"{bounds.min} to {bounds.max} replicas" if bounds else "no scaling"
-        raise Refusal(f"The config has changed, and now allows {allowed} for {service}. Ask again.")
-    deploy_by = requester if plan.kind == "deploy" else None
-    if not plan.routine and (restriction := await restriction_on(tx, service, at, deploy_by=deploy_by)):
-        raise Refusal(restriction)
+    if plan.replicas is not None:
+        try:
+            service.check_replicas(plan.replicas)
+        except Refusal:
+            bounds = service.rules.replicas
+            allowed = f"{bounds.min} to {bounds.max} replicas" if bounds else "no scaling"
+            raise Refusal(
+                f"The config has changed, and now allows {allowed} for {service}. Ask again."
+            ) from None
+    blocked_by = plan.traits.blocked_by
+    why = await lock_or_freeze(tx, service, max(plan.run_at or tx.now, tx.now), blocked_by)
+    if why or ("incident" in blocked_by and (why := await incident_hold(tx, service, requester))):
+        raise Refusal(why)
 
 
 def check_writable(service: Service) -> None:
@@ -74,9 +84,9 @@ async def check_slot(tx: Transaction, service: Service, plan: Plan) -> list[Oper
     """The operations that `plan` takes the slot from. Raises Busy if it has to wait for one."""
     displaced = []
     for other in await running(tx, service.name, service.environment):
-        if _beside(plan, other.plan):
+        if other.plan.traits.role in plan.traits.runs_beside:
             continue
-        if plan.kind != "rollback":
+        if not plan.traits.interrupts:
             raise Busy(
                 f'{service} is busy with "{other.plan.title}" ({other.plan.prepared.after}), asked for by ',
                 other.requester.shown,
@@ -84,11 +94,3 @@ async def check_slot(tx: Transaction, service: Service, plan: Plan) -> list[Oper
             )
         displaced.append(other)
     return displaced
-
-
-def _beside(plan: Plan, other: Plan) -> bool:
-    if plan.kind == "scale-up":
-        return other.kind in ("deploy", "rollback", "restart")
-    if plan.kind == "rollback" and plan.prepared.verify == "write":  # removes a canary, and nothing else
-        return other.prepared.verify != "canary"
-    return plan.kind == "rollback" and other.kind == "scale-up"

@@ -111,15 +111,13 @@ class Verification:
                 written=prepared.resume is not None,
             )
         self._live = seen
-        if prepared.verify == "write":
-            done = {
-                "rollback": f"The canary is gone. {main_stays(seen)}",
-                "resume": "Automatic sync is on again, so what is in Git will be applied.",
-            }.get(self._operation.plan.kind, "The platform shows the change.")
+        traits = self._operation.plan.traits
+        if traits.verify == "write":
+            done = traits.done.replace("{revision}", seen.live.version.revision)
             return Outcome(verdict="succeeded", summary=status.detail or done, link=status.link)
-        if prepared.verify == "count":
+        if traits.verify == "count":
             return await self._count(seen, now)
-        if prepared.verify == "rollout":
+        if traits.verify == "rollout":
             return await self._rollout(seen, seen.live, now)
         if not seen.canary:
             return Outcome(verdict="superseded", summary="Someone else removed the canary.")
@@ -130,7 +128,7 @@ class Verification:
         wanted = seen.live.desired if plan.replicas is None else plan.replicas
         instances = tuple(each for cohort in (seen.live, *seen.previous) for each in cohort.instances)
         everything = Cohort(version=seen.live.version, desired=wanted, instances=instances)
-        surplus = plan.kind == "scale-down" and (
+        surplus = plan.traits.shrinks and (
             seen.live.desired > wanted or (len(instances) > wanted and not seen.previous)
         )
         if len(everything.ready) >= wanted and not surplus:
@@ -198,7 +196,7 @@ class Verification:
         return Waiting(f"{ready}. Waiting for the gates. {readings}", seconds=GATE_POLL)
 
     async def _failed(self, failure: Failure, seen: Observation, readings: Readings | None = None) -> Outcome:
-        verify = self._operation.plan.prepared.verify
+        verify = self._operation.plan.traits.verify
         others = main_stays(seen) if verify == "canary" else still_serving(seen)
         return Outcome(
             verdict="failed",
@@ -235,6 +233,6 @@ class Verification:
                 outcome = outcome.model_copy(update={"barriers": barriers})
             operation.progress = operation.progress.model_copy(update={"watch": self._watch})
             await Lifecycle(self._runtime).end_with_verdict(tx, operation, outcome)
-            if operation.plan.prepared.verify == "canary" and outcome.verdict in ("succeeded", "unverified"):
+            if operation.plan.traits.verify == "canary" and outcome.verdict in ("succeeded", "unverified"):
                 await schedule_follow_up(tx, operation, "canary-watch", tx.now + canaries.PACE)
         log.info("Verdict: %s", outcome.verdict)

@@ -24,8 +24,7 @@ async def changes(tx: Transaction, service: Service) -> list[tuple[datetime, Tex
     for each in await tx.all(
         Operation, order="-created_at", limit=30, service=service.name, environment=service.environment
     ):
-        in_history = each.plan.prepared.verify == "rollout" and each.plan.kind != "restart"
-        if each.started_at and each.progress.receipts and not in_history:
+        if each.started_at and each.progress.receipts and not each.plan.traits.in_history:
             found.append(
                 (
                     each.started_at,

@@ -28,7 +28,7 @@ class Loaded:
 
     @property
     def ours(self) -> Ours | None:
-        rollouts = (each for each in self.running if each.plan.prepared.verify == "rollout")
+        rollouts = (each for each in self.running if each.plan.traits.verify == "rollout")
         return next((Ours(each.id, each.requester.user, each.plan) for each in rollouts), None)
 
     @property
@@ -109,7 +109,7 @@ async def conclude(
     if tracking.is_late(loaded.record, seen):
         return
     record = tracking.note_version(loaded.record, seen, loaded.ours, compare, tx.now)
-    if operation.plan.prepared.verify == "rollout":
+    if operation.plan.traits.verify == "rollout":
         record = tracking.note_verdict(record, operation.id, outcome, watch, tx.now)
     await save(tx, loaded, record, seen)
 

@@ -28,7 +28,7 @@ class Ours:
 
     def made(self, version: Version) -> bool:
         planned = self.plan.prepared.version
-        if not planned or self.plan.kind == "restart":
+        if not planned or not self.plan.traits.in_history:
             return False
         same = planned.artifact == version.artifact or (
             planned.release and planned.release == version.release
@@ -103,7 +103,7 @@ def _run(record: Record, cohort: Cohort, ours: Ours | None, compare: Compare, no
     mine = ours if ours and ours.made(version) else None
     release = last.release if same_release else _release_id(record, version, mine)
     if mine:
-        revert = mine.plan.kind == "rollback"
+        revert = mine.plan.traits.goes_back
     else:
         revert = not same_release and History(record.periods, now).is_earlier(release)
     # A reused ReplicaSet carries the date of its first rollout.

@@ -7,7 +7,7 @@ from sqlmodel import col
 
 from bot.store.tables import Queued
 
-HEAD = "0002"
+HEAD = "0003"
 
 
 class TooNew(Exception):

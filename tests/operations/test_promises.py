@@ -281,7 +281,9 @@ class Promises(RuleBasedStateMachine):
             assert (each.id in written) == bool(each.outcome and each.outcome.written)
             if each.state == "succeeded" and written[each.id].kind != "scale":
                 assert written[each.id].payload["template"]["revision"] != "crash"
-        rollouts = [each for each in operations if each.state == "started" and each.plan.kind != "scale-up"]
+        rollouts = [
+            each for each in operations if each.state == "started" and each.plan.traits.role != "growth"
+        ]
         assert len(rollouts) <= 1
         assert SECRET not in str(messages) + str(entries)
 

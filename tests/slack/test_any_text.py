@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from backends.contract import Difference, Prepared
 from bot.cards import previews
 from bot.config.settings import Rules
+from bot.domain import traits
 from bot.domain.calls import Call
 from bot.domain.plans import Plan
 from bot.domain.replies import (
@@ -150,7 +151,11 @@ def test_any_card_keeps_its_buttons_and_pings_only_its_own_people(words, warning
         warnings=warnings,
     )
     plan = Plan(
-        kind="rollback", title="Roll back checkout", prepared=prepared, log_tail=tail, notes=(remark,)
+        traits=traits.rollback(prepared, routine=False),
+        title="Roll back checkout",
+        prepared=prepared,
+        log_tail=tail,
+        notes=(remark,),
     )
     waiting = operation("name", NOW, plan=plan, call=Call(action="rollback", arguments={"reason": reason}))
     content = blocks.message(previews.card(waiting, [], Rules(approvers=["S0ONCALL00"])))

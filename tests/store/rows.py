@@ -1,6 +1,7 @@
 from datetime import timedelta
 
 from backends.contract import Prepared
+from bot.domain import traits
 from bot.domain.calls import Call
 from bot.domain.people import Actor
 from bot.domain.place import Place
@@ -20,7 +21,7 @@ def operation(name, now, **changes):
         "environment": "production",
         "state": "previewed",
         "call": Call(action="deploy", arguments={"service": "checkout"}),
-        "plan": Plan(kind="deploy", title="Deploy checkout", prepared=prepared),
+        "plan": Plan(title="Deploy checkout", prepared=prepared, traits=traits.deploy(prepared)),
         "requester": Actor(user="U0ALICE000"),
         "place": OPS,
         "created_at": now,

@@ -1,0 +1,100 @@
+"""How the core treats a plan. Policy, verification and cards read these, never the action's name."""
+
+from typing import Any, Literal
+
+from backends.contract import Prepared, Value
+
+Role = Literal["release", "canary", "growth", "other"]
+
+
+class Traits(Value):
+    """Stored with the plan, so a new field needs a default."""
+
+    noun: str  # for the verdict: "Scale of checkout succeeded"
+
+    # What may stop it
+    self_approval: tuple[str, ...]  # any of these, in the config, lets the requester approve
+    blocked_by: tuple[Literal["lock", "freeze", "incident"], ...] = ("lock", "freeze")
+
+    # How it takes the service's one slot
+    role: Role = "other"
+    runs_beside: tuple[Role, ...] = ()
+    interrupts: bool = False  # the others, instead of waiting for them
+
+    # How it is verified
+    verify: Literal["rollout", "canary", "count", "write"]
+    shrinks: bool = False  # a count is reached only when the surplus is gone
+    done: str = "The platform shows the change."  # for a `write`; {revision} is the live one
+
+    # What follows it
+    in_history: bool = False  # what it puts live is a period of the release history, credited to it
+    goes_back: bool = False
+    reminders: tuple[Literal["canary", "paused"], ...] = ()
+
+
+def ordinary(name: str, prepared: Prepared, **changes: Any) -> Traits:
+    """A change that locks and freezes block, and that waits for the slot. `changes` say how one differs."""
+    usual: dict[str, Any] = {"noun": name.capitalize(), "self_approval": (name,), "verify": prepared.verify}
+    reminders = ["paused"] if prepared.resume else []
+    if prepared.verify == "canary":
+        changes |= {"noun": "Canary", "role": "canary"}
+        reminders.insert(0, "canary")
+    return Traits(**usual | changes, reminders=tuple(reminders))
+
+
+def deploy(prepared: Prepared) -> Traits:
+    return ordinary(
+        "deploy",
+        prepared,
+        blocked_by=("lock", "freeze", "incident"),
+        role="release",
+        in_history=prepared.verify == "rollout",
+    )
+
+
+def rollback(prepared: Prepared, *, routine: bool) -> Traits:
+    """Only the routine one, which nobody had to choose, may be self-approved and pass a lock or a freeze."""
+    removes_canary = prepared.verify == "write"
+    return ordinary(
+        "rollback",
+        prepared,
+        self_approval=("rollback",) if routine else (),
+        blocked_by=() if routine else ("lock", "freeze"),
+        role="release",
+        runs_beside=("release", "growth", "other") if removes_canary else ("growth",),
+        interrupts=True,
+        in_history=prepared.verify == "rollout",
+        goes_back=True,
+        **({"done": "The canary is gone. The main workload stays on {revision}."} if removes_canary else {}),
+    )
+
+
+def restart(prepared: Prepared) -> Traits:
+    return ordinary("restart", prepared, role="release")
+
+
+def scale(prepared: Prepared, *, up: bool) -> Traits:
+    if up:
+        names, beside = ("scale", "scale-up"), ("release", "canary")
+        return ordinary("scale", prepared, self_approval=names, role="growth", runs_beside=beside)
+    return ordinary("scale", prepared, self_approval=("scale", "scale-down"), shrinks=True)
+
+
+def resume_sync(prepared: Prepared) -> Traits:
+    done = "Automatic sync is on again, so what is in Git will be applied."
+    return ordinary("resume", prepared, noun="Resuming sync", self_approval=(), done=done)
+
+
+def put_back(prepared: Prepared, timed: Traits) -> Traits:
+    """The end of a change that was made for a while."""
+    if timed.verify == "count":
+        return scale(prepared, up=timed.shrinks)
+    return ordinary("put-back", prepared, self_approval=(), in_history=prepared.verify == "rollout")
+
+
+def of_format_1(kind: str, routine: bool, prepared: Prepared) -> Traits:
+    if kind == "rollback":
+        return rollback(prepared, routine=routine)
+    if kind in ("scale-up", "scale-down"):
+        return scale(prepared, up=kind == "scale-up")
+    return {"deploy": deploy, "restart": restart, "resume": resume_sync}[kind](prepared)

@@ -6,7 +6,7 @@ verification and audit happen in the workflow, so an action cannot forget them.
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -16,6 +16,7 @@ from bot.config.settings import Service
 from bot.domain.calls import Options
 from bot.domain.history import History
 from bot.domain.plans import Plan
+from bot.domain.readings import ErrorsNow
 from bot.domain.replies import Reply
 from bot.domain.summaries import ServiceSummary
 
@@ -39,6 +40,8 @@ class ServiceView:
     history: Callable[[], Awaitable[History]]  # up to date with `observe`
     records: Callable[[], Awaitable[History]]  # as stored, which works when the platform is down
     elsewhere: Callable[[str], Awaitable[History]]  # the same service in another environment
+    # Of these instances, over this long. None when no error rate is configured.
+    errors: Callable[[Sequence[str], timedelta], Awaitable[ErrorsNow | None]]
     redact: Callable[[str], str]
     options: Options
     timezone: str = "UTC"  # the requester's

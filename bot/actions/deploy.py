@@ -5,7 +5,7 @@ from datetime import timedelta
 from pydantic import Field
 
 from backends.cancellation import gather
-from backends.contract import BackendError, Deploy, Prepared, PromoteCanary, StartCanary, Version
+from backends.contract import Deploy, Prepared, PromoteCanary, StartCanary, Version
 from bot.actions.base import ChangeAction, ServiceArguments, ServiceView
 from bot.domain import traits
 from bot.domain.calls import call_on
@@ -104,18 +104,12 @@ async def _canary_trouble(change: Deploy | StartCanary | PromoteCanary, view: Se
         return ()
     if trouble := trouble_in(seen.canary, f"canary {seen.noun}"):
         return (f"The canary is unhealthy now: {trouble}",)
-    gate, metrics = view.service.rules.verify.error_rate, view.binding.metrics
-    if not gate or not metrics:
-        return ()
-    try:
-        traffic = await metrics.traffic([each.name for each in seen.canary.ready], timedelta(minutes=2))
-    except BackendError as error:
-        return (f"The canary's error rate is unknown now. {error}",)
-    if traffic and traffic.rate > gate.max:
-        return (
-            f"The canary's error rate is {percent(traffic.rate)} now, above the limit of "
-            f"{percent(gate.max)}.",
-        )
+    errors = await view.errors([each.name for each in seen.canary.ready], timedelta(minutes=2))
+    if errors and errors.problem:
+        return (f"The canary's error rate is unknown now. {errors.problem}",)
+    if errors and errors.traffic and errors.too_high:
+        rate, limit = percent(errors.traffic.rate), percent(errors.limit)
+        return (f"The canary's error rate is {rate} now, above the limit of {limit}.",)
     return ()
 
 

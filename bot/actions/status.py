@@ -1,6 +1,5 @@
 """How a service is doing, or the whole fleet, worst first."""
 
-import asyncio
 from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime, timedelta
@@ -8,12 +7,13 @@ from datetime import datetime, timedelta
 from pydantic import Field
 
 from backends.cancellation import gather
-from backends.contract import BackendError, Cohort
+from backends.contract import Cohort
 from bot.actions import base
 from bot.actions.base import ReadAction, Report, ServiceView
 from bot.domain.calls import call_on
 from bot.domain.history import Health
 from bot.domain.quantities import counted, percent, span
+from bot.domain.readings import ErrorsNow
 from bot.domain.replies import (
     Part,
     Reply,
@@ -33,7 +33,6 @@ from bot.domain.replies import (
 from bot.domain.summaries import STATES, ServiceSummary, State, summarize, trouble_in
 
 WINDOW = timedelta(minutes=5)
-METRICS_PATIENCE = 2.0  # a slow Prometheus must not hold up the rest of the answer
 MOST_LISTED = 25
 TONES: dict[State, Tone] = {
     "failing": "bad",
@@ -147,12 +146,11 @@ def overview(summaries: Sequence[ServiceSummary]) -> Overview:
 
 async def read(arguments: Arguments, view: ServiceView) -> Status:
     service = view.service
-    history, (rate, rate_detail) = await gather(view.history(), _error_rate(view))
+    history, errors = await gather(view.history(), _errors(view))
     seen = await view.observe()
     summary = summarize(service.name, service.environment, seen, history.live)
-    gate = service.rules.verify.error_rate
-    if gate and rate is not None and rate > gate.max and summary.state == "healthy":
-        detail = f"Its error rate over the last {span(WINDOW)} is above the limit of {percent(gate.max)}."
+    if errors and errors.too_high and summary.state == "healthy":
+        detail = f"Its error rate over the last {span(WINDOW)} is above the limit of {percent(errors.limit)}."
         summary = summary.model_copy(update={"state": "degraded", "detail": detail})
     return Status(
         **summary.model_dump(),
@@ -160,8 +158,8 @@ async def read(arguments: Arguments, view: ServiceView) -> Status:
         health=history.releases[0].health if history.live else "unproven",
         since=history.run[0].began if history.live else None,
         restarts=sum(instance.restarts for instance in seen.live.instances),
-        error_rate=rate,
-        error_rate_detail=rate_detail,
+        error_rate=errors.traffic.rate if errors and errors.traffic and errors.traffic.requests else None,
+        error_rate_detail=_described(errors) if errors else None,
         older=tuple(_group(cohort, seen.noun) for cohort in seen.previous if cohort.ready),
         canary=_group(seen.canary, seen.noun) if seen.canary else None,
         autoscaler=seen.autoscaler,
@@ -179,24 +177,19 @@ def _group(cohort: Cohort, noun: str) -> Group:
     )
 
 
-async def _error_rate(view: ServiceView) -> tuple[float | None, str | None]:
-    metrics = view.binding.metrics
-    if not metrics or not view.service.rules.verify.error_rate:
-        return None, None
+async def _errors(view: ServiceView) -> ErrorsNow | None:
     # Only what runs now, so that errors of a release that was just rolled back don't count against it.
     seen = await view.observe()
     cohorts = (seen.live, *seen.previous, *([seen.canary] if seen.canary else []))
-    names = [instance.name for cohort in cohorts for instance in cohort.instances]
-    try:
-        async with asyncio.timeout(METRICS_PATIENCE):
-            traffic = await metrics.traffic(names, WINDOW) if names else None
-    except TimeoutError:
-        return None, "unknown: the metrics did not answer in time"
-    except BackendError as error:
-        return None, f"unknown: {error}"
-    if not traffic or not traffic.requests:
-        return None, f"no traffic in the last {span(WINDOW)}"
-    return traffic.rate, f"{percent(traffic.rate)} of {traffic.requests:,.0f} requests in {span(WINDOW)}"
+    return await view.errors([each.name for cohort in cohorts for each in cohort.instances], WINDOW)
+
+
+def _described(errors: ErrorsNow) -> str:
+    if errors.problem:
+        return f"unknown: {errors.problem}"
+    if not (traffic := errors.traffic) or not traffic.requests:
+        return f"no traffic in the last {span(WINDOW)}"
+    return f"{percent(traffic.rate)} of {traffic.requests:,.0f} requests in {span(WINDOW)}"
 
 
 EXAMPLES = (

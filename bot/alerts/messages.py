@@ -181,7 +181,6 @@ class AlertMessages:
 
     def _worst(self, services: Sequence[Service]) -> list[Part]:
         summaries = status.overview([self._tracker.summary(service) for service in services]).services
-        known = self._runtime.config.services
         parts = [
             line(
                 status.row(each),

@@ -6,6 +6,7 @@ from datetime import timedelta
 from backends.contract import BackendError, Finding, Metrics, Unreachable
 from bot.cli.doctor_report import Note
 from bot.config.settings import ErrorRate, Gate, MetricsSource, Service
+from bot.domain.readings import Reading
 from bot.releases import gates
 from bot.runtime import Fleet
 
@@ -67,7 +68,7 @@ async def _error_rate(subject: str, gate: ErrorRate, metrics: Metrics) -> Findin
     return _judged(subject, gates.judge_errors(gate, traffic))
 
 
-def _judged(subject: str, reading: gates.Reading) -> Finding:
+def _judged(subject: str, reading: Reading) -> Finding:
     """The query works, so what it measures today is no fault of the set-up."""
     if reading.state == "passed":
         return Finding(subject=subject, ok=True, detail=reading.words)

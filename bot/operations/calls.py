@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, TypeVar
 
 from pydantic import ValidationError
@@ -21,7 +22,7 @@ from bot.domain.summaries import ServiceSummary
 from bot.operations import restrictions
 from bot.operations.lifecycle import Lifecycle, new_operation
 from bot.operations.policy import CannotTell, Policy
-from bot.releases import records
+from bot.releases import gates, records
 from bot.releases.tracker import Tracker
 from bot.runtime import Runtime
 from bot.store import audit
@@ -210,6 +211,7 @@ class Calls:
             history=_once(current),
             records=stored,
             elsewhere=elsewhere,
+            errors=partial(gates.errors_now, service.rules.verify, binding.metrics),
             redact=runtime.store.redact,
             options=call.options,
             timezone=timezone,

@@ -10,8 +10,9 @@ from bot.domain.progress import Watch
 from bot.domain.quantities import span
 from bot.domain.replies import say
 from bot.operations.lifecycle import record
-from bot.releases import gates, health
+from bot.releases import gates
 from bot.releases.health import Failure
+from bot.releases.judge import Terms, judge
 from bot.releases.tracker import roll_back_once
 from bot.runtime import Runtime
 from bot.store import incidents, outbox, queues
@@ -80,11 +81,9 @@ class Canaries:
 
     async def _failure(self, operation: Operation, service: Service, seen: Observation) -> Failure | None:
         assert seen.canary
-        now, noun = self._runtime.clock.now(), f"canary {seen.noun}"
+        now, verify = self._runtime.clock.now(), service.rules.verify
         watch = operation.progress.watch or Watch(began=now)
-        if failure := health.hopeless(seen.canary, noun) or health.relapse(watch, seen.canary, noun):
-            return failure
         metrics = self._runtime.fleet.binding(service).metrics
-        readings = await gates.sample(service.rules.verify, metrics, seen.canary, now, seen.live)
-        words = readings.failure("after")
-        return Failure(words, seen.canary.ready[0]) if words else None
+        readings = await gates.sample(verify, metrics, seen.canary, now, seen.live)
+        terms = Terms(verify=verify, noun=f"canary {seen.noun}", blocked=False, passed_before=True)
+        return judge(seen, seen.canary, watch, readings, terms, now).failure

@@ -11,12 +11,13 @@ from bot.cards import verdicts
 from bot.config.settings import Service
 from bot.domain.progress import Outcome, Watch
 from bot.domain.quantities import counted, span
+from bot.domain.readings import Readings
 from bot.domain.summaries import main_stays, still_serving
 from bot.operations import canaries
 from bot.operations.lifecycle import Lifecycle, schedule_follow_up
 from bot.releases import gates, health, records
-from bot.releases.gates import Readings
 from bot.releases.health import Failure
+from bot.releases.judge import Terms, judge
 from bot.releases.tracker import Tracker
 from bot.runtime import Runtime
 from bot.store import outbox
@@ -134,14 +135,13 @@ class Verification:
         if len(everything.ready) >= wanted and not surplus:
             ready = f"{len(everything.ready)} of {counted(max(wanted, seen.live.desired), seen.noun)} ready."
             return Outcome(verdict="succeeded", summary=ready if wanted else f"No {seen.noun}s are running.")
-        late = health.not_ready(everything, seen, seen.noun)
-        if failure := health.hopeless(everything, seen.noun) or (not surplus and health.blocked(seen)):
+        terms = Terms(
+            verify=self._verify, noun=seen.noun, relapse=False, blocked=not surplus, ready_by=self._deadline
+        )
+        unfinished = seen.model_copy(update={"settled": False})
+        if failure := judge(unfinished, everything, self._watch, None, terms, now).failure:
             return await self._failed(failure, seen)
-        if now >= self._deadline:
-            return await self._failed(
-                Failure(f"Not ready after {span(self._verify.timeout)}: {late.cause}", late.culprit), seen
-            )
-        return Waiting(late.cause)
+        return Waiting(health.not_ready(everything, seen, seen.noun).cause)
 
     async def _rollout(self, seen: Observation, cohort: Cohort, now: datetime) -> Outcome | Waiting:
         canary, hold = cohort is seen.canary, self._verify.hold
@@ -151,35 +151,26 @@ class Verification:
                 verdict="unverified",
                 summary="The change was written, but nothing runs it: the service is scaled to zero.",
             )
-        failure = (
-            health.hopeless(cohort, noun) or health.relapse(self._watch, cohort, noun) or health.blocked(seen)
-        )
-        if failure:
+        terms = Terms(verify=self._verify, noun=noun, ready_by=self._deadline, held_by=self._last_moment)
+        answered = self._runtime.clock.now()
+        # First without the gates, so that slow metrics never delay the news of a crash.
+        if failure := judge(seen, cohort, self._watch, None, terms, answered, asked_at=now).failure:
             return await self._failed(failure, seen)
-        self._watch = health.remember(self._watch, cohort, canary or seen.settled, self._runtime.clock.now())
-        since = self._watch.steady_since
-        held = since is not None and now >= since + hold
-        readings = await gates.sample(
-            self._verify, self._binding.metrics, cohort, now, seen.live if canary else None
-        )
-        if words := readings.failure("due" if held else "hold"):
-            return await self._failed(Failure(words, cohort.ready[0]), seen, readings)
-
-        if not held and now >= (self._last_moment if since else self._deadline):
-            late = health.not_ready(cohort, seen, noun)
-            cause = "They did not stay ready." if since else late.cause
-            return await self._failed(
-                Failure(f"Not ready after {span(self._verify.timeout)}: {cause}", late.culprit), seen
-            )
+        main = seen.live if canary else None
+        readings = await gates.sample(self._verify, self._binding.metrics, cohort, now, main)
+        judged = judge(seen, cohort, self._watch, readings, terms, answered, asked_at=now)
+        self._watch, since = judged.watch, judged.watch.steady_since
+        if judged.failure:
+            return await self._failed(judged.failure, seen, readings)
         if not since:
             return Waiting(health.not_ready(cohort, seen, noun).cause)
         ready = f"{len(cohort.ready)} of {counted(cohort.desired, seen.noun)} ready"
-        if not held:
+        if not judged.held:
             left = (since + hold - self._runtime.clock.now()).total_seconds()
             return Waiting(
                 f"{ready}. Checking that they stay so for {span(hold)}.", seconds=min(max(left, 0), POLL)
             )
-        if readings.passed:
+        if judged.passed:
             basis = str(readings) or "No gates are set, so this is readiness only."
             return Outcome(
                 verdict="succeeded",

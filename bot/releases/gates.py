@@ -1,59 +1,21 @@
-"""Measures a cohort against its gates. A gate passes, fails or is inconclusive; no data never passes."""
+"""Measures instances against their gates."""
 
 import asyncio
 import math
 from collections.abc import Awaitable, Sequence
-from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Literal
 
 from backends.cancellation import gather
 from backends.contract import BackendError, Cohort, Metrics, Traffic
 from bot.config.settings import ErrorRate, Gate, Verify
 from bot.domain.quantities import percent
+from bot.domain.readings import ErrorsNow, Reading, Readings
 
 PATIENCE = 4.0
+PATIENCE_BESIDE_AN_ANSWER = 2.0  # a slow Prometheus must not hold up the rest of it
 RECENT = timedelta(minutes=2)
 LONGEST_WINDOW = timedelta(hours=6)
 SIGMAS = 3
-
-
-@dataclass(frozen=True)
-class Reading:
-    state: Literal["passed", "failed", "inconclusive"]
-    words: str  # the measurement and the threshold
-    rate: float | None = None
-    by_chance: bool = False  # over the limit, but by no more than a few unlucky requests
-
-
-@dataclass(frozen=True)
-class Readings:
-    each: Sequence[Reading] = ()
-
-    @property
-    def passed(self) -> bool:
-        return all(reading.state == "passed" for reading in self.each)
-
-    @property
-    def error_rate(self) -> float | None:
-        return next((reading.rate for reading in self.each if reading.rate is not None), None)
-
-    def failure(self, phase: Literal["hold", "due", "after"]) -> str | None:
-        """At the end of the hold a limit is a limit.
-
-        Before and after it the gates are sampled again and again, so chance alone would cross a limit
-        sooner or later. During the hold, other gates may still be warming up.
-        """
-        for reading in self.each:
-            counts = phase == "due" or (
-                not reading.by_chance and (phase == "after" or reading.rate is not None)
-            )
-            if reading.state == "failed" and counts:
-                return reading.words
-        return None
-
-    def __str__(self) -> str:
-        return " ".join(reading.words for reading in self.each)
 
 
 def has_gates(verify: Verify) -> bool:
@@ -132,6 +94,23 @@ async def sample(
     asked = [_patiently("The error rate", errors(verify.error_rate))] if verify.error_rate else []
     asked += [_patiently(f"Gate {name}", value(name, gate)) for name, gate in verify.gates.items() if gate]
     return Readings(await gather(*asked))
+
+
+async def errors_now(
+    verify: Verify, metrics: Metrics | None, instances: Sequence[str], window: timedelta
+) -> ErrorsNow | None:
+    """None when no error rate is configured. Any traffic counts, since this warns and decides nothing."""
+    if not (metrics and (gate := verify.error_rate)):
+        return None
+    try:
+        async with asyncio.timeout(PATIENCE_BESIDE_AN_ANSWER):
+            traffic = await metrics.traffic(instances, window) if instances else None
+    except TimeoutError:
+        return ErrorsNow(gate.max, problem="the metrics did not answer in time")
+    except BackendError as error:
+        return ErrorsNow(gate.max, problem=str(error))
+    reading = judge_errors(gate.model_copy(update={"min_requests": 0}), traffic)
+    return ErrorsNow(gate.max, traffic, too_high=reading.state == "failed")
 
 
 async def _patiently(subject: str, reading: Awaitable[Reading]) -> Reading:

@@ -1,7 +1,4 @@
-"""Judges instances from one observation and what was seen before. No I/O.
-
-Our own rollouts and everyone else's go through these same functions.
-"""
+"""Single facts about instances, from one observation and what was seen before. No I/O."""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta

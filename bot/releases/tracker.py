@@ -12,9 +12,9 @@ from bot.config.settings import Service, Verify
 from bot.domain.history import History, Period
 from bot.domain.people import SYSTEM
 from bot.domain.place import Place
+from bot.domain.readings import Readings
 from bot.domain.summaries import ServiceSummary, summarize
 from bot.releases import gates, records, tracking
-from bot.releases.gates import Readings
 from bot.releases.records import Loaded
 from bot.releases.tracking import Record
 from bot.runtime import Runtime

@@ -10,10 +10,11 @@ from bot.config.settings import Verify
 from bot.domain.history import GOOD, Health, History, Period
 from bot.domain.plans import Plan
 from bot.domain.progress import Outcome, Watch
-from bot.domain.quantities import span
+from bot.domain.readings import Readings
 from bot.releases import health
-from bot.releases.gates import Readings, has_gates
+from bot.releases.gates import has_gates
 from bot.releases.health import Failure
+from bot.releases.judge import Terms, judge
 
 Compare = Callable[[Version, Version], tuple[Difference, ...]]
 
@@ -181,9 +182,13 @@ def note_health(
             record = record.amended(index, health=earned, error_rate=readings.error_rate)
 
     live, before = record.live, record.watch
-    watch = health.remember(before, seen.live, seen.settled, now)
     if live.kind == "found" and live.health == "unproven" and not before.steady_since:
-        watch = _credited(watch, seen.live, now)  # we first saw it in the middle of scaling
+        # We first saw it in the middle of scaling.
+        credited = _credited(health.remember(before, seen.live, seen.settled, now), seen.live, now)
+        before = before.model_copy(update={"steady_since": credited.steady_since, "newest": credited.newest})
+    readings = _readings(verify, measured, seen.live)
+    judged = judge(seen, seen.live, before, readings, _terms(record, seen, verify, now), now)
+    watch = judged.watch
     if seen.live.desired == 0 and live.health == "unproven":  # `timeout` runs only while it is wanted
         return replace(
             record,
@@ -191,9 +196,7 @@ def note_health(
             if now - watch.began < verify.timeout / 2
             else watch.model_copy(update={"began": now}),
         )
-    readings = _readings(verify, measured, seen.live)
-    held = watch.steady_since is not None and now - watch.steady_since >= verify.hold
-    if failure := _failure(replace(record, watch=watch), before, seen, verify, readings, held, now):
+    if failure := judged.failure:
         restarts = {each.name: each.restarts for each in seen.live.ready}
         again = {"restarts": restarts, "steady_since": None, "passed_at": None, "reported": True}
         record = replace(record, watch=watch.model_copy(update=again))
@@ -203,7 +206,7 @@ def note_health(
         record = record.amended(health="failed", failure=failure.cause, error_rate=rate)
         return record if watch.reported else replace(record, failure=failure)
 
-    if held and watch.steady_since and not watch.passed_at and readings and readings.passed:
+    if judged.passed and watch.steady_since and not watch.passed_at:
         watch = watch.model_copy(update={"passed_at": watch.steady_since + verify.hold})
     record = replace(record, watch=watch)
     if watch.passed_at and live.health != "stable" and seen.live.ready and readings and readings.passed:
@@ -249,32 +252,19 @@ def next_look(record: Record, seen: Observation, verify: Verify, now: datetime) 
     return min([pace, *(moment - now for moment in due if moment > now)])
 
 
-def _failure(
-    record: Record,
-    before: Watch,
-    seen: Observation,
-    verify: Verify,
-    readings: Readings | None,
-    held: bool,
-    now: datetime,
-) -> Failure | None:
-    watch, live, young = record.watch, record.live, watched(record, verify, now)
-    noun = f"new {seen.noun}" if seen.previous else seen.noun
-    if failure := health.hopeless(seen.live, noun):
-        return failure
-    # One restart in a release that has served for days says nothing about the release.
-    if (young or live.health != "stable") and (failure := health.relapse(before, seen.live, noun)):
-        return failure
-    if watch.shaky_since and now - watch.shaky_since >= verify.hold:
-        return health.not_ready(seen.live, seen, noun)
-    if readings and (words := readings.failure("after" if watch.passed_at else "due" if held else "hold")):
-        return Failure(words, next(iter(seen.live.ready), None))
-    if live.health != "unproven" or (seen.trouble and seen.trouble.kind == "paused"):
-        return None
-    if not watch.steady_since and live.kind != "found" and now - watch.began >= verify.timeout:
-        late = health.not_ready(seen.live, seen, noun)
-        return Failure(f"Not ready after {span(verify.timeout)}: {late.cause}", late.culprit)
-    return health.blocked(seen)
+def _terms(record: Record, seen: Observation, verify: Verify, now: datetime) -> Terms:
+    live, watch = record.live, record.watch
+    rolling_out = live.health == "unproven" and not (seen.trouble and seen.trouble.kind == "paused")
+    return Terms(
+        verify=verify,
+        noun=f"new {seen.noun}" if seen.previous else seen.noun,
+        # One restart in a release that has served for days says nothing about the release.
+        relapse=live.health != "stable" or watched(record, verify, now),
+        blocked=rolling_out,
+        shaky=True,
+        passed_before=watch.passed_at is not None,
+        ready_by=watch.began + verify.timeout if rolling_out and live.kind != "found" else None,
+    )
 
 
 def _readings(verify: Verify, measured: Mapping[str, Readings], cohort: Cohort) -> Readings | None:

@@ -9,6 +9,7 @@ import pytest
 from backends.contract import Traffic, Unreachable
 from backends.demo import Behaviour
 from bot.config.settings import ErrorRate, Gate, Verify
+from bot.domain.readings import Readings
 from bot.releases import gates
 from tests.releases.test_health import at, cohort, down, up
 
@@ -70,7 +71,7 @@ def test_a_further_gate(value, state):
     ids=["clearly bad", "one unlucky request", "may be warming up", "no data"],
 )
 def test_when_a_reading_ends_a_rollout(reading, phases):
-    readings = gates.Readings([reading])
+    readings = Readings([reading])
     assert [phase for phase in ("hold", "due", "after") if readings.failure(phase)] == phases
     assert not readings.passed
 

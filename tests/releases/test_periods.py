@@ -7,8 +7,8 @@ import pytest
 from backends.contract import Trouble
 from bot.config.settings import ErrorRate, Verify
 from bot.domain.history import History
+from bot.domain.readings import Reading, Readings
 from bot.releases import tracking
-from bot.releases.gates import Reading, Readings
 from tests.releases.test_health import CRASH, NO_NODE, PROBE, STUMBLE, at, cohort, down, observed, up
 
 DAY = 86400

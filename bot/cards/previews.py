@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from backends.contract import Version
 from bot.config.settings import Rules
 from bot.domain.history import describe
+from bot.domain.meanings import MakeCall
 from bot.domain.plans import Plan
 from bot.domain.quantities import span
 from bot.domain.replies import (
@@ -15,7 +16,6 @@ from bot.domain.replies import (
     Tone,
     block,
     bold,
-    call_button,
     code,
     line,
     listed,
@@ -162,6 +162,6 @@ def _buttons(operation: Operation, rules: Rules) -> list[Button]:
     if rules.break_glass:
         buttons.append(Button(action="break_glass", label="Break glass…", value=name))
     for alternative in plan.alternatives:
-        button = call_button("instead", alternative.label, alternative.call)
-        buttons.append(button.model_copy(update={"meaning": {**(button.meaning or {}), "replaces": name}}))
+        instead = MakeCall(call=alternative.call, replaces=name)
+        buttons.append(Button(action="instead", label=alternative.label, meaning=instead))
     return buttons

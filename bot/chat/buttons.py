@@ -1,12 +1,13 @@
 """Buttons and forms. A button's value is only an id; what it means is looked up here."""
 
-from datetime import datetime
+from typing import assert_never
 
-from backends.contract import Json
 from bot.chat import forms, incident_commands, lock_commands, log_pages
 from bot.chat.call_replies import CallReplies
 from bot.chat.messages import Messages
 from bot.chat.turn import Turn
+from bot.config.settings import Service
+from bot.domain import meanings
 from bot.domain.calls import Call
 from bot.domain.place import Place
 from bot.domain.replies import Refusal
@@ -34,16 +35,37 @@ class Buttons:
             stored = await tx.get(StoredMeaning, incoming.value)
         if not stored:
             raise Refusal("That button is too old. Ask again in words.", private=True)
-        meaning = stored.meaning
-        if "place" in meaning:
-            turn.place = Place(**meaning["place"])
-        if incoming.kind == "click":
-            return await self._offered(turn, incoming.action, meaning)
-        if meaning["form"] == "request":
-            return await self._messages.handle(turn, forms.as_command(incoming.answers))
-        return await self._on_card(
-            turn, meaning["form"], meaning["operation"], {"confirm": "", "reason": ""} | incoming.answers
-        )
+        return await self._act_on(turn, stored.meaning)
+
+    async def _act_on(self, turn: Turn, meaning: meanings.Meaning) -> None:
+        runtime, incoming = self._runtime, turn.incoming
+        if isinstance(meaning, meanings.FormMeaning) != (incoming.kind == "form"):
+            raise Refusal("That button is not one of mine. Ask again in words.", private=True)
+        match meaning:
+            case meanings.MakeCall():
+                await self._call(turn, incoming.action, meaning.call, meaning.replaces)
+            case meanings.AnswerQuestion():
+                turn.place = meaning.place
+                await self._messages.handle(turn, meaning.answer, answering=meaning.key)
+            case meanings.ShowLogPage():
+                await log_pages.turn_page(runtime, turn, meaning.snapshot, meaning.page)
+            case meanings.SendLogFile():
+                await log_pages.as_file(runtime, turn, meaning.snapshot)
+            case meanings.Extend():
+                turn.operation = meaning.operation
+                await self._follow_ups.extend(meaning.operation, meaning.ends, turn.user)
+            case meanings.RunIncidentCommand():
+                await incident_commands.run(runtime, turn, meaning.incident, None)
+            case meanings.ShowChart():
+                await self._chart(turn, runtime.fleet.service(meaning.service, meaning.environment))
+            case meanings.SubmitRequest():
+                turn.place = meaning.place
+                await self._messages.handle(turn, forms.as_command(incoming.answers))
+            case meanings.SubmitApproval():
+                turn.place, typed = meaning.place, {"confirm": "", "reason": ""} | incoming.answers
+                await self._on_card(turn, meaning.form, meaning.operation, typed)
+            case _:
+                assert_never(meaning)
 
     async def _on_card(self, turn: Turn, action: str, name: str, typed: dict[str, str]) -> None:
         decisions, turn.operation = self._decisions, name
@@ -61,33 +83,16 @@ class Buttons:
             else:
                 await lock_commands.after_rollback(self._runtime, turn, *await decisions.find(name))
         except NeedsTyping as needs:
-            turn.open_form(forms.approval_form(needs.operation, break_glass=action == "break_glass"))
+            form = forms.approval_form(needs.operation, break_glass=action == "break_glass")
+            turn.open_form(form, meanings.SubmitApproval(form=action, operation=name, place=turn.place))
 
-    async def _offered(self, turn: Turn, action: str, meaning: Json) -> None:
-        runtime = self._runtime
-        if "call" in meaning:
-            await self._call(turn, action, Call.model_validate(meaning["call"]), meaning.get("replaces"))
-        elif "answer" in meaning:
-            await self._messages.handle(turn, meaning["answer"], answering=meaning["key"])
-        elif "page" in meaning:
-            await log_pages.turn_page(runtime, turn, meaning)
-        elif "snapshot" in meaning:
-            await log_pages.as_file(runtime, turn, meaning)
-        elif "ends" in meaning:
-            turn.operation = meaning["operation"]
-            await self._follow_ups.extend(
-                meaning["operation"], datetime.fromisoformat(meaning["ends"]), turn.user
+    async def _chart(self, turn: Turn, service: Service) -> None:
+        await Policy(self._runtime).may_read(service, turn.actor)
+        if not (picture := await charts.error_rate_chart(self._runtime, service)):
+            raise Refusal(
+                f"The metrics have no error rate of {service} to draw for the last hour.", private=True
             )
-        elif "incident" in meaning:
-            await incident_commands.run(runtime, turn, meaning["incident"], None)
-        else:
-            service = runtime.fleet.service(meaning["service"], meaning["environment"])
-            await Policy(runtime).may_read(service, turn.actor)
-            if not (picture := await charts.error_rate_chart(runtime, service)):
-                raise Refusal(
-                    f"The metrics have no error rate of {service} to draw for the last hour.", private=True
-                )
-            turn.upload(picture)
+        turn.upload(picture)
 
     async def _call(self, turn: Turn, action: str, call: Call, replaces: str | None) -> None:
         if not turn.place.channel:  # pressed on App Home

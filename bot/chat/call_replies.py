@@ -7,6 +7,7 @@ from bot.actions.status import Status
 from bot.chat import log_pages
 from bot.chat.turn import Turn
 from bot.domain.calls import Call
+from bot.domain.meanings import ShowChart
 from bot.domain.replies import Button, Refusal, member, note
 from bot.operations.calls import CallRequest, Calls
 from bot.operations.policy import CannotTell, Policy
@@ -72,8 +73,8 @@ class CallReplies:
                 and report.error_rate is not None
                 and self._calls.service(request.call).rules.charts
             ):
-                names = {"service": report.service, "environment": report.environment}
-                reply = reply.plus(buttons=[Button(action="chart", label="Chart", meaning=names)])
+                chart = ShowChart(service=report.service, environment=report.environment)
+                reply = reply.plus(buttons=[Button(action="chart", label="Chart", meaning=chart)])
             key = turn.answer(reply)
         turn.effects.append(lambda tx: self._calls.note(tx, request))
         self._remember(turn, request.call, key)

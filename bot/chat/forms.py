@@ -26,7 +26,6 @@ def approval_form(operation: Operation, *, break_glass: bool) -> Form:
             bold(subject(operation)), "\n", movement(plan), f"\n{plan.confirm}" if plan.confirm else ""
         ),
         inputs=tuple(inputs),
-        purpose={"form": "break_glass" if break_glass else "approve", "operation": operation.id},
     )
 
 
@@ -48,7 +47,6 @@ def request_form(catalogue: Catalogue) -> Form:
                 ),
             ),
         ),
-        purpose={"form": "request"},
     )
 
 

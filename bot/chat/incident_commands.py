@@ -9,6 +9,7 @@ from bot.chat.subjects import read_subject
 from bot.chat.turn import Turn
 from bot.config.settings import Service
 from bot.domain.calls import call_on
+from bot.domain.meanings import RunIncidentCommand
 from bot.domain.people import LookupFailed
 from bot.domain.place import Place
 from bot.domain.quantities import span
@@ -127,7 +128,11 @@ async def _start(runtime: Runtime, turn: Turn, words: str, known: Context) -> No
             buttons=(
                 call_button("status", "Status", call_on(service.target, "status")),
                 call_button("logs", "Logs", call_on(service.target, "logs")),
-                Button(action="incident_hold", label="Hold others' deploys", meaning={"incident": "hold"}),
+                Button(
+                    action="incident_hold",
+                    label="Hold others' deploys",
+                    meaning=RunIncidentCommand(incident="hold"),
+                ),
             ),
         )
         await outbox.post(

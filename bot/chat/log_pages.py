@@ -4,10 +4,10 @@ import asyncio
 import zlib
 from collections.abc import Sequence
 
-from backends.contract import Json
 from bot.actions.logs import LogsReport
 from bot.chat.turn import Turn
 from bot.domain.log_text import page
+from bot.domain.meanings import SendLogFile, ShowLogPage
 from bot.domain.replies import Button, Part, Refusal, Reply, Upload
 from bot.operations.policy import Policy
 from bot.runtime import Runtime
@@ -29,15 +29,13 @@ async def first_page(turn: Turn, report: LogsReport, footer: Sequence[Part]) -> 
     return turn.answer(_page(report, key, 1).plus(*footer), key=key, logs_allowed=True)
 
 
-async def turn_page(runtime: Runtime, turn: Turn, meaning: Json) -> None:
-    report = await _stored(runtime, turn, meaning["snapshot"])
-    turn.answer(
-        _page(report, meaning["snapshot"], meaning["page"]), key=meaning["snapshot"], logs_allowed=True
-    )
+async def turn_page(runtime: Runtime, turn: Turn, key: str, number: int) -> None:
+    report = await _stored(runtime, turn, key)
+    turn.answer(_page(report, key, number), key=key, logs_allowed=True)
 
 
-async def as_file(runtime: Runtime, turn: Turn, meaning: Json) -> None:
-    report = await _stored(runtime, turn, meaning["snapshot"])
+async def as_file(runtime: Runtime, turn: Turn, key: str) -> None:
+    report = await _stored(runtime, turn, key)
     title = f"Logs of {report.service} in {report.environment} (redacted)"
     turn.upload(
         Upload(
@@ -72,9 +70,10 @@ def _page(report: LogsReport, key: str, number: int) -> Reply:
     pages = page(report.text, number)[1]
     moves = [("logs_next", "Older", number + 1), ("logs_prev", "Newer", number - 1)]
     buttons = [
-        Button(action=action, label=label, meaning={"snapshot": key, "page": to})
+        Button(action=action, label=label, meaning=ShowLogPage(snapshot=key, page=to))
         for action, label, to in moves
         if 1 <= to <= pages
     ]
-    buttons += [Button(action="logs_file", label="As a file", meaning={"snapshot": key})] if pages else []
+    if pages:
+        buttons.append(Button(action="logs_file", label="As a file", meaning=SendLogFile(snapshot=key)))
     return report.reply(number).plus(buttons=buttons)

@@ -6,6 +6,7 @@ from bot.chat.call_replies import CallReplies
 from bot.chat.context import SourcedContext
 from bot.chat.turn import Turn
 from bot.domain.calls import Call
+from bot.domain.meanings import AnswerQuestion
 from bot.domain.replies import Button, Refusal, member, note, prose, say
 from bot.language import Interpreter, Question, Understanding
 from bot.runtime import Runtime
@@ -83,7 +84,7 @@ class Messages:
             Button(
                 action="choose",
                 label=choice,
-                meaning={"answer": choice, "key": key, "place": place.model_dump()},
+                meaning=AnswerQuestion(answer=choice, key=key, place=place),
             )
             for choice in question.choices
         ]

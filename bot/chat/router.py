@@ -9,6 +9,7 @@ from bot.chat.buttons import ON_A_CARD, Buttons
 from bot.chat.call_replies import CallReplies
 from bot.chat.messages import Messages
 from bot.chat.turn import Turn
+from bot.domain.meanings import SubmitRequest
 from bot.domain.quantities import span
 from bot.domain.replies import Refusal
 from bot.domain.requests import LONGEST_TEXT
@@ -86,7 +87,7 @@ class Router:
         elif incoming.kind == "shortcut":
             await incident_commands.add_message(runtime, turn)
         elif incoming.kind == "command" and not incoming.text:
-            turn.open_form(forms.request_form(runtime.config.catalogue))
+            turn.open_form(forms.request_form(runtime.config.catalogue), SubmitRequest(place=turn.place))
         elif not (incoming.addressed and await bot_commands.run(runtime, turn, self.messages.interpreter)):
             await self.messages.handle(turn, incoming.text)
         return None

@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
+from bot.domain.meanings import FormMeaning
 from bot.domain.people import Actor
 from bot.domain.place import Place
 from bot.domain.replies import Form, Refusal, Reply, Upload
@@ -72,6 +73,6 @@ class Turn:
         key = self.next_key("file")
         self.effects.append(lambda tx: outbox.upload(tx, key, place or self.place, file))
 
-    def open_form(self, form: Form) -> None:
+    def open_form(self, form: Form, meaning: FormMeaning) -> None:
         key, trigger = self.next_key("form"), self.incoming.trigger or ""
-        self.effects.append(lambda tx: outbox.open_form(tx, key, self.place, self.user, trigger, form))
+        self.effects.append(lambda tx: outbox.open_form(tx, key, self.user, trigger, form, meaning))

@@ -10,6 +10,7 @@ from typing import Literal, Self
 
 from backends.contract import Json, Value
 from bot.domain.calls import Call
+from bot.domain.meanings import ButtonMeaning, MakeCall
 
 Tone = Literal["plain", "waiting", "working", "good", "bad", "unsure", "ended", "alarm", "locked"]
 
@@ -96,7 +97,7 @@ class Button(Value):
     action: str
     label: str
     value: str = ""  # an opaque id; the outbox makes one for `meaning`
-    meaning: Json | None = None  # what pressing it means; kept in the database, never sent
+    meaning: ButtonMeaning | None = None  # what pressing it means; kept in the database, never sent
     style: Literal["primary", "danger"] | None = None
 
 
@@ -104,7 +105,7 @@ def call_button(
     action: str, label: str, call: Call, style: Literal["primary", "danger"] | None = None
 ) -> Button:
     """Pressing it is the same as asking for `call`."""
-    return Button(action=action, label=label, meaning={"call": call.model_dump(mode="json")}, style=style)
+    return Button(action=action, label=label, meaning=MakeCall(call=call), style=style)
 
 
 class Part(Value):
@@ -195,7 +196,7 @@ class Form(Value):
     submit: str
     intro: Text = ()
     inputs: tuple[Input, ...]
-    purpose: Json  # handed back with the answers
+    purpose: Json = {}  # handed back with the answers; the outbox puts its meaning's id here
 
 
 class Chart(Value):

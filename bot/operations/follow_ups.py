@@ -18,6 +18,7 @@ from bot.cards import verdicts
 from bot.config.settings import Service
 from bot.domain import traits
 from bot.domain.calls import call_on
+from bot.domain.meanings import Extend
 from bot.domain.people import SYSTEM, Actor
 from bot.domain.place import Place
 from bot.domain.plans import LONGEST_TIMED, OPEN_STATES, Plan
@@ -83,7 +84,7 @@ class FollowUps:
             await self._done(claim, operation, told if not_done else None)
 
     async def extend(self, name: str, ends: datetime, user: str) -> None:
-        """Keep a timed change as long again. `ends` is what the button knew, so two clicks count once."""
+        """Keep a timed change as long again."""
         operation, service = await Decisions(self._runtime).find(name)
         await self._may_steer(operation, service, user, requester_too=operation.plan.traits.role == "growth")
         async with self._runtime.store.write() as tx:
@@ -156,7 +157,7 @@ class FollowUps:
             queues.release(tx, await claim.current(tx))
             ends = (await tx.one(FollowUp, f"{operation.id}:revert")).due_at
             if ends and ends > tx.now and operation.plan.revert_after:
-                meaning = {"operation": operation.id, "ends": ends.isoformat()}
+                meaning = Extend(operation=operation.id, ends=ends)
                 extend = Button(
                     action="extend", label=f"Extend by {span(operation.plan.revert_after)}", meaning=meaning
                 )

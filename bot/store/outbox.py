@@ -14,7 +14,7 @@ from typing import Any
 from sqlalchemy import and_, case, not_, or_
 from sqlmodel import col
 
-from backends.contract import Json
+from bot.domain.meanings import FormMeaning, Meaning
 from bot.domain.place import Place
 from bot.domain.replies import Button, Form, Reply, Upload
 from bot.store.database import Transaction
@@ -62,11 +62,13 @@ async def upload(
     await _put(tx, key, "upload", place, safe.model_dump_json(), Priority.ANSWER, logs_allowed=logs_allowed)
 
 
-async def open_form(tx: Transaction, key: str, place: Place, user: str, trigger: str, form: Form) -> None:
+async def open_form(
+    tx: Transaction, key: str, user: str, trigger: str, form: Form, meaning: FormMeaning
+) -> None:
     intro = Reply(title=form.intro).rewritten(tx.store.redact, lambda button: button).title
-    purpose = {"offer": await _keep(tx, form.purpose | {"place": place.model_dump()})}
+    purpose = {"offer": await _keep(tx, meaning)}
     body = form.model_copy(update={"intro": intro, "purpose": purpose}).model_dump_json()
-    await _put(tx, key, "form", place, body, Priority.FORM, user=user, trigger=trigger)
+    await _put(tx, key, "form", meaning.place, body, Priority.FORM, user=user, trigger=trigger)
 
 
 async def publish_home(tx: Transaction, user: str, reply: Reply) -> None:
@@ -101,7 +103,7 @@ async def repair(tx: Transaction, message: Message) -> None:
         await _put(tx, f"copies:{message.lease}", "copies", place, message.key, Priority.URGENT)
 
 
-async def _keep(tx: Transaction, meaning: Json) -> str:
+async def _keep(tx: Transaction, meaning: Meaning) -> str:
     name = _meaning_id(meaning)
     if known := await tx.get(StoredMeaning, name):
         known.created_at = tx.now
@@ -143,12 +145,14 @@ def sendable(*, channels: Collection[str], paced: Collection[str], kinds: Collec
     return [not_(or_(*held))] if held else []
 
 
-def _meaning_id(meaning: Json) -> str:
-    return hashlib.sha256(json.dumps(meaning, sort_keys=True).encode()).hexdigest()[:24]
+def _meaning_id(meaning: Meaning) -> str:
+    return hashlib.sha256(json.dumps(meaning.model_dump(mode="json"), sort_keys=True).encode()).hexdigest()[
+        :24
+    ]
 
 
 async def _sealed(tx: Transaction, reply: Reply) -> str:
-    meanings: list[Json] = []
+    meanings: list[Meaning] = []
 
     def opaque(button: Button) -> Button:
         if button.meaning is None:

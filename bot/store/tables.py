@@ -10,6 +10,7 @@ from backends.contract import Json
 from bot.domain.alerts import Alerts
 from bot.domain.calls import Call
 from bot.domain.history import Period
+from bot.domain.meanings import Meaning
 from bot.domain.people import Actor
 from bot.domain.place import Place
 from bot.domain.plans import Plan
@@ -126,7 +127,7 @@ class StoredMeaning(Row, table=True):
     __tablename__ = "offers"
 
     id: str = Field(primary_key=True)
-    meaning: Json = document(Json)
+    meaning: Meaning = document(Meaning)
     created_at: datetime = moment()
 
 

@@ -1,6 +1,7 @@
 from datetime import timedelta
 
 from bot.config.settings import Retention
+from bot.domain.meanings import SendLogFile
 from bot.domain.replies import say
 from bot.store import audit, outbox, retention
 from bot.store.inbox import Inbox
@@ -29,7 +30,7 @@ async def test_old_talk_and_logs_go_while_unfinished_work_and_the_audit_log_stay
         (await tx.first(Request, key="answered")).due_at = None
         tx.add(Snapshot(id="snapshot", report={}, content=b"lines", created_at=tx.now))
         tx.add(Thread(id="thread", updated_at=tx.now))
-        tx.add(StoredMeaning(id="offer", meaning={}, created_at=tx.now))
+        tx.add(StoredMeaning(id="offer", meaning=SendLogFile(snapshot="logs"), created_at=tx.now))
         await delivered(tx, "reply", "logs:page")
         await outbox.post(tx, "unsent", OPS, say("words"))
         await audit.append(tx, "requested", "U0ALICE000", {"text": "status"})

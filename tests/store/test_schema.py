@@ -8,6 +8,7 @@ from sqlmodel import SQLModel
 
 from backends.contract import SystemClock, Version
 from bot.domain.history import Period
+from bot.domain.meanings import ShowLogPage
 from bot.domain.progress import Watch
 from bot.domain.replies import say
 from bot.store import audit, outbox, schema, tables
@@ -48,7 +49,7 @@ async def test_a_populated_database_of_the_first_schema_migrates_whole(connect):
             waiting := operation("waiting", tx.now, due_at=tx.now),
             tables.Approval(operation="waiting", approver="U0BOB00000", at=tx.now),
             tables.FollowUp(id="revert", kind="revert", operation="waiting", created_at=tx.now),
-            tables.StoredMeaning(id="offer", meaning={"page": 2}, created_at=tx.now),
+            tables.StoredMeaning(id="offer", meaning=ShowLogPage(snapshot="logs", page=2), created_at=tx.now),
             tables.Thread(id="thread", updated_at=tx.now, **names),
             tables.Workload(identity="uid", generation=3, replicas=2, watch=Watch(began=tx.now), **names),
             tables.PeriodRow(

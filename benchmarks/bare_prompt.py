@@ -15,10 +15,10 @@ from typing import Any
 
 import httpx
 
-from bot.actions import ACTIONS
+from bot.app.registry import built_in
 from bot.domain.calls import Catalogue
 from bot.language import plain_text
-from bot.language.evaluation import ASK, NO_CHANGE, Case, Outcome, read_cases, summary
+from bot.language.evaluation import ASK, NO_CHANGE, Case, Outcome, changes_among, read_cases, summary
 
 CATALOGUE = Catalogue(
     services={
@@ -33,6 +33,7 @@ CATALOGUE = Catalogue(
     default_environment="production",
 )
 TEXT, NUMBER = {"type": "string"}, {"type": "integer"}
+ACTIONS = built_in().actions
 FIELDS = {
     "service": TEXT,
     "environment": TEXT,
@@ -114,11 +115,12 @@ def main() -> None:
     options = parser.parse_args()
     outcomes = []
     with httpx.Client(base_url=options.base_url, timeout=300) as client:
-        for case in read_cases(options.file):
+        for case in read_cases(options.file, ACTIONS):
             started = time.perf_counter()
             got = answer(client, options.model, case)
             seconds = time.perf_counter() - started
-            outcomes.append(Outcome(text=case.text, got=got, by="bare", seconds=seconds, expect=case.expect))
+            about = {"text": case.text, "expect": case.expect, "changes": changes_among(ACTIONS)}
+            outcomes.append(Outcome(got=got, by="bare", seconds=seconds, **about))
     shown = ("labelled", "exact", "exact_rate", "wrong_changes", "needless_questions", "median_seconds")
     print(json.dumps({name: summary(outcomes)[name] for name in shown}))
 

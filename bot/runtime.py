@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from backends.contract import Backend, Binding, Clock
+from bot.actions.base import Action, Actions
 from bot.config.settings import Config, Rules, Service
 from bot.domain.calls import nearest
 from bot.domain.people import Directory
@@ -14,11 +15,20 @@ from bot.telemetry import Telemetry
 
 @dataclass(frozen=True)
 class Fleet:
-    """One reading of the config, bound to its platforms."""
+    """One reading of the config, with its actions, bound to its platforms."""
 
     config: Config
+    actions: Actions
     backends: Mapping[str, Backend]
     bindings: Mapping[tuple[str, str], Binding]
+
+    def action(self, name: str) -> Action:
+        """A button or a card can outlive the plug-in that its action came from."""
+        if name not in self.actions:
+            raise Refusal(
+                f"I have no {name} action any more. Its plug-in has left ", code("plugins"), " in the config."
+            )
+        return self.actions[name]
 
     def environment(self, word: str | None) -> str:
         catalogue = self.config.catalogue

@@ -2,14 +2,14 @@
 
 import io
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 import typer
 from ruamel.yaml import YAML
 
-from bot.actions import ACTIONS
-from bot.app.platforms import KINDS
+from bot.app.registry import built_in
 from bot.cli.main import app
 from bot.config.loading import parse
 from tests.world import merged
@@ -44,7 +44,7 @@ def test_a_config_example_loads(text):
     if "environments" not in shown and "services" in shown:  # it may speak of any of the usual ones
         config["environments"] = {"production": {}, "staging": {}}
     yaml.dump(config, whole)
-    assert parse(whole.getvalue(), KINDS).services
+    assert parse(whole.getvalue(), built_in().backends).services
 
 
 @pytest.mark.parametrize("text", examples("chat"))
@@ -64,10 +64,10 @@ async def test_chat_examples_are_understood_with_no_model_and_not_refused(world,
 
 
 @pytest.mark.parametrize("text", examples("python"))
-async def test_the_example_action_needs_only_its_registry_line(world, text, monkeypatch):
+async def test_the_example_action_needs_only_its_registry_line(world, text):
     module = {"__name__": __name__}
     exec(text, module)
-    monkeypatch.setitem(ACTIONS, module["ACTION"].name, module["ACTION"])
+    world.registry = replace(world.registry, actions={**world.registry.actions, "roster": module["ACTION"]})
     await world.start()
     assert "Running: checkout-" in (await world.ask(module["ACTION"].usage)).text
     assert module["ACTION"].usage in (await world.ask("help")).text

@@ -11,7 +11,7 @@ import pytest
 
 from backends.demo import DemoPlatform
 from bot.app.assembly import Handrail
-from bot.app.platforms import KINDS
+from bot.app.registry import built_in
 from bot.config.loading import parse
 from bot.releases import records
 from bot.sandbox import Sandbox
@@ -52,7 +52,7 @@ class World:
         self.folder, self.over_http, self.clock = folder, http, LoopClock()
         self.platform = DemoPlatform(self.clock, startup=0.05)
         self.slack = Sandbox(rate_limits=rate_limits, clock=lambda: self.clock.now().timestamp())
-        self.kinds = {**KINDS, "demo": self.platform.kind}
+        self.registry = built_in().with_backends(demo=self.platform.kind)
         self.settings, self.environ, self.bot = CONFIG, {}, None
 
     def config(self, **changes):
@@ -63,11 +63,11 @@ class World:
             changes = merged(changes, {"defaults": {"verify": changes.pop("verify")}})
         changes.pop("production", None), changes.pop("verify", None)
         self.settings = merged(self.settings, changes)
-        return parse(json.dumps(self.settings), self.kinds, folder=self.folder)
+        return parse(json.dumps(self.settings), self.registry.backends, folder=self.folder)
 
     async def start(self, **changes):
         environ = (self.slack.http_environment if self.over_http else self.slack.environment) | self.environ
-        bot = Handrail(self.config(**changes), environ, kinds=self.kinds, clock=self.clock, drain_seconds=0.2)
+        bot = Handrail(self.config(**changes), self.registry, environ, clock=self.clock, drain_seconds=0.2)
         self.bot = await bot.__aenter__()
         self.http = httpx.AsyncClient(base_url=bot.url, trust_env=False, verify=False)  # plain HTTP
         if self.over_http:

@@ -1,6 +1,7 @@
 """The unchanged `handrail` command, with one more kind of backend: the fault run's platform."""
 
 import json
+from unittest.mock import patch
 
 import aiohttp
 
@@ -24,7 +25,7 @@ from backends.contract import (
     WatchEvent,
 )
 from backends.demo.workload import Template
-from bot.app.platforms import KINDS
+from bot.app import registry
 from bot.cli.main import app
 
 
@@ -112,5 +113,7 @@ class RemoteService:
 
 
 if __name__ == "__main__":
-    KINDS["remote"] = BackendKind(Address, Settings, Remote)
-    app()
+    # Not as a plug-in, whose faults are handled differently from those of a built-in backend.
+    extended = registry.built_in().with_backends(remote=BackendKind(Address, Settings, Remote))
+    with patch.object(registry, "built_in", return_value=extended):
+        app()

@@ -1,12 +1,13 @@
 """Put a revision live, or on a canary first, or promote what is stable elsewhere."""
 
 from datetime import timedelta
-
-from pydantic import Field
+from typing import Annotated
 
 from backends.cancellation import gather
 from backends.contract import Deploy, Prepared, PromoteCanary, StartCanary, Version
-from bot.actions.base import ChangeAction, ServiceArguments, ServiceView
+from bot.actions import base, slots
+from bot.actions.base import ChangeAction
+from bot.actions.view import CoreView
 from bot.domain import traits
 from bot.domain.calls import call_on
 from bot.domain.history import GOOD, History
@@ -18,21 +19,27 @@ from bot.domain.summaries import trouble_in
 MOST_CANARIES = 20
 
 
-class Arguments(ServiceArguments):
-    revision: str | None = Field(None, max_length=300, description="A tag, digest or commit; never `latest`")
-    source: str | None = Field(None, description="Instead of a revision: the environment to promote from")
-    canary: int | None = Field(None, ge=1, le=MOST_CANARIES, description="Run only this many new instances")
+class Arguments(base.Arguments):
+    service: Annotated[str, slots.Service()]
+    revision: Annotated[str | None, slots.Revision()] = None
+    environment: Annotated[
+        str, slots.Environment(keywords=("to", "in", "on"), sample="production", assumed=False)
+    ]
+    source: Annotated[
+        str | None, slots.Source(description="Instead of a revision: the environment to promote from")
+    ] = None
+    canary: Annotated[
+        int | None, slots.Canary(most=MOST_CANARIES, description="Run only this many new instances")
+    ] = None
 
 
-async def plan(arguments: Arguments, view: ServiceView) -> Plan:
+async def plan(arguments: Arguments, view: CoreView) -> Plan:
     service = view.service
-    if arguments.canary and not view.binding.handles(StartCanary):
+    if arguments.canary and not view.handles(StartCanary):
         raise Refusal(f"{service} is on a platform that cannot run a canary. Deploy without one.")
     change, notes = await _change(arguments, view)
     prepared, history = await gather(view.prepare(change), view.records())
-    ran_before = prepared.version and any(
-        each.release == prepared.version.release for each in history.periods
-    )
+    ran_before = prepared.version and history.has_run(prepared.version.release)
     # A barrier or a fallback must be judged on a fresh look. A new release needs neither, and is spared it.
     if ran_before or not history.live or service.rules.verify.on_failure == "rollback":
         history = await view.history()
@@ -53,7 +60,7 @@ async def plan(arguments: Arguments, view: ServiceView) -> Plan:
         traits=traits.deploy(prepared),
         notes=notes,
         warnings=(*_past_of(prepared, history), *await _canary_trouble(change, view)),
-        confirm=_barrier_crossed(prepared, history),
+        confirm=history.barrier_crossed_by(prepared.version),
         on_failure="remove-canary"
         if arguments.canary and service.rules.verify.on_failure == "rollback"
         else fallback,
@@ -61,7 +68,7 @@ async def plan(arguments: Arguments, view: ServiceView) -> Plan:
 
 
 async def _change(
-    arguments: Arguments, view: ServiceView
+    arguments: Arguments, view: CoreView
 ) -> tuple[Deploy | StartCanary | PromoteCanary, tuple[str, ...]]:
     service = view.service
     if view.options.reading == "promote":
@@ -97,7 +104,7 @@ def _deploy(revision: str, release: str | None, canary: int | None) -> Deploy | 
     return Deploy(revision=revision, release=release)
 
 
-async def _canary_trouble(change: Deploy | StartCanary | PromoteCanary, view: ServiceView) -> tuple[str, ...]:
+async def _canary_trouble(change: Deploy | StartCanary | PromoteCanary, view: CoreView) -> tuple[str, ...]:
     """A Promote button outlives the verdict that offered it."""
     seen = await view.observe()
     if not isinstance(change, PromoteCanary) or not seen.canary:
@@ -127,16 +134,6 @@ def _past_of(prepared: Prepared, history: History) -> tuple[str, ...]:
             if release.left:
                 return (f"{release.revision} was rolled back from here before.",)
     return ()
-
-
-def _barrier_crossed(prepared: Prepared, history: History) -> str | None:
-    """Deploying an old release by name is a rollback as far as the database is concerned."""
-    release = prepared.version.release if prepared.version else None
-    if release and history.is_earlier(release) and (barriers := history.barriers_after(release)):
-        return (
-            f"This goes back past a rollback barrier ({', '.join(barriers)}). Databases are not rolled back."
-        )
-    return None
 
 
 EXAMPLES = (
@@ -179,10 +176,8 @@ EXAMPLES = (
 ACTION = ChangeAction(
     name="deploy",
     summary="Put a named revision live, or promote the one that is stable in another environment",
-    usage="deploy checkout v1.4.2 to production [canary 1]",
     arguments=Arguments,
     examples=EXAMPLES,
     needs=Deploy,
-    default_environment=False,
     plan=plan,
 )

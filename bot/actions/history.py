@@ -4,7 +4,8 @@ from datetime import datetime
 from typing import Literal
 
 from backends.contract import BackendError
-from bot.actions.base import ReadAction, Report, ServiceArguments, ServiceView
+from bot.actions.base import ReadAction, Report, ServiceArguments
+from bot.actions.view import CoreView
 from bot.domain.history import Health, History, Period, fields
 from bot.domain.quantities import percent, span
 from bot.domain.replies import Reply, Text, bold, code, line, member, note, text, warning, when
@@ -94,7 +95,7 @@ def entry(period: Period, history: History) -> Entry:
     )
 
 
-async def read(arguments: ServiceArguments, view: ServiceView) -> Releases:
+async def read(arguments: ServiceArguments, view: CoreView) -> Releases:
     try:
         history, problem = await view.history(), None
     except BackendError as error:
@@ -138,7 +139,6 @@ EXAMPLES = (
 ACTION = ReadAction(
     name="history",
     summary="List past releases, their health, and who changed what",
-    usage="history checkout",
     arguments=ServiceArguments,
     examples=EXAMPLES,
     read=read,

@@ -2,10 +2,11 @@
 
 import asyncio
 from datetime import timedelta
+from typing import Annotated
 
-from pydantic import Field
-
-from bot.actions.base import ReadAction, Report, ServiceArguments, ServiceView
+from bot.actions import slots
+from bot.actions.base import ReadAction, Report, ServiceArguments
+from bot.actions.view import CoreView
 from bot.domain import replies
 from bot.domain.log_text import page, readable
 from bot.domain.quantities import counted, span
@@ -15,8 +16,8 @@ LIMIT_BYTES = 10_000_000
 
 
 class Arguments(ServiceArguments):
-    since_seconds: int = Field(900, ge=1, le=7 * 86400, description="How far back to read")
-    filter: str | None = Field(None, max_length=200, description="Literal text to find, in any case")
+    since_seconds: Annotated[int, slots.Lookback(description="How far back to read")] = 900
+    filter: Annotated[str | None, slots.Filter()] = None
 
 
 class LogsReport(Report):
@@ -54,8 +55,8 @@ class LogsReport(Report):
         )
 
 
-async def read(arguments: Arguments, view: ServiceView) -> LogsReport:
-    source = view.binding.logs
+async def read(arguments: Arguments, view: CoreView) -> LogsReport:
+    source = view.logs
     if not source:
         raise Refusal(f"{view.service} is on a platform that gives me no logs.")
     snapshot = await source.read(timedelta(seconds=arguments.since_seconds), LIMIT_BYTES)
@@ -111,7 +112,6 @@ EXAMPLES = (
 ACTION = ReadAction(
     name="logs",
     summary="Show recent log lines, optionally only those that contain some text",
-    usage='logs checkout [since 15m] [filter "timeout"]',
     arguments=Arguments,
     examples=EXAMPLES,
     needs="logs",

@@ -3,7 +3,8 @@
 from datetime import datetime, timedelta
 
 from backends.contract import Instance, Restart, Trouble
-from bot.actions.base import ChangeAction, ServiceArguments, ServiceView
+from bot.actions.base import ChangeAction, ServiceArguments
+from bot.actions.view import CoreView
 from bot.domain import traits
 from bot.domain.calls import call_on
 from bot.domain.plans import Alternative, Plan
@@ -13,7 +14,7 @@ from bot.domain.summaries import trouble_in
 LATELY = timedelta(minutes=5)
 
 
-async def plan(arguments: ServiceArguments, view: ServiceView) -> Plan:
+async def plan(arguments: ServiceArguments, view: CoreView) -> Plan:
     service, seen = view.service, await view.observe()
     if seen.live.desired == 0:
         raise Refusal(f"{service} is scaled to zero, so there is nothing to restart. Scale it up instead.")
@@ -26,7 +27,7 @@ async def plan(arguments: ServiceArguments, view: ServiceView) -> Plan:
     if not looping:
         return restart
     cause = trouble_in(seen.live.model_copy(update={"instances": instances}), seen.noun)
-    evidence = await view.binding.observer.explain(looping[0])
+    evidence = await view.explain(looping[0])
     return restart.model_copy(
         update={
             "confirm": f"{cause} They already restart by themselves, so this is unlikely to help, and it "
@@ -81,7 +82,6 @@ EXAMPLES = (
 ACTION = ChangeAction(
     name="restart",
     summary="Replace every instance with a fresh one of the same release",
-    usage="restart checkout",
     arguments=ServiceArguments,
     examples=EXAMPLES,
     needs=Restart,

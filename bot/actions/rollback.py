@@ -1,11 +1,13 @@
 """Go back to something that was seen healthy. The target comes from our records alone."""
 
 from datetime import timedelta
-
-from pydantic import Field
+from typing import Annotated
 
 from backends.contract import Observation, RemoveCanary, Restore
-from bot.actions.base import ChangeAction, ServiceArguments, ServiceView
+from bot.actions import base, slots
+from bot.actions.base import ChangeAction
+from bot.actions.slots.revisions import LAST_STABLE
+from bot.actions.view import CoreView
 from bot.domain import traits
 from bot.domain.calls import Options, call_on, nearest
 from bot.domain.history import GOOD, History, Period, Release, fields
@@ -14,17 +16,18 @@ from bot.domain.quantities import percent, span
 from bot.domain.replies import Refusal, Text, call_button, code, listed, text
 from bot.domain.summaries import summarize
 
-LAST_STABLE = "last-stable"
 RECENT_REVERT = timedelta(hours=1)
 
 
-class Arguments(ServiceArguments):
-    target: str = Field(LAST_STABLE, max_length=300, description="`last-stable`, or a revision seen healthy")
-    reason: str | None = Field(None, max_length=500)
+class Arguments(base.Arguments):
+    service: Annotated[str, slots.Service()]
+    target: Annotated[str, slots.Target()] = LAST_STABLE
+    environment: Annotated[str, slots.Environment(sample="staging")]
+    reason: Annotated[str | None, slots.Reason()] = None
 
 
-async def plan(arguments: Arguments, view: ServiceView) -> Plan:
-    history, seen = await view.history(), await view.observe()
+async def plan(arguments: Arguments, view: CoreView) -> Plan:
+    history, seen = await view.measured_history(), await view.observe()
     service, reading = view.service, view.options.reading
     if arguments.target != LAST_STABLE:
         return await _to_release(_named(arguments.target, history, view), history, view)
@@ -44,7 +47,7 @@ async def plan(arguments: Arguments, view: ServiceView) -> Plan:
     return await _to_release(history.last_stable, history, view)
 
 
-def _named(target: str, history: History, view: ServiceView) -> Release:
+def _named(target: str, history: History, view: CoreView) -> Release:
     service, release = view.service, history.named(target)
     if not release:
         close = nearest(target, (r.revision for r in history.releases), most=5)
@@ -71,7 +74,7 @@ def _known(releases: list[Release]) -> Text:
     )
 
 
-async def _remove_canary(seen: Observation, history: History, view: ServiceView) -> Plan:
+async def _remove_canary(seen: Observation, history: History, view: CoreView) -> Plan:
     service = view.service
     if not seen.canary:
         raise Refusal(f"{service} has no canary any more, so there is nothing to remove.")
@@ -106,7 +109,7 @@ async def _remove_canary(seen: Observation, history: History, view: ServiceView)
     )
 
 
-async def _undo_edit(before: Period, history: History, view: ServiceView) -> Plan:
+async def _undo_edit(before: Period, history: History, view: CoreView) -> Plan:
     run = list(history.run)
     undone = run[run.index(before) + 1 :]
     prepared = await view.prepare(Restore(version=before.version))
@@ -122,7 +125,7 @@ async def _undo_edit(before: Period, history: History, view: ServiceView) -> Pla
     )
 
 
-async def _to_release(target: Release, history: History, view: ServiceView) -> Plan:
+async def _to_release(target: Release, history: History, view: CoreView) -> Plan:
     service, run = view.service, history.run
     edits, same_release = history.edits, target.id == run[0].release
     if same_release and target.version.config in (configs := [each.version.config for each in edits]):
@@ -167,7 +170,7 @@ async def _to_release(target: Release, history: History, view: ServiceView) -> P
     )
 
 
-def _other_releases(history: History, view: ServiceView, besides: Release | None) -> tuple[Alternative, ...]:
+def _other_releases(history: History, view: CoreView, besides: Release | None) -> tuple[Alternative, ...]:
     return tuple(
         Alternative(
             label=f"{release.revision}: {_record(release)}",
@@ -230,7 +233,6 @@ EXAMPLES = (
 ACTION = ChangeAction(
     name="rollback",
     summary="Go back to the last stable release, or to a named earlier one",
-    usage="rollback checkout [to v1.4.1] [in staging]",
     arguments=Arguments,
     examples=EXAMPLES,
     needs=Restore,

@@ -5,30 +5,24 @@ from datetime import UTC, datetime, time, timedelta
 from typing import Annotated
 from zoneinfo import ZoneInfo
 
-from pydantic import Field
-
 from backends.contract import Scale
-from bot.actions.base import ChangeAction, ServiceArguments, ServiceView
+from bot.actions import slots
+from bot.actions.base import ChangeAction, ServiceArguments
+from bot.actions.view import CoreView
 from bot.domain import traits
 from bot.domain.plans import Plan
 from bot.domain.replies import Refusal
 
 JUMP = 5
 
-Relative = Annotated[str, Field(pattern=r"^([+-]?\d{1,9}|x\d{1,4}(\.\d{1,4})?)$")]
-
 
 class Arguments(ServiceArguments):
-    replicas: Annotated[int, Field(ge=0)] | Relative = Field(description='A count, or "+3", "-2" or "x2"')
-    duration_seconds: int | None = Field(None, ge=1, le=7 * 86400, description="Put it back after this")
-    at: str | None = Field(
-        None,
-        pattern=r"^(tomorrow )?([01]?\d|2[0-3]):[0-5]\d$",
-        description='Run later, in the requester\'s time zone: "08:00" or "tomorrow 08:00"',
-    )
+    replicas: Annotated[int | str, slots.Replicas()]
+    at: Annotated[str | None, slots.Time()] = None
+    duration_seconds: Annotated[int | None, slots.Duration(description="Put it back after this")] = None
 
 
-async def plan(arguments: Arguments, view: ServiceView) -> Plan:
+async def plan(arguments: Arguments, view: CoreView) -> Plan:
     service = view.service
     current = (await view.observe()).live.desired
     wanted = count(arguments.replicas, current)
@@ -112,7 +106,6 @@ EXAMPLES = (
 ACTION = ChangeAction(
     name="scale",
     summary="Set or change the number of replicas, optionally for a while or at a later time",
-    usage="scale checkout (to 8 | by +3) [at 08:00] [for 2h]",
     arguments=Arguments,
     examples=EXAMPLES,
     needs=Scale,

@@ -3,13 +3,13 @@
 from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime, timedelta
-
-from pydantic import Field
+from typing import Annotated
 
 from backends.cancellation import gather
 from backends.contract import Cohort
-from bot.actions import base
-from bot.actions.base import ReadAction, Report, ServiceView
+from bot.actions import base, slots
+from bot.actions.base import ReadAction, Report
+from bot.actions.view import CoreView
 from bot.domain.calls import call_on
 from bot.domain.history import Health
 from bot.domain.quantities import counted, percent, span
@@ -43,8 +43,8 @@ TONES: dict[State, Tone] = {
 
 
 class Arguments(base.Arguments):
-    service: str | None = Field(None, max_length=100, description="Leave out for an overview")
-    environment: str | None = Field(None, max_length=100)
+    service: Annotated[str | None, slots.Service(description="Leave out for an overview")] = None
+    environment: Annotated[str | None, slots.Environment(sample="staging")] = None
 
 
 class Group(Report):
@@ -144,7 +144,7 @@ def overview(summaries: Sequence[ServiceSummary]) -> Overview:
     return Overview(services=tuple(sorted(summaries, key=lambda g: (STATES.index(g.state), g.service))))
 
 
-async def read(arguments: Arguments, view: ServiceView) -> Status:
+async def read(arguments: Arguments, view: CoreView) -> Status:
     service = view.service
     history, errors = await gather(view.history(), _errors(view))
     seen = await view.observe()
@@ -177,7 +177,7 @@ def _group(cohort: Cohort, noun: str) -> Group:
     )
 
 
-async def _errors(view: ServiceView) -> ErrorsNow | None:
+async def _errors(view: CoreView) -> ErrorsNow | None:
     # Only what runs now, so that errors of a release that was just rolled back don't count against it.
     seen = await view.observe()
     cohorts = (seen.live, *seen.previous, *([seen.canary] if seen.canary else []))
@@ -241,7 +241,6 @@ EXAMPLES = (
 ACTION = ReadAction(
     name="status",
     summary="Show revision, readiness, error rate and rollout state, or an overview of all services",
-    usage="status [checkout] [in staging]",
     arguments=Arguments,
     examples=EXAMPLES,
     read=read,

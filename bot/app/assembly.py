@@ -9,10 +9,11 @@ from typing import Any, Self
 
 import uvicorn
 
-from backends.contract import BackendKind, Clock, Host, SystemClock
+from backends.contract import Clock, Host, SystemClock
 from bot.alerts.messages import AlertMessages
 from bot.app.credentials import Secrets, open_store
-from bot.app.platforms import KINDS, Platforms
+from bot.app.platforms import Platforms
+from bot.app.registry import Registry
 from bot.app.routes import Routes
 from bot.chat.router import Router
 from bot.config.settings import Config
@@ -21,7 +22,7 @@ from bot.operations.follow_ups import FollowUps
 from bot.operations.lifecycle import Lifecycle
 from bot.operations.runner import Runner
 from bot.releases.tracker import Tracker
-from bot.runtime import Runtime
+from bot.runtime import Fleet, Runtime
 from bot.slack import connection
 from bot.slack.api import SlackApi, SlackFailure
 from bot.slack.delivery import Delivery
@@ -51,9 +52,9 @@ class Handrail:
     def __init__(
         self,
         config: Config,
+        registry: Registry,
         environ: Mapping[str, str],
         *,
-        kinds: Mapping[str, BackendKind] = KINDS,
         clock: Clock | None = None,
         secrets: Secrets | None = None,
         show_progress: bool = False,
@@ -61,7 +62,8 @@ class Handrail:
     ) -> None:
         self._config, self._environ, self._clock = config, environ, clock or SystemClock()
         self._secrets, self._show_progress, self._drain = secrets or Secrets(), show_progress, drain_seconds
-        self._platforms = Platforms(kinds, Host(self._clock, environ, config.folder, self._secrets.learn))
+        self._registry = registry
+        self._platforms = Platforms(Host(self._clock, environ, config.folder, self._secrets.learn))
         self._background: list[asyncio.Task[None]] = []
         self._socket: connection.Socket | None = None
         self._stack = AsyncExitStack()
@@ -94,12 +96,12 @@ class Handrail:
         self._background.append(asyncio.create_task(repeat()))
 
     async def reconfigure(self, config: Config) -> None:
-        fleet = self._platforms.fleet(config)
+        fleet = self._platforms.fleet(config, self._registry)
         self._secrets.configure(config, self._environ)
         await self.tracker.stop()
         self.runtime.fleet = fleet
         self.tracker.start()
-        self._router.messages.interpreter = self._interpreter(config)
+        self._router.messages.interpreter = self._interpreter(fleet)
 
     async def _start(self) -> None:
         config, environ, later = self._config, self._environ, self._stack.push_async_callback
@@ -123,9 +125,11 @@ class Handrail:
         later(self._platforms.close)
 
         directory = SlackDirectory(api)
-        self.runtime = runtime = Runtime(self._platforms.fleet(config), store, directory, self._clock)
+        self.runtime = runtime = Runtime(
+            self._platforms.fleet(config, self._registry), store, directory, self._clock
+        )
         self.tracker = tracker = Tracker(runtime)
-        self._router = Router(runtime, tracker, self._interpreter(config))
+        self._router = Router(runtime, tracker, self._interpreter(runtime.fleet))
         self._start_workers(Delivery(runtime, api))
 
         listeners = Listeners(api, store, directory)
@@ -181,8 +185,8 @@ class Handrail:
             if worker is delivery.worker:
                 self._stack.push_async_callback(delivery.flush, patience)
 
-    def _interpreter(self, config: Config) -> Interpreter:
-        interpreter = Interpreter(config, self._environ, self._clock)
+    def _interpreter(self, fleet: Fleet) -> Interpreter:
+        interpreter = Interpreter(fleet.config, fleet.actions, self._environ, self._clock)
         self._stack.push_async_callback(interpreter.close)
         self._background.append(asyncio.create_task(interpreter.warm(self._show_progress)))
         return interpreter

@@ -1,38 +1,32 @@
-"""The registry of backends, and the binding of a config to them. A new backend is one line here."""
+"""Binds a config to its backends."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 
-from backends import demo, kubernetes, render
 from backends.contract import Backend, BackendKind, Binding, Host, Settings
-from backends.git import with_git
 from backends.prometheus import Prometheus
+from bot.app.registry import Registry
 from bot.config.settings import Config, MetricsSource, Service
 from bot.runtime import Fleet
-
-KINDS: Mapping[str, BackendKind] = {
-    "kubernetes": with_git(kubernetes.KIND),
-    "render": render.RENDER,
-    "bex": render.BEX,
-    "demo": demo.KIND,
-}
 
 
 class Platforms:
     """Keeps connections across config changes, and open until the end: a running operation may hold one."""
 
-    def __init__(self, kinds: Mapping[str, BackendKind], host: Host) -> None:
-        self._kinds, self._host = kinds, host
+    def __init__(self, host: Host) -> None:
+        self._host = host
         self._backends: list[tuple[str, Settings, Backend]] = []
         self._sources: dict[MetricsSource, Prometheus] = {}
 
-    def fleet(self, config: Config) -> Fleet:
+    def fleet(self, config: Config, registry: Registry) -> Fleet:
         backends = {
-            name: self._backend(name, block.kind, config.backends[name])
+            name: self._backend(name, registry.backends[block.kind], config.backends[name])
             for name, block in config.file.backends.items()
         }
         return Fleet(
-            config, backends, {key: self._bind(backends[s.backend], s) for key, s in config.services.items()}
+            config,
+            registry.actions,
+            backends,
+            {key: self._bind(backends[s.backend], s) for key, s in config.services.items()},
         )
 
     async def close(self) -> None:
@@ -41,11 +35,11 @@ class Platforms:
         for source in self._sources.values():
             await source.close()
 
-    def _backend(self, name: str, kind: str, settings: Settings) -> Backend:
+    def _backend(self, name: str, kind: BackendKind, settings: Settings) -> Backend:
         for known_name, known_settings, backend in self._backends:
             if (known_name, known_settings) == (name, settings):
                 return backend
-        self._backends.append((name, settings, self._kinds[kind].open(settings, self._host)))
+        self._backends.append((name, settings, kind.open(settings, self._host)))
         return self._backends[-1][2]
 
     def _bind(self, backend: Backend, service: Service) -> Binding:

@@ -3,11 +3,11 @@
 import asyncio
 import hashlib
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
 
-from backends.contract import BackendKind
 from bot.app.assembly import Handrail
+from bot.app.registry import Registry
 from bot.config.loading import ConfigError, load
 from bot.config.settings import Config
 from bot.domain.people import SYSTEM
@@ -28,11 +28,11 @@ class Reloader:
         self,
         bot: Handrail,
         path: Path,
-        kinds: Mapping[str, BackendKind],
+        registry: Registry,
         started: Config,
         before_use: Callable[[Config], None] = lambda _: None,
     ) -> None:
-        self._bot, self._path, self._kinds = bot, path, kinds
+        self._bot, self._path, self._registry = bot, path, registry
         self._started, self._before_use = started.file, before_use
         self._handled = self._last_seen = self._fingerprint()
 
@@ -43,7 +43,7 @@ class Reloader:
             return None
         config: Config | ConfigError
         try:
-            config = await asyncio.to_thread(load, self._path, self._kinds)
+            config = await asyncio.to_thread(load, self._path, self._registry.backends)
         except ConfigError as error:
             config = error
         if self._fingerprint() != seen:  # written to while it was read

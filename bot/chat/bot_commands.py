@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from bot.actions import ACTIONS
 from bot.chat import context, incident_commands, listings, lock_commands
 from bot.chat.turn import Turn
 from bot.domain.replies import Reply, block, bold, code, line, note, text
@@ -24,7 +23,7 @@ async def run(runtime: Runtime, turn: Turn, interpreter: Interpreter) -> bool:
     first, *others = turn.incoming.text.strip("`").split(maxsplit=1) or ["help"]
     verb, rest = first.lower().rstrip("?!."), "".join(others)
     words = rest.split()
-    if verb == "help" and (not words or (len(words) == 1 and _is_topic(words[0]))):
+    if verb == "help" and (not words or (len(words) == 1 and _is_topic(runtime, words[0]))):
         turn.tell(help_reply(runtime))
     elif verb in ("pending", "scheduled") and not words:
         await listings.pending(runtime, turn, only_scheduled=verb == "scheduled")
@@ -44,7 +43,12 @@ async def run(runtime: Runtime, turn: Turn, interpreter: Interpreter) -> bool:
 
 def help_reply(runtime: Runtime) -> Reply:
     example = next(iter(runtime.config.catalogue.services))
-    usages = [*(action.usage for action in ACTIONS.values()), "promote checkout from staging", "", *USAGE]
+    usages = [
+        *(action.usage for action in runtime.fleet.actions.values()),
+        "promote checkout from staging",
+        "",
+        *USAGE,
+    ]
     command = runtime.config.file.slack.command
     return Reply(
         title=text(bold("I preview a change, wait for approval, apply it once, and tell you how it went.")),
@@ -66,8 +70,8 @@ def help_reply(runtime: Runtime) -> Reply:
     )
 
 
-def _is_topic(word: str) -> bool:
-    return word.lower() in (*ACTIONS, "me", "please", *(usage.split()[0] for usage in USAGE))
+def _is_topic(runtime: Runtime, word: str) -> bool:
+    return word.lower() in (*runtime.fleet.actions, "me", "please", *(usage.split()[0] for usage in USAGE))
 
 
 def _names_a_subject(runtime: Runtime, words: Sequence[str]) -> bool:

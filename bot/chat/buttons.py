@@ -60,7 +60,8 @@ class Buttons:
                 await self._chart(turn, runtime.fleet.service(meaning.service, meaning.environment))
             case meanings.SubmitRequest():
                 turn.place = meaning.place
-                await self._messages.handle(turn, forms.as_command(incoming.answers))
+                action = runtime.fleet.action(incoming.answers.get("action", ""))
+                await self._messages.handle(turn, forms.as_command(action, incoming.answers))
             case meanings.SubmitApproval():
                 turn.place, typed = meaning.place, {"confirm": "", "reason": ""} | incoming.answers
                 await self._on_card(turn, meaning.form, meaning.operation, typed)

@@ -1,7 +1,6 @@
-"""Hands a call to the workflow, and puts what comes back into the conversation."""
+"""Hands a call to `bot.operations`, and puts what comes back into the conversation."""
 
 from backends.contract import Json
-from bot.actions import ACTIONS
 from bot.actions.logs import LogsReport
 from bot.actions.status import Status
 from bot.chat import log_pages
@@ -42,7 +41,7 @@ class CallReplies:
             turn.repeated,
         )
         try:
-            if ACTIONS[call.action].changes:
+            if self._runtime.fleet.action(call.action).changes:
                 operation = await self._calls.preview(request)
                 if turn.incoming.direct and not turn.place.thread:
                     self._remember(turn, operation.call, None, operation=operation.id)
@@ -57,7 +56,7 @@ class CallReplies:
             self._remember(turn, call, None)  # "make that 10" corrects a refused request too
 
     async def _read(self, turn: Turn, request: CallRequest) -> None:
-        if ACTIONS[request.call.action].needs == "logs":
+        if self._runtime.fleet.action(request.call.action).needs == "logs":
             await self._policy.may_show_logs(self._calls.service(request.call), turn.place.channel)
         report = await self._calls.read(request.call, turn.actor)
         footer = [

@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping
 
-from bot.actions import ACTIONS
+from bot.actions.base import Action, Actions
+from bot.actions.slots import Slot
 from bot.cards.previews import movement, subject
 from bot.domain.calls import Catalogue
 from bot.domain.replies import Form, Input, bold, text
+from bot.language import drafts
 from bot.store.tables import Operation
 
 
@@ -29,35 +31,31 @@ def approval_form(operation: Operation, *, break_glass: bool) -> Form:
     )
 
 
-def request_form(catalogue: Catalogue) -> Form:
+def request_form(catalogue: Catalogue, actions: Actions) -> Form:
+    every = [slot for action in actions.values() for slot in action.slots]
+    own = {field.id: field for slot in every if (field := slot.form_field(catalogue))}
+    *hints, last = dict.fromkeys(slot.hint for action in actions.values() if (slot := _detail(action)))
+    hint = f"{', '.join(hints)}, or {last}." if hints else f"{last}."
     return Form(
         title="Ask Handrail",
         submit="Continue",
         intro=text("A change gets a preview first. Nothing happens until someone approves it."),
         inputs=(
-            Input(id="action", label="What", options=tuple(ACTIONS)),
-            Input(id="service", label="Service", options=tuple(sorted(catalogue.services))),
-            Input(id="environment", label="Environment", options=tuple(catalogue.environments)),
-            Input(
-                id="detail",
-                label="Detail",
-                optional=True,
-                hint=(
-                    "A revision to deploy or roll back to, a number of replicas, or text to find in the logs."
-                ),
-            ),
+            Input(id="action", label="What", options=tuple(actions)),
+            *own.values(),
+            Input(id="detail", label="Detail", optional=True, hint=hint[0].upper() + hint[1:]),
         ),
     )
 
 
-def as_command(answers: Mapping[str, str]) -> str:
-    """The exact command that the request form stands for."""
-    action, detail = answers.get("action", ""), answers.get("detail", "").strip()
-    fields = ACTIONS[action].arguments.model_fields if action in ACTIONS else {}
-    if "filter" in fields and detail:
-        detail = f'filter "{detail}"'
-    elif ("replicas" in fields or "target" in fields) and detail:
-        detail = f"{'by' if detail[0] in '+-' else 'to'} {detail}"
-    elif "revision" not in fields:
-        detail = ""
-    return " ".join(filter(None, (action, answers.get("service"), detail, "in", answers.get("environment"))))
+def as_command(action: Action, answers: Mapping[str, str]) -> str:
+    """The exact command that the request form stands for. What it lacks is asked for afterwards."""
+    detail, parts = _detail(action), [action.name]
+    for slot in drafts.environment_last(action):
+        if answer := answers.get("detail" if slot is detail else slot.name, "").strip():
+            parts.append(slot.from_form(answer))
+    return " ".join(parts)
+
+
+def _detail(action: Action) -> Slot | None:
+    return next((slot for slot in action.slots if slot.hint), None)

@@ -87,7 +87,10 @@ class Router:
         elif incoming.kind == "shortcut":
             await incident_commands.add_message(runtime, turn)
         elif incoming.kind == "command" and not incoming.text:
-            turn.open_form(forms.request_form(runtime.config.catalogue), SubmitRequest(place=turn.place))
+            turn.open_form(
+                forms.request_form(runtime.config.catalogue, runtime.fleet.actions),
+                SubmitRequest(place=turn.place),
+            )
         elif not (incoming.addressed and await bot_commands.run(runtime, turn, self.messages.interpreter)):
             await self.messages.handle(turn, incoming.text)
         return None

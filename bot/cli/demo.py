@@ -15,6 +15,7 @@ from backends.demo import Behaviour, DemoPlatform
 from bot.app import log_format
 from bot.app.assembly import Handrail
 from bot.app.credentials import Secrets
+from bot.app.registry import built_in
 from bot.cli import serving
 from bot.config.loading import parse
 from bot.sandbox import Sandbox
@@ -74,16 +75,16 @@ async def run(environ: Mapping[str, str], port: int, browser: bool) -> None:
 async def demo(environ: Mapping[str, str], port: int = 0) -> AsyncIterator[Sandbox]:
     platform, token = DemoPlatform(startup=2), secrets.token_hex()
     platform.revisions = dict(REVISIONS)
-    now, kinds = platform.clock.now(), {"demo": platform.kind}
+    now, registry = platform.clock.now(), built_in().with_backends(demo=platform.kind)
     slack = Sandbox(port=port, banner=BANNER, suggestions=SUGGESTIONS, shortcuts=serving.SHORTCUTS)
     with tempfile.TemporaryDirectory(prefix="handrail-demo-") as folder:
-        config = parse(CONFIG, kinds, folder=Path(folder))
+        config = parse(CONFIG, registry.backends, folder=Path(folder))
         for service, environment in config.services:
             platform.seed(service, environment, revision="v1.4.1", since=now - timedelta(days=2))
         async with slack:
             own = {name: value for name, value in environ.items() if name == "HANDRAIL_MODEL_DIR"}
             own |= slack.environment | {"HANDRAIL_ALERTS_TOKEN": token}
-            async with Handrail(config, own, kinds=kinds, show_progress=True, drain_seconds=1) as bot:
+            async with Handrail(config, registry, own, show_progress=True, drain_seconds=1) as bot:
                 checkout = config.services["checkout", "production"]
                 await bot.tracker.history(checkout, platform.observe("checkout"), measure=True)
                 platform.deploy(

@@ -10,9 +10,10 @@ from collections import Counter
 from collections.abc import Awaitable, Mapping, Sequence
 from pathlib import Path
 
-from backends.contract import BackendKind, Finding, Host, SystemClock
+from backends.contract import Finding, Host, SystemClock
 from bot.app.credentials import Secrets, open_store
-from bot.app.platforms import KINDS, Platforms
+from bot.app.platforms import Platforms
+from bot.app.registry import Registry
 from bot.cli.doctor_gates import GateChecks, explained
 from bot.cli.doctor_report import Note, Section, conclusion
 from bot.cli.serving import listening
@@ -20,6 +21,7 @@ from bot.config.placeholder import PLACEHOLDER, has_placeholder
 from bot.config.settings import Config
 from bot.domain.quantities import counted
 from bot.language import Interpreter
+from bot.runtime import Fleet
 from bot.slack import checks as slack
 from bot.store import schema
 from bot.store.database import Store, StoreError
@@ -32,18 +34,18 @@ _NEW_TOKEN = "Set it to a long random value, such as the output of `openssl rand
 
 async def run(
     config: Config,
+    registry: Registry,
     environ: Mapping[str, str],
     *,
     verbose: bool = False,
     as_json: bool = False,
-    kinds: Mapping[str, BackendKind] = KINDS,
     secrets: Secrets | None = None,
 ) -> bool:
     """Prints each section as soon as it and those before it are done. True if nothing failed."""
     secrets, config = secrets or Secrets(), listening(config, environ)
     secrets.configure(config, environ)
-    platforms = Platforms(kinds, Host(SystemClock(), environ, config.folder, secrets.learn))
-    fleet = platforms.fleet(config)
+    platforms = Platforms(Host(SystemClock(), environ, config.folder, secrets.learn))
+    fleet = platforms.fleet(config, registry)
     work: dict[str, Awaitable[Sequence[Finding]]] = {
         "Config": asyncio.to_thread(lambda: [*_policy(config), _listen(config), *_tokens(config, environ)]),
         "Slack": _slack(config, environ),
@@ -52,7 +54,7 @@ async def run(
     for name, backend in fleet.backends.items():
         if targets := [each.target for each in config.services.values() if each.backend == name]:
             work[f"Backend {name}"] = backend.check(targets)
-    work |= {"Gates": GateChecks(fleet).run(), "Models": _models(config, environ)}
+    work |= {"Gates": GateChecks(fleet).run(), "Models": _models(fleet, environ)}
 
     tasks = [asyncio.create_task(_section(title, checks, secrets)) for title, checks in work.items()]
     sections = []
@@ -209,8 +211,8 @@ async def _schema(subject: str, store: Store) -> Finding:
     return Finding(subject=subject, ok=True, detail=f"schema {version}" if version == schema.HEAD else later)
 
 
-async def _models(config: Config, environ: Mapping[str, str]) -> list[Finding]:
-    interpreter = Interpreter(config, environ, SystemClock())
+async def _models(fleet: Fleet, environ: Mapping[str, str]) -> list[Finding]:
+    interpreter = Interpreter(fleet.config, fleet.actions, environ, SystemClock())
     try:
         findings = await interpreter.check()
     finally:

@@ -9,19 +9,20 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from backends.contract import SystemClock
+from bot.actions.base import Actions
 from bot.config.settings import Config
 from bot.domain.redaction import Redactor
 from bot.language import Context, Interpreter, plain_text
-from bot.language.evaluation import BadFile, Case, Outcome, read_cases, shapes, summary
+from bot.language.evaluation import BadFile, Case, Outcome, changes_among, read_cases, shapes, summary
 
 
-def evaluate(config: Config, file: Path, as_json: bool) -> int:
+def evaluate(config: Config, actions: Actions, file: Path, as_json: bool) -> int:
     try:
-        cases = read_cases(file)
+        cases = read_cases(file, actions)
     except BadFile as error:
         print(error, file=sys.stderr)
         return 2
-    outcomes = asyncio.run(_run(config, cases))
+    outcomes = asyncio.run(_run(config, actions, cases))
     if as_json:
         listed = [
             outcome.model_dump(mode="json")
@@ -34,8 +35,8 @@ def evaluate(config: Config, file: Path, as_json: bool) -> int:
     return 0
 
 
-async def _run(config: Config, cases: Sequence[Case]) -> list[Outcome]:
-    interpreter = Interpreter(config, os.environ, SystemClock())
+async def _run(config: Config, actions: Actions, cases: Sequence[Case]) -> list[Outcome]:
+    interpreter, changes = Interpreter(config, actions, os.environ, SystemClock()), changes_among(actions)
     redact = Redactor(config.file.redaction.patterns)
     watched = sys.stderr.isatty()
     outcomes = []
@@ -50,9 +51,10 @@ async def _run(config: Config, cases: Sequence[Case]) -> list[Outcome]:
             understood = await interpreter.understand(
                 redact(plain_text(case.text)), context, f"eval-{number}"
             )
-            got, *also = shapes(understood)
+            got, *also = shapes(understood, changes)
             outcomes.append(
                 Outcome(
+                    changes=changes,
                     text=case.text,
                     got=got,
                     by=understood.by,

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Annotated, Any, NoReturn, TypeVar
 import typer
 
 if TYPE_CHECKING:
+    from bot.app.registry import Registry
     from bot.config.settings import Config
     from bot.store.database import Store
 
@@ -135,7 +136,9 @@ def doctor(
     from bot.cli import doctor
 
     log_format.configure(secrets := Secrets(), environ, "error")
-    well = _run_bot(doctor.run(loaded, environ, verbose=verbose, as_json=as_json, secrets=secrets))
+    well = _run_bot(
+        doctor.run(loaded, _registry(), environ, verbose=verbose, as_json=as_json, secrets=secrets)
+    )
     raise typer.Exit(0 if well else 1)
 
 
@@ -148,7 +151,7 @@ def sandbox(
     loaded = _load(path)
     from bot.cli import serving
 
-    _run_bot(serving.sandbox(loaded, path, _environ(), port, browser))
+    _run_bot(serving.sandbox(loaded, _registry(), path, _environ(), port, browser))
 
 
 @app.command()
@@ -158,7 +161,7 @@ def serve(context: typer.Context, config: ConfigOption = None) -> None:
     loaded = _load(path)
     from bot.cli import serving
 
-    _run_bot(serving.serve(loaded, path, _environ()))
+    _run_bot(serving.serve(loaded, _registry(), path, _environ()))
 
 
 @app.command("eval")
@@ -171,16 +174,15 @@ def evaluate(
     """Score the configured models on a file of requests."""
     from bot.cli import evaluate
 
-    raise typer.Exit(evaluate.evaluate(_load(_path(context, config)), file, as_json))
+    raise typer.Exit(evaluate.evaluate(_load(_path(context, config)), _registry().actions, file, as_json))
 
 
 @app.command()
 def schema() -> None:
     """Print the config's JSON Schema."""
-    from bot.app.platforms import KINDS
     from bot.config.loading import json_schema
 
-    print(json.dumps(json_schema(KINDS), indent=2))
+    print(json.dumps(json_schema(_registry().backends), indent=2))
 
 
 @app.command()
@@ -264,12 +266,17 @@ def _path(context: typer.Context, given: Path | None) -> Path:
     return given or context.obj or DEFAULT_CONFIG
 
 
+def _registry() -> "Registry":
+    from bot.app.registry import built_in
+
+    return built_in()
+
+
 def _load(path: Path) -> "Config":
-    from bot.app.platforms import KINDS
     from bot.config.loading import ConfigError, load
 
     try:
-        return load(path, KINDS)
+        return load(path, _registry().backends)
     except ConfigError as error:
         _fail(str(error))
 

@@ -18,7 +18,7 @@ from pydantic import TypeAdapter, ValidationError
 from bot.app import log_format, reloading
 from bot.app.assembly import CannotStart, Handrail
 from bot.app.credentials import Secrets, database_url
-from bot.app.platforms import KINDS
+from bot.app.registry import Registry
 from bot.config.placeholder import PLACEHOLDER, has_placeholder
 from bot.config.settings import Address, Config, Service
 from bot.domain.people import SYSTEM
@@ -38,11 +38,13 @@ def stop_signal() -> asyncio.Event:
     return stop
 
 
-async def serve(config: Config, path: Path, environ: Mapping[str, str]) -> None:
+async def serve(config: Config, registry: Registry, path: Path, environ: Mapping[str, str]) -> None:
     stop, secrets = stop_signal(), Secrets()
     log_format.configure(secrets, environ)
-    bot = Handrail(listening(config, environ), environ, secrets=secrets, show_progress=sys.stderr.isatty())
-    reloader = reloading.Reloader(bot, path, KINDS, config)
+    bot = Handrail(
+        listening(config, environ), registry, environ, secrets=secrets, show_progress=sys.stderr.isatty()
+    )
+    reloader = reloading.Reloader(bot, path, registry, config)
     async with bot:
         bot.every(reloading.EVERY, reloader.look)
         _keep_acks_quick()
@@ -53,7 +55,9 @@ async def serve(config: Config, path: Path, environ: Mapping[str, str]) -> None:
         log.info("Draining")
 
 
-async def sandbox(config: Config, path: Path, environ: Mapping[str, str], port: int, browser: bool) -> None:
+async def sandbox(
+    config: Config, registry: Registry, path: Path, environ: Mapping[str, str], port: int, browser: bool
+) -> None:
     from bot.sandbox import Sandbox
 
     if not database_url(config, environ).startswith("sqlite"):
@@ -91,11 +95,12 @@ async def sandbox(config: Config, path: Path, environ: Mapping[str, str], port: 
     async with slack:
         bot = Handrail(
             listening(config, {**anywhere, **environ}),
+            registry,
             against(slack.environment, environ),
             secrets=secrets,
             show_progress=True,
         )
-        reloader = reloading.Reloader(bot, path, KINDS, config, admit)
+        reloader = reloading.Reloader(bot, path, registry, config, admit)
         async with bot:
             async with bot.runtime.store.write() as tx:
                 summary = "The people in the entries that follow are the sandbox's"

@@ -141,6 +141,18 @@ class History:
         same = (period.release for period in self.periods if period.version.artifact == version.artifact)
         return self.barriers_after(version.release or next(same, ""))
 
+    def barrier_crossed_by(self, version: Version | None) -> str | None:
+        """Deploying an old release by name is a rollback as far as the database is concerned."""
+        release = version.release if version else None
+        if not (release and self.is_earlier(release) and (barriers := self.barriers_after(release))):
+            return None
+        return (
+            f"This goes back past a rollback barrier ({', '.join(barriers)}). Databases are not rolled back."
+        )
+
+    def has_run(self, release: str | None) -> bool:
+        return any(period.release == release for period in self.periods)
+
     def is_earlier(self, release: str) -> bool:
         """Whether `release` first ran before the live one did."""
         order = list(dict.fromkeys(period.release for period in self.periods))

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from itertools import pairwise
 
-from bot.language import drafts
+from bot.actions import slots
+from bot.domain.doubts import Doubt, choice
 from bot.language import vocabulary as v
 from bot.language.clauses import Message, keys_of, of_kind
 from bot.language.cues import Cue, object_of
-from bot.language.meaning import Doubt
 from bot.language.spelling import FORMS
 from bot.language.words import Word
 
@@ -31,10 +31,10 @@ def replicas_of(cue: Cue, message: Message) -> Count | Doubt | None:
         elif not readings and keys_of(clause.words) & v.WANTING and message.after(word) not in v.FOREIGN:
             offered.append(word.value)
     if offered and not readings:
-        return drafts.choice("replicas", "To how many replicas?", offered)
+        return choice("replicas", "To how many replicas?", offered)
     readings = list(dict.fromkeys(readings))
     if len(readings) > 1:
-        return drafts.choice("replicas", "How many replicas do you mean?", readings)
+        return choice("replicas", "How many replicas do you mean?", readings)
     return readings[0] if readings else None
 
 
@@ -151,7 +151,7 @@ def canary_of(cue: Cue, message: Message) -> int | Doubt | None:
         and any(word.key == "canary" and message.before(word) == "a" for word in cue.words)
     ):
         return 1
-    return drafts.choice("canary", "How many canary instances?", (1, 2, 3))
+    return choice("canary", "How many canary instances?", (1, 2, 3))
 
 
 def duration_of(cue: Cue, message: Message) -> int | Doubt | None:
@@ -192,7 +192,7 @@ def start_of(cue: Cue, message: Message) -> str | bool:
     times += [
         w
         for w in of_kind(words, "time")
-        if message.before(w) == "from" and "target" not in drafts.fields(cue.action)
+        if message.before(w) == "from" and not message.actions[cue.action].slot(slots.Target)
     ]
     days = {word.key for word in later} - v.words("morning afternoon evening tonight schedule scheduled")
     if len(times) == 1 and days <= {"tomorrow", "tmrw", "tmr"}:
@@ -212,7 +212,7 @@ def start_of(cue: Cue, message: Message) -> str | bool:
         message.before(word) == "at"
         and message.before(word, {"at"}) not in ("its", "it", "currently")
         and message.after(word) not in v.REPLICAS
-        and ("replicas" not in drafts.fields(cue.action) or _has_target(word, cue, message))
+        and (not message.actions[cue.action].slot(slots.Replicas) or _has_target(word, cue, message))
         for word in of_kind(words, "number")
     )
     in_a_while = any(w.key == "in" and message.after(w, _VAGUE | {"a"}) in _SOON for w in words)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
+from bot.actions.base import Actions
 from bot.language import vocabulary as v
 from bot.language.spelling import FORMS
 from bot.language.words import Kind, Word
@@ -67,8 +68,8 @@ def keys_of(words: Iterable[Word]) -> set[str]:
 
 
 class Message:
-    def __init__(self, text: str, words: Sequence[Word]) -> None:
-        self.text = text
+    def __init__(self, text: str, words: Sequence[Word], actions: Actions) -> None:
+        self.text, self.actions = text, actions
         self.clauses = _split(_verbs_unmasked(words))
         self.words = [word for clause in self.clauses for word in clause.words]
         self._places = {word: (clause, at) for clause in self.clauses for at, word in enumerate(clause.words)}

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from bot.actions import ACTIONS
+from bot.actions.base import Actions
+from bot.actions.slots.revisions import FLOATING
 from bot.language import objects
 from bot.language import vocabulary as v
 from bot.language.clauses import Clause, Message, keys_of, of_kind, states
@@ -52,7 +53,7 @@ def _in_clause(clause: Clause, message: Message) -> list[Cue]:
     named: list[Cue] = []
     implied: list[Cue] = []
     for at, word in enumerate(clause.words):
-        verb, form = _verb(word)
+        verb, form = _verb(word, message.actions)
         if not verb or (verb == "back" and any(w.key in FORMS for w in clause.words[:at] if w.key != "go")):
             continue
         own = clause.words[:at] + _until_aside(clause.words[at:])
@@ -61,8 +62,8 @@ def _in_clause(clause: Clause, message: Message) -> list[Cue]:
         referred = bool(of_kind(message.words, "revision") and of_kind(own, "environment")) and (
             message.after(word) in v.PRONOUNS and not _counted(nearby)
         )
-        action, explicit = _meaning(verb, message.following(word), nearby, referred)
-        if action is None or action not in ACTIONS:
+        action, explicit = _meaning(verb, message.following(word), nearby, referred, message.actions)
+        if action is None or action not in message.actions:
             continue
         mood = mood_of(word, form, message)
         if objects.doubtful(action, word, own, message):
@@ -90,16 +91,16 @@ def _negates(word: Word, message: Message) -> bool:
     return word.key in v.words("not never dont no nothing none nvm jk") and not rules_out
 
 
-def _verb(word: Word) -> tuple[str, Form]:
+def _verb(word: Word, actions: Actions) -> tuple[str, Form]:
     if word.kind != "word":
         return "", "base"
     if word.key in FORMS:
         return FORMS[word.key]
-    return (word.key if word.key in ACTIONS and ACTIONS[word.key].changes else ""), "base"
+    return (word.key if word.key in actions and actions[word.key].changes else ""), "base"
 
 
 def _meaning(
-    verb: str, tail: Sequence[Word], nearby: Sequence[Word], referred: bool
+    verb: str, tail: Sequence[Word], nearby: Sequence[Word], referred: bool, actions: Actions
 ) -> tuple[str | None, bool]:
     """The action that a verb stands for here, and whether the words name it or only imply it."""
     after = [word.key for word in tail]
@@ -112,7 +113,7 @@ def _meaning(
         verb = "rollout"
     elif verb == "back" and "out" in soon:
         verb = "backout"
-    if action := _STRONG.get(verb) or (verb in ACTIONS and verb):
+    if action := (verb in actions and verb) or _STRONG.get(verb):
         if after[:1] in (["check"], ["restart"], ["undo"]) or (verb == "canary" and not revision):
             return None, True
         if action in ("deploy", "rollback") and counted and keys & v.REPLICAS and not revision:
@@ -153,9 +154,7 @@ def _meaning(
         return "restart", False
     if verb in (v.UP | v.DOWN | {"give", "spin"}) - {"kill", "back"} and keys & v.REPLICAS:
         return "scale", False
-    if (verb in _DELIVERS and keys & v.FLOATING) or (
-        verb in ("push", "update") and of_kind(nearby, "service")
-    ):
+    if (verb in _DELIVERS and keys & FLOATING) or (verb in ("push", "update") and of_kind(nearby, "service")):
         return "deploy", False
     return None, False
 
@@ -273,6 +272,6 @@ def _shape(words: Sequence[Word], aimed: bool, of_replicas: bool) -> str | None:
         return "scale"
     if aimed and keys & v.REPLICAS and keys & (v.MORE | v.FEWER):
         return "scale"
-    if aimed and placed and keys & (v.FLOATING | {"new"}):
+    if aimed and placed and keys & (FLOATING | {"new"}):
         return "deploy"
     return "rollback" if aimed and keys & v.EARLIER and keys & (v.REVISION_LABELS | {"back"}) else None

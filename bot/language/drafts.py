@@ -1,96 +1,59 @@
 """Turns a draft into a call, or into the one question that stands in its way."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from pydantic import ValidationError
 
-from bot.actions import ACTIONS
-from bot.domain.calls import Call, Catalogue, nearest
-from bot.language.meaning import (
-    CANCEL,
-    CONFIRM,
-    Arguments,
-    Context,
-    Doubt,
-    Draft,
-    Question,
-    Understanding,
-)
-from bot.language.vocabulary import FLOATING
+from bot.actions import slots
+from bot.actions.base import Action, Actions
+from bot.domain.calls import Call, Catalogue
+from bot.domain.doubts import CONFIRM
+from bot.language.meaning import Arguments, Context, Draft, Question, Understanding
 
-LAST_STABLE = "last-stable"
-MOST_CHOICES = 5
 MOST_CALLS = 5
-_LABEL_LENGTH = 75  # Slack's limit for a button
 
 
-def fields(action: str) -> frozenset[str]:
-    return frozenset(ACTIONS[action].arguments.model_fields)
-
-
-def choice(about: str, text: str, values: Iterable[object] = ()) -> Doubt:
-    options = {str(value)[:_LABEL_LENGTH]: {about: value} for value in values}
-    return Doubt(about=about, text=text, options=dict(list(options.items())[:MOST_CHOICES]))
-
-
-def confirmation(text: str = "", label: str = "Yes") -> Doubt:
-    """With no text, the question spells out the request once its arguments are known."""
-    return Doubt(about=CONFIRM, text=text, options={label: {}, CANCEL: {}})
-
-
-def not_scheduled(action: str) -> Doubt:
-    return confirmation(f"I can't hold a {action} for later. Preview it now instead?", "Preview now")
-
-
-def unknown(about: str, word: str, catalogue: Catalogue, likely: Sequence[str] = ()) -> Doubt:
-    noun, names = (
-        ("a service", catalogue.services)
-        if about == "service"
-        else ("an environment", catalogue.environments)
-    )
-    text = f'I don\'t know {noun} called "{word[:80]}". Which one do you mean?'
-    return choice(about, text, likely or nearest(word, names))
-
-
-def described(action: str, arguments: Arguments) -> str:
+def described(action: Action, arguments: Arguments) -> str:
     """Such as "scale checkout to 8 in staging"."""
-    parts = [action, arguments.get("service"), arguments.get("revision")]
-    if (replicas := arguments.get("replicas")) is not None:
-        parts.append(f"to {replicas}" if isinstance(replicas, int) else f"by {replicas}")
-    if arguments.get("target", LAST_STABLE) != LAST_STABLE:
-        parts.append(f"to {arguments['target']}")
-    if environment := arguments.get("environment"):
-        parts.append(f"{'to' if 'revision' in fields(action) else 'in'} {environment}")
-    return " ".join(str(part) for part in parts if part)
+    given = [(slot, arguments.get(slot.name)) for slot in environment_last(action)]
+    parts = [slot.summary(value) for slot, value in given if value is not None]
+    return " ".join(filter(None, (action.name, *parts)))
 
 
-def settle(drafts: Sequence[Draft], context: Context, catalogue: Catalogue) -> Understanding:
+def environment_last(action: Action) -> list[slots.Slot]:
+    return sorted(action.slots, key=lambda slot: isinstance(slot, slots.Environment))
+
+
+def settle(
+    drafts: Sequence[Draft], context: Context, catalogue: Catalogue, actions: Actions
+) -> Understanding:
     calls: list[Call] = []
     question = None
     borrowed: list[str] = []
     notes: list[str] = []
     corrects = False
     for draft in drafts[:MOST_CALLS]:
-        draft = _completed(draft, context, catalogue)
+        action = actions[draft.action]
+        draft = _completed(draft, action, context, catalogue)
         if draft.doubts and question:
-            notes.append(f"I left out `{described(draft.action, draft.arguments)}`. Ask for it next.")
+            notes.append(f"I left out `{described(action, draft.arguments)}`. Ask for it next.")
         elif draft.doubts:
             doubt = draft.doubts[0]
-            text = doubt.text or f"Do you want me to {described(draft.action, draft.arguments)}?"
+            text = doubt.text or f"Do you want me to {described(action, draft.arguments)}?"
             question = Question(text=text, choices=tuple(doubt.options), draft=draft)
-        elif problem := _invalid(draft):
+        elif problem := _invalid(draft, action):
             notes.append(problem)
         elif (call := Call(action=draft.action, arguments=draft.arguments)) in calls:
             continue
-        elif any(_clash(call, other) for other in calls):
-            notes.append(f"I left out `{described(draft.action, draft.arguments)}`. Ask for it next.")
+        elif action.changes and any(_clash(call, other) for other in calls):
+            notes.append(f"I left out `{described(action, draft.arguments)}`. Ask for it next.")
         else:
             calls.append(call)
             borrowed += draft.from_context
             corrects = corrects or draft.corrects
             notes += filter(None, [draft.note])
     if left := drafts[MOST_CALLS:]:
-        first = described(left[0].action, left[0].arguments)
+        first = described(actions[left[0].action], left[0].arguments)
         notes.append(f"I take {MOST_CALLS} requests at a time, so I left out `{first}` and any after it.")
     return Understanding(
         calls=tuple(calls),
@@ -106,45 +69,34 @@ def _clash(call: Call, other: Call) -> bool:
     same_place = all(
         call.arguments.get(name) == other.arguments.get(name) for name in ("service", "environment")
     )
-    return call.action == other.action and ACTIONS[call.action].changes and same_place
+    return call.action == other.action and same_place
 
 
-def _completed(draft: Draft, context: Context, catalogue: Catalogue) -> Draft:
-    action, declared = draft.action, ACTIONS[draft.action].arguments.model_fields
+def _completed(draft: Draft, action: Action, context: Context, catalogue: Catalogue) -> Draft:
+    """The one place where a gap is filled: from the context, else by a default, else by a question."""
     arguments, doubts, borrowed = dict(draft.arguments), list(draft.doubts), list(draft.from_context)
+    call = slots.Unfinished(action.name, action.changes, action.slots, arguments, catalogue)
+    place = catalogue.environment(context.environment or "")
+    known = {
+        "service": catalogue.service(context.service or ""),
+        "environment": None if place == call.value(slots.Source) else place,
+    }
 
     def missing(name: str) -> bool:
-        return name in declared and name not in arguments and all(d.about != name for d in doubts)
+        return name not in arguments and all(doubt.about != name for doubt in doubts)
 
-    for name in ("revision", "target"):
-        if str(arguments.get(name)).casefold() in FLOATING:
-            text = f"`{arguments.pop(name)}` can change under you. Which version, tag or commit do you mean?"
-            doubts.append(choice(name, text))
-    for name, known in (
-        ("service", catalogue.service(context.service or "")),
-        ("environment", catalogue.environment(context.environment or "")),
-    ):
-        if missing(name) and known and not (name == "environment" and known == arguments.get("source")):
-            arguments[name] = known
+    for slot in action.slots:
+        if slot.name in arguments and (doubt := slot.doubt(arguments[slot.name])):
+            del arguments[slot.name]
+            doubts.append(doubt)
+    for name, value in known.items():
+        if value and missing(name):
+            arguments[name] = value
             borrowed.append(name)
-    if missing("service") and declared["service"].is_required():
-        verb = f"should I {action}" if ACTIONS[action].changes else f"do you want the {action} of"
-        hint = " Tap one, or type its name." if len(catalogue.services) > MOST_CHOICES else ""
-        doubts.append(choice("service", f"Which service {verb}?{hint}", catalogue.services))
-    if missing("revision") and "source" not in arguments:
-        doubts.append(choice("revision", f"Which version, tag or commit should I {action}?"))
-    if missing("replicas"):
-        doubts.append(choice("replicas", "To how many replicas?", ("+1", "+2", "x2", "-1")))
-    if missing("environment"):
-        others = [name for name in catalogue.environments if name != arguments.get("source")]
-        if ACTIONS[action].default_environment and catalogue.default_environment:
-            arguments["environment"] = catalogue.default_environment
-        elif "source" in arguments and len(others) == 1:
-            arguments["environment"] = others[0]
-        elif "service" not in declared or declared["service"].is_required() or arguments.get("service"):
-            doubts.append(choice("environment", "In which environment?", others))
-    if missing("target"):
-        arguments["target"] = LAST_STABLE
+    for slot in reversed(environment_last(action)):
+        if missing(slot.name) and (default := slot.assume(call)) is not None:
+            arguments[slot.name] = default
+    doubts += filter(None, [slot.ask(call) for slot in environment_last(action) if missing(slot.name)])
     if not doubts:  # until then, None keeps the context from filling a gap left on purpose
         arguments = {name: value for name, value in arguments.items() if value is not None}
     doubts.sort(key=lambda doubt: (doubt.about != "service", doubt.about == CONFIRM))
@@ -152,8 +104,7 @@ def _completed(draft: Draft, context: Context, catalogue: Catalogue) -> Draft:
     return draft.model_copy(update=update)
 
 
-def _invalid(draft: Draft) -> str | None:
-    action = ACTIONS[draft.action]
+def _invalid(draft: Draft, action: Action) -> str | None:
     try:
         action.arguments.model_validate(draft.arguments)
     except ValidationError as error:

@@ -6,10 +6,11 @@ Everything here blocks, so callers run it off the event loop.
 import atexit
 import shutil
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from bot.actions.base import Actions
 from bot.language.examples import NONE, SAMPLE_NAMES, examples
 from bot.language.meaning import Proposal
 from bot.language.words import Names, Word, read
@@ -66,7 +67,7 @@ def masked(words: Sequence[Word]) -> str:
 
 
 class Classifier:
-    def __init__(self, weights: Path, vocabulary: Path) -> None:
+    def __init__(self, weights: Path, vocabulary: Path, known: Mapping[str, Sequence[str]]) -> None:
         import numpy as np
         import onnxruntime
         from tokenizers import Tokenizer
@@ -83,7 +84,7 @@ class Classifier:
             raise Unavailable(
                 f"The files in {vocabulary.parent} are damaged. Download them again."
             ) from error
-        names, known = Names(SAMPLE_NAMES), examples()
+        names = Names(SAMPLE_NAMES)
         self._labels = list(known)
         pairs = [(label, text) for label, texts in known.items() for text in texts]
         self._examples = np.stack([self._embed(masked(read(text, names))) for _, text in pairs])
@@ -113,18 +114,20 @@ class Classifier:
         return vector / np.linalg.norm(vector)
 
 
-_loaded: dict[Path | None, Classifier] = {}
+_loaded: dict[object, Classifier] = {}
 _loading = threading.Lock()
 # Python aborts if it exits while a daemon thread is inside onnxruntime, so the exit waits for that part.
 _in_native_code = threading.Lock()
 atexit.register(_in_native_code.acquire, timeout=20)
 
 
-def shared(folder: Path | None, progress: bool) -> Classifier:
-    """One copy a process, which a reloaded config goes on using."""
+def shared(folder: Path | None, progress: bool, actions: Actions) -> Classifier:
+    """One copy a process for the same actions, which a reloaded config goes on using."""
+    known = examples(actions)
+    key = folder, tuple(known.items())
     with _loading:
-        if folder not in _loaded:
+        if key not in _loaded:
             weights, vocabulary = (_located(name, folder, progress) for name in (_WEIGHTS, _TOKENIZER))
             with _in_native_code:
-                _loaded[folder] = Classifier(weights, vocabulary)
-        return _loaded[folder]
+                _loaded[key] = Classifier(weights, vocabulary, known)
+        return _loaded[key]

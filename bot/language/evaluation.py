@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 
 from backends.contract import Value
-from bot.actions import ACTIONS
+from bot.actions.base import Actions
 from bot.language.meaning import Understanding, Usage
 
 ASK, NO_CHANGE = "ask", "no-change"
@@ -32,6 +32,7 @@ class Case(Value):
 
 
 class Outcome(Value):
+    changes: frozenset[str] = Field(exclude=True)  # the names of the actions that change something
     text: str
     got: Shape
     by: str
@@ -51,32 +52,36 @@ class Outcome(Value):
     def wrong_change(self) -> bool:
         """Any change that differs from the label, in an argument or altogether."""
         expect = self.expect
-        changes = [shape for shape in (self.got, *self.also) if _is_change(shape)]
+        changes = [shape for shape in (self.got, *self.also) if shape["action"] in self.changes]
         return expect is not None and any(not _matches(shape, expect) for shape in changes)
 
     @property
     def needless_question(self) -> bool:
-        return self.got["action"] == ASK and self.expect is not None and self.expect["action"] in ACTIONS
+        return (
+            self.got["action"] == ASK
+            and self.expect is not None
+            and self.expect["action"] not in (ASK, NO_CHANGE)
+        )
 
 
-def _is_change(shape: Shape) -> bool:
-    return shape["action"] in ACTIONS and ACTIONS[shape["action"]].changes
+def changes_among(actions: Actions) -> frozenset[str]:
+    return frozenset(name for name, action in actions.items() if action.changes)
 
 
 def _matches(got: Shape, expect: Shape) -> bool:
     return all(got.get(key) == value for key, value in expect.items())
 
 
-def shapes(understanding: Understanding) -> list[Shape]:
+def shapes(understanding: Understanding, changes: frozenset[str]) -> list[Shape]:
     """Shaped like `expect`, changes first so that none can hide behind a read."""
     calls = [{"action": call.action, **call.arguments} for call in understanding.calls]
-    calls.sort(key=lambda shape: not _is_change(shape))
-    if understanding.question and not any(map(_is_change, calls)):
+    calls.sort(key=lambda shape: shape["action"] not in changes)
+    if understanding.question and not any(shape["action"] in changes for shape in calls):
         return [{"action": ASK, "question": understanding.question.text}, *calls]
     return calls or [{"action": NO_CHANGE}]
 
 
-def read_cases(file: Path) -> list[Case]:
+def read_cases(file: Path, actions: Actions) -> list[Case]:
     try:
         data = file.read_bytes()
         text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
@@ -87,14 +92,16 @@ def read_cases(file: Path) -> list[Case]:
     except UnicodeError as error:
         raise BadFile(f"{file} is not text. Save it as UTF-8.") from error
     cases = [
-        _case(line, f"{file}:{number}") for number, line in enumerate(text.split("\n"), 1) if line.strip()
+        _case(line, f"{file}:{number}", actions)
+        for number, line in enumerate(text.split("\n"), 1)
+        if line.strip()
     ]
     if not cases:
         raise BadFile(f'{file} has no requests. Write one a line, such as {{"text": "is checkout up?"}}.')
     return cases
 
 
-def _case(line: str, where: str) -> Case:
+def _case(line: str, where: str, actions: Actions) -> Case:
     try:
         case = Case.model_validate(json.loads(line))
     except json.JSONDecodeError as error:
@@ -105,7 +112,7 @@ def _case(line: str, where: str) -> Case:
         raise BadFile(
             f"{where}: {key}: {first['msg']}. A line has `text`, and may have `expect` and `thread`."
         ) from error
-    known = [*ACTIONS, ASK, NO_CHANGE]
+    known = [*actions, ASK, NO_CHANGE]
     if case.expect is not None and case.expect.get("action") not in known:
         raise BadFile(f"{where}: expect.action must be one of {', '.join(known)}.")
     return case

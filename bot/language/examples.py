@@ -1,6 +1,6 @@
 """The phrases that models learn from: each action's own, and those that ask for none."""
 
-from bot.actions import ACTIONS
+from bot.actions.base import Actions
 from bot.domain.calls import Catalogue
 
 NONE = "none"
@@ -72,6 +72,6 @@ _NOT_REQUESTS = (
 )
 
 
-def examples() -> dict[str, tuple[str, ...]]:
-    own = {name: action.examples or (action.usage,) for name, action in ACTIONS.items()}
+def examples(actions: Actions) -> dict[str, tuple[str, ...]]:
+    own = {name: action.examples or (action.usage,) for name, action in actions.items()}
     return {**own, NONE: _NOT_REQUESTS}

@@ -1,85 +1,125 @@
-"""Fills an action's arguments from the user's words, by the names of its fields."""
+"""Fills an action's slots from a sentence.
 
-from bot.actions import ACTIONS
-from bot.language import amounts, drafts, places, reads, revisions
+A slot finds itself where it is written as in the exact command. The kinds in `_READERS` are also
+found in the many ways that English has for them.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from bot.actions import slots
+from bot.actions.slots import Slot
+from bot.domain.doubts import CANCEL, CONFIRM, Doubt, confirmation, not_scheduled
+from bot.language import amounts, places, reads, revisions
 from bot.language import vocabulary as v
 from bot.language.clauses import Message, keys_of, of_kind
 from bot.language.cues import Cue
-from bot.language.meaning import CANCEL, Arguments, Doubt, Draft, Proposal
+from bot.language.meaning import Arguments, Draft, Proposal
 from bot.language.mood import Mood
 from bot.language.words import Names, Word
 
 _LONGEST_REASON = 300
 
 
-def filled(cue: Cue, message: Message, names: Names, proposal: Proposal) -> Draft:
-    action, fields = ACTIONS[cue.action], drafts.fields(cue.action)
-    arguments: Arguments = {}
-    doubts: list[Doubt] = []
-    spoken_for: list[Word] = []
-    note = None
+@dataclass
+class _Filling:
+    cue: Cue
+    message: Message
+    names: Names
+    proposal: Proposal
+    arguments: Arguments = field(default_factory=dict)
+    doubts: list[Doubt] = field(default_factory=list)
+    spoken_for: list[Word] = field(default_factory=list)
+    note: str | None = None
+    promotes: bool = False
 
-    def put(name: str, found: object) -> None:
+    def put(self, slot: Slot, found: object) -> None:
         if isinstance(found, Doubt):
-            doubts.append(found)
+            self.doubts.append(_about(slot, found))
         elif isinstance(found, Word):
-            spoken_for.append(found)
-            arguments[name] = found.text
+            self.spoken_for.append(found)
+            self.arguments[slot.name] = found.text
         elif found is not None:
-            arguments[name] = found
+            self.arguments[slot.name] = found
 
-    if "filter" in fields:
-        text = reads.text_to_find(cue, message, proposal.filter)
-        if isinstance(text, list):
-            spoken_for += text
-            text = message.text[text[0].start : text[-1].end]
-        put("filter", text)
-    if "since_seconds" in fields:
-        seconds, note = reads.window(cue, message)
-        put("since_seconds", seconds)
-    if "source" in fields and (source := places.source_of(cue, message)):
-        spoken_for.append(source)
-        if not of_kind(message.words, "revision"):
-            put("source", source.value)
-    if "revision" in fields and "source" not in arguments:
-        put("revision", revisions.revision_of(cue, message))
-    if "target" in fields:
-        put("target", revisions.target_of(cue, message))
-    if "canary" in fields:
-        put("canary", amounts.canary_of(cue, message))
-    if "replicas" in fields:
-        put("replicas", amounts.replicas_of(cue, message))
-    if "duration_seconds" in fields:
-        put("duration_seconds", amounts.duration_of(cue, message))
-    if "reason" in fields:
-        put("reason", _reason(cue, message))
-    if "service" in fields:
-        service = places.service_of(cue, message, names, spoken_for)
-        if isinstance(service, Doubt) and not action.changes and _picks(proposal, service, message):
-            service = proposal.service
-        put("service", service)
-        optional = not action.arguments.model_fields["service"].is_required()
-        if (
-            optional
-            and service is None
-            and keys_of(cue.words) & v.EVERYTHING
-            and not keys_of(cue.words) & v.REPLICAS
-        ):
-            arguments["service"] = None
-    if "environment" in fields:
-        put("environment", places.environment_of(cue, message, names, spoken_for))
-    if action.changes:
-        start = amounts.start_of(cue, message)
-        if isinstance(start, str) and "at" in fields:
-            put("at", start)
-        elif (start or cue.mood is Mood.DEFERRED) and "at" in fields:
-            text = "When? Give a time, such as `08:00` or `tomorrow 08:00`."
-            doubts.append(Doubt(about="at", text=text, options={"Now": {}, CANCEL: {}}))
-        elif start or cue.mood is Mood.DEFERRED:
-            doubts.append(drafts.not_scheduled(cue.action))
-        if cue.mood is Mood.UNSURE:
-            doubts.append(drafts.confirmation())
-    return Draft(action=cue.action, arguments=arguments, doubts=tuple(doubts), note=note)
+
+def filled(cue: Cue, message: Message, names: Names, proposal: Proposal) -> Draft:
+    action, filling = message.actions[cue.action], _Filling(cue, message, names, proposal)
+    for slot in action.slots:
+        if not has_reader(slot):
+            filling.put(slot, _as_typed(filling, slot))
+    for kind, read in _READERS.items():
+        for slot in action.slots:
+            if type(slot) is kind:
+                filling.put(slot, read(filling, slot))
+    doubts = filling.doubts
+    later = amounts.start_of(cue, message) or cue.mood is Mood.DEFERRED
+    if action.changes and later and not action.slot(slots.Time):
+        doubts.append(not_scheduled(cue.action))
+    if action.changes and cue.mood is Mood.UNSURE:
+        doubts.append(confirmation())
+    return Draft(action=cue.action, arguments=filling.arguments, doubts=tuple(doubts), note=filling.note)
+
+
+def has_reader(slot: Slot) -> bool:
+    return type(slot) in _READERS
+
+
+def _about(slot: Slot, doubt: Doubt) -> Doubt:
+    """A reader calls its argument by the usual name, and an action may have chosen another."""
+    if doubt.about in (slot.name, CONFIRM):
+        return doubt
+    options = {label: {slot.name: sets[doubt.about]} if sets else {} for label, sets in doubt.options.items()}
+    return Doubt(about=slot.name, text=doubt.text, options=options)
+
+
+def _as_typed(filling: _Filling, slot: Slot) -> object:
+    words = [word for word in filling.cue.words if word not in filling.spoken_for]
+    if (at := slot.find([word.text for word in words])) is None or filling.message.excluded(words[at]):
+        return None
+    filling.spoken_for += words[at if slot.bare else at - 1 : at + 1]
+    return slot.read(words[at].text)
+
+
+def _filter(filling: _Filling, slot: Slot) -> str | None:
+    found = reads.text_to_find(filling.cue, filling.message, filling.proposal.filter)
+    if not isinstance(found, list):
+        return found
+    filling.spoken_for += found
+    return filling.message.text[found[0].start : found[-1].end]
+
+
+def _lookback(filling: _Filling, slot: Slot) -> int | None:
+    seconds, filling.note = reads.window(filling.cue, filling.message)
+    return seconds
+
+
+def _source(filling: _Filling, slot: Slot) -> object:
+    if not (source := places.source_of(filling.cue, filling.message)):
+        return None
+    filling.spoken_for.append(source)
+    filling.promotes = not of_kind(filling.message.words, "revision")
+    return source.value if filling.promotes else None
+
+
+def _service(filling: _Filling, slot: Slot) -> object:
+    cue, message = filling.cue, filling.message
+    service = places.service_of(cue, message, filling.names, filling.spoken_for)
+    if isinstance(service, Doubt) and not message.actions[cue.action].changes:
+        return filling.proposal.service if _picks(filling.proposal, service, message) else service
+    keys = keys_of(cue.words)
+    if service is None and not slot.required and keys & v.EVERYTHING and not keys & v.REPLICAS:
+        filling.arguments[slot.name] = None  # left out on purpose
+    return service
+
+
+def _time(filling: _Filling, slot: Slot) -> str | Doubt | None:
+    start = amounts.start_of(filling.cue, filling.message)
+    if isinstance(start, str):
+        return start
+    if start or filling.cue.mood is Mood.DEFERRED:
+        return Doubt(about=slot.name, text=slot.question, options={"Now": {}, CANCEL: {}})
+    return None
 
 
 def _picks(proposal: Proposal, doubt: Doubt, message: Message) -> bool:
@@ -95,3 +135,20 @@ def _reason(cue: Cue, message: Message) -> str | None:
         if not clause.question and not keys_of(clause.words) & v.WELL:
             return message.text[clause.words[0].start : clause.words[-1].end][:_LONGEST_REASON]
     return None
+
+
+# In the order in which they claim words.
+_READERS: dict[type[Slot], Callable[[_Filling, Slot], object]] = {
+    slots.Filter: _filter,
+    slots.Lookback: _lookback,
+    slots.Source: _source,
+    slots.Revision: lambda it, _: None if it.promotes else revisions.revision_of(it.cue, it.message),
+    slots.Target: lambda it, _: revisions.target_of(it.cue, it.message),
+    slots.Canary: lambda it, _: amounts.canary_of(it.cue, it.message),
+    slots.Replicas: lambda it, _: amounts.replicas_of(it.cue, it.message),
+    slots.Duration: lambda it, _: amounts.duration_of(it.cue, it.message),
+    slots.Reason: lambda it, _: _reason(it.cue, it.message),
+    slots.Service: _service,
+    slots.Environment: lambda it, _: places.environment_of(it.cue, it.message, it.names, it.spoken_for),
+    slots.Time: _time,
+}

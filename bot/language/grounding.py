@@ -6,7 +6,6 @@ them, looser wordings need the model to agree, and a model's word alone earns on
 
 from dataclasses import dataclass, replace
 
-from bot.actions import ACTIONS
 from bot.language import objects
 from bot.language import vocabulary as v
 from bot.language.clauses import Clause, Message, keys_of, of_kind
@@ -50,7 +49,7 @@ def ground(
         cues = _without_change(message, reads, found, proposal, context)
     cues.sort(key=lambda cue: message.clauses.index(cue.clause))
     drafts = tuple(filled(cue, message, names, proposal) for cue in cues)
-    note = _cannot(refused[0].foreign) if refused else _unsupported(message, bool(drafts))
+    note = _cannot(refused[0].foreign, message) if refused else _unsupported(message, bool(drafts))
     if not drafts and not note:
         note = "I read that as not asking for a change, so I did nothing." if found else NO_REQUEST
     return Grounded(
@@ -65,20 +64,20 @@ def _only_orders(message: Message) -> bool:
     return objects.plain([word for word in words if word.key not in _FRAMING])
 
 
-def _abilities() -> str:
-    return ", ".join(f"`{name}`" for name in ACTIONS)
+def _abilities(message: Message) -> str:
+    return ", ".join(f"`{name}`" for name in message.actions)
 
 
-def _cannot(thing: str | None) -> str:
-    return f'I act on whole services, so I left "{thing}" alone. I can do {_abilities()}.'
+def _cannot(thing: str | None, message: Message) -> str:
+    return f'I act on whole services, so I left "{thing}" alone. I can do {_abilities(message)}.'
 
 
 def _unsupported(message: Message, partly: bool) -> str | None:
     for clause in message.clauses:
         keys = clause.keys[leading(clause.keys, v.FRAMES) :]
-        if keys and keys[0] in v.UNSUPPORTED and not clause.statement:
+        if keys and keys[0] in v.UNSUPPORTED and keys[0] not in message.actions and not clause.statement:
             left = f'I left out "{keys[0]}"' if partly else f'I can\'t "{keys[0]}" anything from a sentence'
-            return f"{left}. I can do {_abilities()}; say `help` for my other commands."
+            return f"{left}. I can do {_abilities(message)}; say `help` for my other commands."
     return None
 
 
@@ -89,13 +88,13 @@ def _beside(changes: list[Cue], reads: list[Cue], message: Message) -> list[Cue]
         keys = cue.clause.keys
         opens = keys[leading(keys, v.FRAMES) :][:1]
         shows = bool(opens) and opens[0] in v.SHOW | {"tail", "grep"}
-        names_it = bool(opens) and opens[0] in ACTIONS and not cue.clause.statement
+        names_it = bool(opens) and opens[0] in message.actions and not cue.clause.statement
         if cue.mood and (cue.clause.question or shows or names_it):
             kept.append(cue)
     taken = {cue.clause for cue in (*changes, *kept)}
     for clause in message.clauses:
         asks = clause.keys[:1] and clause.keys[0] in v.words("is are how hows check")
-        if clause not in taken and asks and of_kind(clause.words, "service") and "status" in ACTIONS:
+        if clause not in taken and asks and of_kind(clause.words, "service") and "status" in message.actions:
             kept.append(Cue("status", Mood.ORDER, clause, None, list(clause.words)))
     return kept
 
@@ -111,7 +110,7 @@ def _without_change(
     questions = [clause for clause in message.clauses if clause.question]
     with_name = [clause for clause in message.clauses if of_kind(clause.words, "service")]
     clause = (questions or with_name or message.clauses)[0]
-    action = ACTIONS.get(proposal.action or "")
+    action = message.actions.get(proposal.action or "")
     declined = any(c.keys and c.keys[0] in v.NEGATIONS for c in message.clauses)
     if declined and not questions:
         return []
@@ -131,7 +130,7 @@ def _without_change(
     if (
         about_it
         and not wonders
-        and "status" in ACTIONS
+        and "status" in message.actions
         and (questions or checks or (action and not mentions))
     ):
         return _for_each_service(Cue("status", Mood.ORDER, clause, None, list(clause.words)), message)

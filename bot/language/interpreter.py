@@ -11,8 +11,9 @@ from datetime import datetime, timedelta
 from pathlib import Path
 
 from backends.contract import Clock, Finding
-from bot.actions import ACTIONS
+from bot.actions.base import Actions
 from bot.config.settings import Config
+from bot.domain.doubts import confirmation
 from bot.language import commands, drafts, embedded, followups, prompt, words
 from bot.language.clauses import Message, of_kind
 from bot.language.grounding import NO_REQUEST, Grounded, ground
@@ -40,15 +41,15 @@ class _Sentence:
 
 
 class Interpreter:
-    def __init__(self, config: Config, environ: Mapping[str, str], clock: Clock) -> None:
-        self._config, self._clock = config, clock
+    def __init__(self, config: Config, actions: Actions, environ: Mapping[str, str], clock: Clock) -> None:
+        self._config, self._actions, self._clock = config, actions, clock
         self._names = words.Names(config.catalogue)
         models = config.file.models
         self._llms: dict[By, Llm] = {}
         if models.default:
-            self._llms["default"] = Llm(models.default, environ)
+            self._llms["default"] = Llm(models.default, environ, actions)
         if models.strong:
-            self._llms["strong"] = Llm(models.strong, environ)
+            self._llms["strong"] = Llm(models.strong, environ, actions)
         folder = models.embedded.folder or environ.get("HANDRAIL_MODEL_DIR")
         self._folder = config.folder / Path(folder).expanduser() if folder else None
         self._loading: tuple[Future[embedded.Classifier], datetime] | None = None
@@ -95,14 +96,14 @@ class Interpreter:
 
     async def understand(self, text: str, context: Context, user: str) -> Understanding:
         text = words.unwrapped(text)
-        command = commands.parse(text, self._config.catalogue)
+        command = commands.parse(text, self._config.catalogue, self._actions)
         if command and not context.question:
             return self._settled([command], context)
         heard = words.read(text, self._names)
         if len(heard) > _MOST_WORDS:
             advice = "Ask in a sentence or two, and put logs in a code block."
             return Understanding(message=f"That is more than {_MOST_WORDS} words. {advice}")
-        message = Message(text, heard)
+        message = Message(text, heard, self._actions)
         if question := context.question:
             if followups.declines(message):
                 return Understanding(message="OK, I dropped it. Nothing was changed.")
@@ -123,7 +124,7 @@ class Interpreter:
         return await self._read_sentence(_Sentence(message, heard, context, user))
 
     def _settled(self, found: Sequence[Draft], context: Context) -> Understanding:
-        return drafts.settle(found, context, self._config.catalogue)
+        return drafts.settle(found, context, self._config.catalogue, self._actions)
 
     async def _read_sentence(self, sentence: _Sentence) -> Understanding:
         by: By = "default"
@@ -147,7 +148,7 @@ class Interpreter:
             grounded = await self._second_opinion(grounded, sentence)
         found = list(grounded.drafts)
         if found and sentence.context.previous and followups.corrects(sentence.message):
-            found[0] = found[0].model_copy(update={"corrects": ACTIONS[found[0].action].changes})
+            found[0] = found[0].model_copy(update={"corrects": self._actions[found[0].action].changes})
         result = self._settled(found, sentence.context)
         said = " ".join(filter(None, (grounded.message, result.message))) or None
         update = {"message": said, "by": by, "stood_in": stood_in, "usage": tuple(sentence.usage)}
@@ -177,7 +178,7 @@ class Interpreter:
         def guarded(draft: Draft) -> bool:
             for call in self._settled([draft], sentence.context).calls:
                 key = (call.arguments.get("service", ""), call.arguments.get("environment", ""))
-                if ACTIONS[call.action].changes and key in self._config.services:
+                if self._actions[call.action].changes and key in self._config.services:
                     return self._config.services[key].rules.second_opinion
             return False
 
@@ -189,7 +190,7 @@ class Interpreter:
             return replace(grounded, message=" ".join(filter(None, (grounded.message, note))))
         if opinion.action in {draft.action for draft in grounded.drafts}:
             return grounded
-        doubted = {"doubts": (drafts.confirmation(),)}
+        doubted = {"doubts": (confirmation(),)}
         return replace(
             grounded, drafts=tuple(d.model_copy(update=doubted) if guarded(d) else d for d in grounded.drafts)
         )
@@ -211,7 +212,7 @@ class Interpreter:
         now = self._clock.now()
         failed = self._loading and self._loading[0].done() and self._loading[0].exception()
         if self._loading is None or (failed and now - self._loading[1] > _RETRY_LOADING):
-            self._loading = (_load(self._folder, progress), now)
+            self._loading = (_load(self._folder, progress, self._actions), now)
         loading = self._loading[0]
         if loading.done():
             return loading.result()
@@ -222,14 +223,14 @@ class Interpreter:
             raise embedded.Unavailable("The embedded model is still loading. Try again shortly.") from None
 
 
-def _load(folder: Path | None, progress: bool) -> Future[embedded.Classifier]:
+def _load(folder: Path | None, progress: bool, actions: Actions) -> Future[embedded.Classifier]:
     """On a daemon thread, so that a stalled download cannot hold up shutdown."""
     future: Future[embedded.Classifier] = Future()
     future.set_running_or_notify_cancel()  # one waiter giving up must not cancel it for the rest
 
     def load() -> None:
         try:
-            future.set_result(embedded.shared(folder, progress))
+            future.set_result(embedded.shared(folder, progress, actions))
         except embedded.Unavailable as error:
             future.set_exception(error)
         except Exception as error:

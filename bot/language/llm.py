@@ -7,7 +7,7 @@ import time
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from bot.actions import ACTIONS
+from bot.actions.base import Actions
 from bot.config.settings import Model
 from bot.domain.quantities import span
 from bot.language import prompt
@@ -32,8 +32,8 @@ class NoAnswer(Exception):
 
 
 class Llm:
-    def __init__(self, settings: Model, environ: Mapping[str, str]) -> None:
-        self.settings, self._environ = settings, environ
+    def __init__(self, settings: Model, environ: Mapping[str, str], actions: Actions) -> None:
+        self.settings, self._environ, self._actions = settings, environ, actions
         self._connected: tuple[models.Model, Closer] | None = None
         self._lock = threading.Lock()
 
@@ -78,7 +78,7 @@ class Llm:
             cost=await asyncio.to_thread(self._cost, response),
             seconds=seconds,
         )
-        if proposal := _proposal(response):
+        if proposal := _proposal(response, self._actions):
             return proposal, usage
         fix = "Use a model or server that supports tool calls or JSON schemas."
         raise NoAnswer(f"{self.settings.name} gave a reply that I could not read", fix, usage)
@@ -91,17 +91,18 @@ class Llm:
         from pydantic_ai.tools import ToolDefinition
 
         local = self.settings.provider == "openai-compatible"
-        tool = ToolDefinition(name=_TOOL, parameters_json_schema=prompt.schema(), kind="output", strict=False)
+        schema, messages = prompt.schema(self._actions), _messages(request, local, self._actions)
+        tool = ToolDefinition(name=_TOOL, parameters_json_schema=schema, kind="output", strict=False)
         parameters = ModelRequestParameters(
             output_mode="auto",
             output_tools=[tool],
-            output_object=OutputObjectDefinition(json_schema=prompt.schema(), name=_TOOL, strict=False),
+            output_object=OutputObjectDefinition(json_schema=schema, name=_TOOL, strict=False),
         )
         settings = ModelSettings(max_tokens=_MOST_TOKENS)
         if local:  # several hosted models refuse a temperature
             settings["temperature"] = 0
         return await model_request(
-            model, _messages(request, local), model_settings=settings, model_request_parameters=parameters
+            model, messages, model_settings=settings, model_request_parameters=parameters
         )
 
     def _cost(self, response: "ModelResponse") -> float | None:
@@ -134,13 +135,13 @@ class Llm:
         return "gave a reply that I could not read", "Check that `base_url` is this provider's API."
 
 
-def _messages(request: str, as_turns: bool) -> "list[ModelMessage]":
+def _messages(request: str, as_turns: bool, actions: Actions) -> "list[ModelMessage]":
     """Small models learn best from turns. Where the answer is a tool call, text turns would mislead."""
     from pydantic_ai.messages import ModelRequest, ModelResponse, SystemPromptPart, TextPart, UserPromptPart
 
-    system = prompt.instructions()
+    system = prompt.instructions(actions)
     turns: list[ModelMessage] = []
-    for text, action in prompt.shown():
+    for text, action in prompt.shown(actions):
         if as_turns:
             answer = json.dumps({"action": action})
             turns += [ModelRequest(parts=[UserPromptPart(text)]), ModelResponse(parts=[TextPart(answer)])]
@@ -153,7 +154,7 @@ def _messages(request: str, as_turns: bool) -> "list[ModelMessage]":
     ]
 
 
-def _proposal(response: "ModelResponse") -> Proposal | None:
+def _proposal(response: "ModelResponse", actions: Actions) -> Proposal | None:
     try:
         if response.tool_calls:
             reply: Any = response.tool_calls[0].args_as_dict()
@@ -161,7 +162,7 @@ def _proposal(response: "ModelResponse") -> Proposal | None:
             text = (response.text or "").rpartition("</think>")[2]
             reply = json.JSONDecoder().raw_decode(text, text.index("{"))[0]
         action = reply["action"]
-        if action != NONE and action not in ACTIONS:
+        if action != NONE and action not in actions:
             return None
     except (ValueError, KeyError, TypeError, AssertionError, RecursionError):
         return None

@@ -6,20 +6,10 @@ from pydantic import Field
 
 from backends.contract import Value
 from bot.domain.calls import Call
+from bot.domain.doubts import Doubt
 
 By = Literal["command", "default", "strong", "embedded"]
 Arguments = dict[str, Any]
-
-CONFIRM = "confirm"  # a doubt about the request as a whole
-CANCEL = "Cancel"
-
-
-class Doubt(Value):
-    """Something that only the user can settle."""
-
-    about: str  # an argument's name, or CONFIRM
-    text: str
-    options: dict[str, Arguments] = Field(default_factory=dict)  # what each button sets
 
 
 class Draft(Value):

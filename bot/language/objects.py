@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from bot.actions.slots.revisions import FLOATING
 from bot.language import vocabulary as v
 from bot.language.clauses import Message, of_kind, past, states
 from bot.language.spelling import FORMS
@@ -14,7 +15,7 @@ _PURPOSES = v.words("""
 # All that may stand between a verb and its last argument without changing what it acts on.
 PLAIN = (
     v.FILLERS | v.ARTICLES | v.PRONOUNS | v.PREPOSITIONS | v.REPLICAS | v.REVISION_LABELS | v.MANNERS
-    | v.MORE | v.FEWER | v.EARLIER | v.FLOATING | v.ENVIRONMENT_NOUNS | v.EVERYTHING | v.OTHERS | v.LATER
+    | v.MORE | v.FEWER | v.EARLIER | FLOATING | v.ENVIRONMENT_NOUNS | v.EVERYTHING | v.OTHERS | v.LATER
     | frozenset(FORMS) | frozenset(v.FACTORS) | v.CHANGE_NOUNS | v.WH | v.AUXILIARIES | v.CORRECTIONS
     | v.words("""
         up down out off away forward ahead me us we i service svc app application deployment workload code

@@ -5,12 +5,12 @@ A name that the catalogue lacks is asked about. The context and the default fill
 
 from collections.abc import Sequence
 
-from bot.actions import ACTIONS
-from bot.language import drafts
+from bot.actions import slots
+from bot.actions.slots.revisions import FLOATING
+from bot.domain.doubts import Doubt, choice, unknown
 from bot.language import vocabulary as v
 from bot.language.clauses import Clause, Message, keys_of, of_kind, past
 from bot.language.cues import Cue, object_of
-from bot.language.meaning import Doubt
 from bot.language.objects import PLAIN
 from bot.language.spelling import FORMS
 from bot.language.words import Names, Word
@@ -30,7 +30,7 @@ def _said_to_be_well(word: Word, message: Message) -> bool:
 
 
 def service_of(cue: Cue, message: Message, names: Names, spoken_for: Sequence[Word]) -> str | Doubt | None:
-    changes = ACTIONS[cue.action].changes
+    changes = message.actions[cue.action].changes
     mentioned = [word for word in of_kind(message.words, "service") if word not in spoken_for]
     wanted = [word for word in mentioned if not message.excluded(word)]
     own = [word for word in wanted if word in cue.words]
@@ -38,43 +38,41 @@ def service_of(cue: Cue, message: Message, names: Names, spoken_for: Sequence[Wo
         own = objects
     if own:
         if len(_values(own)) > 1:
-            return drafts.choice("service", "Which service do you mean?", _values(own))
+            return choice("service", "Which service do you mean?", _values(own))
         if changes and (longer := _longer_name(own[0], cue, message)):
-            return drafts.unknown("service", longer, names.catalogue, [own[0].value])
+            return unknown("service", longer, names.catalogue, [own[0].value])
         return str(own[0].value)
     candidates = [word for word in cue.words if word not in spoken_for]
     if stranger := _stranger(cue, candidates, message, names, bool(wanted)):
         likely = names.resembling(stranger, "service")
-        return drafts.unknown("service", stranger.text, names.catalogue, likely)
+        return unknown("service", stranger.text, names.catalogue, likely)
     keys = keys_of(object_of(cue))
     many = keys & (v.EVERYTHING | v.OTHERS) and not keys & v.REPLICAS
     if changes and many and not (keys & {"everywhere", "environments", "envs"}):
         ruled_out = _values([word for word in mentioned if word not in wanted])
         rest = [name for name in names.catalogue.services if name not in ruled_out]
-        return drafts.choice("service", "I change one service at a time. Which one?", rest)
+        return choice("service", "I change one service at a time. Which one?", rest)
     if shared := _values([word for word in wanted if word in cue.shared]):
-        return (
-            shared[0] if len(shared) == 1 else drafts.choice("service", "Which service do you mean?", shared)
-        )
+        return shared[0] if len(shared) == 1 else choice("service", "Which service do you mean?", shared)
     troubled = [word for word in wanted if not _said_to_be_well(word, message)]
     if len(_values(troubled)) == 1:
         if changes and message.after(troubled[0]) in v.THINGS:
             name = f"{troubled[0].text} {message.after(troubled[0])}"
-            return drafts.unknown("service", name, names.catalogue, [troubled[0].value])
+            return unknown("service", name, names.catalogue, [troubled[0].value])
         return str(troubled[0].value)
     subjects = [
         word for clause in message.clauses if clause is not cue.clause for word in _subject(clause, names)
     ]
     if subjects and not troubled:
         likely = names.resembling(subjects[0], "service")
-        return drafts.unknown("service", subjects[0].text, names.catalogue, likely)
+        return unknown("service", subjects[0].text, names.catalogue, likely)
     if len(_values(mentioned)) == 1 and wanted and sum(bool(_subject_left(c)) for c in message.clauses) == 0:
         return str(wanted[0].value)
     if mentioned:
         others = _values(troubled) or [
             name for name in names.catalogue.services if name not in _values(mentioned)
         ]
-        return drafts.choice("service", "Which service do you mean?", others)
+        return choice("service", "Which service do you mean?", others)
     return None
 
 
@@ -119,7 +117,7 @@ def _stranger(cue: Cue, words: Sequence[Word], message: Message, names: Names, n
     ]
     if (workers or called) and not named:
         return (workers or called)[0]
-    if ACTIONS[cue.action].changes:
+    if message.actions[cue.action].changes:
         lead = [w for w in words if cue.verb and w.start < cue.verb.start and not named]
         return next((word for word in strange if word in object_of(cue) or word in lead), None)
     for word in strange:
@@ -187,7 +185,7 @@ def source_of(cue: Cue, message: Message) -> Word | None:
             len(places) > 1
             and bool(lead & {"whats", "what", "whatever"})
             and word is places[0]
-            and not lead & v.FLOATING
+            and not lead & FLOATING
         )
         if message.before(word, v.ARTICLES) == "from" or described:
             return word
@@ -199,7 +197,7 @@ def source_of(cue: Cue, message: Message) -> Word | None:
 def environment_of(
     cue: Cue, message: Message, names: Names, spoken_for: Sequence[Word]
 ) -> str | Doubt | None:
-    changes = ACTIONS[cue.action].changes
+    changes = message.actions[cue.action].changes
     everywhere = names.catalogue.environments
     mentioned = [word for word in of_kind(message.words, "environment") if word not in spoken_for]
     wanted = [
@@ -216,18 +214,16 @@ def environment_of(
         ]
         if places:
             likely = names.resembling(places[0], "environment")
-            return drafts.unknown("environment", places[0].text, names.catalogue, likely)
+            return unknown("environment", places[0].text, names.catalogue, likely)
         if len(_values(here)) > 1:
-            return drafts.choice("environment", "In which environment?", _values(here))
+            return choice("environment", "In which environment?", _values(here))
         if here:
             return str(here[0].value)
         if changes and words is cue.words and keys_of(words) & {"everywhere", "environments", "envs"}:
-            return drafts.choice("environment", "I change one environment at a time. Which one?", everywhere)
+            return choice("environment", "I change one environment at a time. Which one?", everywhere)
     if mentioned and changes:
         ruled_out = _values([word for word in mentioned if word not in wanted])
-        return drafts.choice(
-            "environment", "In which environment?", [e for e in everywhere if e not in ruled_out]
-        )
+        return choice("environment", "In which environment?", [e for e in everywhere if e not in ruled_out])
     return None
 
 
@@ -243,10 +239,10 @@ def _compared(word: Word, message: Message) -> bool:
 
 def _only_background(found: Sequence[Word], cue: Cue, message: Message) -> bool:
     """ "v2 looks good in staging, ship it" does not ask for staging."""
-    if not found or not ACTIONS[cue.action].changes or "there" in keys_of(cue.words):
+    if not found or not message.actions[cue.action].changes or "there" in keys_of(cue.words):
         return False
     negated = any(message.clause_of(word).keys[0] in v.NEGATIONS for word in found)
-    if "revision" in drafts.fields(cue.action):
+    if message.actions[cue.action].slot(slots.Revision) is not None:
         return negated or not all(keys_of(message.clause_of(word).words) & v.WANTING for word in found)
     return negated or any(_said_to_be_well(word, message) for word in found)
 
@@ -256,7 +252,7 @@ def _is_unknown_place(word: Word, cue: Cue, message: Message, names: Names, know
         return False
     before, after = message.before(word, v.ARTICLES), message.after(word)
     placed = before in ("in", "on", "into", "onto") or (
-        before in ("to", "->") and "revision" in drafts.fields(cue.action)
+        before in ("to", "->") and message.actions[cue.action].slot(slots.Revision) is not None
     )
     if _like_environment(word, names):
         if word.key in v.words("test testing demo perf local integration beta alpha"):

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from bot.actions import ACTIONS
 from bot.language import vocabulary as v
 from bot.language.clauses import Clause, Message, keys_of, of_kind, past
 from bot.language.cues import Cue
@@ -72,7 +71,7 @@ def _named(clause: Clause, message: Message) -> str | None:
         keys -= {"log", "logging", "logged"}
     if "log" in keys and keys & v.words("change deploy release audit deployment"):
         return "history"
-    for name, action in ACTIONS.items():
+    for name, action in message.actions.items():
         if not action.changes and name != "status" and keys & v.READS.get(name, {name}):
             return name
     if keys & {"find", "search", "scan"} and (of_kind(clause.words, "quote") or "for" in keys):

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from bot.language import drafts
+from bot.actions.slots.revisions import FLOATING, LAST_STABLE
+from bot.domain.doubts import Doubt, choice
 from bot.language import vocabulary as v
 from bot.language.clauses import Message, keys_of, of_kind
 from bot.language.cues import Cue, object_of
-from bot.language.meaning import Doubt
 from bot.language.words import Word
 
 _LABELS = v.ARTICLES | v.REVISION_LABELS | v.words("old new previous good stable known last")
@@ -37,7 +37,7 @@ def _candidates(words: Sequence[Word], message: Message) -> list[Word]:
 def _one(about: str, words: Sequence[Word]) -> Word | Doubt | None:
     spellings = list(dict.fromkeys(word.text for word in words))
     if len(spellings) > 1:
-        return drafts.choice(about, "Which revision do you mean?", spellings)
+        return choice(about, "Which revision do you mean?", spellings)
     return words[0] if words else None
 
 
@@ -47,10 +47,10 @@ def revision_of(cue: Cue, message: Message) -> Word | Doubt | None:
         own = own[1:]
     if own:
         return _one("revision", own)
-    if floating := next((word for word in cue.words if word.key in v.FLOATING), None):
+    if floating := next((word for word in cue.words if word.key in FLOATING), None):
         return floating
     if message.after(cue.verb or cue.words[0], v.ARTICLES) == "canary":
-        return drafts.choice("revision", "Press Promote under the canary's verdict, or name its revision.")
+        return choice("revision", "Press Promote under the canary's verdict, or name its revision.")
     others = [word for word in of_kind(message.words, "revision") if word not in cue.words]
     services = {word.value for word in of_kind(message.words, "service")}
     keys = {key for word in others for key in keys_of(message.clause_of(word).words)}
@@ -58,7 +58,7 @@ def revision_of(cue: Cue, message: Message) -> Word | Doubt | None:
     # "the fix" is not the revision that was mentioned; "it" is.
     refers = not keys_of(object_of(cue)) & v.words("fix hotfix patch new next newer something")
     if others and (spoiled or len(services) > 1 or not (refers or keys & v.words("fix hotfix fixes"))):
-        return drafts.choice("revision", "Which revision do you mean?", [word.text for word in others])
+        return choice("revision", "Which revision do you mean?", [word.text for word in others])
     return _one("revision", others)
 
 
@@ -104,7 +104,7 @@ def target_of(cue: Cue, message: Message) -> Word | Doubt | None:
     to_a_time = "to" in keys_of(cue.words) and (
         dated or keys & (v.LATER | {"first"}) or of_kind(cue.words, "time", "duration")
     )
-    if steps or to_a_time or "twice" in keys or ("to" in keys and keys & v.FLOATING and not keys & v.EARLIER):
+    if steps or to_a_time or "twice" in keys or ("to" in keys and keys & FLOATING and not keys & v.EARLIER):
         return _vague()
     return None
 
@@ -116,8 +116,8 @@ def _praised(word: Word, message: Message) -> bool:
 
 def _either(revision: str) -> Doubt:
     text = f"Back to `{revision[:80]}`, or to the last stable release?"
-    return drafts.choice("target", text, (revision, drafts.LAST_STABLE))
+    return choice("target", text, (revision, LAST_STABLE))
 
 
 def _vague() -> Doubt:
-    return drafts.choice("target", "Back to which revision? `history` lists them.", (drafts.LAST_STABLE,))
+    return choice("target", "Back to which revision? `history` lists them.", (LAST_STABLE,))

@@ -46,7 +46,6 @@ REPLICAS = words("""
     reps count
 """)
 REVISION_LABELS = words("version revision rev tag commit sha build image digest release branch")
-FLOATING = words("latest newest")
 EARLIER = words("""
     prev lkg last-good last-known-good known-good previous prior earlier old older stable good working
     last-stable was were original

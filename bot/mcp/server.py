@@ -37,7 +37,7 @@ def session_manager(runtime: Runtime, tracker: Tracker) -> StreamableHTTPSession
                 output_schema=tool.output_schema,
                 annotations=types.ToolAnnotations(read_only_hint=tool.read_only),
             )
-            for tool in tools().values()
+            for tool in tools(runtime.fleet.actions).values()
         ]
         return types.ListToolsResult(tools=listed)
 

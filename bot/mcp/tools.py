@@ -4,14 +4,14 @@ import hashlib
 import json
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError, create_model
 
 from backends.contract import Evidence, Json, Value
-from bot.actions import ACTIONS
-from bot.actions.base import Action, ReadAction
+from bot.actions import slots
+from bot.actions.base import Action, Actions, ReadAction
 from bot.actions.logs import LogsReport
 from bot.cards.previews import subject
 from bot.domain.calls import Call
@@ -63,24 +63,27 @@ class Tool:
     read_only: bool
 
 
-@cache
-def tools() -> dict[str, Tool]:
-    handle = Handle.model_json_schema(mode="serialization")
-    found = [_tool(action, handle) for action in ACTIONS.values()]
-    found.append(
-        Tool("operation", "Wait for an operation's verdict, and get its evidence.", Wait, handle, True)
+def tools(actions: Actions) -> dict[str, Tool]:
+    wait = Tool(
+        "operation", "Wait for an operation's verdict, and get its evidence.", Wait, _handle_schema(), True
     )
-    return {tool.name: tool for tool in found}
+    return {tool.name: tool for tool in (*map(tool_for, actions.values()), wait)}
 
 
-def _tool(action: Action, handle: Json) -> Tool:
+@cache
+def _handle_schema() -> Json:
+    return Handle.model_json_schema(mode="serialization")
+
+
+@lru_cache(maxsize=256)
+def tool_for(action: Action) -> Tool:
     more: dict[str, Any] = {
         "user": (
             str | None,
             Field(None, pattern=r"^[UW][A-Z0-9]{2,30}$", description="The Slack user that you act for"),
         )
     }
-    if action.default_environment:
+    if (environment := action.slot(slots.Environment)) and environment.assumed:
         more["environment"] = (
             str | None,
             Field(None, max_length=100, description="The default one if left out"),
@@ -95,7 +98,11 @@ def _tool(action: Action, handle: Json) -> Tool:
             "`operation`."
         )
         return Tool(
-            action.name, words, create_model(action.name, __base__=action.arguments, **more), handle, False
+            action.name,
+            words,
+            create_model(action.name, __base__=action.arguments, **more),
+            _handle_schema(),
+            False,
         )
     output: Any = action.reports[0]
     for report in action.reports[1:]:
@@ -116,12 +123,15 @@ class Tools:
 
     async def call(self, client: str, name: str, arguments: Json) -> Json:
         """Raises Refusal."""
-        if name not in tools():
-            raise Refusal(f'There is no tool "{name[:100]}". The tools are {", ".join(tools())}.')
+        offered = tools(self._runtime.fleet.actions)
+        if name not in offered:
+            raise Refusal(f'There is no tool "{name[:100]}". The tools are {", ".join(offered)}.')
         try:
-            given = tools()[name].inputs.model_validate(arguments)
+            given = offered[name].inputs.model_validate(arguments)
         except ValidationError as error:
-            problems = "; ".join(f"{each['loc'][0]}: {each['msg']}" for each in error.errors()[:5])
+            problems = "; ".join(
+                f"{next(iter(each['loc']), name)}: {each['msg']}" for each in error.errors()[:5]
+            )
             raise Refusal(f"The arguments do not fit {name}'s schema. {problems}.") from None
         result = await (
             self._wait(client, given) if isinstance(given, Wait) else self._act(client, name, given)
@@ -140,7 +150,7 @@ class Tools:
         call = Call(action=name, arguments=redact_values(arguments, store.redact))
         request = CallRequest(call, actor, Place(channel=settings.channel), origin="")
         try:
-            if ACTIONS[name].changes:
+            if self._runtime.fleet.action(name).changes:
                 return await self._handle(await self._change(request, request_id))
             report = await self._calls.read(call, actor)
         except Refusal as refusal:

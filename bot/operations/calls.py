@@ -9,8 +9,9 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 
 from backends.contract import BackendError, Json, Owned, UnknownRevision
-from bot.actions import ACTIONS
-from bot.actions.base import Action, Arguments, ChangeAction, ReadAction, Report, ServiceView
+from bot.actions import slots
+from bot.actions.base import Action, Arguments, ChangeAction, ReadAction, Report
+from bot.actions.view import CoreView
 from bot.config.settings import Service
 from bot.domain.calls import Call, Options, nearest
 from bot.domain.history import History
@@ -61,14 +62,16 @@ class Calls:
 
     async def read(self, call: Call, actor: Actor) -> Report:
         """The caller records the read with `note`, together with its answer."""
-        action = ACTIONS[call.action]
+        action = self._runtime.fleet.action(call.action)
         assert isinstance(action, ReadAction)
         if action.overview and not call.arguments.get("service"):
             return action.overview(await self.summaries(actor, call.arguments.get("environment")))
         service = self.service(call)
         await self._policy.may_read(service, actor)
         arguments = self._arguments(action, call, service)
-        return await self._ask_platform(call, action.read(arguments, self._view(service, call, "UTC")))
+        return await self._ask_platform(
+            action, call, action.read(arguments, self._view(service, action, call, "UTC"))
+        )
 
     async def summaries(self, actor: Actor, environment: str | None = None) -> list[ServiceSummary]:
         """Every service that `actor` may see, from what the tracker last saw."""
@@ -92,7 +95,7 @@ class Calls:
         return found
 
     async def preview(self, request: CallRequest) -> Operation:
-        action, store = ACTIONS[request.call.action], self._runtime.store
+        action, store = self._runtime.fleet.action(request.call.action), self._runtime.store
         assert isinstance(action, ChangeAction)
         if request.repeated:  # by now it may have run, and planning again would refuse it
             async with store.read() as tx:
@@ -109,7 +112,7 @@ class Calls:
         arguments = self._arguments(action, request.call, service)
         zone = (await self._policy.admit(request.actor.user)).timezone if request.actor.user else "UTC"
         plan = await self._ask_platform(
-            request.call, action.plan(arguments, self._view(service, request.call, zone))
+            action, request.call, action.plan(arguments, self._view(service, action, request.call, zone))
         )
         call = request.call.model_copy(update={"arguments": arguments.model_dump(exclude_none=True)})
         plan = _with_pause_offer(plan, call)
@@ -172,26 +175,26 @@ class Calls:
                 "platform's own tools."
             )
         given = call.arguments | {"service": service.name, "environment": service.environment}
-        if source := given.get("source"):
-            given["source"] = self._runtime.fleet.environment(source)
+        if (source := action.slot(slots.Source)) and given.get(source.name):
+            given[source.name] = self._runtime.fleet.environment(given[source.name])
         try:
             return action.arguments.model_validate(given)
         except ValidationError as error:
             first = error.errors()[0]
+            name = next(iter(first["loc"]), "request")
             raise Refusal(
-                f"I cannot use that {first['loc'][0]}: {first['msg'].lower()}. The form is ",
+                f"I cannot use that {name}: {first['msg'].lower()}. The form is ",
                 code(action.usage),
                 ".",
             ) from None
 
-    def _view(self, service: Service, call: Call, timezone: str) -> ServiceView:
+    def _view(self, service: Service, action: Action, call: Call, timezone: str) -> CoreView:
         runtime = self._runtime
         binding = runtime.fleet.binding(service)
         observe = _once(binding.observer.observe)
 
-        async def current() -> History:
-            # Only a rollback's choice can turn on a gate that the tracker has not sampled yet.
-            return await self._tracker.history(service, await observe(), measure=call.action == "rollback")
+        async def current(*, measure: bool) -> History:
+            return await self._tracker.history(service, await observe(), measure=measure)
 
         async def stored() -> History:
             async with runtime.store.read() as tx:
@@ -203,12 +206,16 @@ class Calls:
                 other, await runtime.fleet.binding(other).observer.observe(), measure=True
             )
 
-        return ServiceView(
+        return CoreView(
             service=service,
-            binding=binding,
+            handles=binding.handles,
+            logs=binding.logs if action.needs == "logs" else None,
+            explain=binding.observer.explain,
+            prepare=partial(binding.prepare, pause_sync=call.options.pause_sync),
             now=runtime.clock.now(),
             observe=observe,
-            history=_once(current),
+            history=partial(current, measure=False),
+            measured_history=partial(current, measure=True),
             records=stored,
             elsewhere=elsewhere,
             errors=partial(gates.errors_now, service.rules.verify, binding.metrics),
@@ -217,7 +224,7 @@ class Calls:
             timezone=timezone,
         )
 
-    async def _ask_platform(self, call: Call, work: Awaitable[T]) -> T:
+    async def _ask_platform(self, action: Action, call: Call, work: Awaitable[T]) -> T:
         """Whatever the platform says against a call becomes a refusal."""
         try:
             async with asyncio.timeout(PATIENCE):
@@ -227,7 +234,8 @@ class Calls:
                 f"The platform did not answer in {PATIENCE:g} s. Nothing was changed. Try again."
             ) from None
         except UnknownRevision as error:
-            close = nearest(call.arguments.get("revision") or "", error.known)
+            revision = action.slot(slots.Revision)
+            close = nearest((revision and call.arguments.get(revision.name)) or "", error.known)
             raise Refusal(
                 str(error), text(" Nearest: ", listed(map(code, close)), ".") if close else ""
             ) from error
@@ -239,9 +247,7 @@ class Calls:
             )
             raise Refusal(str(error), buttons=pause) from error
         except BackendError as error:
-            raise Refusal(
-                str(error), " Nothing was changed." if ACTIONS[call.action].changes else ""
-            ) from error
+            raise Refusal(str(error), " Nothing was changed." if action.changes else "") from error
 
 
 def _asked(request: CallRequest) -> Json:

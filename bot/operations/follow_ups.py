@@ -14,6 +14,7 @@ from backends.contract import (
     Unreachable,
     Version,
 )
+from bot.actions import slots
 from bot.cards import verdicts
 from bot.config.settings import Service
 from bot.domain import traits
@@ -194,8 +195,11 @@ class FollowUps:
 
     async def _preview_again(self, claim: Claim[FollowUp], operation: Operation, service: Service) -> None:
         call = operation.call
-        if operation.plan.run_at:  # its time has come, so the fresh one is for now
-            call = call.model_copy(update={"arguments": call.arguments | {"at": None}})
+        # A scheduled one's time has come, so the fresh one is for now.
+        if time := self._runtime.fleet.action(call.action).slot(slots.Time):
+            call = call.model_copy(
+                update={"arguments": {k: v for k, v in call.arguments.items() if k != time.name}}
+            )
         remark = (
             f"This replaces a stale preview ({operation.plan.prepared.before} → "
             f"{operation.plan.prepared.after})."

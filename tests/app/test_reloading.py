@@ -21,7 +21,7 @@ async def save(world):
     await world.start()
     for service, environment in world.bot.runtime.config.services:
         await world.recorded("v1", service=service, environment=environment)
-    reloader = Reloader(world.bot, path, world.kinds, world.bot.runtime.config)
+    reloader = Reloader(world.bot, path, world.registry, world.bot.runtime.config)
 
     async def save(text, looks=2):
         path.unlink() if text is None else path.write_text(text)

@@ -2,6 +2,7 @@
 
 import pytest
 
+from bot.app.registry import built_in
 from bot.chat import listings
 from bot.chat.forms import as_command
 
@@ -95,7 +96,8 @@ async def test_the_bare_command_opens_a_form_that_leads_to_a_card(world):
     ],
 )
 def test_the_form_stands_for_an_exact_command(action, detail, command):
-    assert as_command({"action": action, "service": "a", "environment": "b", "detail": detail}) == command
+    answers = {"service": "a", "environment": "b", "detail": detail}
+    assert as_command(built_in().actions[action], answers) == command
 
 
 async def test_home_shows_what_waits_for_me_what_runs_locks_and_trouble(world):

@@ -25,7 +25,7 @@ def failures(world, capsys):
 
     async def look(environ=None, **changes):
         environ = world.slack.environment | (environ or {})
-        well = await doctor.run(world.config(**changes), environ, as_json=True, kinds=world.kinds)
+        well = await doctor.run(world.config(**changes), world.registry, environ, as_json=True)
         failed = [each for each in json.loads(capsys.readouterr().out)["findings"] if not each["ok"]]
         assert well == (not failed) and all(each["fix"] for each in failed)
         return ["{subject}: {detail} {fix}".format(**each) for each in failed]
@@ -46,7 +46,7 @@ async def test_it_works_beside_a_running_bot(world, failures, database_url):
 
 async def test_with_no_tokens_slack_is_neither_asked_nor_failed(world, capsys):
     config = world.config(production={"approvers": [PLACEHOLDER]})
-    assert await doctor.run(config, {"SLACK_API_URL": world.slack.api_url}, kinds=world.kinds)
+    assert await doctor.run(config, world.registry, {"SLACK_API_URL": world.slack.api_url})
     out = capsys.readouterr().out
     assert "No Slack token is set" in out and PLACEHOLDER in out and not world.slack.calls()
 
@@ -125,7 +125,7 @@ async def test_permissions_workloads_and_queries_on_a_real_cluster(cluster, tmp_
     gates = {name: {"query": query, "max": 2} for name, query in queries.items()}
     async with on_cluster(cluster, tmp_path, kubeconfig=kubeconfig) as world:
         config = world.config(services={"checkout": {"verify": {"gates": gates}}, "chekout": {}})
-    assert not await doctor.run(config, {})
+    assert not await doctor.run(config, world.registry, {})
     out = capsys.readouterr().out
     for expected in (
         "May not get, watch, patch deployments",

@@ -148,7 +148,7 @@ async def test_a_canary_a_restart_and_an_hpa_under_that_account(world, cluster, 
     await cluster.apply(cluster.service("checkout"), hpa)
     await cluster.create("checkout")
     await world.start()
-    assert await doctor.run(world.bot.runtime.config, {}), capsys.readouterr().out
+    assert await doctor.run(world.bot.runtime.config, world.registry, {}), capsys.readouterr().out
     await world.recorded("v1")
 
     assert "succeeded after" in (await world.change("deploy checkout v3 to production canary 1")).text

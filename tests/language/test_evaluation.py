@@ -4,11 +4,11 @@ import pytest
 
 from bot.cli.evaluate import evaluate
 from tests.language.test_grounding import SUITE
-from tests.language.world import config
+from tests.language.world import ACTIONS, config
 
 
 def test_the_embedded_model_on_the_shipped_suite(capsys):
-    assert evaluate(config(), SUITE, as_json=True) == 0
+    assert evaluate(config(), ACTIONS, SUITE, as_json=True) == 0
     totals = json.loads(capsys.readouterr().out)["summary"]
     assert totals["labelled"] >= 300
     assert totals["wrong_changes"] == 0
@@ -30,7 +30,7 @@ def file(tmp_path):
 
 
 def test_json_lists_each_case_in_order(file, capsys):
-    assert evaluate(config(), file, as_json=True) == 0
+    assert evaluate(config(), ACTIONS, file, as_json=True) == 0
     report = json.loads(capsys.readouterr().out)
     assert report["cases"][0]["got"] == {
         "action": "logs",
@@ -55,7 +55,7 @@ def test_json_lists_each_case_in_order(file, capsys):
 
 
 def test_the_report_lists_the_misses(file, capsys):
-    evaluate(config(), file, as_json=False)
+    evaluate(config(), ACTIONS, file, as_json=False)
     report = capsys.readouterr().out
     assert 'WRONG CHANGE (command): "scale auth to 3"' in report
     assert "2 of 4 (50.0%)" in report
@@ -75,5 +75,5 @@ def test_the_report_lists_the_misses(file, capsys):
 def test_a_bad_file_is_explained(content, cause, tmp_path, capsys):
     if content is not None:
         (tmp_path / "f").write_text(content)
-    assert evaluate(config(), tmp_path / "f", as_json=False) == 2
+    assert evaluate(config(), ACTIONS, tmp_path / "f", as_json=False) == 2
     assert cause in capsys.readouterr().err

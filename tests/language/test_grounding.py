@@ -3,14 +3,13 @@ from pathlib import Path
 
 import pytest
 
-from bot.actions import ACTIONS
 from bot.language import Context, commands, drafts, plain_text, words
 from bot.language.clauses import Message
-from bot.language.evaluation import Outcome, read_cases, shapes
+from bot.language.evaluation import Outcome, changes_among, read_cases, shapes
 from bot.language.grounding import ground
 from bot.language.meaning import Proposal
 from tests.language import world
-from tests.language.world import shape
+from tests.language.world import ACTIONS, shape
 
 SUITE = Path(__file__).parents[2] / "benchmarks/evals/requests.jsonl"
 
@@ -18,26 +17,28 @@ SUITE = Path(__file__).parents[2] / "benchmarks/evals/requests.jsonl"
 def test_no_answer_from_a_model_makes_a_wrong_change():
     catalogue = world.config().catalogue
     names = words.Names(catalogue)
-    wrong = []
-    for case in read_cases(SUITE):
+    wrong, changes = [], changes_among(ACTIONS)
+    for case in read_cases(SUITE, ACTIONS):
         text = plain_text(case.text)
-        if commands.parse(text, catalogue):
+        if commands.parse(text, catalogue, ACTIONS):
             continue
-        message = Message(text, words.read(text, names))
+        message = Message(text, words.read(text, names), ACTIONS)
         context = Context(**case.thread.model_dump()) if case.thread else Context()
         for action in (*ACTIONS, None):
             grounded = ground(
                 message, Proposal(action=action, service="auth", filter="made up"), context, names
             )
-            got, *also = shapes(drafts.settle(grounded.drafts, context, catalogue))
-            outcome = Outcome(text=text, got=got, also=also, by="default", seconds=0, expect=case.expect)
+            got, *also = shapes(drafts.settle(grounded.drafts, context, catalogue, ACTIONS), changes)
+            outcome = Outcome(
+                changes=changes, text=text, got=got, also=also, by="default", seconds=0, expect=case.expect
+            )
             if outcome.wrong_change or got.get("filter") == "made up":
                 wrong.append((text, got))
     assert wrong == []
 
 
 def brief(result):
-    return [drafts.described(call.action, call.arguments) for call in result.calls]
+    return [drafts.described(ACTIONS[call.action], call.arguments) for call in result.calls]
 
 
 @pytest.mark.parametrize(
@@ -108,11 +109,10 @@ async def test_another_teams_names(text, calls, reader):
     assert brief(await other.understand(text, Context(), "U1")) == calls
 
 
-async def test_a_new_action_needs_only_its_registry_entry(monkeypatch, vendor, connect):
+async def test_a_new_action_needs_only_its_registry_entry(vendor, connect):
     snooze = replace(ACTIONS["restart"], name="snooze", summary="Quieten alerts", examples=("hush cart",))
     vendor.answer = {"action": "snooze"}
-    reader = await connect({"default": vendor.model()})
-    monkeypatch.setitem(ACTIONS, "snooze", snooze)
+    reader = await connect({"default": vendor.model()}, actions={**ACTIONS, "snooze": snooze})
     for text in ("snooze auth in stg", "could you snooze auth on staging?"):
         result = await reader.understand(text, Context(), "U1")
         assert shape(result) == [{"action": "snooze", "service": "auth", "environment": "staging"}]

@@ -4,10 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bot.actions import ACTIONS
 from bot.language import Context, download_embedded_model, plain_text
 from tests.language import world
-from tests.language.world import shape
+from tests.language.world import ACTIONS, shape
 
 
 def two_models(vendor, default, strong):

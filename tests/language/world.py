@@ -4,9 +4,11 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from backends.contract import Settings
+from bot.app.registry import built_in
 from bot.config.settings import Config, ConfigFile, Rules, Service
 from bot.language import Interpreter
 
+ACTIONS = built_in().actions
 SERVICES = {
     "checkout": [], "payments-api": ["payments"], "search": [], "web-frontend": ["frontend"],
     "billing-worker": [], "auth": [],
@@ -45,8 +47,8 @@ def config(models=None, services=SERVICES, environments=ENVIRONMENTS, second_opi
     return Config(file, Path(), {"main": Settings()}, merged)
 
 
-def interpreter(models=None, environ=None, clock=None, **catalogue):
-    return Interpreter(config(models, **catalogue), environ or {}, clock or StillClock())
+def interpreter(models=None, environ=None, clock=None, actions=ACTIONS, **catalogue):
+    return Interpreter(config(models, **catalogue), actions, environ or {}, clock or StillClock())
 
 
 def without_models(**catalogue):

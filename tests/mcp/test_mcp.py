@@ -8,8 +8,6 @@ import pytest
 from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 
-from bot.actions import ACTIONS
-
 TOKENS = {"AGENT_TOKEN": "agent-token-for-tests", "OTHER_TOKEN": "other-token-for-tests"}
 MCP = {
     "channel": "C0OPS00000",
@@ -69,7 +67,7 @@ async def test_an_agent_asks_for_a_rollback_a_person_approves_and_the_agent_gets
 async def test_the_tools_are_the_actions_typed_and_none_approves(world):
     async with connect(world) as client:
         tools = {tool.name: tool for tool in (await client.list_tools()).tools}
-    assert set(tools) == {*ACTIONS, "operation"}
+    assert set(tools) == {*world.registry.actions, "operation"}
     assert all(tool.output_schema["type"] == "object" for tool in tools.values())
     assert "environment" in tools["deploy"].input_schema["required"]
     assert {name for name, tool in tools.items() if not tool.annotations.read_only_hint} == {

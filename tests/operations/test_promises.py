@@ -27,6 +27,7 @@ from hypothesis.stateful import (
 from backends.contract import Host
 from backends.demo import DemoPlatform
 from bot.app.platforms import Platforms
+from bot.app.registry import built_in
 from bot.config.loading import parse
 from bot.domain.calls import Call
 from bot.domain.people import Actor, Person
@@ -149,9 +150,9 @@ class Promises(RuleBasedStateMachine):
             "environments": {"production": {"approvers": ["SONCALL"], "approvals": quorum}},
             "services": {"web": {"replicas": {"max": 9}, "verify": {"hold": "100ms", "timeout": "5s"}}},
         }
-        kinds = {"demo": self.platform.kind}
-        fleet = Platforms(kinds, Host(self.clock, {}, folder, print)).fleet(
-            parse(json.dumps(config), kinds, folder=folder)
+        registry = built_in().with_backends(demo=self.platform.kind)
+        fleet = Platforms(Host(self.clock, {}, folder, print)).fleet(
+            parse(json.dumps(config), registry.backends, folder=folder), registry
         )
         bindings = {k: replace(b, writer=TroubledWriter(b.writer, self)) for k, b in fleet.bindings.items()}
         self.store = Store("sqlite:///handrail.db", folder, self.clock)

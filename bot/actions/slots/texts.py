@@ -1,0 +1,105 @@
+"""Words, names and free text."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, GetJsonSchemaHandler
+from pydantic.json_schema import JsonSchemaValue
+from pydantic_core import CoreSchema
+
+from bot.actions.slots.base import Command, Slot, Unfinished
+from bot.domain.doubts import Doubt, choice
+
+
+@dataclass(frozen=True, kw_only=True)
+class Text(Slot):
+    """One word, or several in quotes."""
+
+    sample: str | None = '"text"'
+
+    longest = 200
+
+    def find(self, words: Sequence[str]) -> int | None:
+        return None if self.bare else super().find(words)  # any word would fit
+
+    def from_form(self, answer: str) -> str:
+        return self.spell(f'"{answer}"')
+
+
+@dataclass(frozen=True, kw_only=True)
+class Filter(Text):
+    description: str = "Literal text to find, in any case"
+    keywords: tuple[str, ...] = ("filter",)
+    sample: str | None = '"timeout"'
+    hint: str = "text to find in the logs"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reason(Slot):
+    """The rest of the command. In a field named `reason`, the card shows it."""
+
+    keywords: tuple[str, ...] = ("because", "reason")
+    sample: str | None = None
+
+    longest = 500
+
+    def parse(self, command: Command, keyword: str) -> str | None:
+        reason = command.take_rest()
+        # "…because it broke in staging" says where, and only reading it as a sentence finds that.
+        placed = any(map(command.catalogue.environment, re.findall(r"\w(?:[\w.-]*\w)?", reason)))
+        return None if placed else reason or None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Choice(Slot):
+    """One of a few fixed words."""
+
+    options: tuple[str, ...]
+
+    def constrained(self, annotation: Any) -> Any:
+        return Annotated[annotation, AfterValidator(self._checked)]
+
+    def __get_pydantic_json_schema__(
+        self, schema: CoreSchema, handler: GetJsonSchemaHandler
+    ) -> JsonSchemaValue:
+        return super().__get_pydantic_json_schema__(schema, handler) | {"enum": list(self.options)}
+
+    def _checked(self, value: str | None) -> str | None:
+        if value is not None and value not in self.options:
+            raise ValueError(f"it is not one of {', '.join(self.options)}")
+        return value
+
+    def read(self, word: str) -> str | None:
+        return next((option for option in self.options if option.casefold() == word.casefold()), None)
+
+    @property
+    def usage(self) -> str:
+        spelled = self.spell(f"({' | '.join(self.options)})")
+        return spelled if self.needed else f"[{spelled}]"
+
+    def ask(self, call: Unfinished) -> Doubt | None:
+        doubt = super().ask(call)
+        return doubt and choice(self.name, doubt.text, self.options)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Instance(Slot):
+    """The name of one pod, or of whatever the platform runs."""
+
+    sample: str | None = "checkout-7f95b975b8-9qz74"
+
+    pattern = r"[a-z0-9][a-z0-9.]*(-[a-z0-9.]+)+"
+    longest = 253
+
+
+@dataclass(frozen=True, kw_only=True)
+class Setting(Slot):
+    """`NAME=value`, as typed."""
+
+    bare: bool = True
+    sample: str | None = "NAME=value"
+
+    pattern = r"[A-Za-z_][A-Za-z0-9_.-]*=.*"
+    longest = 300

@@ -1,0 +1,62 @@
+"""For how long, and when."""
+
+import re
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from bot.actions.slots.base import Command, Slot
+from bot.domain import measures
+from bot.domain.plans import LONGEST_TIMED
+
+
+@dataclass(frozen=True, kw_only=True)
+class Duration(Slot):
+    """How long something lasts, in whole seconds."""
+
+    keywords: tuple[str, ...] = ("for",)
+    sample: str | None = "2h"
+    question: str = "For how long?"
+    most: timedelta = LONGEST_TIMED
+
+    def constrained(self, annotation: Any) -> Any:
+        return Annotated[annotation, Field(ge=1, le=int(self.most.total_seconds()))]
+
+    def read(self, word: str) -> int | None:
+        return measures.seconds(word)
+
+    def parse(self, command: Command, keyword: str) -> int | None:
+        word = command.take()
+        return self.read(word + command.take() if re.fullmatch(r"[0-9.]+", word) else word)
+
+    def spell(self, value: object) -> str:
+        return super().spell(f"{value}s" if isinstance(value, int) else value)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Lookback(Duration):
+    """How far back to read, in whole seconds."""
+
+    keywords: tuple[str, ...] = ("since",)
+    sample: str | None = "15m"
+    question: str = "How far back?"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Time(Slot):
+    """A time of day, today's next or tomorrow's, in the requester's zone."""
+
+    description: str = 'Run later, in the requester\'s time zone: "08:00" or "tomorrow 08:00"'
+    keywords: tuple[str, ...] = ("at", "tomorrow")
+    sample: str | None = "08:00"
+    question: str = "When? Give a time, such as `08:00` or `tomorrow 08:00`."
+
+    pattern = r"(tomorrow )?([01]?\d|2[0-3]):[0-5]\d"
+
+    def parse(self, command: Command, keyword: str) -> str | None:
+        before = command.take_if("at" if keyword == "tomorrow" else "tomorrow")
+        clock = measures.time_of_day([command.take().lower()])
+        tomorrow = command.take_if("tomorrow") or before or keyword == "tomorrow"
+        return ("tomorrow " if tomorrow else "") + clock[0] if clock else None

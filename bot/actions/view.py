@@ -1,0 +1,42 @@
+"""What an action may see of one service. Nothing here writes."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, fields
+from datetime import datetime, timedelta
+
+from backends.contract import Change, Evidence, Instance, Logs, Observation, Prepared
+from bot.config.settings import Service
+from bot.domain.calls import Options
+from bot.domain.history import History
+from bot.domain.readings import ErrorsNow
+
+
+@dataclass(frozen=True, kw_only=True)
+class ServiceView:
+    """Each reading is made when it is awaited, so an action pays only for what it reads."""
+
+    service: Service
+    now: datetime
+    timezone: str  # the requester's
+    observe: Callable[[], Awaitable[Observation]]  # the same one each time
+    handles: Callable[[type[Change]], bool]
+    logs: Logs | None  # only for an action that needs "logs"; unredacted
+    redact: Callable[[str], str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class CoreView(ServiceView):
+    """What the built-in actions see as well."""
+
+    options: Options
+    history: Callable[[], Awaitable[History]]  # up to date with `observe`
+    measured_history: Callable[[], Awaitable[History]]  # and with gates that the tracker has not sampled yet
+    records: Callable[[], Awaitable[History]]  # as stored, which works when the platform is down
+    elsewhere: Callable[[str], Awaitable[History]]  # the same service in another environment
+    # Of these instances, over this long. None when no error rate is configured.
+    errors: Callable[[Sequence[str], timedelta], Awaitable[ErrorsNow | None]]
+    explain: Callable[[Instance | None], Awaitable[Evidence]]
+    prepare: Callable[[Change], Awaitable[Prepared]]
+
+    def public(self) -> ServiceView:
+        return ServiceView(**{field.name: getattr(self, field.name) for field in fields(ServiceView)})

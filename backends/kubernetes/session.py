@@ -8,7 +8,7 @@ from pathlib import Path
 import httpx
 from kr8s.asyncio import Api
 
-from backends.cancellation import CLIENT_HOOKS
+from backends.cancellation import CLIENT_HOOKS, with_grace
 from backends.contract import Host, Json, Refused, Unreachable
 from backends.kubernetes.settings import ClusterSettings
 
@@ -54,7 +54,8 @@ async def log_in(settings: ClusterSettings, host: Host) -> Session:
     auth = session.auth
     try:
         async with asyncio.timeout(LOGIN_SECONDS):  # Python 3.11's wait_for can swallow a cancellation
-            await auth.reauthenticate()
+            # kr8s leaves the kubeconfig open if it is cancelled while it reads it.
+            await with_grace(auth.reauthenticate(), seconds=2)
         trust = await auth.ssl_context()  # type: ignore[no-untyped-call]
         session.trust = await asyncio.to_thread(httpx.create_ssl_context) if trust is True else trust
         if trust is not True and not auth.server_ca_file:

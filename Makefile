@@ -21,6 +21,7 @@ lint: $(VENV)/.installed-dev ## Check style, types and the layers of imports
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/mypy examples/*/*.py
 	$(BIN)/lint-imports
 
 format: $(VENV)/.installed-dev ## Fix what ruff can

@@ -2,6 +2,8 @@
 database: sqlite:///handrail.db
 listen: 127.0.0.1:8080
 
+# plugins: [handrail-pause] # installed packages that add actions or backends; no other is loaded
+
 slack:
   command: /ops
   audit_channel: C0AUDIT000

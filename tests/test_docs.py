@@ -2,7 +2,6 @@
 
 import io
 import re
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -15,7 +14,7 @@ from bot.config.loading import parse
 from tests.world import merged
 
 ROOT = Path(__file__).parent.parent
-PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*/*.md")])
 MINIMAL = {
     "backends": {"main": {"kind": "kubernetes"}},
     "environments": {"production": {}},
@@ -44,7 +43,7 @@ def test_a_config_example_loads(text):
     if "environments" not in shown and "services" in shown:  # it may speak of any of the usual ones
         config["environments"] = {"production": {}, "staging": {}}
     yaml.dump(config, whole)
-    assert parse(whole.getvalue(), built_in().backends).services
+    assert parse(whole.getvalue(), built_in()).services
 
 
 @pytest.mark.parametrize("text", examples("chat"))
@@ -61,16 +60,6 @@ async def test_chat_examples_are_understood_with_no_model_and_not_refused(world,
     assert not [
         entry.detail for entry in await world.audit() if entry.event in ("refused", "asked", "declined")
     ]
-
-
-@pytest.mark.parametrize("text", examples("python"))
-async def test_the_example_action_needs_only_its_registry_line(world, text):
-    module = {"__name__": __name__}
-    exec(text, module)
-    world.registry = replace(world.registry, actions={**world.registry.actions, "roster": module["ACTION"]})
-    await world.start()
-    assert "Running: checkout-" in (await world.ask(module["ACTION"].usage)).text
-    assert module["ACTION"].usage in (await world.ask("help")).text
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)

@@ -63,7 +63,7 @@ class World:
             changes = merged(changes, {"defaults": {"verify": changes.pop("verify")}})
         changes.pop("production", None), changes.pop("verify", None)
         self.settings = merged(self.settings, changes)
-        return parse(json.dumps(self.settings), self.registry.backends, folder=self.folder)
+        return parse(json.dumps(self.settings), self.registry, folder=self.folder)
 
     async def start(self, **changes):
         environ = (self.slack.http_environment if self.over_http else self.slack.environment) | self.environ

@@ -1,9 +1,8 @@
 """Change how many instances run: now or at a set time, for good or for a while."""
 
 import math
-from datetime import UTC, datetime, time, timedelta
+from datetime import timedelta
 from typing import Annotated
-from zoneinfo import ZoneInfo
 
 from backends.contract import Scale
 from bot.actions import slots
@@ -36,7 +35,7 @@ async def plan(arguments: Arguments, view: CoreView) -> Plan:
         traits=traits.scale(prepared, up=wanted >= current),
         confirm=_risk(current, wanted),
         replicas=wanted,
-        run_at=next_time(arguments.at, view.now, view.timezone) if arguments.at else None,
+        run_at=slots.Time.next(arguments.at, view.now, view.timezone) if arguments.at else None,
         revert_after=timedelta(seconds=arguments.duration_seconds) if arguments.duration_seconds else None,
     )
 
@@ -47,15 +46,6 @@ def count(replicas: int | str, current: int) -> int:
     if replicas.startswith("x"):
         return math.ceil(round(current * float(replicas[1:]), 6))
     return current + int(replicas) if replicas[0] in "+-" else int(replicas)
-
-
-def next_time(at: str, now: datetime, timezone: str) -> datetime:
-    zone = ZoneInfo(timezone)
-    hour, minute = map(int, at.removeprefix("tomorrow ").split(":"))
-    moment = datetime.combine(now.astimezone(zone).date(), time(hour, minute), zone)
-    if at.startswith("tomorrow") or moment <= now:
-        moment += timedelta(days=1)
-    return moment.astimezone(UTC)
 
 
 def _risk(current: int, wanted: int) -> str | None:

@@ -16,7 +16,9 @@ from bot.app.platforms import Platforms
 from bot.app.registry import Registry
 from bot.app.routes import Routes
 from bot.chat.router import Router
+from bot.config.installed import BadPlugin
 from bot.config.settings import Config
+from bot.domain.plugin_faults import PluginFault
 from bot.language import Interpreter
 from bot.operations.follow_ups import FollowUps
 from bot.operations.lifecycle import Lifecycle
@@ -73,7 +75,7 @@ class Handrail:
             await self._start()
         except BaseException as error:
             await self._stack.aclose()
-            if isinstance(error, StoreError | connection.BadToken):
+            if isinstance(error, StoreError | connection.BadToken | BadPlugin | PluginFault):
                 raise CannotStart(str(error)) from None
             raise
         return self

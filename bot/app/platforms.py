@@ -18,6 +18,8 @@ class Platforms:
         self._sources: dict[MetricsSource, Prometheus] = {}
 
     def fleet(self, config: Config, registry: Registry) -> Fleet:
+        """Raises BadPlugin or PluginFault."""
+        registry = registry.with_plugins(config.file.plugins)
         backends = {
             name: self._backend(name, registry.backends[block.kind], config.backends[name])
             for name, block in config.file.backends.items()

@@ -1,7 +1,7 @@
 """Every action and every kind of backend that a bot has. A new built-in one is one line here."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 
 from backends import demo, kubernetes, render
 from backends.contract import BackendKind
@@ -16,6 +16,30 @@ class Registry:
 
     actions: Actions
     backends: Mapping[str, BackendKind]
+    plugins: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # each with the names that it added
+
+    @property
+    def self_approvable(self) -> list[str]:
+        return [*(name for name, action in self.actions.items() if action.changes), "scale-up", "scale-down"]
+
+    def with_plugins(self, names: Iterable[str]) -> "Registry":
+        """Raises BadPlugin."""
+        registry = self
+        for name in names:
+            registry = registry._with_plugin(name)
+        return registry
+
+    def _with_plugin(self, name: str) -> "Registry":
+        from bot.app import plugins  # slow to import, and most configs name none
+
+        if plugins.normalized(name) in map(plugins.normalized, self.plugins):
+            return self
+        actions, backends = plugins.load(name, self.actions, self.backends)
+        return Registry(
+            {**self.actions, **actions},
+            {**self.backends, **backends},
+            {**self.plugins, name: (*actions, *backends)},
+        )
 
     def with_backends(self, **kinds: BackendKind) -> "Registry":
         return replace(self, backends={**self.backends, **kinds})

@@ -8,10 +8,12 @@ from pathlib import Path
 
 from bot.app.assembly import Handrail
 from bot.app.registry import Registry
+from bot.config.installed import BadPlugin
 from bot.config.loading import ConfigError, load
 from bot.config.settings import Config
 from bot.domain.people import SYSTEM
 from bot.domain.place import Place
+from bot.domain.plugin_faults import PluginFault
 from bot.domain.replies import block, say, text
 from bot.operations.lifecycle import Lifecycle
 from bot.store import audit, outbox
@@ -43,7 +45,7 @@ class Reloader:
             return None
         config: Config | ConfigError
         try:
-            config = await asyncio.to_thread(load, self._path, self._registry.backends)
+            config = await asyncio.to_thread(load, self._path, self._registry)
         except ConfigError as error:
             config = error
         if self._fingerprint() != seen:  # written to while it was read
@@ -54,7 +56,10 @@ class Reloader:
         runtime = self._bot.runtime
         fixed = [key for key in NEEDS_A_RESTART if getattr(config.file, key) != getattr(self._started, key)]
         self._before_use(config)
-        await self._bot.reconfigure(config)
+        try:
+            await self._bot.reconfigure(config)
+        except (BadPlugin, PluginFault) as error:
+            return await self._report_bad(str(error))
         words = "The config was reloaded." + (
             f" The new {' and '.join(fixed)} will apply after a restart." if fixed else ""
         )

@@ -8,6 +8,7 @@ from bot.domain.replies import Reply, block, bold, code, line, note, text
 from bot.language import Interpreter
 from bot.runtime import Runtime
 
+VERBS = ("help", "pending", "scheduled", "audit", "lock", "unlock", "incident")
 USAGE = (
     "lock checkout [for 2h] [reason]",
     "unlock checkout",

@@ -78,7 +78,7 @@ async def demo(environ: Mapping[str, str], port: int = 0) -> AsyncIterator[Sandb
     now, registry = platform.clock.now(), built_in().with_backends(demo=platform.kind)
     slack = Sandbox(port=port, banner=BANNER, suggestions=SUGGESTIONS, shortcuts=serving.SHORTCUTS)
     with tempfile.TemporaryDirectory(prefix="handrail-demo-") as folder:
-        config = parse(CONFIG, registry.backends, folder=Path(folder))
+        config = parse(CONFIG, registry, folder=Path(folder))
         for service, environment in config.services:
             platform.seed(service, environment, revision="v1.4.1", since=now - timedelta(days=2))
         async with slack:

@@ -45,9 +45,12 @@ async def run(
     secrets, config = secrets or Secrets(), listening(config, environ)
     secrets.configure(config, environ)
     platforms = Platforms(Host(SystemClock(), environ, config.folder, secrets.learn))
+    registry = registry.with_plugins(config.file.plugins)
     fleet = platforms.fleet(config, registry)
     work: dict[str, Awaitable[Sequence[Finding]]] = {
-        "Config": asyncio.to_thread(lambda: [*_policy(config), _listen(config), *_tokens(config, environ)]),
+        "Config": asyncio.to_thread(
+            lambda: [*_policy(config), *_plugins(registry), _listen(config), *_tokens(config, environ)]
+        ),
         "Slack": _slack(config, environ),
         "Database": _database(config, environ),
     }
@@ -94,6 +97,13 @@ async def _section(title: str, checks: Awaitable[Sequence[Finding]], redact: Sec
         title,
         [each.model_copy(update={key: redact(getattr(each, key)) for key in fields}) for each in findings],
     )
+
+
+def _plugins(registry: Registry) -> list[Finding]:
+    return [
+        Finding(subject=f"Plug-in {name}", ok=True, detail=f"adds {', '.join(added)}")
+        for name, added in registry.plugins.items()
+    ]
 
 
 def _policy(config: Config) -> list[Finding]:

@@ -174,15 +174,26 @@ def evaluate(
     """Score the configured models on a file of requests."""
     from bot.cli import evaluate
 
-    raise typer.Exit(evaluate.evaluate(_load(_path(context, config)), _registry().actions, file, as_json))
+    loaded = _load(_path(context, config))
+    raise typer.Exit(
+        evaluate.evaluate(loaded, _registry().with_plugins(loaded.file.plugins).actions, file, as_json)
+    )
 
 
 @app.command()
-def schema() -> None:
+def schema(
+    plugin: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Cover its keys too. May be repeated.")
+    ] = None,
+) -> None:
     """Print the config's JSON Schema."""
+    from bot.config.installed import BadPlugin
     from bot.config.loading import json_schema
 
-    print(json.dumps(json_schema(_registry().backends), indent=2))
+    try:
+        print(json.dumps(json_schema(_registry().with_plugins(plugin or ())), indent=2))
+    except BadPlugin as error:
+        _fail(f"{error}.")
 
 
 @app.command()
@@ -276,7 +287,7 @@ def _load(path: Path) -> "Config":
     from bot.config.loading import ConfigError, load
 
     try:
-        return load(path, _registry().backends)
+        return load(path, _registry())
     except ConfigError as error:
         _fail(str(error))
 
@@ -294,10 +305,11 @@ def _environ() -> dict[str, str]:
 
 def _run_bot(running: Coroutine[Any, Any, T]) -> T:
     from bot.app.assembly import CannotStart
+    from bot.domain.plugin_faults import PluginFault
 
     try:
         return asyncio.run(running)
-    except (CannotStart, OSError) as error:
+    except (CannotStart, PluginFault, OSError) as error:
         _fail(str(error))
 
 

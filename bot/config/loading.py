@@ -1,12 +1,12 @@
 """Loads `handrail.yaml`: reads it, merges its layers, and reports all of its problems at once."""
 
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
 from backends.contract import BackendKind, Settings, Target
+from bot.config.installed import BadPlugin, Installed
 from bot.config.problems import ConfigError, faults
 from bot.config.schema import json_schema
 from bot.config.settings import Config, ConfigFile, Rules, Service
@@ -21,13 +21,13 @@ LARGEST = 2_000_000  # bytes
 S = TypeVar("S", bound=Settings)
 
 
-def load(path: Path, kinds: Mapping[str, BackendKind]) -> Config:
+def load(path: Path, installed: Installed) -> Config:
     try:
         with path.open("rb") as file:
             data = file.read(LARGEST + 1)
         if len(data) > LARGEST:
             raise Unreadable(Place(0), "The file is over 2 MB. Check that it is the config")
-        return parse(decode(data), kinds, name=str(path), folder=path.absolute().parent)
+        return parse(decode(data), installed, name=str(path), folder=path.absolute().parent)
     except FileNotFoundError:
         problem = Problem(Place(0), "There is no such file. Run `handrail init`, or name one with --config")
     except OSError as error:
@@ -39,9 +39,7 @@ def load(path: Path, kinds: Mapping[str, BackendKind]) -> Config:
     raise ConfigError(str(path), [problem])
 
 
-def parse(
-    text: str, kinds: Mapping[str, BackendKind], *, name: str = "handrail.yaml", folder: Path = Path()
-) -> Config:
+def parse(text: str, installed: Installed, *, name: str = "handrail.yaml", folder: Path = Path()) -> Config:
     problems: list[Problem] = []
     try:
         tree = read(text, problems)
@@ -51,12 +49,25 @@ def parse(
                 Place(1),
                 f"The file {what}. It needs `backends`, `environments` and `services`; see `handrail init`",
             )
-        config = _Loader(tree, kinds, problems).config(folder)
+        extended = _with_plugins(tree, installed, problems)
+        config = _Loader(tree, extended, problems).config(folder) if extended else None
     except Unreadable as error:
         raise ConfigError(name, [*problems, error.problem]) from None
     if config is None or problems:
         raise ConfigError(name, problems)
     return config
+
+
+def _with_plugins(tree: Block, installed: Installed, problems: list[Problem]) -> Installed | None:
+    """None if one is bad, since its kinds and actions would each be reported as unknown too."""
+    one = tree.get("plugins")
+    before = len(problems)
+    for name, place in [(one, tree.places["plugins"])] if isinstance(one, str) else _texts(tree, "plugins"):
+        try:
+            installed = installed.with_plugins([name])
+        except BadPlugin as error:
+            problems.append(Problem(place, str(error)))
+    return installed if len(problems) == before else None
 
 
 def _blocks(parent: Block, key: str) -> dict[str, Block]:
@@ -98,8 +109,9 @@ def _only(block: Block, shape: Shape) -> Block:
 
 
 class _Loader:
-    def __init__(self, tree: Block, kinds: Mapping[str, BackendKind], problems: list[Problem]) -> None:
-        self._kinds = kinds
+    def __init__(self, tree: Block, installed: Installed, problems: list[Problem]) -> None:
+        self._kinds = kinds = installed.backends
+        self._changes = installed.self_approvable
         self._problems = problems
         self._kind_of: dict[str, BackendKind | None] = {}
         if isinstance(backends := tree.get("backends"), Block):
@@ -249,7 +261,7 @@ class _Loader:
     def _note_shared(self, merged: Block, environment: str | None = None) -> None:
         """Find what a shared layer gets wrong by itself, so that it is blamed and not its heirs."""
         try:
-            Rules.model_validate(_only(merged, shape_of(Rules)))
+            Rules.model_validate(_only(merged, shape_of(Rules)), context=self._changes)
         except ValidationError as error:
             for fault in faults(error, merged, Place(1)):
                 if fault.of_block:  # which a higher layer may yet put right
@@ -265,7 +277,7 @@ class _Loader:
             if value is None and not (shape_of(model).of(key) or ANY).nullable:
                 del part[key]  # another kind's key of the same name may be null
         try:
-            return model.model_validate(part)
+            return model.model_validate(part, context=self._changes if model is Rules else None)
         except ValidationError as error:
             for fault in faults(error, part, place):
                 at, message = fault.problem.place, fault.problem.message

@@ -1,20 +1,21 @@
 """The JSON Schema that lets an editor complete and check `handrail.yaml` as it is written."""
 
-from collections.abc import Mapping
 from datetime import timedelta
 from typing import Any
 
 from pydantic import TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 
-from backends.contract import BackendKind, Json
+from backends.contract import Json
+from bot.config.installed import Installed
 from bot.config.settings import ConfigFile, Rules
 from bot.domain.quantities import span
 
 _WORDS = [form for word in ("yes", "no", "on", "off") for form in (word, word.title(), word.upper())]
 
 
-def json_schema(kinds: Mapping[str, BackendKind]) -> Json:
+def json_schema(installed: Installed) -> Json:
+    kinds = installed.backends
     models: list[Any] = [
         ConfigFile,
         Rules,
@@ -27,6 +28,8 @@ def json_schema(kinds: Mapping[str, BackendKind]) -> Json:
         found: Json = definitions[references[model, "validation"]["$ref"].rpartition("/")[2]]
         return found
 
+    _, listed = definition(Rules)["properties"]["self_approval"]["anyOf"]
+    listed["items"]["enum"] = list(installed.self_approvable)
     service: Json = {}
     for model in (Rules, *(kind.placement for kind in kinds.values())):
         for key, schema in definition(model).get("properties", {}).items():

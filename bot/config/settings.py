@@ -13,7 +13,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
+from pydantic_core import PydanticKnownError
 
 from backends.contract import Settings, Target
 from bot.config.freezes import Freeze
@@ -62,7 +63,16 @@ Address = Annotated[
     str, _matching(rf"\S+:({_PORT})", "is not an address. Give a host and a port, such as 127.0.0.1:8080")
 ]
 Url = Annotated[str, _matching(r"https?://\S+", "is not a URL. Start it with http:// or https://")]
-SelfApproved = Literal["deploy", "rollback", "restart", "scale", "scale-up", "scale-down"]
+
+
+def _a_change(name: str, info: ValidationInfo) -> str:
+    """The loader gives the names as the context, since plug-ins add to them."""
+    if info.context and name not in info.context:
+        raise PydanticKnownError("literal_error", {"expected": ", ".join(map(repr, info.context))})
+    return name
+
+
+SelfApproved = Annotated[str, AfterValidator(_a_change)]
 
 
 class ErrorRate(Settings):
@@ -234,6 +244,7 @@ class BackendBlock(Layer):
 class ConfigFile(Settings):
     database: str = "sqlite:///handrail.db"
     listen: Address = "127.0.0.1:8080"
+    plugins: Names = ()  # no other is ever loaded
     slack: Slack = Slack()
     models: Models = Models()
     backends: dict[Name, BackendBlock] = Field(min_length=1)

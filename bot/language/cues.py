@@ -72,7 +72,9 @@ def _in_clause(clause: Clause, message: Message) -> list[Cue]:
             # A light verb with no value to go on has many other uses: "put it back in the backlog".
             valued = _counted(nearby) or of_kind(nearby, "revision") or keys_of(own) & v.EARLIER
             mood = min(mood, Mood.LIKELY if valued else Mood.UNSURE)
-        cue = Cue(action, mood, clause, word, own, foreign=objects.foreign(word, own, message))
+        keywords = {keyword for slot in message.actions[action].slots for keyword in slot.keywords}
+        foreign = objects.foreign(word, own, message, keywords)
+        cue = Cue(action, mood, clause, word, own, foreign=foreign)
         (named if explicit else implied).append(cue)
     chosen = next((cue for cue in (*named, *implied) if cue.mood), None)
     if chosen is None:

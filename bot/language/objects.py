@@ -55,13 +55,13 @@ def plain(words: Sequence[Word]) -> bool:
     return all(word.kind != "word" or word.key in PLAIN for word in words)
 
 
-def foreign(verb: Word, own: Sequence[Word], message: Message) -> str | None:
-    """The thing that is known not to be a service."""
+def foreign(verb: Word, own: Sequence[Word], message: Message, keywords: set[str]) -> str | None:
+    """The thing that is known not to be a service, nor to introduce one of the action's arguments."""
     for word in object_words(verb, own):
         place = word.key == "cluster" and message.before(word) not in v.ARTICLES
         if (
             word.kind == "word"
-            and word.key in v.FOREIGN
+            and word.key in v.FOREIGN - keywords
             and not place
             and message.after(word) not in v.FINITE
         ):

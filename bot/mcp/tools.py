@@ -29,6 +29,8 @@ from bot.store.tables import Operation
 LONGEST_LOGS = 30_000  # characters; an agent's context is small
 RETRY_WINDOW = timedelta(minutes=1)
 POLL = 0.25
+WAIT = "operation"
+OWN_ARGUMENTS = frozenset({"user", "request_id"})
 
 
 class Handle(Value):
@@ -64,9 +66,7 @@ class Tool:
 
 
 def tools(actions: Actions) -> dict[str, Tool]:
-    wait = Tool(
-        "operation", "Wait for an operation's verdict, and get its evidence.", Wait, _handle_schema(), True
-    )
+    wait = Tool(WAIT, "Wait for an operation's verdict, and get its evidence.", Wait, _handle_schema(), True)
     return {tool.name: tool for tool in (*map(tool_for, actions.values()), wait)}
 
 

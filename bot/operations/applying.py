@@ -110,6 +110,10 @@ class Applying:
         if operation.parent:
             return
         try:
+            self._runtime.fleet.action(operation.call.action)
+        except Refusal as refusal:
+            raise _Ended("cancelled", refusal.reply.title) from None
+        try:
             await self._policy.may_request(service, operation.requester, fresh=True)
             if not operation.requester.client:
                 await self._policy.allowed_in(service, operation.place.channel, since=operation)

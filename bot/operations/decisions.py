@@ -84,6 +84,7 @@ class Decisions:
     async def _approve(self, name: str, service: Service, user: str, break_glass: str | None) -> None:
         async with self._runtime.store.write() as tx:
             operation = _still_waiting(await tx.one(Operation, name))
+            self._runtime.fleet.action(operation.call.action)
             await _may_go(tx, operation, service)
             given = await approvers(tx, operation)
             if user in given and not break_glass and len(given) < service.rules.approvals:

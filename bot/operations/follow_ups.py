@@ -56,7 +56,7 @@ class FollowUps:
         self._handlers: dict[str, tuple[Handler, str]] = {
             "rollback": (self._roll_back, "I did not roll back."),
             "revert-warning": (self._warn_of_revert, ""),
-            "revert": (self._revert, "I did not put the {noun} back."),
+            "revert": (self._revert, "I did not {revert}."),
             "canary": (canaries.remind, ""),
             "canary-watch": (canaries.watch, ""),
             "paused": (self._remind_of_pause, ""),
@@ -79,9 +79,8 @@ class FollowUps:
             ):
                 raise
             said = error.reply if isinstance(error, Refusal) else say(str(error))
-            told = say(
-                not_done.format(noun=operation.plan.traits.noun.lower()), " ", said.title, tone="unsure"
-            ).plus(buttons=said.buttons)
+            not_done = not_done.format(revert=_reverting(operation.plan.traits)[1])
+            told = say(f"{not_done} ", said.title, tone="unsure").plus(buttons=said.buttons)
             await self._done(claim, operation, told if not_done else None)
 
     async def extend(self, name: str, ends: datetime, user: str) -> None:
@@ -175,8 +174,7 @@ class FollowUps:
 
     async def _revert(self, claim: Claim[FollowUp], operation: Operation, service: Service) -> None:
         timed, undo = operation.plan.traits, Undo(record=operation.plan.prepared.undo or {})
-        verb = f"Put back the {timed.noun.lower()} of"
-        plan = await self._plan(service, verb, undo, partial(traits.put_back, timed=timed))
+        plan = await self._plan(service, _reverting(timed)[0], undo, partial(traits.put_back, timed=timed))
         await self._start_child(claim, operation, service, operation.call.action, plan)
 
     async def _remind_of_pause(self, claim: Claim[FollowUp], operation: Operation, service: Service) -> None:
@@ -272,6 +270,14 @@ class FollowUps:
                 await outbox.post(
                     tx, f"errand:{claim.row.id}", operation.thread, told, outbox.Priority.URGENT
                 )
+
+
+def _reverting(timed: Traits) -> tuple[str, str]:
+    """Ending a timed change, as the start of a title and as a deed."""
+    noun = timed.noun.lower()
+    if timed.verify == "count":
+        return f"Put back the {noun} of", f"put the {noun} back"
+    return f"End the {noun} of", f"end the {noun}"
 
 
 def _warning_key(operation: Operation, ends: datetime) -> str:

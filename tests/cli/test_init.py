@@ -35,7 +35,7 @@ def text_of(*workloads, approvers=()):
 
 
 def config_of(*workloads, **options):
-    return parse(text_of(*workloads, **options), built_in().backends)
+    return parse(text_of(*workloads, **options), built_in())
 
 
 @pytest.mark.parametrize(
@@ -119,12 +119,12 @@ def test_someone_alone_on_call_can_rescue_but_not_deploy(given, written):
 
 def test_every_suggestion_loads_once_uncommented():
     text = text_of(workload("shop/web", owner="Argo CD application shop"))
-    jsonschema.validate(yaml.safe_load(text), json_schema(built_in().backends))
-    assert not parse(text, built_in().backends).services["web", "production"].target.placement.emergency_pause
+    jsonschema.validate(yaml.safe_load(text), json_schema(built_in()))
+    assert not parse(text, built_in()).services["web", "production"].target.placement.emergency_pause
     text = re.sub(r"(?m)^( *)# ( *[a-z_]+:( |$))", r"\1\2", text).replace(
         "REPOSITORY", "https://git.example/ops"
     )
-    service = parse(text.replace("FILE", "web.yaml"), built_in().backends).services["web", "production"]
+    service = parse(text.replace("FILE", "web.yaml"), built_in()).services["web", "production"]
     assert service.target.placement.emergency_pause and service.target.placement.git
     assert service.rules.verify.error_rate and service.rules.verify.hold == timedelta(seconds=30)
 
@@ -161,14 +161,14 @@ def test_a_config_is_replaced_only_when_forced(two_namespaces, tmp_path):
         init.run(path, {}, **UNASKED)
     assert path.read_text() == "mine"
     init.run(path, {}, **UNASKED | {"force": True})
-    assert len(load(path, built_in().backends).services) == 2
+    assert len(load(path, built_in()).services) == 2
 
 
 def test_at_a_terminal_it_asks_until_the_answers_are_good(two_namespaces, tmp_path, monkeypatch, capsys):
     (path := tmp_path / "handrail.yaml").write_text("mine")
     monkeypatch.setattr("sys.stdin", io.StringIO("y\nshpo\nshop\n@alice\nU0123, S0456\n"))
     init.run(path, {}, **UNASKED | {"interactive": True})
-    [service] = load(path, built_in().backends).services.values()
+    [service] = load(path, built_in()).services.values()
     assert (service.target.placement.namespace, service.rules.approvers) == ("shop", ("U0123", "S0456"))
     assert "Not among them: shpo" in capsys.readouterr().out
 
@@ -203,7 +203,7 @@ async def test_a_real_cluster_is_read(cluster, tmp_path, capsys):
         both = {"namespaces": [cluster.namespace, staging.namespace]}
         await asyncio.to_thread(init.run, path, environ, **UNASKED | both)
 
-    services = load(path, built_in().backends).services
+    services = load(path, built_in()).services
     assert set(services) == {
         ("agent", "test"),
         ("checkout", "test"),
@@ -235,5 +235,5 @@ async def test_a_login_for_one_namespace_needs_no_option(cluster, tmp_path, caps
     account = f"--serviceaccount={cluster.namespace}:default"
     await cluster.kubectl("create", "rolebinding", "list", "--role=list", account)
     await asyncio.to_thread(init.run, path, {"KUBECONFIG": kubeconfig}, **UNASKED)
-    assert list(load(path, built_in().backends).file.services) == ["checkout"]
+    assert list(load(path, built_in()).file.services) == ["checkout"]
     assert f"only {cluster.namespace} was read" in capsys.readouterr().out

@@ -20,7 +20,7 @@ ROOT = Path(__file__).parents[2]
 GENERATED = {
     "slack-socket-mode.json": manifest,
     "slack-http.json": lambda: manifest(request_url="https://handrail.example.com/slack/events"),
-    "handrail.schema.json": lambda: json_schema(built_in().backends),
+    "handrail.schema.json": lambda: json_schema(built_in()),
     "chart/rules.json": lambda: {
         "services": role_rules(),
         "argocd": role_rules("argocd"),
@@ -35,7 +35,7 @@ def test_a_generated_file_is_current(name):
 
 
 def test_the_schema_is_one_and_catches_a_misspelt_key():
-    schema = json_schema(built_in().backends)
+    schema = json_schema(built_in())
     jsonschema.Draft202012Validator.check_schema(schema)
     config = yaml.safe_load((ROOT / "manifests/handrail.example.yaml").read_text())
     config["defaults"]["aprovers"] = []
@@ -66,7 +66,7 @@ def test_every_key_of_the_config_is_documented():
         (ROOT / f"docs/{page}.md").read_text() for page in ("configuration", "kubernetes", "render", "gitops")
     )
     words = set(re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", pages))))
-    schema = json_schema(built_in().backends)
+    schema = json_schema(built_in())
     keys = {key for block in (schema, *schema["$defs"].values()) for key in block.get("properties", ())}
     assert keys - words == set()
 

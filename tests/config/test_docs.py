@@ -5,13 +5,11 @@ import jsonschema
 import pytest
 from ruamel.yaml import YAML
 
-from backends import kubernetes
-from backends.git import with_git
-from backends.render import BEX, RENDER
+from bot.app.registry import built_in
 from bot.config.loading import json_schema, parse
 
 ROOT = Path(__file__).parents[2]
-KINDS = {"kubernetes": with_git(kubernetes.KIND), "render": RENDER, "bex": BEX}
+REGISTRY = built_in()
 
 
 @pytest.mark.parametrize(
@@ -22,5 +20,5 @@ def test_examples_load_with_the_real_backends_and_fit_the_schema(name, services)
     text = (ROOT / name).read_text()
     if name.endswith(".md"):
         [text] = re.findall(r"```yaml\n(.*?)```", text, re.DOTALL)
-    assert len(parse(text, KINDS).services) == services
-    jsonschema.validate(YAML(typ="safe").load(text), json_schema(KINDS))
+    assert len(parse(text, REGISTRY).services) == services
+    jsonschema.validate(YAML(typ="safe").load(text), json_schema(REGISTRY))

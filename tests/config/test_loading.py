@@ -10,6 +10,7 @@ from ruamel.yaml import YAML
 
 from backends import demo
 from backends.contract import BackendKind, Settings
+from bot.app.registry import Registry, built_in
 from bot.config.loading import ConfigError, json_schema, load, parse
 
 EXAMPLE = Path(__file__).parents[2] / "manifests/handrail.example.yaml"
@@ -23,7 +24,9 @@ class CloudPlacement(Settings):
     id: str
 
 
-KINDS = {"kubernetes": demo.KIND, "cloud": BackendKind(Cloud, CloudPlacement, demo.KIND.open)}
+REGISTRY = Registry(
+    built_in().actions, {"kubernetes": demo.KIND, "cloud": BackendKind(Cloud, CloudPlacement, demo.KIND.open)}
+)
 HEAD = "backends: {main: {kind: kubernetes}}\nenvironments: {production: {aliases: prod}, staging: }\n"
 BASE = HEAD + "services:\n  auth:\n"
 MIXED = """\
@@ -34,17 +37,17 @@ services:
 
 
 def rules(text, service="auth", environment="production"):
-    return parse(text, KINDS).services[service, environment].rules
+    return parse(text, REGISTRY).services[service, environment].rules
 
 
 def problems(text):
     with pytest.raises(ConfigError) as caught:
-        parse(text, KINDS)
+        parse(text, REGISTRY)
     return str(caught.value).splitlines()
 
 
 def test_the_example_merges_its_layers():
-    config = load(EXAMPLE, KINDS)
+    config = load(EXAMPLE, REGISTRY)
     assert len(config.services) == 12
     assert config.folder == EXAMPLE.parent
     checkout = config.services["checkout", "production"]
@@ -67,7 +70,7 @@ def test_the_example_loads_without_an_optional_block(block):
     paragraphs = EXAMPLE.read_text().split("\n\n")
     kept = [text for text in paragraphs if f"\n{block}:" not in "\n" + text]
     assert len(kept) == len(paragraphs) - 1
-    assert len(parse("\n\n".join(kept), KINDS).services) == 12
+    assert len(parse("\n\n".join(kept), REGISTRY).services) == 12
 
 
 @pytest.mark.parametrize(
@@ -89,11 +92,11 @@ def test_the_example_loads_without_an_optional_block(block):
 )
 def test_it_loads_the_same_however_it_is_saved(save, tmp_path):
     (tmp_path / "c.yaml").write_bytes(save(EXAMPLE.read_text()))
-    assert load(tmp_path / "c.yaml", KINDS).services == load(EXAMPLE, KINDS).services
+    assert load(tmp_path / "c.yaml", REGISTRY).services == load(EXAMPLE, REGISTRY).services
 
 
 def test_names_keep_their_spelling():
-    config = parse(HEAD + "services:\n  1.10: {aliases: [007, no, 1e3], namespace: 0x10}\n  on:\n", KINDS)
+    config = parse(HEAD + "services:\n  1.10: {aliases: [007, no, 1e3], namespace: 0x10}\n  on:\n", REGISTRY)
     assert config.catalogue.services == {"1.10": ("007", "no", "1e3"), "on": ()}
     assert config.services["1.10", "staging"].target.placement.namespace == "0x10"
 
@@ -123,11 +126,11 @@ def test_null_switches_off_and_an_empty_block_inherits():
 
 
 def test_only_in():
-    assert list(parse(BASE + "    only_in: staging\n", KINDS).services) == [("auth", "staging")]
+    assert list(parse(BASE + "    only_in: staging\n", REGISTRY).services) == [("auth", "staging")]
 
 
 def test_an_inherited_key_of_another_kind_is_no_error():
-    config = parse(MIXED + "  site: {backend: sky, id: srv-1}\n  auth:\n", KINDS)
+    config = parse(MIXED + "  site: {backend: sky, id: srv-1}\n  auth:\n", REGISTRY)
     assert config.services["site", "production"].target.placement == CloudPlacement(id="srv-1")
     assert config.services["auth", "production"].target.placement.namespace == "shop"
 
@@ -275,12 +278,12 @@ def test_anchors_cannot_blow_a_file_up():
 
 def test_files_that_cannot_be_read(tmp_path):
     with pytest.raises(ConfigError, match=r"no such file.*handrail init"):
-        load(tmp_path / "handrail.yaml", KINDS)
+        load(tmp_path / "handrail.yaml", REGISTRY)
     with pytest.raises(ConfigError, match="Is a directory"):
-        load(tmp_path, KINDS)
+        load(tmp_path, REGISTRY)
     (tmp_path / "c.yaml").write_bytes((BASE + "  café:\n").encode("cp1252"))
     with pytest.raises(ConfigError, match=r"c.yaml:5: .*Save the file as UTF-8"):
-        load(tmp_path / "c.yaml", KINDS)
+        load(tmp_path / "c.yaml", REGISTRY)
 
 
 @settings(derandomize=True, max_examples=150, deadline=None)
@@ -295,7 +298,7 @@ def test_any_value_anywhere_loads_or_is_explained(data):
     end = next((n for n in range(at + 1, len(lines)) if lines[n][: indent + 1].strip()), len(lines))
     lines[at:end] = [f"{lines[at].partition(':')[0]}: {value}"]
     try:
-        assert parse("\n".join(lines), KINDS).services
+        assert parse("\n".join(lines), REGISTRY).services
     except ConfigError as error:
         assert error.problems
         assert all(problem.place.line for problem in error.problems)
@@ -320,11 +323,11 @@ def test_any_value_anywhere_loads_or_is_explained(data):
     ],
 )
 def test_the_editor_schema(text, valid):
-    schema = json_schema(KINDS)
+    schema = json_schema(REGISTRY)
     jsonschema.Draft202012Validator.check_schema(schema)
     assert jsonschema.Draft202012Validator(schema).is_valid(YAML(typ="safe").load(text)) is valid
 
 
 def test_the_schemas_defaults_are_written_as_the_loader_reads_them():
-    verify = json_schema(KINDS)["$defs"]["Verify"]["properties"]
+    verify = json_schema(REGISTRY)["$defs"]["Verify"]["properties"]
     assert (verify["timeout"]["default"], verify["hold"]["default"]) == ("10m", "30s")

@@ -152,7 +152,7 @@ class Promises(RuleBasedStateMachine):
         }
         registry = built_in().with_backends(demo=self.platform.kind)
         fleet = Platforms(Host(self.clock, {}, folder, print)).fleet(
-            parse(json.dumps(config), registry.backends, folder=folder), registry
+            parse(json.dumps(config), registry, folder=folder), registry
         )
         bindings = {k: replace(b, writer=TroubledWriter(b.writer, self)) for k, b in fleet.bindings.items()}
         self.store = Store("sqlite:///handrail.db", folder, self.clock)

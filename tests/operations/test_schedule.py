@@ -5,7 +5,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from bot.actions.scale import next_time
+from bot.actions.slots import Time
 from bot.store.tables import Operation
 
 
@@ -20,7 +20,7 @@ from bot.store.tables import Operation
     ],
 )
 def test_a_time_is_the_next_one_in_the_requesters_zone(at, now, expected):
-    moment = next_time(at, datetime.fromisoformat(now).replace(tzinfo=UTC), "America/New_York")
+    moment = Time.next(at, datetime.fromisoformat(now).replace(tzinfo=UTC), "America/New_York")
     assert moment == datetime.fromisoformat(expected).replace(tzinfo=UTC)
 
 

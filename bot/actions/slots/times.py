@@ -2,8 +2,9 @@
 
 import re
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import UTC, datetime, time, timedelta
 from typing import Annotated, Any
+from zoneinfo import ZoneInfo
 
 from pydantic import Field
 
@@ -60,3 +61,12 @@ class Time(Slot):
         clock = measures.time_of_day([command.take().lower()])
         tomorrow = command.take_if("tomorrow") or before or keyword == "tomorrow"
         return ("tomorrow " if tomorrow else "") + clock[0] if clock else None
+
+    @staticmethod
+    def next(at: str, now: datetime, timezone: str) -> datetime:
+        zone = ZoneInfo(timezone)
+        hour, minute = map(int, at.removeprefix("tomorrow ").split(":"))
+        moment = datetime.combine(now.astimezone(zone).date(), time(hour, minute), zone)
+        if at.startswith("tomorrow") or moment <= now:
+            moment += timedelta(days=1)
+        return moment.astimezone(UTC)

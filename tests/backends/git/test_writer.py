@@ -10,6 +10,7 @@ from backends.contract import BackendKind, Host, Owned, Refused, Restart, Scale,
 from backends.demo import DemoPlatform
 from backends.git import with_git
 from backends.testing import Journal, apply
+from bot.app.registry import built_in
 from bot.config.loading import parse
 from tests.backends.git.remote import TOKEN, Remote
 from tests.backends.virtual_time import VirtualClock
@@ -207,7 +208,7 @@ def test_a_git_block_is_inherited_and_switched_off():
         "backends: {main: {kind: kubernetes}}\nenvironments: {production: }\n"
         "defaults: {git: {url: 'git@github.com:acme/auth.git', path: $service/values.yaml}}\n"
         "services: {shop: {git: {values: {tag: web.tag}, pull_request: no}}, cart: {git: null}}\n",
-        {"kubernetes": with_git(kubernetes.KIND)},
+        built_in(),
     )
     shop, cart = (config.services[name, "production"].target.placement.git for name in ("shop", "cart"))
     assert (shop.path, shop.values.tag, shop.pull_request, cart) == (

@@ -1,0 +1,93 @@
+"""Handrail's one public module. A plug-in imports from here alone; see docs/plugins.md.
+
+What is named here keeps working in later releases. Every other module is internal.
+"""
+
+from typing import TYPE_CHECKING, Any
+
+from backends.contract import (
+    Attempt,
+    Backend,
+    BackendError,
+    BackendKind,
+    Binding,
+    Change,
+    ChangeStatus,
+    Clock,
+    Cohort,
+    Deploy,
+    Difference,
+    Evidence,
+    Finding,
+    Host,
+    Instance,
+    Json,
+    Logs,
+    LogSnapshot,
+    LogStream,
+    Metrics,
+    Observation,
+    Observer,
+    Owned,
+    Planner,
+    Prepared,
+    PromoteCanary,
+    Refused,
+    RemoveCanary,
+    Restart,
+    Restore,
+    Scale,
+    SetFields,
+    Settings,
+    Stale,
+    StartCanary,
+    Step,
+    Target,
+    Traffic,
+    Trouble,
+    Unclear,
+    Undo,
+    UnknownRevision,
+    Unreachable,
+    Version,
+    WatchEvent,
+    Writer,
+)
+from bot.actions import slots
+from bot.actions.base import Report, ServiceArguments
+from bot.actions.from_plugins import ChangeAction, ProposedChange, ReadAction
+from bot.actions.view import ServiceView
+from bot.domain.replies import Refusal, Reply, block, bold, code, line, note, say, warning
+
+if TYPE_CHECKING:
+    from backends.testing import BackendContract as BackendContract
+    from backends.testing import World as World
+
+__all__ = [  # noqa: RUF022
+    # Declaring an action, for the entry point `handrail.actions`
+    "ChangeAction", "ProposedChange", "ReadAction", "Report", "ServiceArguments", "ServiceView", "slots",
+    # Answering. A plain string is always shown as plain text.
+    "Refusal", "Reply", "block", "bold", "code", "line", "note", "say", "warning",
+    # Changes that an action may propose. It may also subclass Change, for a backend of its own.
+    "Change", "Deploy", "Restart", "Scale", "SetFields", "StartCanary",
+    # What a platform shows
+    "Cohort", "Difference", "Evidence", "Instance", "LogSnapshot", "LogStream", "Observation", "Traffic",
+    "Trouble", "Version",
+    # Declaring a backend, for the entry point `handrail.backends`
+    "Backend", "BackendKind", "Binding", "Clock", "Finding", "Host", "Logs", "Metrics", "Observer",
+    "Settings", "Target", "WatchEvent", "Writer",
+    # Writing. Only the built-in actions ask for the last four changes.
+    "Attempt", "ChangeStatus", "Json", "Planner", "Prepared", "Step",
+    "PromoteCanary", "RemoveCanary", "Restore", "Undo",
+    # What a backend raises
+    "BackendError", "Owned", "Refused", "Stale", "Unclear", "UnknownRevision", "Unreachable",
+]  # fmt: skip
+
+
+def __getattr__(name: str) -> Any:
+    """The contract tests for a backend. They need pytest, so they are imported only when asked for."""
+    if name not in ("BackendContract", "World"):
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from backends import testing
+
+    return getattr(testing, name)

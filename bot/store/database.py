@@ -12,13 +12,15 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from datetime import datetime
+from functools import lru_cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
-from sqlalchemy import URL, event, exc, func, make_url, text
+from sqlalchemy import URL, bindparam, event, exc, func, make_url, text
 from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
 from sqlmodel import select
 from sqlmodel.ext.asyncio.session import AsyncSession
+from sqlmodel.sql.expression import SelectOfScalar
 
 from backends.contract import Clock
 from bot.domain.redaction import Redactor
@@ -55,18 +57,14 @@ class Transaction:
         self, table: type[R], *, order: str = "", limit: int | None = None, **equal: object
     ) -> Sequence[R]:
         """A tuple means "any of", and `order="-id"` is descending."""
-        query = select(table).where(*_conditions(table, equal)).limit(limit)
-        if order:
-            column = getattr(table, order.lstrip("-"))
-            query = query.order_by(column.desc() if order[0] == "-" else column)
-        return (await self.session.exec(query)).all()
+        query = _rows_query(table, _tests(equal), order, limit)
+        return (await self.session.exec(query, params=equal)).all()
 
     async def first(self, table: type[R], *, order: str = "", **equal: object) -> R | None:
         return next(iter(await self.all(table, order=order, limit=1, **equal)), None)
 
     async def count(self, table: type[R], **equal: object) -> int:
-        query = select(func.count()).select_from(table).where(*_conditions(table, equal))
-        return (await self.session.exec(query)).one()
+        return (await self.session.exec(_count_query(table, _tests(equal)), params=equal)).one()
 
     def add(self, row: R) -> R:
         self.session.add(row)
@@ -94,9 +92,36 @@ class Transaction:
         self.after_commit.append(self.store.wakeups[table].set)
 
 
-def _conditions(table: type[Row], equal: dict[str, object]) -> list[Any]:
-    columns = {name: getattr(table, name) for name in equal}
-    return [columns[n].in_(v) if isinstance(v, tuple) else columns[n] == v for n, v in equal.items()]
+# Building a statement costs about as much as running it, so each shape is built once.
+_Tests = tuple[tuple[str, Literal["in", "null", "equal"]], ...]
+
+
+def _tests(equal: dict[str, object]) -> _Tests:
+    return tuple(
+        (name, "in" if isinstance(value, tuple) else "null" if value is None else "equal")
+        for name, value in equal.items()
+    )
+
+
+@lru_cache(maxsize=256)
+def _rows_query(table: type[R], tests: _Tests, order: str, limit: int | None) -> SelectOfScalar[R]:
+    query = select(table).where(*_conditions(table, tests)).limit(limit)
+    if not order:
+        return query
+    column = getattr(table, order.lstrip("-"))
+    return query.order_by(column.desc() if order[0] == "-" else column)
+
+
+@lru_cache(maxsize=256)
+def _count_query(table: type[Row], tests: _Tests) -> SelectOfScalar[int]:
+    return select(func.count()).select_from(table).where(*_conditions(table, tests))
+
+
+def _conditions(table: type[Row], tests: _Tests) -> Iterator[Any]:
+    for name, test in tests:
+        column = getattr(table, name)
+        value: Any = bindparam(name, expanding=test == "in")
+        yield column.in_(value) if test == "in" else column.is_(None) if test == "null" else column == value
 
 
 class Store:

@@ -11,7 +11,7 @@ from datetime import datetime, timedelta
 from enum import IntEnum
 from typing import Any
 
-from sqlalchemy import and_, case, not_, or_
+from sqlalchemy import BindParameter, and_, case, not_, or_
 from sqlmodel import col
 
 from bot.domain.meanings import FormMeaning, Meaning
@@ -112,9 +112,9 @@ async def _keep(tx: Transaction, meaning: Meaning) -> str:
     return name
 
 
-def order(now: datetime) -> list[Any]:
+def order(overdue_before: BindParameter[datetime]) -> list[Any]:
     """An answer that has waited long ranks with the cards, or a steady stream of them would starve it."""
-    overdue = and_(col(Message.priority) == Priority.ANSWER, col(Message.due_at) < now - OVERDUE)
+    overdue = and_(col(Message.priority) == Priority.ANSWER, col(Message.due_at) < overdue_before)
     return [case((overdue, int(Priority.URGENT)), else_=col(Message.priority)), Message.id]
 
 

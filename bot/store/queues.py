@@ -4,11 +4,13 @@ import secrets
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import cache
 from typing import Any, Generic, TypeVar
 
-from sqlalchemy import exists, func, or_, update
+from sqlalchemy import bindparam, exists, func, or_, update
 from sqlalchemy.orm import aliased
 from sqlmodel import col, select
+from sqlmodel.sql.expression import SelectOfScalar
 
 from bot.store import outbox
 from bot.store.database import Transaction
@@ -44,8 +46,8 @@ def release(tx: Transaction, row: Queued, due_at: datetime | None = None) -> Non
 
 
 async def claim(tx: Transaction, table: type[Q], most: int, *where: Any) -> list[Claim[Q]]:
-    query = select(table).where(*_free(table, tx.now), col(table.due_at) <= tx.now, *where)
-    rows = (await tx.session.exec(query.order_by(*_order(table, tx.now)).limit(most))).all()
+    query, times = _due(table, most), {"now": tx.now, "overdue": tx.now - outbox.OVERDUE}
+    rows = (await tx.session.exec(query.where(*where) if where else query, params=times)).all()
     # Each message uses up some of an allowance, which decides whether the next may follow it.
     turns: dict[object, Q] = {}
     for row in rows:
@@ -60,10 +62,8 @@ def take(tx: Transaction, row: Q) -> Claim[Q]:
 
 
 async def next_due(tx: Transaction, table: type[Queued], *where: Any) -> datetime | None:
-    query = select(func.min(table.due_at)).where(
-        *_free(table, tx.now), col(table.due_at).is_not(None), *where
-    )
-    return (await tx.session.exec(query)).one()
+    query = _earliest(table)
+    return (await tx.session.exec(query.where(*where) if where else query, params={"now": tx.now})).one()
 
 
 async def renew(tx: Transaction, table: type[Queued], tokens: Collection[str], by: timedelta = LEASE) -> None:
@@ -79,14 +79,26 @@ async def depth(tx: Transaction, table: type[Queued]) -> int:
     return (await tx.session.exec(query)).one()
 
 
-def _order(table: type[Queued], now: datetime) -> Sequence[Any]:
+@cache
+def _due(table: type[Q], most: int) -> SelectOfScalar[Q]:
+    query = select(table).where(*_free(table), col(table.due_at) <= bindparam("now"))
+    return query.order_by(*_order(table)).limit(most)
+
+
+@cache
+def _earliest(table: type[Queued]) -> SelectOfScalar[datetime | None]:
+    return select(func.min(table.due_at)).where(*_free(table), col(table.due_at).is_not(None))
+
+
+def _order(table: type[Queued]) -> Sequence[Any]:
     if table is Message:
-        return outbox.order(now)
+        return outbox.order(bindparam("overdue"))
     return [table.priority, Request.id if table is Request else table.due_at]
 
 
-def _free(table: type[Queued], now: datetime) -> Sequence[Any]:
-    return [or_(col(table.lease_until).is_(None), col(table.lease_until) < now), *_IN_TURN.get(table, ())]
+def _free(table: type[Queued]) -> Sequence[Any]:
+    until = col(table.lease_until)
+    return [or_(until.is_(None), until < bindparam("now")), *_IN_TURN.get(table, ())]
 
 
 def _nothing_ahead(table: Any, *, unsent_only: bool) -> Any:

@@ -3,8 +3,12 @@ PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3
 	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$python && break; done)
 VENV ?= .venv
 BIN := $(VENV)/bin
-# More workers than cores, because the tests mostly wait for pods and servers.
-JOBS ?= 4
+# SERVERS=1 adds the tests that need PostgreSQL, Chromium or other real servers. A cluster implies it.
+SERVERS ?= $(if $(HANDRAIL_TEST_KUBECONFIG),1)
+# With servers, more workers than cores, because those tests mostly wait.
+JOBS ?= $(if $(SERVERS),4,auto)
+# Each worker and each process that a test starts would otherwise compile the source again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: help demo test lint format drills chaos bench manifests constraints browser
 
@@ -14,8 +18,8 @@ help:
 demo: $(VENV)/.installed ## Try Handrail on a simulated platform
 	$(BIN)/handrail demo $(ARGS)
 
-test: $(VENV)/.installed-dev browser ## Run the tests; those that need a cluster, only if HANDRAIL_TEST_KUBECONFIG is set
-	$(BIN)/pytest -n $(JOBS) --dist worksteal -ra $(ARGS)
+test: $(VENV)/.installed-dev $(if $(SERVERS),browser) ## Run the tests; those with real servers only with SERVERS=1 or a cluster
+	$(BIN)/pytest -n $(JOBS) --dist worksteal -ra $(if $(SERVERS),,-m "not server and not cluster") $(ARGS)
 
 lint: $(VENV)/.installed-dev ## Check style, types and the layers of imports
 	$(BIN)/ruff check .

@@ -20,6 +20,16 @@ for name in list(os.environ):
 os.environ.update(KUBECONFIG=os.devnull, AWS_EC2_METADATA_DISABLED="true", NO_GCE_CHECK="true")
 
 
+def pytest_configure(config):
+    """A core for each worker: handing every SQL statement to a thread on another core is slow."""
+    worker = getattr(config, "workerinput", None)
+    # Not where tests start servers, which would inherit it.
+    if worker and "not server" in config.option.markexpr and hasattr(os, "sched_setaffinity"):
+        cores = sorted(os.sched_getaffinity(0))
+        if worker["workercount"] == len(cores):
+            os.sched_setaffinity(0, {cores[int(worker["workerid"].removeprefix("gw")) % len(cores)]})
+
+
 def pytest_collection_finish():
     gc.freeze()  # or each full collection walks every imported module, and stalls the bot under test
 

@@ -11,6 +11,8 @@ from pathlib import Path
 import psycopg
 import pytest
 
+POSTGRESQL = pytest.param("postgresql", marks=[pytest.mark.real_time, pytest.mark.server])
+
 
 def binaries():
     debian = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
@@ -55,6 +57,13 @@ class Postgres:
         subprocess.run(command, user=self._user, cwd=self._folder, check=check, stdout=subprocess.DEVNULL)
 
 
+@pytest.hookimpl(tryfirst=True)  # before `-m` picks tests by their marks
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "postgres" in getattr(item, "fixturenames", ()):
+            item.add_marker(pytest.mark.server)
+
+
 @pytest.fixture(scope="session")
 def postgres():
     if not binaries():
@@ -63,7 +72,7 @@ def postgres():
         yield server
 
 
-@pytest.fixture(params=["sqlite", pytest.param("postgresql", marks=pytest.mark.real_time)])
+@pytest.fixture(params=["sqlite", POSTGRESQL])
 def database_url(request, tmp_path):
     if request.param == "sqlite":
         return f"sqlite:///{tmp_path}/handrail.db"

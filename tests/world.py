@@ -1,13 +1,17 @@
 """The whole bot in this process: the real Bolt app, the sandbox as Slack, and a platform."""
 
+import asyncio
 import json
 import logging
 import re
+import shutil
 from contextlib import AsyncExitStack
 from datetime import timedelta
 
 import httpx
 import pytest
+from sqlalchemy import create_engine
+from sqlalchemy.ext.asyncio import create_async_engine
 
 from backends.demo import DemoPlatform
 from bot.app.assembly import Handrail
@@ -15,7 +19,7 @@ from bot.app.registry import built_in
 from bot.config.loading import parse
 from bot.releases import records
 from bot.sandbox import Sandbox
-from bot.store import audit, queues
+from bot.store import audit, queues, schema
 from bot.store.tables import Message, Request
 from tests.event_loop import LoopClock
 from tests.lab.cluster import eventually
@@ -48,7 +52,8 @@ def merged(base, changes):
 
 
 class World:
-    def __init__(self, folder, *, http=False, rate_limits=False):
+    def __init__(self, folder, *, http=False, rate_limits=False, empty_database=None):
+        self.empty_database = empty_database
         self.folder, self.over_http, self.clock = folder, http, LoopClock()
         self.platform = DemoPlatform(self.clock, startup=0.05)
         self.slack = Sandbox(rate_limits=rate_limits, clock=lambda: self.clock.now().timestamp())
@@ -66,6 +71,8 @@ class World:
         return parse(json.dumps(self.settings), self.registry, folder=self.folder)
 
     async def start(self, **changes):
+        if self.empty_database and not (database := self.folder / "handrail.db").exists():
+            shutil.copy(self.empty_database, database)
         environ = (self.slack.http_environment if self.over_http else self.slack.environment) | self.environ
         bot = Handrail(self.config(**changes), self.registry, environ, clock=self.clock, drain_seconds=0.2)
         self.bot = await bot.__aenter__()
@@ -144,6 +151,7 @@ class World:
             async with self.bot.runtime.store.read() as tx:
                 return not (await queues.depth(tx, Request) or await queues.depth(tx, Message))
 
+        await asyncio.sleep(0.02)  # on virtual time this returns once all is idle, so one look will do
         await eventually(idle, 20, every=0.02)
 
     async def audit(self, **equal):
@@ -166,20 +174,48 @@ class World:
                 and history
             )
 
-        return await eventually(look, timeout, every=0.03)
+        return await eventually(look, timeout, every=0.15)
 
     def live(self, service="checkout", environment="production"):
         return self.platform.observe(service, environment).live
 
 
+@pytest.fixture(scope="session")
+def empty_database(tmp_path_factory):
+    """Migrated once, not for each test. tests/store and the real processes start from no file."""
+    path = tmp_path_factory.mktemp("empty") / "handrail.db"
+    engine = create_engine(f"sqlite:///{path}")
+    with engine.begin() as connection:
+        schema.upgrade(connection, alone=True)
+    engine.dispose()
+    return path
+
+
+_shared = {}
+
+
 @pytest.fixture
-async def make_world(tmp_path, caplog, virtual_time):
+def compiled_sql(monkeypatch):
+    """SQLAlchemy compiles each statement once for each dialect object, so these engines share one."""
+
+    def engine(url, **options):
+        made = create_async_engine(url, **options)
+        if made.dialect.name == "sqlite":
+            made.sync_engine.dialect = _shared.setdefault("dialect", made.dialect)
+            made.update_execution_options(compiled_cache=_shared.setdefault("cache", {}))
+        return made
+
+    monkeypatch.setattr("bot.store.database.create_async_engine", engine)
+
+
+@pytest.fixture
+async def make_world(tmp_path, caplog, virtual_time, empty_database, compiled_sql):
     """Every test also checks that Slack's limits held and that nothing was raised unexpectedly."""
     worlds = []
     async with AsyncExitStack() as stack:
 
         async def make(**options):
-            worlds.append(world := World(tmp_path, **options))
+            worlds.append(world := World(tmp_path, empty_database=empty_database, **options))
             await stack.enter_async_context(world.slack)
             stack.push_async_callback(world.stop)
             return world

@@ -76,6 +76,7 @@ async def test_what_needs_a_restart_is_said_until_it_happens(world, save):
 
 
 @pytest.mark.real_time
+@pytest.mark.server
 async def test_serve_reloads_and_logs_json_with_the_operation_and_no_secret(world, tmp_path):
     path, port, secret = tmp_path / "handrail.yaml", free_port(), "hunter2" + "-of-our-own"
     path.write_text(yaml.safe_dump(CONFIG))
@@ -97,6 +98,7 @@ async def test_serve_reloads_and_logs_json_with_the_operation_and_no_secret(worl
     assert verdict.text.endswith(ended["operation"]) and ended["level"] == "info"
 
 
+@pytest.mark.server
 async def test_the_sandbox_opens_as_an_approver_and_learns_of_new_ones(tmp_path):
     path = tmp_path / "handrail.yaml"
     path.write_text(WITH_SEARCH.replace("S0ONCALL00", "U0FIRST"))

@@ -9,6 +9,7 @@ from tests.browser import DESKTOP, PHONE, open_chat
 
 
 @pytest.mark.parametrize(("name", "viewport"), [("desktop", DESKTOP), ("phone", PHONE)])
+@pytest.mark.server
 async def test_from_the_alert_to_the_postmortem(name, viewport):
     async with demo(os.environ) as slack, open_chat(slack.url, viewport, scale=2) as chat:
 

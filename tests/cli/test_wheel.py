@@ -1,14 +1,17 @@
-"""The one test that reaches a package index: a clean environment is its point."""
+"""This reaches a package index: a clean environment is its point."""
 
 import re
 import sys
 from pathlib import Path
+
+import pytest
 
 from tests.cli.program import page_of, run, running
 
 ROOT = Path(__file__).parents[2]
 
 
+@pytest.mark.server
 async def test_the_wheel_runs_the_demo_outside_the_checkout(tmp_path):
     async def uv(*arguments):
         ended = await run(tmp_path, "-m", "uv", *arguments, program=sys.executable)

@@ -17,6 +17,7 @@ from tests.lab.cluster import eventually
 from tests.world import merged
 
 PATIENCE = 60
+pytestmark = pytest.mark.server
 
 
 class Site:

@@ -91,6 +91,7 @@ async def slack():
 
 
 @pytest.mark.parametrize("viewport", [DESKTOP, PHONE], ids=["desktop", "phone"])
+@pytest.mark.server
 async def test_a_conversation_in_the_browser(slack, viewport):
     client, width = client_for(slack), viewport["width"]
     async with TinyBot(slack).running() as bot, open_chat(slack.url, viewport) as chat:

@@ -41,21 +41,29 @@ async def unlock(runtime: Runtime, turn: Turn, words: Sequence[str], known: Cont
     key = turn.next_key()
 
     async def lift(tx: Transaction) -> None:
-        held, wider = await _held(tx, environment, name), await _held(tx, environment, "") if name else None
+        existing, wider = (
+            await _lock_in_force(tx, environment, name),
+            await _lock_in_force(tx, environment, "") if name else None,
+        )
         also = (
             text(" ", lock_text(wider), " Lift that with ", code(f"unlock {environment}"), ".")
             if wider
             else ()
         )
-        if not held:
+        if not existing:
             raise Refusal(f"{scope} has no lock of its own." if wider else f"{scope} is not locked.", also)
-        if held.owner != turn.user and not approver:
-            raise Refusal(lock_text(held), " Only they or an approver may unlock it.", private=True)
-        await tx.delete(held)
+        if existing.owner != turn.user and not approver:
+            raise Refusal(lock_text(existing), " Only they or an approver may unlock it.", private=True)
+        await tx.delete(existing)
         noted = await audit.append(
-            tx, "unlocked", turn.user, {"owner": held.owner}, service=name or None, environment=environment
+            tx,
+            "unlocked",
+            turn.user,
+            {"owner": existing.owner},
+            service=name or None,
+            environment=environment,
         )
-        whose = () if held.owner == turn.user else text(", which ", member(held.owner), " had locked")
+        whose = () if existing.owner == turn.user else text(", which ", member(existing.owner), " had locked")
         words = text(member(turn.user), f" unlocked {scope}", whose, ".")
         await outbox.post(tx, key, turn.place, say(words, also), response_url=turn.incoming.response_url)
         await Lifecycle(runtime).publish(tx, noted, words)
@@ -73,9 +81,9 @@ async def _lock(
     key = turn.next_key()
 
     async def take(tx: Transaction) -> None:
-        held = await _held(tx, environment, name)
-        if held and held.owner != turn.user:
-            raise Refusal(lock_text(held), " Ask them to change it, or have an approver unlock it first.")
+        existing = await _lock_in_force(tx, environment, name)
+        if existing and existing.owner != turn.user:
+            raise Refusal(lock_text(existing), " Ask them to change it, or have an approver unlock it first.")
         fresh = Lock(
             environment=environment,
             service=name,
@@ -99,7 +107,7 @@ async def _lock(
     turn.effects.append(take)
 
 
-async def _held(tx: Transaction, environment: str, service: str) -> Lock | None:
+async def _lock_in_force(tx: Transaction, environment: str, service: str) -> Lock | None:
     found = await tx.get(Lock, (environment, service))
     return found if found and found.until > tx.now else None
 

@@ -18,6 +18,7 @@ from backends.contract import (
     Deploy,
     Difference,
     Evidence,
+    FieldPath,
     Finding,
     Host,
     Instance,
@@ -32,6 +33,7 @@ from backends.contract import (
     Planner,
     Prepared,
     PromoteCanary,
+    Recorder,
     Refused,
     RemoveCanary,
     Restart,
@@ -45,6 +47,7 @@ from backends.contract import (
     Target,
     Traffic,
     Trouble,
+    TroubleKind,
     Unclear,
     Undo,
     UnknownRevision,
@@ -69,15 +72,15 @@ __all__ = [  # noqa: RUF022
     # Answering. A plain string is always shown as plain text.
     "Refusal", "Reply", "block", "bold", "code", "line", "note", "say", "warning",
     # Changes that an action may propose. It may also subclass Change, for a backend of its own.
-    "Change", "Deploy", "Restart", "Scale", "SetFields", "StartCanary",
+    "Change", "Deploy", "FieldPath", "Restart", "Scale", "SetFields", "StartCanary",
     # What a platform shows
     "Cohort", "Difference", "Evidence", "Instance", "LogSnapshot", "LogStream", "Observation", "Traffic",
-    "Trouble", "Version",
+    "Trouble", "TroubleKind", "Version",
     # Declaring a backend, for the entry point `handrail.backends`
     "Backend", "BackendKind", "Binding", "Clock", "Finding", "Host", "Logs", "Metrics", "Observer",
     "Settings", "Target", "WatchEvent", "Writer",
     # Writing. Only the built-in actions ask for the last four changes.
-    "Attempt", "ChangeStatus", "Json", "Planner", "Prepared", "Step",
+    "Attempt", "ChangeStatus", "Json", "Planner", "Prepared", "Recorder", "Step",
     "PromoteCanary", "RemoveCanary", "Restore", "Undo",
     # What a backend raises
     "BackendError", "Owned", "Refused", "Stale", "Unclear", "UnknownRevision", "Unreachable",

@@ -57,12 +57,18 @@ class _Sample:
 
 
 def _sample(world: World) -> _Sample | None:
+    if world.own_change:
+        return _Sample(world.own_change, world.overwrite_own_change)
     samples = (
         _Sample(_deploy(world, "v2"), partial(world.deploy, "v3")),
         _Sample(Scale(replicas=2), partial(world.scale, 3)),
         _Sample(SetFields(fields={world.field: "ours"}), partial(world.write_field, "theirs")),
     )
-    return next((each for each in samples if world.binding.handles(type(each.change))), None)
+    found = next((each for each in samples if world.binding.handles(type(each.change))), None)
+    assert found or not world.binding.writer.changes, (
+        "No write would be tested. Set the world's `own_change`."
+    )
+    return found
 
 
 def _deploy(world: World, name: str) -> Deploy:
@@ -80,7 +86,8 @@ async def _handles(world: World, change: Change) -> bool:
 
 async def _is_untouched(world: World) -> bool:
     has_field = world.binding.handles(SetFields) and await world.read_field() is not None
-    return await world.truth() == ("v1", 1) and not has_field
+    has_own = world.own_change is not None and await world.has_own_change()
+    return await world.truth() == ("v1", 1) and not has_field and not has_own
 
 
 async def _settled(world: World) -> Observation:

@@ -6,7 +6,7 @@ from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import Any, Self
 
-from backends.contract import Backend, BackendKind, FieldPath, Host, SystemClock, Target
+from backends.contract import Backend, BackendKind, Change, FieldPath, Host, SystemClock, Target
 
 
 class World(ABC):
@@ -24,6 +24,8 @@ class World(ABC):
     crash_line = "DATABASE_URL is not set"  # in the log of `crash`
     # For SetFields: a field that takes any word, starts out absent, and replaces no instance.
     field: FieldPath = ("metadata", "labels", "team")
+    # One of the backend's own type, if it has any. The promises of a write are then tested with it.
+    own_change: Change | None = None
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -83,3 +85,10 @@ class World(ABC):
 
     async def write_field(self, value: str) -> None:
         raise NotImplementedError("The world of a backend that handles SetFields needs `write_field`.")
+
+    async def has_own_change(self) -> bool:
+        raise NotImplementedError("A world with `own_change` needs `has_own_change`.")
+
+    async def overwrite_own_change(self) -> None:
+        """Set what `own_change` sets to another value, a new one each time."""
+        raise NotImplementedError("A world with `own_change` needs `overwrite_own_change`.")

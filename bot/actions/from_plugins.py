@@ -81,7 +81,7 @@ async def _plan(action: ChangeAction, plugin: str, arguments: Arguments, view: C
             raise TypeError(f"{type(proposed.change).__name__} is only for the built-in actions")
         built_in = _as_built_in(proposed.change, view)
     plan = await (built_in() if built_in else _ordinary_plan(action.name, proposed, view))
-    if proposed.revert_after and not plan.prepared.undo:
+    if proposed.revert_after and not (plan.prepared.undo and view.handles(contract.Undo)):
         raise Refusal(f"I could not put that back later on {view.service}. Ask for a lasting {action.name}.")
     time = action.slot(slots.Time)
     at = time and getattr(arguments, time.name)

@@ -85,7 +85,9 @@ class _Writer(_Wrapper):
         return prepared
 
     async def apply(self, step: Step, attempt: Attempt) -> Json:
-        intents: list[Json] = []
+        # An empty intent first, so that locks and once-only hold even if the plug-in forgets its own.
+        intents: list[Json] = [{}]
+        await attempt.record(intents[0])
         ours: list[BaseException] = []
 
         async def record(intent: Json) -> None:
@@ -101,8 +103,6 @@ class _Writer(_Wrapper):
             with contained(self._plugin, lambda error: error in ours or isinstance(error, BackendError)):
                 return _storable(await self._inner.apply(step, replace(attempt, record=record)))
         except PluginFault as fault:
-            if not intents:  # no write comes before its intent
-                raise
             return await self._after(fault, step, attempt.operation, intents[-1])
 
     async def _after(self, fault: PluginFault, step: Step, operation: str, intent: Json) -> Json:

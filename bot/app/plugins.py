@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from importlib.metadata import EntryPoint, entry_points
 
-from backends.contract import BackendKind, Settings
+from backends.contract import BackendKind, Change, Settings
 from bot.actions import from_plugins, slots
 from bot.actions.base import Action, Actions, Arguments
 from bot.app import plugin_backends
@@ -113,6 +113,11 @@ def _checked_action(offered: object, plugin: str) -> Action:
         raise TypeError(f"it is a {type(offered).__name__}, not a ChangeAction or ReadAction of bot.api")
     if not issubclass(offered.arguments, Arguments):
         raise TypeError(f"the arguments of {offered.name} do not extend ServiceArguments")
+    if isinstance(offered.examples, str):
+        raise TypeError(f"the examples of {offered.name} are one string, not a tuple of them")
+    needs: object = offered.needs
+    if not (needs in (None, "logs") or (isinstance(needs, type) and issubclass(needs, Change))):
+        raise TypeError(f'what {offered.name} needs is not "logs" or a subclass of Change')
     action = from_plugins.adopted(offered, plugin)
     by_name = {slot.name: slot for slot in action.slots}
     if bare := [name for name in action.arguments.model_fields if name not in by_name]:

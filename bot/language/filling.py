@@ -76,7 +76,9 @@ def _about(slot: Slot, doubt: Doubt) -> Doubt:
 def _as_typed(filling: _Filling, slot: Slot) -> object:
     words = [word for word in filling.cue.words if word not in filling.spoken_for]
     if (at := slot.find([word.text for word in words])) is None or filling.message.excluded(words[at]):
-        return None
+        named = [word for word in words if word.text.lower() == slot.label]
+        filling.spoken_for += named
+        return slot.ask_again() if named else None
     filling.spoken_for += words[at if slot.bare else at - 1 : at + 1]
     return slot.read(words[at].text)
 

@@ -80,7 +80,13 @@ def answered(question: Question, message: Message, names: Names) -> Draft | None
             again = unknown(doubt.about, lone.text, names.catalogue, likely)
             return draft.model_copy(update={"doubts": (again, *draft.doubts[1:])})
     if patch is None and asked and not has_reader(asked) and not _opens_a_request(message):
-        patch = None if (value := asked.read(typed)) is None else {asked.name: value}
+        first, _, rest = typed.partition(" ")
+        labelled = bool(rest) and first.lower() in asked.keywords
+        if (value := asked.read(rest.strip("`\"' ") if labelled else typed)) is not None:
+            patch = {asked.name: value}
+        elif labelled or not rest:
+            again = doubt.model_copy(update={"text": asked.ask_again().text})
+            return draft.model_copy(update={"doubts": (again, *draft.doubts[1:])})
     if patch is None:
         return None
     return draft.model_copy(

@@ -73,6 +73,19 @@ async def test_each_gap_is_asked_for_in_turn():
     assert world.shape(await said("tune", "auth", "1Gi", "safe")) == [USUAL]
 
 
+async def test_an_answer_may_repeat_its_keyword_and_an_unreadable_one_is_asked_for_again():
+    again = (await said("tune auth safe", "lots")).question.text
+    assert again == "I can't read that memory. Write it like `memory 512Mi`."
+    assert world.shape(await said("tune auth safe", "lots", "memory 1Gi")) == [USUAL]
+    assert (await said("tune auth safe", "status auth")).calls[0].action == "status"
+
+
+@pytest.mark.parametrize(("more", "name"), [("label stale entries", "label"), ("workers 2.5", "workers")])
+async def test_a_named_value_is_never_cut_short_or_dropped(more, name):
+    understood = await said(f"tune auth safe memory 1Gi {more}", models={"embedded": {"enabled": True}})
+    assert not understood.calls and understood.question.text.startswith(f"I can't read that {name}.")
+
+
 async def test_slots_are_found_in_a_sentence_whatever_their_fields_are_called():
     sentence = "could you tune auth to safe with memory 1Gi until 5pm"
     understood = await said(sentence, "2h", "yes", models={"embedded": {"enabled": True}})

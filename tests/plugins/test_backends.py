@@ -1,13 +1,16 @@
 """A plug-in's backend that raises ends its own operation with a true verdict, and nothing else."""
 
+import asyncio
 import sys
+from dataclasses import replace
+from datetime import timedelta
 
 import pytest
 
 from backends.demo import DemoPlatform
 from backends.demo.writer import DemoService
 from bot import api
-from bot.app import plugin_backends
+from bot.store.tables import Operation
 from tests.backends.contract.worlds import DemoWorld
 
 FAULT = "The plug-in acme failed with"
@@ -34,12 +37,17 @@ async def propose(arguments, view):
     return api.ProposedChange(verb="Drain", change=Drain())
 
 
+async def propose_for_an_hour(arguments, view):
+    return api.ProposedChange(verb="Shrink", change=api.Scale(replicas=2), revert_after=timedelta(hours=1))
+
+
 @pytest.fixture
 async def acme(install, world, caplog):
     """`site` runs on the plug-in's platform, and checkout on a built-in one."""
     platform = Acme(world.clock, startup=0.05)
     drain = api.ChangeAction(name="drain", summary="Drain it", needs=Drain, propose=propose)
-    install("acme", actions={"drain": drain}, backends={"acme": platform.kind})
+    shrink = api.ChangeAction(name="shrink", summary="Shrink it", propose=propose_for_an_hour)
+    install("acme", actions={"all": (drain, shrink)}, backends={"acme": platform.kind})
     await world.start(
         plugins=["acme"],
         backends={"sky": {"kind": "acme"}},
@@ -69,6 +77,11 @@ async def after_its_intent(service, step, attempt):
     await broken()
 
 
+async def with_no_intent(service, step, attempt):
+    await DemoService.apply(service, step, replace(attempt, record=lambda _: asyncio.sleep(0)))
+    await broken()
+
+
 async def after_its_write(service, step, attempt):
     await DemoService.apply(service, step, attempt)
     await broken()
@@ -80,6 +93,8 @@ async def after_its_write(service, step, attempt):
         (before_its_intent, None, ("failed after", FAULT, "Nothing was changed."), 0),
         (after_its_intent, None, ("failed after", FAULT, "Nothing was changed."), 0),
         (after_its_write, None, ("succeeded after", "5 of 5 pods ready"), 1),
+        (with_no_intent, None, ("succeeded after", "5 of 5 pods ready"), 1),
+        (with_no_intent, broken, ("is unverified",), 1),
         (after_its_write, broken, ("is unverified", "I will not send it again"), 1),
         (after_its_intent, broken, ("is unverified", "I will not send it again"), 0),
     ],
@@ -100,6 +115,24 @@ async def test_a_lock_taken_just_before_its_write_still_stops_it(world, acme, mo
 
     monkeypatch.setattr(Service, "apply", apply)
     assert ": denied." in (await world.change("scale site to 5")).text and not acme.writes
+
+
+async def test_a_lock_stops_a_backend_that_records_no_intent(world, acme, monkeypatch):
+    monkeypatch.setattr(Service, "apply", with_no_intent)
+    card = await world.card("scale site to 5 tomorrow at 08:00")
+    await world.slack.click("bob", card, "approve")
+    await world.ask("lock site for 3d", user="carol")
+    [operation] = await world.audit(event="approved")
+    async with world.bot.runtime.store.read() as tx:
+        wait = (await tx.one(Operation, operation.operation)).plan.run_at - tx.now
+    world.skip(seconds=wait.total_seconds())
+    assert "is locked by" in (await world.verdict(card)).text and not acme.writes
+
+
+async def test_no_put_back_is_promised_by_a_backend_that_cannot_undo(world, acme):
+    acme.unhandled = {api.Undo}
+    await world.reconfigure()
+    assert "could not put that back" in (await world.ask("shrink site")).text
 
 
 @pytest.mark.parametrize("method", ["observe", "change_status"])
@@ -126,8 +159,25 @@ async def test_a_watch_that_raises_makes_only_its_own_services_unknown(world, ac
     assert "1 unknown, 2 healthy" in overview and FAULT in overview
 
 
-class TestTheWrapperKeepsTheContract(api.BackendContract):
+class Label(api.Change):
+    pass
+
+
+class TestABackendWithOnlyItsOwnChange(api.BackendContract):
     class world_class(DemoWorld):
-        async def start(self):
-            await super().start()
-            self.kind = plugin_backends.adopted(self.kind, "acme")
+        own_change = Label()
+
+        async def has_own_change(self):
+            return await self.read_field() is not None
+
+        async def overwrite_own_change(self):
+            await self.write_field("theirs")
+
+    @pytest.fixture(autouse=True)
+    def only_that_change(self, monkeypatch):
+        usual, label = DemoService.changes.fget, api.SetFields(fields={DemoWorld.field: "ours"})
+
+        def changes(service):
+            return {Label: lambda _, pause_sync: usual(service)[api.SetFields](label, pause_sync)}
+
+        monkeypatch.setattr(DemoService, "changes", property(changes))

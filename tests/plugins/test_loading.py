@@ -96,6 +96,8 @@ class SetsApprovers(api.Settings):
         ({"actions": {"a": action(arguments=TakesUser)}}, "a name that MCP uses"),
         ({"actions": {"a": action(arguments=SameKeyword)}}, 'follow "in"'),
         ({"actions": {"a": action(examples=(1,))}}, "are not text"),
+        ({"actions": {"a": action(examples="bounce it")}}, "are one string"),
+        ({"actions": {"a": action(needs=api.Restart())}}, "what bounce needs is not"),
         ({"backends": {"kubernetes": demo.KIND}}, "`kubernetes`, and that name is in use"),
         ({"backends": {"nomad": 7}}, "not a BackendKind"),
         ({"backends": {"nomad": replace(demo.KIND, placement=SetsApprovers)}}, "`approvers` is one of"),

@@ -147,6 +147,10 @@ class Slot:
     def ask(self, call: Unfinished) -> Doubt | None:
         return choice(self.name, self.question or f"Which {self.label}?") if self.required else None
 
+    def ask_again(self) -> Doubt:
+        """For a value that was given and could not be read."""
+        return choice(self.name, f"I can't read that {self.label}. Write it like `{self.usage.strip('[]')}`.")
+
     def doubt(self, value: object) -> Doubt | None:
         """Why a value that was given will not do."""
         return None

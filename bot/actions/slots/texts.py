@@ -22,7 +22,9 @@ class Text(Slot):
     longest = 200
 
     def find(self, words: Sequence[str]) -> int | None:
-        return None if self.bare else super().find(words)  # any word would fit
+        """Any word would fit, so it must follow its keyword and have a plain end."""
+        at = None if self.bare else super().find(words)
+        return at if at is not None and (at == len(words) - 1 or " " in words[at]) else None
 
     def from_form(self, answer: str) -> str:
         return self.spell(f'"{answer}"')
@@ -57,6 +59,10 @@ class Choice(Slot):
     """One of a few fixed words."""
 
     options: tuple[str, ...]
+
+    def __post_init__(self) -> None:
+        if isinstance(self.options, str) or not self.options:
+            raise TypeError("the options of a Choice are a tuple of one or more words")
 
     def constrained(self, annotation: Any) -> Any:
         return Annotated[annotation, AfterValidator(self._checked)]

@@ -32,6 +32,7 @@ def pytest_configure(config):
 
 def pytest_collection_finish():
     gc.freeze()  # or each full collection walks every imported module, and stalls the bot under test
+    gc.set_threshold(20_000)
 
 
 def pytest_sessionfinish(session):

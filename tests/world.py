@@ -7,6 +7,7 @@ import re
 import shutil
 from contextlib import AsyncExitStack
 from datetime import timedelta
+from functools import partial
 
 import httpx
 import pytest
@@ -21,6 +22,7 @@ from bot.releases import records
 from bot.sandbox import Sandbox
 from bot.store import audit, queues, schema
 from bot.store.tables import Message, Request
+from tests import inline_sqlite
 from tests.event_loop import LoopClock
 from tests.lab.cluster import eventually
 
@@ -195,10 +197,12 @@ _shared = {}
 
 
 @pytest.fixture
-def compiled_sql(monkeypatch):
+def quick_sqlite(monkeypatch):
     """SQLAlchemy compiles each statement once for each dialect object, so these engines share one."""
 
     def engine(url, **options):
+        if url.get_backend_name() == "sqlite" and getattr(asyncio.get_running_loop(), "virtual", False):
+            options["async_creator"] = partial(inline_sqlite.connect, url.database, **options["connect_args"])
         made = create_async_engine(url, **options)
         if made.dialect.name == "sqlite":
             made.sync_engine.dialect = _shared.setdefault("dialect", made.dialect)
@@ -209,7 +213,7 @@ def compiled_sql(monkeypatch):
 
 
 @pytest.fixture
-async def make_world(tmp_path, caplog, virtual_time, empty_database, compiled_sql):
+async def make_world(tmp_path, caplog, virtual_time, empty_database, quick_sqlite):
     """Every test also checks that Slack's limits held and that nothing was raised unexpectedly."""
     worlds = []
     async with AsyncExitStack() as stack:

@@ -54,6 +54,8 @@ def merged(base, changes):
 
 
 class World:
+    interim = ()  # notices that are no answer
+
     def __init__(self, folder, *, http=False, rate_limits=False, empty_database=None):
         self.empty_database = empty_database
         self.folder, self.over_http, self.clock = folder, http, LoopClock()
@@ -110,9 +112,8 @@ class World:
 
     async def answer_to(self, asked, timeout=15):
         def answers(message):
-            return message.posted_at > asked.posted_at and (
-                message.visible_to or message.thread == (asked.thread or asked.ts)
-            )
+            here = message.visible_to or message.thread == (asked.thread or asked.ts)
+            return here and message.posted_at > asked.posted_at and message.text not in self.interim
 
         return await self.slack.wait_for(answers, channel=asked.channel, timeout=timeout)
 
@@ -125,7 +126,11 @@ class World:
         """Press a button, and return the next thing that the bot posts in that channel."""
         known = set(self.slack.messages(ephemeral=None))
         await self.slack.click(user, message, action, **options)
-        return await self.slack.wait_for(lambda each: each not in known, channel=message.channel, timeout=15)
+        return await self.slack.wait_for(
+            lambda each: each not in known and each.text not in self.interim,
+            channel=message.channel,
+            timeout=15,
+        )
 
     async def verdict(self, card, timeout=15):
         operation = next(

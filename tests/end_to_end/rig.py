@@ -13,6 +13,7 @@ from contextlib import asynccontextmanager
 
 from bot.domain.history import GOOD
 from bot.releases import records
+from bot.slack.listeners import DATABASE_SLOW
 from tests.lab.cluster import eventually
 from tests.world import CONFIG, World
 
@@ -28,6 +29,10 @@ ERROR_RATE = {
 
 class ClusterWorld(World):
     """No gate is set unless a test passes `verify={"error_rate": ERROR_RATE}`."""
+
+    # Several bots share one process and one disk with the cluster, so storing a request can be slow. The
+    # notice says to wait for the reply. Nothing is asked twice, so a request that was lost still fails.
+    interim = (DATABASE_SLOW,)
 
     def __init__(self, cluster, folder, *, kubeconfig=None, **options):
         super().__init__(folder, **options)

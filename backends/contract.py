@@ -98,6 +98,9 @@ class Version(Value):
     barrier: str | None = None  # why going back past this release is unsafe, such as a migration
     tool: str | None = None  # what last wrote it, such as "kubectl" or "helm"
     since: datetime | None = None  # when it went out, if the platform knows
+    # An artifact can pair a name with a release that it does not stand for. The release is what runs.
+    misnamed: str | None = None  # that name, where `revision` has been corrected
+    unconfirmed: bool = False  # nothing confirmed that `revision` is what people call this release
 
 
 TroubleKind = Literal[
@@ -133,6 +136,15 @@ class Cohort(Value):
         return tuple(instance for instance in self.instances if instance.ready)
 
 
+class Stage(Value):
+    """How far a controller that runs releases in steps of its own has got."""
+
+    controller: str  # "Argo Rollouts"
+    state: Literal["idle", "running", "waiting", "aborted"]  # it is `waiting` for a person
+    detail: str = ""  # a full sentence: "Argo Rollouts is at step 2 of 5."
+    steerable: bool = False  # it takes Promote and Abort
+
+
 class Observation(Value):
     identity: str  # changes when the workload is deleted and made again
     generation: int  # never falls for one identity, so that a late observation can be told apart
@@ -143,6 +155,7 @@ class Observation(Value):
     trouble: Trouble | None = None  # of the whole workload: quota, paused, a failed build
     autoscaler: str | None = None  # "HPA checkout (2 to 10)"
     owner: str | None = None  # "Argo CD application shop"
+    stage: Stage | None = None
     noun: str = "pod"
 
 
@@ -225,6 +238,14 @@ class PromoteCanary(Change):
     pass
 
 
+class Promote(Change):
+    """Let the controller of a staged release go on to its next step."""
+
+
+class Abort(Change):
+    """Have the controller of a staged release go back to the stable instances."""
+
+
 class SetFields(Change):
     """Set fields of the workload's own definition, by the platform's own paths. None removes one.
 
@@ -285,6 +306,17 @@ class Prepared(Value):
     undo: Json | None = None  # every scale has one, and a SetFields that has steps
     can_pause: bool = False  # automatic sync will undo this, and `pause_sync` would prevent that
     resume: Json | None = None  # set when the plan pauses automatic sync
+    also: tuple["AlsoMoved", ...] = ()
+
+
+class AlsoMoved(Value):
+    """Another workload that the same write moves, such as one that shares a tag."""
+
+    name: str  # "Deployment worker in shop"
+    addresses: tuple[str, ...]  # it is each configured service whose binding has one of these
+    change: Prepared  # with no steps; that service's own writer reads the goal
+    certain: bool = True  # False where it only may move
+    anonymous: bool = False  # it is the plan's own workload, unless another service has its address
 
 
 class ChangeStatus(Value):
@@ -293,6 +325,11 @@ class ChangeStatus(Value):
     state: Literal["pending", "live", "superseded", "failed"]
     detail: str = ""  # a full sentence: "Committed as 3f9c2ab, but nothing synced it."
     link: str | None = None  # a pull request or a deploy's page
+    # Of a change that is live, in full sentences:
+    unfinished: str | None = None  # what is still to come, such as a hook; nothing succeeds till then
+    failure: str | None = None  # how it has failed, whatever the instances say
+    result: str = ""  # what the verdict should add
+    evidence: Evidence | None = None  # of the failure, or of a `failed` state
 
 
 @dataclass(frozen=True)
@@ -382,6 +419,9 @@ class Binding:
     labels: Mapping[str, str] = field(default_factory=dict)
     # Why the writer lacks a change, where there is more to say than that it does.
     refusals: Mapping[type[Change], str] = field(default_factory=dict)
+    addresses: frozenset[str] = frozenset()  # see AlsoMoved
+    # Whether its owner's automatic sync is off now. Set wherever a plan can pause one.
+    sync_is_off: Callable[[], Awaitable[bool]] | None = None
 
     def handles(self, kind: type[Change]) -> bool:
         return kind in self.writer.changes

@@ -6,6 +6,8 @@ What is named here keeps working in later releases. Every other module is intern
 from typing import TYPE_CHECKING, Any
 
 from backends.contract import (
+    Abort,
+    AlsoMoved,
     Attempt,
     Backend,
     BackendError,
@@ -32,6 +34,7 @@ from backends.contract import (
     Owned,
     Planner,
     Prepared,
+    Promote,
     PromoteCanary,
     Recorder,
     Refused,
@@ -41,6 +44,7 @@ from backends.contract import (
     Scale,
     SetFields,
     Settings,
+    Stage,
     Stale,
     StartCanary,
     Step,
@@ -75,13 +79,13 @@ __all__ = [  # noqa: RUF022
     "Change", "Deploy", "FieldPath", "Restart", "Scale", "SetFields", "StartCanary",
     # What a platform shows
     "Cohort", "Difference", "Evidence", "Instance", "LogSnapshot", "LogStream", "Observation", "Traffic",
-    "Trouble", "TroubleKind", "Version",
+    "Stage", "Trouble", "TroubleKind", "Version",
     # Declaring a backend, for the entry point `handrail.backends`
     "Backend", "BackendKind", "Binding", "Clock", "Finding", "Host", "Logs", "Metrics", "Observer",
     "Settings", "Target", "WatchEvent", "Writer",
-    # Writing. Only the built-in actions ask for the last four changes.
-    "Attempt", "ChangeStatus", "Json", "Planner", "Prepared", "Recorder", "Step",
-    "PromoteCanary", "RemoveCanary", "Restore", "Undo",
+    # Writing. Only the built-in actions ask for the last six changes.
+    "AlsoMoved", "Attempt", "ChangeStatus", "Json", "Planner", "Prepared", "Recorder", "Step",
+    "Abort", "Promote", "PromoteCanary", "RemoveCanary", "Restore", "Undo",
     # What a backend raises
     "BackendError", "Owned", "Refused", "Stale", "Unclear", "UnknownRevision", "Unreachable",
 ]  # fmt: skip

@@ -36,7 +36,12 @@ class DemoBackend(Simulation):
         service = DemoService(self, target.service, target.environment)
         telemetry = Telemetry(service.find, self.clock, self._metered)
         labels = {"namespace": getattr(target.placement, "namespace", "demo"), "pods": f"{target.service}-.*"}
-        return Binding(service, service, telemetry if self.has_logs else None, telemetry, labels)
+
+        async def sync_is_off() -> bool:
+            return service.find().paused
+
+        logs = telemetry if self.has_logs else None
+        return Binding(service, service, logs, telemetry, labels, sync_is_off=sync_is_off)
 
     async def watch(self, targets: Sequence[Target]) -> AsyncIterator[WatchEvent]:
         named = {(target.service, target.environment): target for target in targets}

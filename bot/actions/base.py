@@ -46,6 +46,7 @@ class Action:
     arguments: type[Arguments] = ServiceArguments
     # How people ask for it. The embedded model learns from all of them, and LLMs see the first four.
     examples: tuple[str, ...] = ()
+    exact_only: bool = False  # only its command, a button, the form or MCP ask for it, and no sentence
     needs: type[Change] | Literal["logs"] | None = None  # it is refused on a platform that lacks this
 
     @property
@@ -83,3 +84,8 @@ class ReadAction(Action):
 
 
 Actions = Mapping[str, Action]  # by name, as the registry hands them down
+
+
+def spoken(actions: Actions) -> Actions:
+    """Those that a sentence can ask for."""
+    return {name: action for name, action in actions.items() if not action.exact_only}

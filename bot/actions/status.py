@@ -6,15 +6,16 @@ from datetime import datetime, timedelta
 from typing import Annotated
 
 from backends.cancellation import gather
-from backends.contract import Cohort
+from backends.contract import BackendError, Cohort, Refused
 from bot.actions import base, slots
 from bot.actions.base import ReadAction, Report
 from bot.actions.view import CoreView
-from bot.domain.calls import call_on
+from bot.domain.calls import Located, call_on
 from bot.domain.history import Health
 from bot.domain.quantities import counted, percent, span
 from bot.domain.readings import ErrorsNow
 from bot.domain.replies import (
+    Button,
     Part,
     Reply,
     Text,
@@ -30,7 +31,7 @@ from bot.domain.replies import (
     warning,
     when,
 )  # fmt: skip
-from bot.domain.summaries import STATES, ServiceSummary, State, summarize, trouble_in
+from bot.domain.summaries import STATES, ServiceSummary, State, running_version, summarize, trouble_in
 
 WINDOW = timedelta(minutes=5)
 MOST_LISTED = 25
@@ -66,6 +67,11 @@ class Status(ServiceSummary, Report):
     autoscaler: str | None
     owner: str | None
     noun: str
+    misnamed: str | None = None  # the tag that its image gives, where a digest makes another release run
+    released_by: str | None = None  # a controller that runs its releases in steps
+    steerable: bool = False  # such a release is under way, and can be promoted or aborted
+    sync: str | None = None  # set while its owner's automatic sync is off, or cannot be read
+    paused_by: str | None = None  # the operation that turned it off
 
     def reply(self) -> Reply:
         restarts = f", {counted(self.restarts, 'restart')}" if self.restarts else ""
@@ -78,9 +84,25 @@ class Status(ServiceSummary, Report):
         if self.since:
             facts.append(("Live since", text(when(self.since))))
         facts += [
-            (label, text(v)) for label, v in (("Scaled by", self.autoscaler), ("Owned by", self.owner)) if v
+            (label, text(v))
+            for label, v in (
+                ("Scaled by", self.autoscaler),
+                ("Owned by", self.owner),
+                ("Released by", self.released_by),
+            )
+            if v
         ]
-        parts = [warning(self.detail)] if self.detail else []
+        parts = [warning(each) for each in (self.detail, self.sync) if each]
+        if self.misnamed:
+            parts.append(
+                warning(
+                    "Its image is written as ",
+                    code(self.misnamed),
+                    ", but pins the digest of ",
+                    code(self.revision),
+                    ". The digest decides what runs.",
+                )
+            )
         parts += [
             line(f"Still serving: {counted(g.ready, self.noun)} of ", code(g.revision), ".")
             for g in self.older
@@ -96,6 +118,10 @@ class Status(ServiceSummary, Report):
         buttons = [call_button("logs", "Logs", call_on(self, "logs"))]
         if self.state == "failing":
             buttons.append(call_button("rollback", "Preview rollback", call_on(self, "rollback")))
+        if self.steerable:
+            buttons += steering_buttons(self)
+        if self.paused_by:
+            buttons.append(Button(action="resume", label="Resume sync", value=self.paused_by))
         return Reply(
             title=text(bold(f"{self.service} in {self.environment} is {self.state}")),
             tone=TONES.get(self.state, "good" if self.desired else "ended"),
@@ -103,6 +129,13 @@ class Status(ServiceSummary, Report):
             parts=tuple(parts),
             buttons=tuple(buttons),
         )
+
+
+def steering_buttons(subject: Located) -> list[Button]:
+    return [
+        call_button("promote", "Promote", call_on(subject, "promote"), "primary"),
+        call_button("abort", "Abort", call_on(subject, "abort"), "danger"),
+    ]
 
 
 class Overview(Report):
@@ -146,7 +179,7 @@ def overview(summaries: Sequence[ServiceSummary]) -> Overview:
 
 async def read(arguments: Arguments, view: CoreView) -> Status:
     service = view.service
-    history, errors = await gather(view.history(), _errors(view))
+    history, errors, (sync, paused_by) = await gather(view.history(), _errors(view), _sync(view))
     seen = await view.observe()
     summary = summarize(service.name, service.environment, seen, history.live)
     if errors and errors.too_high and summary.state == "healthy":
@@ -165,6 +198,32 @@ async def read(arguments: Arguments, view: CoreView) -> Status:
         autoscaler=seen.autoscaler,
         owner=seen.owner,
         noun=seen.noun,
+        misnamed=running_version(seen, history.live).misnamed,
+        released_by=seen.stage.controller if seen.stage else None,
+        steerable=bool(seen.stage and seen.stage.steerable and seen.stage.state in ("running", "waiting")),
+        sync=sync,
+        paused_by=paused_by,
+    )
+
+
+async def _sync(view: CoreView) -> tuple[str | None, str | None]:
+    """What to say of its owner's sync, and the operation that paused it."""
+    if not (owner := (await view.observe()).owner):
+        return None, None
+    try:
+        pause = await view.sync_pause()
+    except Refused:  # its owner may run in another cluster, or be closed to us
+        return None, None
+    except BackendError as error:
+        return f"I could not read whether {owner} is syncing. {error}", None
+    if not pause:
+        return None, None
+    if not pause.since:
+        return f"Automatic sync of {owner} is off, so commits wait for someone to sync them.", None
+    lasted = span(view.now - pause.since)
+    return (
+        f"Automatic sync of {owner} has been paused for {lasted}, by operation {pause.operation}.",
+        pause.operation,
     )
 
 

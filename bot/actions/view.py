@@ -11,6 +11,14 @@ from bot.domain.history import History
 from bot.domain.readings import ErrorsNow
 
 
+@dataclass(frozen=True)
+class SyncPause:
+    """An owner's automatic sync is off. The fields are set if an operation of ours did that."""
+
+    operation: str | None = None
+    since: datetime | None = None
+
+
 @dataclass(frozen=True, kw_only=True)
 class ServiceView:
     """Each reading is made when it is awaited, so an action pays only for what it reads."""
@@ -36,6 +44,7 @@ class CoreView(ServiceView):
     # Of these instances, over this long. None when no error rate is configured.
     errors: Callable[[Sequence[str], timedelta], Awaitable[ErrorsNow | None]]
     explain: Callable[[Instance | None], Awaitable[Evidence]]
+    sync_pause: Callable[[], Awaitable[SyncPause | None]]
     prepare: Callable[[Change], Awaitable[Prepared]]
 
     def public(self) -> ServiceView:

@@ -51,6 +51,7 @@ class _Backend(_Wrapper):
                 observer=_Observer(binding.observer, self._plugin),
                 logs=binding.logs and _Logs(binding.logs, self._plugin),
                 metrics=binding.metrics and _Metrics(binding.metrics, self._plugin),
+                sync_is_off=binding.sync_is_off and partial(self._call, bool, binding.sync_is_off),
             )
 
     async def watch(self, targets: Sequence[Target]) -> AsyncIterator[contract.WatchEvent]:

@@ -27,7 +27,6 @@ _RESERVED = {
     ASK,
     NO_CHANGE,
     NONE,
-    "promote",
     "roll",
     "scale-up",
     "scale-down",

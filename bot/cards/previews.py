@@ -1,12 +1,12 @@
 """An operation's card, drawn from its row alone. It should read in five seconds on a phone."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from backends.contract import Version
 from bot.config.settings import Rules
 from bot.domain.history import describe
 from bot.domain.meanings import MakeCall
-from bot.domain.plans import Plan
+from bot.domain.plans import Member, Plan
 from bot.domain.quantities import span
 from bot.domain.replies import (
     Button,
@@ -17,6 +17,7 @@ from bot.domain.replies import (
     block,
     bold,
     code,
+    joined,
     line,
     listed,
     logs,
@@ -29,6 +30,7 @@ from bot.domain.replies import (
 )  # fmt: skip
 from bot.store.tables import Operation
 
+RulesOf = Callable[[str, str], Rules]  # by service and environment
 MOST_DIFFERENCES = 25
 TONES: dict[str, Tone] = {
     "previewed": "waiting",
@@ -48,7 +50,8 @@ def movement(plan: Plan) -> Text:
     return text(code(plan.prepared.before), " → ", code(plan.prepared.after))
 
 
-def card(operation: Operation, approvers: Sequence[str], rules: Rules) -> Reply:
+def card(operation: Operation, approvers: Sequence[str], rules_of: RulesOf) -> Reply:
+    rules = rules_of(operation.service, operation.environment)
     plan, waiting = operation.plan, operation.state == "previewed"
     facts = [("Change", movement(plan)), ("Asked by", operation.requester.shown)]
     if reason := operation.call.arguments.get("reason"):
@@ -57,15 +60,8 @@ def card(operation: Operation, approvers: Sequence[str], rules: Rules) -> Reply:
         facts.append(("Runs", text(when(plan.run_at))))
     if approvers:
         facts.append(("Approved by", listed(map(member, approvers), "and")))
-    may = eligible(operation, approvers, rules) if waiting and not rules.read_only else []
     if waiting and not rules.read_only:
-        needed = rules.approvals - len(approvers)
-        facts.append(
-            (
-                f"Needs {needed} more of" if rules.approvals > 1 else "Who may approve",
-                named(may) or text("nobody"),
-            )
-        )
+        facts += _who_may_approve(operation, approvers, rules_of)
         facts.append(("Expires", text(when(operation.expires_at))))
 
     parts = (
@@ -73,6 +69,7 @@ def card(operation: Operation, approvers: Sequence[str], rules: Rules) -> Reply:
         if plan.confirm
         else []
     )
+    parts += _also_moved(plan)
     parts += [logs(plan.log_tail)] if plan.log_tail else []
     parts += map(warning, (*plan.warnings, *plan.prepared.warnings))
     parts += [block(diff)] if (diff := difference(plan)) else []
@@ -88,9 +85,51 @@ def card(operation: Operation, approvers: Sequence[str], rules: Rules) -> Reply:
     )
 
 
-def eligible(operation: Operation, approvers: Sequence[str], rules: Rules) -> list[str]:
-    barred = None if rules.may_self_approve(operation.plan.traits) else operation.requester.user
-    return [each for each in rules.approvers if each != barred and each not in approvers]
+def eligible(operation: Operation, approvers: Sequence[str], rules_of: RulesOf) -> list[str]:
+    lists = _approver_lists(operation, rules_of)
+    return list(dict.fromkeys(each for who, _ in lists for each in who if each not in approvers))
+
+
+def _approver_lists(operation: Operation, rules_of: RulesOf) -> dict[tuple[tuple[str, ...], int], list[str]]:
+    """Who may approve and how many must, each with the services that go by that."""
+    lists: dict[tuple[tuple[str, ...], int], list[str]] = {}
+    own = Member(service=operation.service, environment=operation.environment, plan=operation.plan)
+    for each in (own, *operation.plan.members):
+        rules = rules_of(each.service, each.environment)
+        barred = None if rules.may_self_approve(each.plan.traits) else operation.requester.user
+        who = tuple(user for user in rules.approvers if user != barred)
+        where = "" if each.environment == operation.environment else f" in {each.environment}"
+        lists.setdefault((who, rules.approvals), []).append(each.service + where)
+    return lists
+
+
+def _who_may_approve(
+    operation: Operation, approvers: Sequence[str], rules_of: RulesOf
+) -> list[tuple[str, Text]]:
+    lists = _approver_lists(operation, rules_of)
+    if len(lists) > 1:
+        rows = [
+            text(f"{', '.join(services)}: {count} of ", named(who) or text("nobody"))
+            for (who, count), services in lists.items()
+        ]
+        return [("Each needs its own approval", joined(rows))]
+    [(_, count)] = lists
+    label = f"Needs {count - len(approvers)} more of" if count > 1 else "Who may approve"
+    return [(label, named(eligible(operation, approvers, rules_of)) or text("nobody"))]
+
+
+def _also_moved(plan: Plan) -> list[Part]:
+    rows = [
+        text(
+            bold(each.service),
+            f" in {each.environment}: ",
+            movement(each.plan),
+            "" if each.certain else " (perhaps)",
+        )
+        for each in plan.members
+    ]
+    rows += [text(f"{each}. It is not in Handrail's config.") for each in plan.strangers]
+    return [warning(joined([text("This also moves:"), *rows]))] if rows else []
 
 
 def difference(plan: Plan) -> str:

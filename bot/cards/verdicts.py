@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from datetime import datetime
 
 from backends.contract import Evidence
+from bot.actions.status import steering_buttons
 from bot.cards.previews import TONES, subject
 from bot.domain.calls import Options, call_on
 from bot.domain.progress import Outcome
@@ -35,6 +36,7 @@ def verdict(operation: Operation, outcome: Outcome, now: datetime) -> Reply:
         outcome.verdict, outcome.verdict
     )
     parts = [line(outcome.summary, *((" ", link("Details", outcome.link)) if outcome.link else ()))]
+    parts += [line("\n".join(outcome.members))] if outcome.members else []
     parts += evidence_parts(outcome.evidence)
     if rolls_back(operation, outcome):
         parts.append(line("Rolling back now, as approved."))
@@ -105,6 +107,8 @@ def _next_steps(operation: Operation, outcome: Outcome) -> list[Button]:
         return []
     if outcome.verdict == "superseded" or rolls_back(operation, outcome):
         pass
+    elif outcome.steerable:
+        buttons += steering_buttons(operation)
     elif traits.role == "canary":
         buttons += canary_buttons(operation, promote=outcome.verdict != "failed")
     elif traits.verify == "rollout" and outcome.verdict != "succeeded":

@@ -7,8 +7,10 @@ from bot.cards import previews
 from bot.chat import listings
 from bot.chat.turn import Turn
 from bot.domain.replies import Part, Refusal, Reply, bold, code, heading, joined, line, note, text, when
+from bot.operations import approvals
 from bot.operations.calls import Calls
 from bot.operations.lifecycle import approvers
+from bot.operations.members import moved_by
 from bot.operations.policy import Policy
 from bot.operations.restrictions import lock_text
 from bot.runtime import Runtime
@@ -64,11 +66,12 @@ async def _for_approval(runtime: Runtime, turn: Turn, operation: Operation) -> l
         return []
     with suppress(Refusal):
         service = runtime.fleet.service(operation.service, operation.environment)
-        await Policy(runtime).may_approve(service, operation, turn.user)
+        moved = moved_by(runtime.fleet, service, operation.plan)
+        await approvals.counts_for(Policy(runtime), moved, operation, turn.user)
         async with runtime.store.read() as tx:
             given = await approvers(tx, operation)
         if turn.user not in given:
-            card = previews.card(operation, given, service.rules)
+            card = previews.card(operation, given, runtime.fleet.rules)
             parts = [
                 await listings.operation_line(runtime, operation),
                 *(p for p in card.parts if p.kind != "logs"),

@@ -187,6 +187,8 @@ def _entries(service: str, workload: Workload, usual_namespace: str) -> list[tup
             else f"a guess; it runs {workload.replicas}"
         )
         entries.append((f"replicas: {{min: {limits[0]}, max: {limits[1]}}}  # {why}",))
+    if workload.released_by:
+        entries.append(_comment(f"{workload.released_by} runs its releases, by its own steps and analysis."))
     if workload.owner:
         entries.append(
             (

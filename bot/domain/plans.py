@@ -20,6 +20,15 @@ class Alternative(Value):
     call: Call
 
 
+class Member(Value):
+    """Another configured service that a plan's write moves."""
+
+    service: str
+    environment: str
+    plan: "Plan"  # with no steps
+    certain: bool = True  # one that only may move has its say, but no operation of its own
+
+
 class Plan(Value):
     format: Literal[2] = 2
     title: str  # "Roll back checkout"
@@ -35,6 +44,9 @@ class Plan(Value):
     # Follow-ups that the approval covers.
     revert_after: timedelta | None = None
     on_failure: Version | Literal["remove-canary"] | None = None
+    members: tuple[Member, ...] = ()
+    strangers: tuple[str, ...] = ()  # workloads that move too, and that the config does not know
+    lead: str | None = None  # of a member: the operation whose write moved it, and whose card showed it
 
     @model_validator(mode="before")
     @classmethod
@@ -44,3 +56,6 @@ class Plan(Value):
             return stored
         prepared = Prepared.model_validate(stored["prepared"])
         return stored | {"format": 2, "traits": of_format_1(stored["kind"], stored["routine"], prepared)}
+
+
+Member.model_rebuild()

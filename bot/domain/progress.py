@@ -35,3 +35,5 @@ class Outcome(Value):
     written: bool = True  # False when it is certain that nothing changed
     blames_release: bool = False
     barriers: tuple[str, ...] = ()  # in the way of the automatic rollback
+    steerable: bool = False  # a staged release is still under way, and can be promoted or aborted
+    members: tuple[str, ...] = ()  # the verdict of each other service that moved

@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import Literal, get_args
 
-from backends.contract import Cohort, Observation, Value
+from backends.contract import Cohort, Observation, Value, Version
 from bot.domain.history import Period
 from bot.domain.quantities import counted
 
@@ -41,10 +41,18 @@ def summarize(service: str, environment: str, seen: Observation, period: Period 
         service=service,
         environment=environment,
         state=state,
-        revision=live.version.revision,
+        revision=running_version(seen, period).revision,
         ready=len(live.ready),
         desired=live.desired,
         detail=detail,
+    )
+
+
+def running_version(seen: Observation, period: Period | None) -> Version:
+    """The record may know the name of a release that the platform cannot confirm."""
+    live = seen.live.version
+    return (
+        period.version if period and live.unconfirmed and period.version.artifact == live.artifact else live
     )
 
 

@@ -69,6 +69,38 @@ def rollback(prepared: Prepared, *, routine: bool) -> Traits:
     )
 
 
+def member(lead: Traits, *, routine: bool) -> Traits:
+    """Of a service that another's change moves. A rollback may be routine for only one of the two."""
+    if routine or not lead.goes_back:
+        return lead
+    return lead.model_copy(update={"self_approval": (), "blocked_by": ("lock", "freeze")})
+
+
+def promote(prepared: Prepared) -> Traits:
+    return ordinary(
+        "promote",
+        prepared,
+        noun="Promotion",
+        self_approval=("promote", "deploy"),
+        blocked_by=("lock", "freeze", "incident"),
+        role="release",
+        runs_beside=("release", "growth"),
+    )
+
+
+def abort(prepared: Prepared) -> Traits:
+    """As safe as the routine rollback, and treated like it."""
+    return ordinary(
+        "abort",
+        prepared,
+        self_approval=("abort", "rollback"),
+        blocked_by=(),
+        role="release",
+        runs_beside=("growth",),
+        interrupts=True,
+    )
+
+
 def restart(prepared: Prepared) -> Traits:
     return ordinary("restart", prepared, role="release")
 

@@ -2,6 +2,7 @@
 
 import re
 from collections import deque
+from contextlib import suppress
 
 from bot.actions import slots
 from bot.actions.base import Action, Actions
@@ -40,14 +41,13 @@ def parse(text: str, catalogue: Catalogue, actions: Actions) -> Draft | None:
     verb = tokens.popleft().lower() if tokens else ""
     if verb == "roll" and tokens and tokens[0].lower() == "back":
         verb += tokens.popleft().lower()
-    action = actions.get(verb) or next(
-        (each for each in actions.values() if (source := each.slot(slots.Source)) and source.verb == verb),
-        None,
-    )
-    try:
-        return _Command(action, tokens, catalogue).read(verb) if action else None
-    except Misfit:
-        return None
+    promoting = [
+        each for each in actions.values() if (source := each.slot(slots.Source)) and source.verb == verb
+    ]
+    for action in filter(None, (*promoting, actions.get(verb))):
+        with suppress(Misfit):
+            return _Command(action, tokens.copy(), catalogue).read(verb)
+    return None
 
 
 def _unquoted(token: str) -> str:

@@ -11,7 +11,7 @@ from datetime import datetime, timedelta
 from pathlib import Path
 
 from backends.contract import Clock, Finding
-from bot.actions.base import Actions
+from bot.actions.base import Actions, spoken
 from bot.config.settings import Config
 from bot.domain.doubts import confirmation
 from bot.language import commands, drafts, embedded, followups, prompt, words
@@ -43,6 +43,7 @@ class _Sentence:
 class Interpreter:
     def __init__(self, config: Config, actions: Actions, environ: Mapping[str, str], clock: Clock) -> None:
         self._config, self._actions, self._clock = config, actions, clock
+        self._spoken = actions = spoken(actions)
         self._names = words.Names(config.catalogue)
         models = config.file.models
         self._llms: dict[By, Llm] = {}
@@ -121,7 +122,7 @@ class Interpreter:
             return self._settled([draft.model_copy(update={"corrects": corrects})], context)
         if question := followups.lost_reference(message, context):
             return Understanding(question=question)
-        return await self._read_sentence(_Sentence(message, heard, context, user))
+        return await self._read_sentence(_Sentence(Message(text, heard, self._spoken), heard, context, user))
 
     def _settled(self, found: Sequence[Draft], context: Context) -> Understanding:
         return drafts.settle(found, context, self._config.catalogue, self._actions)
@@ -212,7 +213,7 @@ class Interpreter:
         now = self._clock.now()
         failed = self._loading and self._loading[0].done() and self._loading[0].exception()
         if self._loading is None or (failed and now - self._loading[1] > _RETRY_LOADING):
-            self._loading = (_load(self._folder, progress, self._actions), now)
+            self._loading = (_load(self._folder, progress, self._spoken), now)
         loading = self._loading[0]
         if loading.done():
             return loading.result()

@@ -13,8 +13,9 @@ from bot.domain.plans import EarlyEnd
 from bot.domain.progress import Outcome, Progress
 from bot.domain.quantities import span
 from bot.domain.replies import Piece, Refusal, Text, member, text, when
-from bot.operations import restrictions
+from bot.operations import approvals, restrictions
 from bot.operations.lifecycle import Lifecycle, approvers
+from bot.operations.members import Moved, moved_by
 from bot.operations.policy import CannotTell, Policy
 from bot.runtime import Runtime
 from bot.store.database import Transaction
@@ -113,34 +114,44 @@ class Applying:
             self._runtime.fleet.action(operation.call.action)
         except Refusal as refusal:
             raise _Ended("cancelled", refusal.reply.title) from None
+        moved = moved_by(self._runtime.fleet, service, operation.plan)
         try:
-            await self._policy.may_request(service, operation.requester, fresh=True)
-            if not operation.requester.client:
-                await self._policy.allowed_in(service, operation.place.channel, since=operation)
+            for each in moved:
+                with each.explained():
+                    await self._policy.may_request(each.service, operation.requester, fresh=True)
+                    if not operation.requester.client:
+                        await self._policy.allowed_in(each.service, operation.place.channel, since=operation)
         except CannotTell:
             raise
         except Refusal as refusal:
             raise _Ended(
                 "denied", operation.requester.shown, " may no longer ask for this. ", refusal.reply.title
             ) from None
-        needed, lapsed = 1 if operation.break_glass else service.rules.approvals, list[str]()
-        for user in given:
-            try:
-                if operation.break_glass:
-                    await self._policy.may_break_glass(service, user)
-                else:
-                    await self._policy.may_approve(service, operation, user)
-            except CannotTell:
-                raise
-            except Refusal:
-                lapsed.append(user)
-        if len(given) - len(lapsed) < needed:
+        if operation.break_glass:
+            lapsed = [user for user in given if not await self._may_break_glass(moved, user)]
+            if lapsed == given:
+                raise _Ended("denied", member(lapsed[0]), " may no longer approve this. Ask again.")
+            return
+        short, lapsed = await approvals.lacking(self._policy, moved, operation, given)
+        if short:
+            lacks = short[0][0]
+            whose = f" for {lacks.service}" if lacks.is_member else ""
             why = (
                 text(member(lapsed[0]), " may no longer approve this.")
                 if lapsed
-                else f"It now needs {needed} approvals."
+                else f"It now needs {lacks.service.rules.approvals} approvals{whose}."
             )
             raise _Ended("denied", why, " Ask again.")
+
+    async def _may_break_glass(self, moved: list[Moved], user: str) -> bool:
+        try:
+            for each in moved:
+                await self._policy.may_break_glass(each.service, user)
+        except CannotTell:
+            raise
+        except Refusal:
+            return False
+        return True
 
     def _not_too_late(self) -> None:
         operation, now, limit = (
@@ -179,10 +190,11 @@ class Applying:
         self._not_too_late()
         try:
             restrictions.check_writable(self._service)
-            await restrictions.check_restrictions(tx, self._service, operation.plan, operation.requester)
-            if operation.state == "started":
+            moved = moved_by(self._runtime.fleet, self._service, operation.plan)
+            starting = operation.state != "started"
+            displaced = await restrictions.check_all(tx, moved, operation.requester, slot=starting)
+            if not starting:
                 return
-            displaced = await restrictions.check_slot(tx, self._service, operation.plan)
         except Refusal as refusal:
             if isinstance(refusal, restrictions.Busy) and (operation.parent or operation.plan.run_at):
                 raise _NotYet(str(refusal)) from None
@@ -212,6 +224,8 @@ class Applying:
                     await self._lifecycle.start(tx, operation)
                 await self._lifecycle.under_way(tx, operation)
             operation.progress = Progress(receipts=receipts if receipt is None else (*receipts, receipt))
+            if len(operation.progress.receipts) == len(operation.plan.prepared.steps):
+                await self._lifecycle.start_members(tx, operation)
         self._operation = operation
 
     def _out_of_time(self) -> bool:

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from backends.contract import BackendError, Json, Owned, UnknownRevision
 from bot.actions import slots
 from bot.actions.base import Action, Arguments, ChangeAction, ReadAction, Report
-from bot.actions.view import CoreView
+from bot.actions.view import CoreView, SyncPause
 from bot.config.settings import Service
 from bot.domain.calls import Call, Options, nearest
 from bot.domain.history import History
@@ -20,13 +20,13 @@ from bot.domain.place import Place
 from bot.domain.plans import Alternative, Plan
 from bot.domain.replies import Refusal, call_button, code, listed, text
 from bot.domain.summaries import ServiceSummary
-from bot.operations import restrictions
+from bot.operations import members, restrictions
 from bot.operations.lifecycle import Lifecycle, new_operation
 from bot.operations.policy import CannotTell, Policy
 from bot.releases import gates, records
 from bot.releases.tracker import Tracker
 from bot.runtime import Runtime
-from bot.store import audit
+from bot.store import audit, lookups
 from bot.store.database import Transaction
 from bot.store.tables import Operation
 
@@ -102,27 +102,23 @@ class Calls:
                 if known := await tx.first(Operation, origin=request.origin):
                     return known
         service = self.service(request.call)
-        await self._policy.may_request(service, request.actor, fresh=True)
-        if not request.actor.client:  # an agent's cards go where the config sends them
-            await self._policy.allowed_in(service, request.place.channel)
-        if not (service.rules.approvers or service.rules.break_glass or service.rules.read_only):
-            raise Refusal(
-                f"Nobody may approve changes to {service}. Set environments.{service.environment}.approvers."
-            )
+        await self._may_ask(service, request)
         arguments = self._arguments(action, request.call, service)
         zone = (await self._policy.admit(request.actor.user)).timezone if request.actor.user else "UTC"
         plan = await self._ask_platform(
             action, request.call, action.plan(arguments, self._view(service, action, request.call, zone))
         )
         call = request.call.model_copy(update={"arguments": arguments.model_dump(exclude_none=True)})
-        plan = _with_pause_offer(plan, call)
+        plan = await members.with_members(self._runtime, service, _with_pause_offer(plan, call))
+        moved = members.moved_by(self._runtime.fleet, service, plan)
+        for other in moved[1:]:
+            with other.explained():
+                await self._may_ask(other.service, request)
 
         async with store.write() as tx:
             if known := await tx.first(Operation, origin=request.origin):
                 return known
-            await restrictions.check_restrictions(tx, service, plan, request.actor)
-            if not plan.run_at:
-                await restrictions.check_slot(tx, service, plan)
+            await restrictions.check_all(tx, moved, request.actor, slot=not plan.run_at)
             if (
                 await tx.count(
                     Operation, state="previewed", service=service.name, environment=service.environment
@@ -145,6 +141,15 @@ class Calls:
             await self._lifecycle.preview(tx, operation, _asked(request), request.response_url)
             self._count(tx, call.action, "previewed")
         return operation
+
+    async def _may_ask(self, service: Service, request: CallRequest) -> None:
+        await self._policy.may_request(service, request.actor, fresh=True)
+        if not request.actor.client:  # an agent's cards go where the config sends them
+            await self._policy.allowed_in(service, request.place.channel)
+        if not (service.rules.approvers or service.rules.break_glass or service.rules.read_only):
+            raise Refusal(
+                f"Nobody may approve changes to {service}. Set environments.{service.environment}.approvers."
+            )
 
     async def note(self, tx: Transaction, request: CallRequest, refusal: Refusal | None = None) -> None:
         """Record a read, or a call that was refused."""
@@ -206,7 +211,15 @@ class Calls:
                 other, await runtime.fleet.binding(other).observer.observe(), measure=True
             )
 
+        async def pause() -> SyncPause | None:
+            if not (binding.sync_is_off and await binding.sync_is_off()):
+                return None
+            async with runtime.store.read() as tx:
+                ours = await lookups.pausing(tx, service.name, service.environment)
+            return SyncPause(ours.id, ours.started_at) if ours else SyncPause()
+
         return CoreView(
+            sync_pause=pause,
             service=service,
             handles=binding.handles,
             logs=binding.logs if action.needs == "logs" else None,

@@ -2,8 +2,9 @@
 
 from bot.config.settings import Service
 from bot.domain.replies import Refusal, member, text
-from bot.operations import restrictions
+from bot.operations import approvals, restrictions
 from bot.operations.lifecycle import Lifecycle, approvers
+from bot.operations.members import Moved, moved_by
 from bot.operations.policy import Policy
 from bot.runtime import Runtime
 from bot.store.database import Transaction
@@ -33,10 +34,10 @@ class Decisions:
         operation, service = await self.find(name)
         _still_waiting(operation)
         restrictions.check_writable(service)
-        await self._policy.may_approve(service, operation, user)
+        await approvals.counts_for(self._policy, self._moved(operation, service), operation, user)
         if operation.plan.confirm:
             _confirmed(operation, typed)
-        await self._approve(name, service, user, None)
+        await self._approve(operation, service, user, None)
 
     async def break_glass(
         self, name: str, user: str, reason: str | None = None, typed: str | None = None
@@ -44,14 +45,16 @@ class Decisions:
         operation, service = await self.find(name)
         _still_waiting(operation)
         restrictions.check_writable(service)
-        await self._policy.may_break_glass(service, user)
+        for each in self._moved(operation, service):
+            with each.explained():
+                await self._policy.may_break_glass(each.service, user)
         if reason is None:
             raise NeedsTyping(operation)
         if not reason.strip():
             raise Refusal("Breaking glass needs a reason. Press the button again and give one.", private=True)
         if operation.plan.confirm:
             _confirmed(operation, typed or "")
-        await self._approve(name, service, user, reason.strip())
+        await self._approve(operation, service, user, reason.strip())
 
     async def deny(self, name: str, user: str) -> None:
         operation, service = await self.find(name)
@@ -59,7 +62,11 @@ class Decisions:
         if user == operation.requester.user:
             await self._policy.admit(user, fresh=True)
         else:
-            await self._policy.may_decide(service, user)
+            moved = self._moved(operation, service)
+            theirs = [
+                each for each in moved[1:] if await self._policy.among(user, each.service.rules.approvers)
+            ]
+            await self._policy.may_decide(theirs[0].service if theirs else service, user)
         async with self._runtime.store.write() as tx:
             operation = _still_waiting(await tx.one(Operation, name))
             await self._lifecycle.end_unchanged(tx, operation, "denied", member(user), " said no.", by=user)
@@ -81,23 +88,37 @@ class Decisions:
                 tx, operation, "cancelled", member(user), " withdrew it.", by=user
             )
 
-    async def _approve(self, name: str, service: Service, user: str, break_glass: str | None) -> None:
-        async with self._runtime.store.write() as tx:
-            operation = _still_waiting(await tx.one(Operation, name))
-            self._runtime.fleet.action(operation.call.action)
-            await _may_go(tx, operation, service)
-            given = await approvers(tx, operation)
-            if user in given and not break_glass and len(given) < service.rules.approvals:
-                raise Refusal("You have approved this already. It needs someone else too.", private=True)
-            await self._lifecycle.approve(tx, operation, user, service.rules.approvals, break_glass)
+    def _moved(self, operation: Operation, service: Service) -> list[Moved]:
+        return moved_by(self._runtime.fleet, service, operation.plan)
+
+    async def _approve(
+        self, operation: Operation, service: Service, user: str, break_glass: str | None
+    ) -> None:
+        moved = self._moved(operation, service)
+        counted: list[str] | None = None
+        needed = service.rules.approvals
+        while True:
+            async with self._runtime.store.write() as tx:
+                operation = _still_waiting(await tx.one(Operation, operation.id))
+                self._runtime.fleet.action(operation.call.action)
+                await _may_go(tx, operation, moved)
+                given = await approvers(tx, operation)
+                everyone = list(dict.fromkeys([*given, user]))
+                if len(moved) == 1 or counted == everyone:
+                    if user in given and not break_glass and len(given) < needed:
+                        raise Refusal(
+                            "You have approved this already. It needs someone else too.", private=True
+                        )
+                    return await self._lifecycle.approve(tx, operation, user, needed, break_glass)
+            # Who counts for which service is asked of Slack, which no transaction may wait for.
+            short, _ = await approvals.lacking(self._policy, moved, operation, everyone)
+            counted, needed = everyone, len(everyone) + max((count for _, count in short), default=0)
 
 
-async def _may_go(tx: Transaction, operation: Operation, service: Service) -> None:
+async def _may_go(tx: Transaction, operation: Operation, moved: list[Moved]) -> None:
     if tx.now >= operation.expires_at:
         raise Refusal("This preview has expired, so nothing was changed. Ask for a fresh one.", private=True)
-    await restrictions.check_restrictions(tx, service, operation.plan, operation.requester)
-    if not operation.plan.run_at:
-        await restrictions.check_slot(tx, service, operation.plan)
+    await restrictions.check_all(tx, moved, operation.requester, slot=not operation.plan.run_at)
 
 
 def _still_waiting(operation: Operation) -> Operation:

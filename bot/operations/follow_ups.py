@@ -21,15 +21,16 @@ from bot.domain import traits
 from bot.domain.calls import call_on
 from bot.domain.meanings import Extend
 from bot.domain.people import SYSTEM, Actor
-from bot.domain.place import Place
 from bot.domain.plans import LONGEST_TIMED, OPEN_STATES, Plan
 from bot.domain.quantities import span
 from bot.domain.replies import Button, Refusal, Reply, call_button, member, say, when
 from bot.domain.traits import Traits
+from bot.operations import members
 from bot.operations.calls import CallRequest, Calls
 from bot.operations.canaries import Canaries
 from bot.operations.decisions import Decisions
 from bot.operations.lifecycle import Lifecycle, new_operation, plan_revert, record
+from bot.operations.pauses import Pauses
 from bot.operations.policy import Policy
 from bot.releases import charts
 from bot.releases.tracker import Tracker
@@ -52,14 +53,15 @@ class FollowUps:
             Lifecycle(runtime),
             Policy(runtime),
         )
-        canaries = Canaries(runtime)
+        canaries, pauses = Canaries(runtime), Pauses(runtime)
         self._handlers: dict[str, tuple[Handler, str]] = {
             "rollback": (self._roll_back, "I did not roll back."),
             "revert-warning": (self._warn_of_revert, ""),
             "revert": (self._revert, "I did not {revert}."),
             "canary": (canaries.remind, ""),
             "canary-watch": (canaries.watch, ""),
-            "paused": (self._remind_of_pause, ""),
+            "paused": (pauses.remind, ""),
+            "pause-watch": (pauses.watch, ""),
             "preview-again": (self._preview_again, "There is no fresh preview."),
             "chart": (self._chart, ""),
         }
@@ -75,7 +77,7 @@ class FollowUps:
             )
         except (Refusal, BackendError) as error:
             if isinstance(error, Unreachable) and (
-                claim.row.failures < MOST_TRIES or claim.row.kind in ("canary", "paused")
+                claim.row.failures < MOST_TRIES or claim.row.kind in ("canary", "paused", "pause-watch")
             ):
                 raise
             said = error.reply if isinstance(error, Refusal) else say(str(error))
@@ -148,6 +150,8 @@ class FollowUps:
                 )
         change = Restore(version=target) if isinstance(target, Version) else RemoveCanary()
         plan = await self._plan(service, "Roll back", change, partial(traits.rollback, routine=True))
+        plan = await members.with_members(self._runtime, service, plan)
+        members.check_covered(operation.plan, plan)
         await self._start_child(claim, operation, service, "rollback", plan)
 
     async def _warn_of_revert(self, claim: Claim[FollowUp], operation: Operation, service: Service) -> None:
@@ -176,20 +180,6 @@ class FollowUps:
         timed, undo = operation.plan.traits, Undo(record=operation.plan.prepared.undo or {})
         plan = await self._plan(service, _reverting(timed)[0], undo, partial(traits.put_back, timed=timed))
         await self._start_child(claim, operation, service, operation.call.action, plan)
-
-    async def _remind_of_pause(self, claim: Claim[FollowUp], operation: Operation, service: Service) -> None:
-        # Stale, and so the end of the reminders, once sync is back on.
-        undo = await self._runtime.fleet.binding(service).prepare(
-            Undo(record=operation.plan.prepared.resume or {})
-        )
-        if not undo.steps:
-            return await self._done(claim, operation)
-        words = (
-            f"Automatic sync of {service} is still paused. Put the fix in Git first, or resuming will "
-            "undo it."
-        )
-        reply = say(words, tone="waiting").plus(buttons=[verdicts.resume_button(operation)])
-        return await self._remind(claim, service, Place(channel=operation.place.channel), reply)
 
     async def _preview_again(self, claim: Claim[FollowUp], operation: Operation, service: Service) -> None:
         call = operation.call
@@ -254,11 +244,6 @@ class FollowUps:
         child = new_operation(tx.now, origin, service, call, plan, actor, parent.thread)
         child.parent = parent.id
         await self._lifecycle.start_covered(tx, child)
-
-    async def _remind(self, claim: Claim[FollowUp], service: Service, place: Place, reply: Reply) -> None:
-        async with self._runtime.store.write() as tx:
-            queues.release(tx, await claim.current(tx), tx.now + service.rules.reminder_every)
-            await outbox.post(tx, f"errand:{claim.row.id}:{tx.now.timestamp()}", place, reply)
 
     async def _done(self, claim: Claim[FollowUp], operation: Operation, told: Reply | None = None) -> None:
         async with self._runtime.store.write() as tx:

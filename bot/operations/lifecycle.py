@@ -12,12 +12,12 @@ from datetime import datetime, timedelta
 from backends.contract import Json
 from bot.cards import previews, verdicts
 from bot.config.settings import Service
-from bot.domain.calls import Call
+from bot.domain.calls import Call, call_on
 from bot.domain.history import describe
 from bot.domain.people import SYSTEM, Actor
 from bot.domain.place import Place
 from bot.domain.plans import OPEN_STATES, EarlyEnd, Plan
-from bot.domain.progress import Outcome
+from bot.domain.progress import Outcome, Progress
 from bot.domain.replies import (
     Piece,
     Reply,
@@ -33,6 +33,7 @@ from bot.domain.replies import (
     say,
     text,
 )
+from bot.operations import members
 from bot.runtime import Runtime
 from bot.store import audit, incidents, outbox, queues, threads
 from bot.store.audit import Entry
@@ -125,6 +126,24 @@ class Lifecycle:
         await self.preview(tx, child, {"covered_by": child.parent})
         tx.schedule(child, tx.now)
 
+    async def start_members(self, tx: Transaction, lead: Operation) -> None:
+        """Once `lead` has written, each other service that it moves gets an operation that only verifies."""
+        for each in lead.plan.members:
+            service = self._runtime.config.services.get((each.service, each.environment))
+            if not (service and each.certain):
+                continue
+            plan, call = each.plan.model_copy(update={"lead": lead.id}), call_on(each, lead.call.action)
+            origin = members.origin_of(lead.id, each)
+            child = new_operation(tx.now, origin, service, call, plan, lead.requester, lead.thread)
+            child.parent, child.state, child.approved_at = lead.parent or lead.id, "approved", tx.now
+            child.progress = Progress(receipts=lead.progress.receipts)
+            tx.schedule(child, tx.now)
+            moves = {"title": plan.title, "from": plan.prepared.before, "to": plan.prepared.after}
+            await record(tx, child, "requested", lead.requester, {"moved_with": lead.id})
+            await record(tx, child, "previewed", lead.requester, moves)
+            await self.start(tx, child)
+            await self._mirror(tx, child, "started")
+
     async def approve(
         self, tx: Transaction, operation: Operation, user: str, needed: int, break_glass: str | None
     ) -> None:
@@ -182,8 +201,13 @@ class Lifecycle:
                 "events": tuple(map(redact, outcome.evidence.events)),
             }
         )
+        told = tuple(
+            f"{each.service} in {each.environment}: {each.state}. {each.outcome.summary}"
+            for each in await members.operations_of(tx, operation)
+            if each.outcome
+        )
         operation.outcome = outcome = outcome.model_copy(
-            update={"evidence": evidence, "summary": redact(outcome.summary)}
+            update={"evidence": evidence, "summary": redact(outcome.summary), "members": told}
         )
         detail = {
             "summary": outcome.summary,
@@ -194,14 +218,17 @@ class Lifecycle:
         noted = await self._record_end(tx, operation, outcome.verdict, SYSTEM, detail)
         rules = self._runtime.fleet.rules(operation.service, operation.environment)
         reply = verdicts.verdict(operation, outcome, tx.now).plus(verdicts.receipt(operation, noted))
-        await outbox.post(
-            tx,
-            f"{operation.card}:verdict",
-            operation.thread,
-            reply,
-            Priority.URGENT,
-            logs_allowed=rules.logs_in_shared_channels,
-        )
+        lead = await tx.one(Operation, plan.lead) if plan.lead else None
+        if not lead or not (lead.state == "started" or lead.state == outcome.verdict == "superseded"):
+            # Otherwise its lead's verdict tells it.
+            await outbox.post(
+                tx,
+                f"{operation.card}:verdict",
+                operation.thread,
+                reply,
+                Priority.URGENT,
+                logs_allowed=rules.logs_in_shared_channels,
+            )
         await self._mirror(tx, operation, outcome.verdict, outcome.summary)
         if not outcome.written:
             return
@@ -211,6 +238,8 @@ class Lifecycle:
             await plan_revert(tx, operation, (operation.started_at or tx.now) + plan.revert_after)
         for reminder in plan.traits.reminders:
             await schedule_follow_up(tx, operation, reminder, tx.now + rules.reminder_every)
+        if plan.prepared.resume:
+            await schedule_follow_up(tx, operation, "pause-watch", tx.now)
         if rules.charts and outcome.error_rate is not None:
             await schedule_follow_up(tx, operation, "chart", tx.now)
 
@@ -222,7 +251,8 @@ class Lifecycle:
         given: Sequence[str] | None = None,
     ) -> Reply:
         rules = self._runtime.fleet.rules(operation.service, operation.environment)
-        reply = previews.card(operation, await approvers(tx, operation) if given is None else given, rules)
+        given = await approvers(tx, operation) if given is None else given
+        reply = previews.card(operation, given, self._runtime.fleet.rules)
         # The buttons are gone already when a verdict comes, so that last edit can wait its turn.
         priority = Priority.BACKGROUND if operation.outcome else Priority.URGENT
         await outbox.post(
@@ -260,8 +290,10 @@ class Lifecycle:
         queues.release(tx, operation)
         noted = await record(tx, operation, state, actor, detail)
         given = await approvers(tx, operation)
-        await self.draw(tx, operation, given=given)
-        if was_started and not await outbox.withdraw(tx, key := f"{operation.card}:progress"):
+        has_card = not operation.plan.lead
+        if has_card:
+            await self.draw(tx, operation, given=given)
+        if has_card and was_started and not await outbox.withdraw(tx, key := f"{operation.card}:progress"):
             done = say(f"{previews.subject(operation)}: finished. The verdict is below.")
             await outbox.post(tx, key, operation.thread, done, Priority.BACKGROUND)
         approved = text(", approved by ", listed(map(member, given), "and")) if given else ()

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from bot.config.settings import Service
 from bot.domain.people import Actor, LookupFailed, Person
 from bot.domain.replies import Refusal, channel, code, listed, named, text
+from bot.domain.traits import Traits
 from bot.runtime import Runtime
 from bot.store.tables import Incident, Operation
 
@@ -109,8 +110,8 @@ class Policy:
         if not await self.among(user, service.rules.approvers, fresh=True):
             raise _only(service.rules.approvers, f"approve or deny changes to {service}", "approvers")
 
-    async def may_approve(self, service: Service, operation: Operation, user: str) -> None:
-        if user == operation.requester.user and not service.rules.may_self_approve(operation.plan.traits):
+    async def may_approve(self, service: Service, traits: Traits, requester: Actor, user: str) -> None:
+        if user == requester.user and not service.rules.may_self_approve(traits):
             others = [each for each in service.rules.approvers if each != user]
             who = text(": ", named(others), ".") if others else ", and the config lists no other approver."
             raise Refusal("You asked for this change, so someone else must approve it", who, private=True)

@@ -1,12 +1,13 @@
 """What stops a change that its people are allowed to make: locks, freezes, incidents and other changes."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from datetime import datetime
 
 from bot.config.settings import Service
 from bot.domain.people import Actor
 from bot.domain.plans import Plan
 from bot.domain.replies import Refusal, Text, channel, code, member, text, when
+from bot.operations.members import Moved
 from bot.store.database import Transaction
 from bot.store.lookups import locks_on, open_incidents, running
 from bot.store.tables import Lock, Operation
@@ -55,7 +56,7 @@ async def incident_hold(tx: Transaction, service: Service, requester: Actor) -> 
     return None
 
 
-async def check_restrictions(tx: Transaction, service: Service, plan: Plan, requester: Actor) -> None:
+async def _check_restrictions(tx: Transaction, service: Service, plan: Plan, requester: Actor) -> None:
     if plan.replicas is not None:
         try:
             service.check_replicas(plan.replicas)
@@ -80,7 +81,22 @@ def check_writable(service: Service) -> None:
         )
 
 
-async def check_slot(tx: Transaction, service: Service, plan: Plan) -> list[Operation]:
+async def check_all(
+    tx: Transaction, moved: Sequence[Moved], requester: Actor, *, slot: bool
+) -> list[Operation]:
+    """For every service that moves. Gives the operations that would lose their slot."""
+    displaced: dict[str, Operation] = {}
+    for each in moved:
+        with each.explained():
+            if each.is_member:
+                check_writable(each.service)
+            await _check_restrictions(tx, each.service, each.plan, requester)
+            if slot:
+                displaced |= {other.id: other for other in await _check_slot(tx, each.service, each.plan)}
+    return list(displaced.values())
+
+
+async def _check_slot(tx: Transaction, service: Service, plan: Plan) -> list[Operation]:
     """The operations that `plan` takes the slot from. Raises Busy if it has to wait for one."""
     displaced = []
     for other in await running(tx, service.name, service.environment):

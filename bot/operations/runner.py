@@ -61,7 +61,9 @@ class Runner:
                 )
                 return
             rules = self._runtime.fleet.rules(operation.service, operation.environment)
-            waiting_for = previews.eligible(operation, await approvers(tx, operation), rules)
+            waiting_for = previews.eligible(
+                operation, await approvers(tx, operation), self._runtime.fleet.rules
+            )
             if waiting_for and not operation.reminded and not rules.read_only:
                 words = text(
                     named(waiting_for),

@@ -2,18 +2,19 @@
 
 import asyncio
 import logging
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from backends.contract import BackendError, Cohort, Observation, Refused
+from backends.contract import BackendError, ChangeStatus, Cohort, Evidence, Observation, Refused, Stage
 from bot.cards import verdicts
 from bot.config.settings import Service
 from bot.domain.progress import Outcome, Watch
 from bot.domain.quantities import counted, span
 from bot.domain.readings import Readings
 from bot.domain.summaries import main_stays, still_serving
-from bot.operations import canaries
+from bot.operations import canaries, members
 from bot.operations.lifecycle import Lifecycle, schedule_follow_up
 from bot.releases import gates, health, records
 from bot.releases.health import Failure
@@ -103,7 +104,7 @@ class Verification:
             if status.state == "superseded":
                 return Outcome(verdict="superseded", summary=summary, link=status.link)
             # It never went live, so there is nothing to roll back.
-            evidence = await self._binding.observer.explain(None)
+            evidence = status.evidence or await self._binding.observer.explain(None)
             return Outcome(
                 verdict="failed",
                 summary=summary,
@@ -112,12 +113,53 @@ class Verification:
                 written=prepared.resume is not None,
             )
         self._live = seen
+        if status.failure:
+            return Outcome(
+                verdict="failed",
+                summary=status.failure,
+                link=status.link,
+                evidence=status.evidence or Evidence(),
+                blames_release=self._operation.plan.traits.verify == "rollout",
+            )
+        state = await self._instances(seen, status, now)
+        if isinstance(state, Outcome) and state.verdict == "succeeded":
+            state = await self._rest(state, status, now)
+        if isinstance(state, Outcome) and status.result:
+            state = state.model_copy(update={"summary": f"{state.summary} {status.result}"})
+        return state
+
+    async def _rest(self, success: Outcome, status: ChangeStatus, now: datetime) -> Outcome | Waiting:
+        """The instances are well. The platform, and every other service that moved, must agree."""
+        others: Sequence[Operation] = ()
+        if self._operation.plan.members:
+            async with self._runtime.store.read() as tx:
+                others = await members.operations_of(tx, self._operation)
+        if running := [each.service for each in others if not each.outcome]:  # each has a deadline of its own
+            return Waiting(f"ready. Waiting for the verdict of {', '.join(running)}.", seconds=GATE_POLL)
+        if wrong := [each for each in others if each.state != "succeeded"]:
+            worst = min(wrong, key=lambda each: each.state != "failed")
+            assert worst.outcome
+            return Outcome(
+                verdict="failed" if worst.state == "failed" else "unverified",
+                summary=f"{self._service.name} is well, but {worst.service} moved too, and did not succeed.",
+                evidence=worst.outcome.evidence,
+            )
+        if not status.unfinished:
+            return success
+        if now < self._last_moment:
+            return Waiting(f"ready. {status.unfinished}", status.link, 1)
+        summary = f"{success.summary} {status.unfinished} I waited {span(self._verify.timeout)}."
+        return Outcome(verdict="unverified", summary=summary, link=status.link)
+
+    async def _instances(self, seen: Observation, status: ChangeStatus, now: datetime) -> Outcome | Waiting:
         traits = self._operation.plan.traits
         if traits.verify == "write":
             done = traits.done.replace("{revision}", seen.live.version.revision)
             return Outcome(verdict="succeeded", summary=status.detail or done, link=status.link)
         if traits.verify == "count":
             return await self._count(seen, now)
+        if traits.verify == "rollout" and seen.stage and seen.stage.state in ("running", "waiting"):
+            return await self._staged(seen, seen.stage, now)
         if traits.verify == "rollout":
             return await self._rollout(seen, seen.live, now)
         if not seen.canary:
@@ -142,6 +184,25 @@ class Verification:
         if failure := judge(unfinished, everything, self._watch, None, terms, now).failure:
             return await self._failed(failure, seen)
         return Waiting(health.not_ready(everything, seen, seen.noun).cause)
+
+    async def _staged(self, seen: Observation, stage: Stage, now: datetime) -> Outcome | Waiting:
+        """The controller sets the pace, so only the instances that it has started are judged."""
+        started = seen.live.model_copy(update={"desired": len(seen.live.instances)})
+        if started.instances:
+            state = await self._rollout(seen.model_copy(update={"settled": True}), started, now)
+            if isinstance(state, Waiting):
+                return Waiting(f"{stage.detail} {state.words}", seconds=state.seconds)
+            if state.verdict == "failed":
+                summary = f"{state.summary} {stage.detail}"
+                return state.model_copy(update={"summary": summary})
+            so_far = f"So far: {state.summary}"
+        else:
+            so_far = f"No new {seen.noun} runs yet."
+        if stage.state == "running" and now < self._deadline:
+            return Waiting(stage.detail)
+        waited = "" if stage.state == "waiting" else f" I waited {span(self._verify.timeout)}."
+        summary = f"{stage.detail}{waited} {so_far} {still_serving(seen)}".strip()
+        return Outcome(verdict="unverified", summary=summary, steerable=stage.steerable)
 
     async def _rollout(self, seen: Observation, cohort: Cohort, now: datetime) -> Outcome | Waiting:
         canary, hold = cohort is seen.canary, self._verify.hold
@@ -201,6 +262,8 @@ class Verification:
         async with self._runtime.store.write() as tx:
             operation = await self._claim.current(tx)
             operation.progress = operation.progress.model_copy(update={"watch": self._watch})
+            if operation.plan.lead:  # the thread has one progress message, and it is the lead's
+                return
             reply = verdicts.progress(operation, state.words, state.link)
             await outbox.post(
                 tx, f"{operation.card}:progress", operation.thread, reply, outbox.Priority.BACKGROUND

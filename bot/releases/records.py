@@ -10,7 +10,7 @@ from bot.domain.history import History, describe
 from bot.domain.people import SYSTEM
 from bot.domain.progress import Outcome, Watch
 from bot.domain.replies import Text, bold, flat, line, member, say, text
-from bot.releases import tracking
+from bot.releases import reverts, tracking
 from bot.releases.tracking import Compare, Ours, Record
 from bot.store import audit, incidents, lookups, outbox
 from bot.store.database import Transaction
@@ -85,6 +85,8 @@ async def save(tx: Transaction, loaded: Loaded, record: Record, seen: Observatio
             await _report(
                 tx, service, entry(period, History([period], tx.now)).happening, detail, quietly=not before
             )
+    if before:
+        await reverts.report(tx, service, before, record, seen)
     if not before or loaded.running:
         return
     if before.replicas != record.replicas and not seen.autoscaler:

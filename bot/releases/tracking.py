@@ -96,7 +96,7 @@ def _run(record: Record, cohort: Cohort, ours: Ours | None, compare: Compare, no
             barrier=version.barrier,
         )
         return replace(record, periods=(first,))
-    last = record.live
+    last, version = record.live, _by_its_known_name(record, version)
     same_release = _same_release(last, version)
     if same_release and version.config == last.version.config:
         return _refreshed(record, version)
@@ -122,6 +122,17 @@ def _run(record: Record, cohort: Cohort, ours: Ours | None, compare: Compare, no
     )
     record = record.amended(ended=began, left=revert)
     return replace(record, periods=(*record.periods, period), watch=Watch(began=now))
+
+
+def _by_its_known_name(record: Record, version: Version) -> Version:
+    """A new tag beside an old digest changes nothing that runs."""
+    known = next((each.version for each in reversed(record.periods) if each.release == version.release), None)
+    if not (version.unconfirmed and known) or known.revision == version.revision:
+        return version
+    written = version.misnamed or version.revision
+    return version.model_copy(
+        update={"revision": known.revision, "misnamed": None if written == known.revision else written}
+    )
 
 
 def _same_release(period: Period, version: Version) -> bool:

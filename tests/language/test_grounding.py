@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from bot.actions.base import spoken
 from bot.language import Context, commands, drafts, plain_text, words
 from bot.language.clauses import Message
 from bot.language.evaluation import Outcome, changes_among, read_cases, shapes
@@ -22,9 +23,9 @@ def test_no_answer_from_a_model_makes_a_wrong_change():
         text = plain_text(case.text)
         if commands.parse(text, catalogue, ACTIONS):
             continue
-        message = Message(text, words.read(text, names), ACTIONS)
+        message = Message(text, words.read(text, names), spoken(ACTIONS))
         context = Context(**case.thread.model_dump()) if case.thread else Context()
-        for action in (*ACTIONS, None):
+        for action in (*spoken(ACTIONS), None):
             grounded = ground(
                 message, Proposal(action=action, service="auth", filter="made up"), context, names
             )

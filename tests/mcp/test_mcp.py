@@ -75,6 +75,8 @@ async def test_the_tools_are_the_actions_typed_and_none_approves(world):
         "rollback",
         "scale",
         "restart",
+        "promote",
+        "abort",
     }
 
 

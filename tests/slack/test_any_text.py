@@ -158,7 +158,7 @@ def test_any_card_keeps_its_buttons_and_pings_only_its_own_people(words, warning
         notes=(remark,),
     )
     waiting = operation("name", NOW, plan=plan, call=Call(action="rollback", arguments={"reason": reason}))
-    content = blocks.message(previews.card(waiting, [], Rules(approvers=["S0ONCALL00"])))
+    content = blocks.message(previews.card(waiting, [], lambda *_: Rules(approvers=["S0ONCALL00"])))
     assert_valid(content)
     assert notified(content["text"], content["blocks"]) == {"U0ALICE000", "S0ONCALL00"}
     assert [each["action_id"] for each in content["blocks"][-1]["elements"]] == ["approve", "deny", "cancel"]

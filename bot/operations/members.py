@@ -1,0 +1,110 @@
+"""The other services that one write moves. Each keeps its own policy, restrictions, slot and verdict."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from backends.contract import AlsoMoved
+from bot.config.settings import Service
+from bot.domain import traits
+from bot.domain.plans import Member, Plan
+from bot.domain.replies import Refusal, text
+from bot.releases import records
+from bot.runtime import Fleet, Runtime
+from bot.store.database import Transaction
+from bot.store.tables import Operation
+
+MOST_MEMBERS = 30
+
+
+@dataclass(frozen=True)
+class Moved:
+    """One service that an operation moves, be it the one that was asked for or a member."""
+
+    service: Service
+    plan: Plan
+    is_member: bool = False
+
+    @contextmanager
+    def explained(self) -> Iterator[None]:
+        """A refusal about a service that nobody asked for must say why it has a say."""
+        try:
+            yield
+        except Refusal as refusal:
+            if self.is_member:
+                title = text(f"This also moves {self.service}. ", refusal.reply.title)
+                refusal.reply = refusal.reply.model_copy(update={"title": title})
+                refusal.args = (str(refusal.reply),)
+            raise
+
+
+def moved_by(fleet: Fleet, service: Service, plan: Plan) -> list[Moved]:
+    """`service` first. A member that has left the config has no rules any more."""
+    found = [(fleet.config.services.get((each.service, each.environment)), each) for each in plan.members]
+    return [Moved(service, plan), *(Moved(known, each.plan, True) for known, each in found if known)]
+
+
+async def with_members(runtime: Runtime, service: Service, plan: Plan) -> Plan:
+    """The plan, with all else that its write moves sorted into members and strangers."""
+    if not plan.prepared.also:
+        return plan
+    fleet = runtime.fleet
+    found: dict[tuple[str, str], AlsoMoved] = {}
+    strangers = []
+    for also in sorted(plan.prepared.also, key=lambda each: (each.anonymous, not each.certain)):
+        keys = [key for key, each in fleet.bindings.items() if not each.addresses.isdisjoint(also.addresses)]
+        others = [key for key in keys if key != (service.name, service.environment)]
+        found |= {key: also for key in others if key not in found}
+        if not others and not also.anonymous:
+            doubt = "" if also.certain else " (perhaps)"
+            strangers.append(f"{also.name}: {also.change.before} → {also.change.after}{doubt}")
+    if (count := len(found) + len(strangers)) > MOST_MEMBERS:
+        raise Refusal(
+            f"This would move {count} other workloads, and one card covers at most {MOST_MEMBERS}. "
+            f"Make the change in Git yourself, or give {service.name} a tag of its own there."
+        )
+    async with runtime.store.read() as tx:
+        members = [await _member(tx, fleet.config.services[key], plan, also) for key, also in found.items()]
+    confirm = next(filter(None, (plan.confirm, *(each.plan.confirm for each in members))), None)
+    return plan.model_copy(
+        update={
+            "members": tuple(members),
+            "strangers": tuple(dict.fromkeys(strangers)),
+            "confirm": confirm,
+            "prepared": plan.prepared.model_copy(update={"also": ()}),
+        }
+    )
+
+
+async def _member(tx: Transaction, service: Service, lead: Plan, also: AlsoMoved) -> Member:
+    history = await records.history(tx, service)
+    usual = history.last_stable
+    target = history.named(also.change.after)
+    barrier = history.barrier_crossed_by(target.version if target else None)
+    plan = Plan(
+        title=f"{'Roll back' if lead.traits.goes_back else 'Deploy'} {service.name}",
+        prepared=also.change,
+        traits=traits.member(lead.traits, routine=usual is not None and usual == target),
+        confirm=f"{service}: {barrier}" if barrier else None,
+    )
+    return Member(service=service.name, environment=service.environment, plan=plan, certain=also.certain)
+
+
+def check_covered(parent: Plan, child: Plan) -> None:
+    """A follow-up skips policy, so it may move only what the approved card named."""
+
+    def names(plan: Plan) -> set[str]:
+        known = {f"{each.service} in {each.environment}" for each in plan.members}
+        return known | {each.partition(": ")[0] for each in plan.strangers}
+
+    if more := sorted(names(child) - names(parent)):
+        raise Refusal(f"It would now move {', '.join(more)} too, which the approval does not cover.")
+
+
+def origin_of(lead: str, member: Member) -> str:
+    return f"{lead}:with:{member.service}:{member.environment}"
+
+
+async def operations_of(tx: Transaction, lead: Operation) -> Sequence[Operation]:
+    origins = tuple(origin_of(lead.id, each) for each in lead.plan.members)
+    return await tx.all(Operation, order="service", origin=origins) if origins else ()

@@ -1,0 +1,69 @@
+"""Keeps a paused sync in view: reminds people of it, and tells them if it ends without them."""
+
+from datetime import timedelta
+
+from backends.contract import Undo
+from bot.cards import verdicts
+from bot.config.settings import Service
+from bot.domain.people import SYSTEM
+from bot.domain.place import Place
+from bot.domain.replies import bold, say
+from bot.operations.lifecycle import record
+from bot.runtime import Runtime
+from bot.store import incidents, lookups, outbox, queues
+from bot.store.queues import Claim
+from bot.store.tables import FollowUp, Operation
+
+QUICKEST, SLOWEST = timedelta(seconds=2), timedelta(minutes=1)
+
+
+class Pauses:
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+
+    async def watch(self, claim: Claim[FollowUp], operation: Operation, service: Service) -> None:
+        is_off = self._runtime.fleet.binding(service).sync_is_off
+        paused = is_off is not None and await is_off()
+        async with self._runtime.store.write() as tx:
+            began = operation.started_at or operation.created_at
+            pace = min(max((tx.now - began) / 10, QUICKEST), SLOWEST)
+            queues.release(tx, await claim.current(tx), tx.now + pace if paused else None)
+            if paused or not is_off:
+                return
+            since = [
+                each
+                for each in await lookups.latest(tx, service.name, service.environment)
+                if each.created_at > began
+            ]
+            if any(each.call.action == "resume" for each in since):
+                return
+            await record(tx, operation, "pause-undone", SYSTEM, {})
+            reply = say(
+                operation.requester.shown,
+                ": ",
+                bold(f"The pause of {service} was undone."),
+                " Automatic sync is on again, and nobody pressed Resume here: a parent application or a "
+                f"person turned it on. It applies what is in Git, so {operation.plan.prepared.after} lasts "
+                "only if Git has it.",
+                tone="alarm",
+            )
+            key, place = f"errand:{claim.row.id}", operation.thread
+            await outbox.post(tx, key, place, reply, outbox.Priority.URGENT)
+            await incidents.mirror(tx, service.name, service.environment, key, reply, said_in=place.channel)
+
+    async def remind(self, claim: Claim[FollowUp], operation: Operation, service: Service) -> None:
+        # Stale, and so the end of the reminders, once sync is back on.
+        resume = Undo(record=operation.plan.prepared.resume or {})
+        paused = (await self._runtime.fleet.binding(service).prepare(resume)).steps
+        async with self._runtime.store.write() as tx:
+            queues.release(
+                tx, await claim.current(tx), tx.now + service.rules.reminder_every if paused else None
+            )
+            if paused:
+                reply = say(
+                    f"Automatic sync of {service} is still paused. Put the fix in Git first, or "
+                    "resuming will undo it.",
+                    tone="waiting",
+                ).plus(buttons=[verdicts.resume_button(operation)])
+                key = f"errand:{claim.row.id}:{tx.now.timestamp()}"
+                await outbox.post(tx, key, Place(channel=operation.place.channel), reply)

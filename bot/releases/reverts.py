@@ -1,0 +1,72 @@
+"""Tells a change's thread when something outside Handrail has undone it after its verdict."""
+
+from backends.contract import Observation
+from bot.config.settings import Service
+from bot.domain.calls import call_on
+from bot.domain.history import Period
+from bot.domain.people import SYSTEM
+from bot.domain.quantities import counted, span
+from bot.domain.replies import bold, call_button, code, line, say
+from bot.releases.tracking import Record
+from bot.store import audit, lookups, outbox
+from bot.store.database import Transaction
+from bot.store.tables import Operation
+
+
+async def report(
+    tx: Transaction, service: Service, before: Record, record: Record, seen: Observation
+) -> None:
+    """`record` is `before`, one observation later."""
+    if len(record.periods) > len(before.periods) >= 2:
+        earlier, ours, live = record.periods[-3:]
+        if ours.operation and not live.operation and _is_return(earlier, ours, live):
+            await _tell(
+                tx, await tx.get(Operation, ours.operation), live.version.revision, live.version.tool, seen
+            )
+    if before.replicas != record.replicas and not seen.autoscaler:
+        scales = (
+            each
+            for each in await lookups.latest(tx, service.name, service.environment)
+            if each.plan.traits.verify == "count"
+        )
+        scale, now = next(scales, None), counted(record.replicas, "replica")
+        if scale and scale.plan.replicas == before.replicas and scale.plan.prepared.before == now:
+            await _tell(tx, scale, now, None, seen)
+
+
+def _is_return(earlier: Period, ours: Period, live: Period) -> bool:
+    if earlier.release == ours.release:  # ours was an edit
+        return (live.release, live.version.config) == (earlier.release, earlier.version.config)
+    return live.release == earlier.release or live.version.artifact == earlier.version.artifact
+
+
+async def _tell(
+    tx: Transaction, operation: Operation | None, now: str, tool: str | None, seen: Observation
+) -> None:
+    if not operation or not operation.ended_at or operation.state == "superseded":
+        return  # its verdict says it
+    detail = {"to": now, "tool": tool}
+    noted = await audit.append(
+        tx,
+        "reverted",
+        SYSTEM,
+        detail,
+        operation=operation.id,
+        action=operation.call.action,
+        service=operation.service,
+        environment=operation.environment,
+    )
+    subject = f"{operation.plan.traits.noun} of {operation.service} in {operation.environment}"
+    by = f" by {tool}" if tool else ""
+    advice = f" {seen.owner} applies what is in Git, so put the change there." if seen.owner else ""
+    reply = say(
+        bold(f"{subject} was reverted"),
+        f" {span(tx.now - operation.ended_at)} after its verdict",
+        tone="alarm",
+    ).plus(
+        line(
+            operation.requester.shown, ": it was set back to ", code(now), f"{by}, outside Handrail.{advice}"
+        ),
+        buttons=[call_button("status", "Status", call_on(operation, "status"))],
+    )
+    await outbox.post(tx, f"reverted:{noted.seq}", operation.thread, reply, outbox.Priority.URGENT)

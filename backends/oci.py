@@ -67,6 +67,9 @@ class Image:
         """What people call it."""
         return self.tag or (self.digest.partition(":")[2][:12] if self.digest else "latest")
 
+    def shares_repository(self, other: "Image") -> bool:
+        return self._parts == other._parts
+
     def at(self, revision: str) -> Self:
         """The same repository at a tag, a digest or `tag@digest`."""
         tag, at, digest = ("", "@", revision) if DIGEST.fullmatch(revision) else revision.partition("@")

@@ -94,16 +94,26 @@ class Api:
             if not params["continue"]:
                 return items, page["metadata"]["resourceVersion"]
 
-    async def write(self, method: str, ref: Ref, body: Any, content_type: str = "application/json") -> Json:
+    async def write(
+        self, method: str, ref: Ref, body: Any, content_type: str = "application/json", part: str = ""
+    ) -> Json:
         params = {} if method == "DELETE" else {"fieldManager": MANAGER}
         headers = {
             "Content-Type": MERGE_PATCH if method == "PATCH" and isinstance(body, dict) else content_type
         }
-        response = await self._call(method, ref, writes=True, params=params, json=body, headers=headers)
+        response = await self._call(
+            method, ref, writes=True, part=part, params=params, json=body, headers=headers
+        )
         try:
             return _body(response)
         except Unreachable as error:
             raise Unclear(f"The answer to a change of {ref} could not be read.") from error
+
+    async def write_status(self, ref: Ref, body: Json) -> Json:
+        try:
+            return await self.write("PATCH", ref, body, part="/status")
+        except NotFound:  # a definition without that subresource keeps the status in the object itself
+            return await self.write("PATCH", ref, body)
 
     async def dry_run(self, method: str, ref: Ref, body: Json) -> tuple[Json, list[str]]:
         """What the write would store, and the warnings that admission gave."""
@@ -112,6 +122,14 @@ class Api:
         response = await self._call(method, ref, params=params, json=body, headers=headers)
         warnings = [text.partition('"')[2][:-1] for text in response.headers.get_list("Warning")]
         return _body(response), ["Kubernetes warns: " + text.replace('\\"', '"') for text in warnings if text]
+
+    async def takes_patches(self, ref: Ref) -> bool:
+        """Whether RBAC and admission let us patch it at all."""
+        try:
+            await self.dry_run("PATCH", ref, {})
+        except Refused:
+            return False
+        return True
 
     async def may(self, attributes: Json) -> bool:
         ref = Ref("SelfSubjectAccessReview", "")

@@ -1,15 +1,20 @@
 """One cluster."""
 
 from collections.abc import AsyncIterator, Sequence
+from functools import partial
 
 from backends.contract import Binding, Finding, Host, Target, WatchEvent
+from backends.kubernetes.access import Access
 from backends.kubernetes.api import Api
 from backends.kubernetes.checks import Checks
 from backends.kubernetes.gitops import GitOps
 from backends.kubernetes.location import Location
 from backends.kubernetes.logs import PodLogs
-from backends.kubernetes.reader import HpaLists, Reader
+from backends.kubernetes.objects import address_of
+from backends.kubernetes.reader import HpaLists, Reader, Remembered
+from backends.kubernetes.releaser_lists import ReleaserLists
 from backends.kubernetes.settings import ClusterSettings
+from backends.kubernetes.tag_names import TagNames
 from backends.kubernetes.watch import Watch
 from backends.kubernetes.writer import KubernetesWriter, refusals
 from backends.oci import Registries
@@ -25,19 +30,32 @@ class Kubernetes:
             insecure=settings.insecure_registries,
             ca_file=settings.registry_ca_file,
         )
-        self._hpas = HpaLists(self.api)
+        self._remembered = Remembered(HpaLists(self.api), ReleaserLists(self.api), TagNames(self.registries))
+        self._cluster = f"{settings.kubeconfig or ''}|{settings.context or ''}"
 
     def bind(self, target: Target) -> Binding:
         location = Location.of(target)
-        reader = Reader(self.api, location, self._clock, self._hpas)
-        gitops = GitOps(self.api, self._settings.argocd_namespace, location.placement.emergency_pause)
+        writer = self._writer(location)
         return Binding(
-            writer=KubernetesWriter(reader, self.registries, gitops),
-            observer=reader,
-            logs=PodLogs(self.api, location, self._clock, reader.pods),
+            writer=writer,
+            observer=writer.reader,
+            logs=PodLogs(self.api, location, self._clock, writer.reader.pods),
             labels={"namespace": location.workload.namespace, "pods": location.pod_pattern},
             refusals=refusals(location),
+            addresses=frozenset({address_of(self._cluster, location.workload)}),
+            sync_is_off=partial(writer.gitops.sync_is_off, location.workload),
         )
+
+    def access(self, target: Target) -> Access:
+        writer = self._writer(Location.of(target))
+        return Access(self.api, self._cluster, self._settings.argocd_namespace, writer, self._reader)
+
+    def _reader(self, location: Location) -> Reader:
+        return Reader(self.api, location, self._clock, self._remembered)
+
+    def _writer(self, location: Location) -> KubernetesWriter:
+        gitops = GitOps(self.api, self._settings.argocd_namespace, location.placement.emergency_pause)
+        return KubernetesWriter(self._reader(location), self.registries, gitops)
 
     def watch(self, targets: Sequence[Target]) -> AsyncIterator[WatchEvent]:
         return Watch(self.api, self._clock, targets).events()

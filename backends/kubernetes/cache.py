@@ -9,12 +9,13 @@ from collections.abc import Callable
 from typing import Any
 
 from backends.contract import BackendError, Json, Unreachable
-from backends.kubernetes.api import Api, Expired, Forbidden
+from backends.kubernetes.api import Api, Expired, Forbidden, NotFound
 from backends.kubernetes.autoscalers.base import scaled_by
 from backends.kubernetes.autoscalers.hpa import HPA, trim_hpa
 from backends.kubernetes.kinds import WORKLOAD_KINDS
 from backends.kubernetes.objects import Ref, controller_of, uid_of
 from backends.kubernetes.owners import OWNER_MARKS
+from backends.kubernetes.releasers import RELEASERS
 from backends.kubernetes.versions import template_writers
 
 log = logging.getLogger(__name__)
@@ -22,7 +23,6 @@ log = logging.getLogger(__name__)
 RELIST_SECONDS = 300  # a watch only wakes us early; the list is the truth
 SILENCE_SECONDS = 90  # a healthy watch sends a bookmark every minute
 MAX_RETRY_SECONDS = 15
-OPTIONAL = (HPA, "Event")
 _EVENT_REASONS = ("FailedMount", "FailedCreate", "Failed")
 _METADATA = (
     "name",
@@ -48,11 +48,12 @@ class CollectionCache:
 
     def __init__(self, api: Api, ref: Ref, changed: Callable[[Key | None], None]) -> None:
         self.ref = ref
+        self.optional = True  # no service is lost without it, so a refusal is not asked about again soon
         self.listed = False
         self.error: BackendError | None = None
         self._api, self._changed = api, changed
         self._filed: dict[Key, dict[str, str]] = {}
-        self._keys: dict[str, Key] = {}
+        self._keys: dict[str, list[Key]] = {}
 
     def under(self, key: Key) -> list[Json]:
         return [json.loads(text) for text in self._filed.get(key, {}).values()]
@@ -69,7 +70,7 @@ class CollectionCache:
                 # After a watch breaks, the list that follows tells whether anything is wrong.
                 if self.error or not self.listed or not isinstance(error, _Broken):
                     self._report(error)
-                if isinstance(error, Forbidden) and self.ref.kind in OPTIONAL:
+                if isinstance(error, Forbidden | NotFound) and self.optional:
                     await asyncio.sleep(RELIST_SECONDS)
             except Exception as error:  # one odd object must not end the tracking of a namespace
                 log.exception("Could not follow %s in %s", self.ref, self.ref.namespace)
@@ -93,9 +94,10 @@ class CollectionCache:
         entries, version = await self._api.listing(self.ref, fields=self._fields, trim=self._entry)
         filed: dict[Key, dict[str, str]] = defaultdict(dict)
         for entry in entries:
-            filed[entry["key"]][entry["uid"]] = entry["text"]
+            for key in entry["keys"]:
+                filed[key][entry["uid"]] = entry["text"]
         before, self._filed = self._filed, dict(filed)
-        self._keys = {entry["uid"]: entry["key"] for entry in entries}
+        self._keys = {entry["uid"]: entry["keys"] for entry in entries}
         for key in before.keys() | filed.keys():
             if before.get(key) != filed.get(key):
                 self._changed(key)
@@ -126,23 +128,23 @@ class CollectionCache:
             return
         uid = uid_of(event["object"])
         entry = None if event["type"] == "DELETED" else self._entry(event["object"])
-        if (key := self._keys.pop(uid, None)) is not None:
+        for key in self._keys.pop(uid, ()):
             del self._filed[key][uid]
             if not self._filed[key]:
                 del self._filed[key]
             self._changed(key)
         if entry:
-            self._keys[uid] = entry["key"]
-            self._filed.setdefault(entry["key"], {})[uid] = entry["text"]
-            self._changed(entry["key"])
+            self._keys[uid] = entry["keys"]
+            for key in entry["keys"]:
+                self._filed.setdefault(key, {})[uid] = entry["text"]
+                self._changed(key)
 
     def _entry(self, item: Json) -> Json | None:
         key, kept = _trim(self.ref.kind, item)
-        return (
-            {"key": key, "uid": uid_of(item), "text": json.dumps(kept, separators=(",", ":"))}
-            if kept
-            else None
-        )
+        releaser = RELEASERS.get(self.ref.kind)
+        keys = list(filter(None, (key, releaser and releaser.target_of(item))))
+        text = json.dumps(kept, separators=(",", ":"))
+        return {"keys": keys, "uid": uid_of(item), "text": text} if kept else None
 
 
 class _Broken(BackendError):
@@ -167,6 +169,8 @@ def _trim(kind: str, item: Json) -> tuple[Key, Json | None]:
     if kind in WORKLOAD_KINDS:
         metadata["managedFields"] = template_writers(WORKLOAD_KINDS[kind], item)
         return (kind, metadata["name"]), kept
+    if kind in RELEASERS:
+        return (kind, metadata["name"]), kept
     parent = controller_of(item)
     if kind == "Pod":
         wanted = ("name", "resources", "restartPolicy", "livenessProbe", "startupProbe")
@@ -174,5 +178,5 @@ def _trim(kind: str, item: Json) -> tuple[Key, Json | None]:
         kept["spec"] = {field: [_pick(each, wanted) for each in listed] for field, listed in lists.items()}
     elif _REVISIONS[kind].is_empty(item):
         # Most revisions are empty. Only its uid is of use, to find pods that are still leaving.
-        kept = {"metadata": _pick(metadata, ("name", "uid", "ownerReferences"))}
+        kept = {"metadata": _pick(metadata, ("name", "uid", "ownerReferences", "creationTimestamp"))}
     return ("uid", parent.get("uid", "")), kept if parent else None

@@ -29,12 +29,16 @@ _NAME_LABELS = ("app", "app.kubernetes.io/name")  # what dashboards and network 
 async def start(builder: PlanBuilder, change: StartCanary) -> Prepared:
     state, draft = builder.state, builder.draft
     main, ref, count = state.main, state.location.canary, change.count
+    if stage := state.stage:
+        raise Refused(
+            f"{stage.controller} runs the canaries of {main.ref}. Deploy it whole, and it starts one."
+        )
     assert ref, "only a service that can have a canary lists this change"
     if count < 1:
         raise Refused("A canary needs at least 1 pod.")
     draft.relies_on(Guard.of(main.ref, main.workload, *rollout_paths(main.kind)))
     image = await builder.pin(image_of(main.template, state.container), change)
-    if runs_exactly(main, state.container, image):
+    if runs_exactly(state, image):
         raise Refused(f"{main.ref} already runs {image.revision}, so a canary of it would show nothing.")
     description = f"Run {counted(count, 'pod')} of {image.revision} in {ref}"
     if state.location.placement.canary:

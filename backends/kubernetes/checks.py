@@ -11,11 +11,13 @@ from backends.contract import BackendError, Finding, Json, Unreachable
 from backends.kubernetes.api import Api
 from backends.kubernetes.autoscalers import AUTOSCALERS
 from backends.kubernetes.autoscalers.hpa import HPA
-from backends.kubernetes.location import Location
+from backends.kubernetes.kinds import WORKLOAD_KINDS
+from backends.kubernetes.location import Location, holder_of
 from backends.kubernetes.objects import Ref, name_of
 from backends.kubernetes.ownership import sync_owner_of
 from backends.kubernetes.permissions import ALWAYS, rules_for
 from backends.kubernetes.rbac import Rule
+from backends.kubernetes.releaser_lists import ReleaserLists
 from backends.kubernetes.templates import app_container, image_of
 from backends.oci import Image, Registries
 
@@ -25,6 +27,7 @@ REGISTRY_CHECKS_AT_ONCE = 8
 class Checks:
     def __init__(self, api: Api, registries: Registries, argocd_namespace: str) -> None:
         self._api, self._registries, self._argocd_namespace = api, registries, argocd_namespace
+        self._releasers = ReleaserLists(api)
         self._needs: dict[str, set[str]] = defaultdict(set)
         self._listed: dict[Ref, dict[str, Json] | BackendError] = {}
         self._down: dict[str, Unreachable] = {}
@@ -51,7 +54,7 @@ class Checks:
         await gather(*map(self._find_autoscalers, {ref.namespace for ref in workloads}))
         services = await gather(*map(self._service, locations))
         checks = [(space, rule) for space, needs in sorted(self._needs.items()) for rule in rules_for(*needs)]
-        findings += await gather(*(self._permission(*check) for check in checks))
+        findings += await gather(*(permission(self._api, *check) for check in checks))
         return findings + [finding for found in services for finding in found]
 
     async def _list(self, ref: Ref) -> None:
@@ -69,26 +72,6 @@ class Checks:
         for each in AUTOSCALERS:
             if each.tool and (listed(each.kind) or any(map(each.name_behind, listed(HPA)))):
                 self._needs[namespace].add(each.tool)
-
-    async def _permission(self, namespace: str, rule: Rule) -> Finding:
-        subject = f"Permission to {rule.purpose} in {namespace}"
-        resource, _, subresource = rule.resource.partition("/")
-        asked = {
-            "namespace": namespace,
-            "group": rule.group,
-            "resource": resource,
-            "subresource": subresource,
-        }
-        try:
-            allowed = await gather(*(self._api.may(asked | {"verb": verb}) for verb in rule.verbs))
-        except BackendError as error:
-            return Finding(subject=subject, ok=False, detail=str(error), fix="Run this check again.")
-        if lacking := [verb for verb, may in zip(rule.verbs, allowed, strict=True) if not may]:
-            fix = f"Add to Handrail's Role in {namespace}: {json.dumps(rule.as_rbac() | {'verbs': lacking})}"
-            return Finding(
-                subject=subject, ok=False, detail=f"May not {', '.join(lacking)} {rule.resource}.", fix=fix
-            )
-        return Finding(subject=subject, ok=True, detail=f"{', '.join(rule.verbs)} {rule.resource}")
 
     def _absent(self, subject: str, ref: Ref, key: str) -> Finding | None:
         listed = self._listed[ref._replace(name="")]
@@ -111,7 +94,16 @@ class Checks:
         listed = self._listed[ref._replace(name="")]
         assert isinstance(listed, dict)
         workload = listed[ref.name]
-        template = location.kind.template(workload)
+        try:
+            if source := holder_of(ref, workload):
+                self._needs[ref.namespace].add(source.kind)
+                ref, workload = source, await self._api.get(source)
+            kind = WORKLOAD_KINDS[ref.kind]
+            if released := await self._releasers.of(ref, resting=not kind.replicas(workload)):
+                self._needs[ref.namespace].add(released.ref.kind)
+        except BackendError as error:
+            return [Finding(subject=subject, ok=False, detail=str(error), fix="Check `workload`.")]
+        template = kind.template(workload)
         try:
             container = app_container(template, location)
         except BackendError as error:
@@ -120,6 +112,7 @@ class Checks:
         if owner and location.placement.emergency_pause and (holder := owner.holder(self._argocd_namespace)):
             self._needs[holder.namespace].add(owner.tool)
         detail = f"{ref}, container {container}" + (f", managed by {owner}" if owner else "")
+        detail += f", released by {released.releaser.controller}" if released else ""
         findings = [Finding(subject=subject, ok=True, detail=detail)]
         if location.placement.canary and location.canary:
             canary = f"Canary of {subject}"
@@ -148,3 +141,24 @@ class Checks:
             fix = "Push it again, and keep the registry's lifecycle rules away from images in use."
             return Finding(subject=subject, ok=False, detail=f"The live image {image} is not there.", fix=fix)
         return Finding(subject=subject, ok=True, detail=image.name)
+
+
+async def permission(api: Api, namespace: str, rule: Rule) -> Finding:
+    subject = f"Permission to {rule.purpose} in {namespace}"
+    resource, _, subresource = rule.resource.partition("/")
+    asked = {
+        "namespace": namespace,
+        "group": rule.group,
+        "resource": resource,
+        "subresource": subresource,
+    }
+    try:
+        allowed = await gather(*(api.may(asked | {"verb": verb}) for verb in rule.verbs))
+    except BackendError as error:
+        return Finding(subject=subject, ok=False, detail=str(error), fix="Run this check again.")
+    if lacking := [verb for verb, may in zip(rule.verbs, allowed, strict=True) if not may]:
+        fix = f"Add to Handrail's Role in {namespace}: {json.dumps(rule.as_rbac() | {'verbs': lacking})}"
+        return Finding(
+            subject=subject, ok=False, detail=f"May not {', '.join(lacking)} {rule.resource}.", fix=fix
+        )
+    return Finding(subject=subject, ok=True, detail=f"{', '.join(rule.verbs)} {rule.resource}")

@@ -3,20 +3,22 @@
 import asyncio
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from backends.contract import Host, Json
-from backends.kubernetes.api import Api, Forbidden
+from backends.kubernetes.api import Api, Forbidden, NotFound
 from backends.kubernetes.autoscalers import describe_autoscaler
 from backends.kubernetes.autoscalers.base import scaler_of
 from backends.kubernetes.autoscalers.hpa import HPA, range_of
 from backends.kubernetes.kinds import WORKLOAD_KINDS
 from backends.kubernetes.objects import Ref, annotations_of, controller_of, is_leaving, labels_of, name_of
 from backends.kubernetes.ownership import owner_of
+from backends.kubernetes.releasers import RELEASERS
 from backends.kubernetes.settings import ClusterSettings
 from backends.kubernetes.templates import DEFAULT_CONTAINER
 from backends.oci import Image
 
+_CRON_JOB = "CronJob"
 # The cluster's own machinery, which is left out unless it is asked for by name.
 _SYSTEM = re.compile(
     r"(kube|openshift|gke|gmp|cattle|amazon|azure|linkerd|knative)(-.+)?|.+-(system|operator)"
@@ -48,6 +50,7 @@ class Workload:
     autoscaler: Autoscaler | None = None
     owner: str | None = None  # "Argo CD application shop"
     helm_release: str | None = None
+    released_by: str | None = None  # "Flagger"
 
 
 @dataclass(frozen=True)
@@ -81,16 +84,23 @@ async def survey(settings: ClusterSettings, host: Host, namespaces: Sequence[str
             )
         workloads = []
         for (kind, namespace), listed in sorted(items.items()):
-            scalers = items.get((HPA, namespace), [])
-            for item in listed if kind in WORKLOAD_KINDS and namespace not in system else ():
+            if namespace in system:
+                continue
+            if kind == _CRON_JOB:
+                names = ", ".join(map(name_of, listed))
+                notes.append(f"Left out, since Handrail does not manage CronJobs: {names} in {namespace}.")
+            for item in listed if kind in WORKLOAD_KINDS else ():
                 ref = Ref(kind, namespace, name_of(item))
-                if parent := controller_of(item):
-                    notes.append(
-                        f"Left out {ref} in {namespace}: {parent['kind']} {parent['name']} controls it, "
-                        "and would undo a change."
-                    )
+                if holder := WORKLOAD_KINDS[kind].template_holder(item):
+                    notes.append(f"{ref} in {namespace} is reached through {' '.join(holder)}, its template.")
+                elif parent := controller_of(item):
+                    if parent["kind"] not in RELEASERS:  # or it is listed with the workload that it serves
+                        notes.append(
+                            f"Left out {ref} in {namespace}: {parent['kind']} {parent['name']} controls it, "
+                            "and would undo a change."
+                        )
                 elif not is_leaving(item) and not _is_ours(item):
-                    workloads.append(describe(ref, item, scalers))
+                    workloads.append(_with_releaser(ref, item, items))
         in_pod = auth.active_context == "pod" and "KUBERNETES_SERVICE_HOST" in host.environ
         return Survey(None if in_pod else auth.active_context, auth.server, workloads, notes)
     finally:
@@ -99,16 +109,21 @@ async def survey(settings: ClusterSettings, host: Host, namespaces: Sequence[str
 
 async def _list(api: Api, namespaces: Sequence[str], notes: list[str]) -> dict[tuple[str, str], list[Json]]:
     """By kind and namespace. A login may see only some kinds, but must see one in each namespace."""
-    kinds = (*WORKLOAD_KINDS, HPA)
+    usual = [name for name, kind in WORKLOAD_KINDS.items() if not kind.tool]
+    kinds = list(dict.fromkeys((*usual, HPA, *WORKLOAD_KINDS, *RELEASERS, _CRON_JOB)))
     found: dict[tuple[str, str], list[Json]] = {}
     for namespace in namespaces:
         answers = await asyncio.gather(
             *(api.items(Ref(kind, namespace)) for kind in kinds), return_exceptions=True
         )
-        blind = all(isinstance(answer, Forbidden) for answer in answers[:-1])
+        blind = all(isinstance(answer, Forbidden) for answer in answers[: len(usual)])
         for kind, answer in zip(kinds, answers, strict=True):
+            if isinstance(answer, NotFound) and kind in RELEASERS:  # it is not installed
+                continue
             if isinstance(answer, Forbidden) and not blind:
-                notes.append(f"This login may not list {kind}s in {namespace or 'every namespace'}.")
+                notes.append(
+                    f"This login may not list {Ref(kind, namespace)} in {namespace or 'every namespace'}."
+                )
             elif isinstance(answer, BaseException):
                 raise answer
             else:
@@ -120,6 +135,25 @@ async def _list(api: Api, namespaces: Sequence[str], notes: list[str]) -> dict[t
 def _is_ours(item: Json) -> bool:
     canary = name_of(item).endswith("-handrail-canary")
     return canary or labels_of(item).get("app.kubernetes.io/name") == "handrail"
+
+
+def _with_releaser(ref: Ref, item: Json, items: dict[tuple[str, str], list[Json]]) -> Workload:
+    """The count and the autoscaler are those of the pods that serve."""
+    scalers = items.get((HPA, ref.namespace), [])
+    found = describe(ref, item, scalers)
+    for kind, releaser in RELEASERS.items():
+        for own in items.get((kind, ref.namespace), ()):
+            if releaser.target_of(own) != (ref.kind, ref.name):
+                continue
+            serving, listed = releaser.serving(ref, own), items.get
+            served = [
+                each for each in listed((serving.kind, ref.namespace), ()) if name_of(each) == serving.name
+            ]
+            counts = describe(serving, releaser.resolved(served[0], item), scalers) if served else found
+            return replace(
+                found, replicas=counts.replicas, autoscaler=counts.autoscaler, released_by=releaser.controller
+            )
+    return found
 
 
 def describe(ref: Ref, item: Json, scalers: Sequence[Json]) -> Workload:
@@ -137,6 +171,7 @@ def describe(ref: Ref, item: Json, scalers: Sequence[Json]) -> Workload:
         autoscaler=Autoscaler(describe_autoscaler(hpa), *range_of(hpa)) if hpa else None,
         owner=str(owner) if owner and owner.syncs else None,
         helm_release=owner.name if owner and not owner.syncs else None,
+        released_by=kind.tool,
     )
 
 

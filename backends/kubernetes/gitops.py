@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from backends.contract import Json, Owned, Refused
 from backends.kubernetes.api import Api
 from backends.kubernetes.objects import Ref
-from backends.kubernetes.owners.base import Lookup
+from backends.kubernetes.owners.base import Lookup, Owner, SyncSwitch
 from backends.kubernetes.ownership import owner_of, sync_owner_of
 from backends.kubernetes.plans import Draft, Edit, Guard, UndoRecord, Write, patch_of
 
@@ -16,10 +16,19 @@ class GitOps:
     argocd_namespace: str
     may_pause: bool
 
+    @property
+    def _lookup(self) -> Lookup:
+        return Lookup(self.api.find, sync_owner_of, self.argocd_namespace)
+
+    async def sync_is_off(self, ref: Ref) -> bool:
+        item = await self.api.get(ref)
+        owner = sync_owner_of(ref, item)
+        return owner is not None and (await owner.switch(ref, item, self._lookup)).is_paused
+
     async def check_owner(self, draft: Draft, ref: Ref, item: Json) -> None:
         """Call before drafting a write to this object. Raises Owned unless the write would last."""
         owner = owner_of(ref, item)
-        if owner is None:
+        if owner is None or draft.rehearsal:
             return
         if not owner.syncs:
             draft.warnings.append(owner.warning(ref))
@@ -29,16 +38,16 @@ class GitOps:
         if not self.may_pause:
             raise Owned(f"{refusal} {in_git}. `emergency_pause: true` would let a plan pause the sync first.")
         try:
-            switch = await owner.switch(
-                ref, item, Lookup(self.api.find, sync_owner_of, self.argocd_namespace)
-            )
+            switch = await owner.switch(ref, item, self._lookup)
+            draft.warnings += () if switch.is_paused else await owner.check_pause(switch, self._lookup)
         except Refused as error:
             raise Owned(f"{refusal} Its sync cannot be paused. {error} {in_git}.") from error
-        draft.warnings += switch.warnings
         if switch.is_paused:
             draft.warnings.append(
                 f"{owner} is not syncing {ref} now. Its next sync undoes this, unless Git has it."
             )
+            if switch.is_syncing:
+                _end_sync(draft, owner, switch)
             return
         if not draft.pause_sync:
             raise Owned(f"{refusal} {in_git}. In an emergency, pause its sync.", can_pause=True)
@@ -57,3 +66,12 @@ class GitOps:
                 f"{owner} will not sync {scope} until someone resumes it. "
                 "Resuming undoes this change, unless Git has it by then."
             )
+            if switch.can_end_sync:  # one may start between the preview and the pause
+                _end_sync(draft, owner, switch)
+
+
+def _end_sync(draft: Draft, owner: Owner, switch: SyncSwitch) -> None:
+    write = Write(verb="end-sync", ref=switch.ref)
+    draft.add(f"End any running sync of {owner}", write, Guard.of(switch.ref, switch.item))
+    if switch.is_syncing:
+        draft.warnings.append(f"{owner} has a sync under way, which would undo this. It is ended first.")

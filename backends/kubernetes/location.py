@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Self
 
-from backends.contract import Target
+from backends.contract import Json, Refused, Target
 from backends.kubernetes.kinds import DEFAULT_KIND, WORKLOAD_KINDS, kind_spelled
 from backends.kubernetes.kinds.base import WorkloadKind
 from backends.kubernetes.objects import Ref, fingerprint
@@ -44,3 +44,14 @@ class Location:
         """Matches this service's pods, and not those of `checkout-worker` beside `checkout`."""
         refs = filter(None, (self.workload, self.canary))
         return "|".join(WORKLOAD_KINDS[ref.kind].pod_pattern(ref.name) for ref in refs).replace(".", "[.]")
+
+
+def holder_of(ref: Ref, workload: Json) -> Ref | None:
+    """The other workload that has this one's template, if there is one."""
+    named = WORKLOAD_KINDS[ref.kind].template_holder(workload)
+    if named and named[0] != DEFAULT_KIND.name:
+        raise Refused(
+            f"{ref} takes its template from a {named[0]}, and Handrail reads only a {DEFAULT_KIND.name}'s. "
+            "Use the controller's own tools for it."
+        )
+    return ref.beside(*named) if named else None

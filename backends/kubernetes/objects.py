@@ -19,12 +19,16 @@ class Ref(NamedTuple):
     name: str = ""
 
     def __str__(self) -> str:
-        return f"{self.kind} {self.name}" if self.name else f"{self.kind}s"
+        return f"{self.kind} {self.name}" if self.name else self.plural
+
+    @property
+    def plural(self) -> str:
+        return f"{self.kind[:-1]}ies" if self.kind.endswith("y") else f"{self.kind}s"
 
     @property
     def path(self) -> str:
         scope = f"namespaces/{quote(self.namespace, safe='')}/" if self.namespace else ""
-        return f"{scope}{self.kind.lower()}s" + (f"/{quote(self.name, safe='')}" if self.name else "")
+        return f"{scope}{self.plural.lower()}" + (f"/{quote(self.name, safe='')}" if self.name else "")
 
     def beside(self, kind: str, name: str = "") -> "Ref":
         return Ref(kind, self.namespace, name)
@@ -69,7 +73,8 @@ def condition(item: Json, kind: str) -> Json:
 
 def is_observed(workload: Json) -> bool:
     """Whether its controller has seen its latest spec."""
-    return bool((dig(workload, "status", "observedGeneration") or 0) >= workload["metadata"]["generation"])
+    seen = str(dig(workload, "status", "observedGeneration") or 0)  # a Rollout gives it as text
+    return seen.isdecimal() and int(seen) >= workload["metadata"]["generation"]
 
 
 def is_leaving(item: Json) -> bool:
@@ -101,6 +106,16 @@ def selector_of(workload: Json) -> str:
         forms = {"In": f"{key} in ({values})", "NotIn": f"{key} notin ({values})", "Exists": key}
         terms.append(forms.get(term["operator"], f"!{key}"))
     return ",".join(terms)
+
+
+def address_of(cluster: str, ref: Ref) -> str:
+    """What a binding and a rendered object both know a workload by."""
+    return f"{cluster}|{ref.namespace}/{ref.kind}/{ref.name}"
+
+
+def one_line(message: object, most: int = 300) -> str:
+    """A controller's message, fit to end a sentence of ours."""
+    return " ".join(str(message or "").split())[:most].rstrip(". ")
 
 
 def counted(count: int, noun: str) -> str:

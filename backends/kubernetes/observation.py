@@ -1,11 +1,11 @@
 """From a workload's raw objects to an Observation. No I/O, so a fresh read and the watch share it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
 
-from backends.contract import Cohort, Json, Observation, Trouble
+from backends.contract import Cohort, Json, Observation, Stage, Trouble
 from backends.kubernetes.autoscalers import describe_autoscaler
 from backends.kubernetes.diagnosis import Diagnosis, diagnose, has_ended, instance_of, is_ready, refused_pods
 from backends.kubernetes.kinds import WORKLOAD_KINDS
@@ -26,6 +26,7 @@ from backends.kubernetes.objects import (
     uid_of,
 )
 from backends.kubernetes.ownership import sync_owner_of
+from backends.kubernetes.releasers.base import Released
 from backends.kubernetes.templates import app_container
 from backends.kubernetes.versions import tool_of, version_of
 from backends.oci import Image
@@ -85,20 +86,23 @@ class WorkloadObjects:
         """The watch drops an emptied revision's, and may hear of that before it hears of the pods."""
         return dig(revision, *self.kind.revisions.template_path) is not None
 
-    def running(self, template: Json) -> list[Json]:
+    def running(self, template: Json, same: Callable[[Json, Json], bool] | None = None) -> list[Json]:
         """The pods that were made from this very template."""
-        found = ((each, self.pods_of(each)) for each in self.revisions)
+        same, found = same or self.kind.is_made_from, ((each, self.pods_of(each)) for each in self.revisions)
         return [
             pod
             for each, pods in found
-            if pods and self.kind.revision_template(each) == template
+            if pods and same(self.kind.revision_template(each), template)
             for pod in pods
         ]
 
     def is_current(self, revision: Json) -> bool:
         # Revision numbers lag behind the spec and stand still while paused, so the template decides.
-        same = self.kind.revision_template(revision) == self.template
-        return same or self.kind.is_current(self.workload, revision)
+        named = [each for each in self.revisions if self.kind.is_current(self.workload, each)]
+        stored = self.kind.revision_template(revision)
+        if stored == self.template or revision in named:
+            return True
+        return not named and self.kind.is_made_from(stored, self.template)
 
 
 @dataclass
@@ -109,23 +113,60 @@ class ServiceState:
     main: WorkloadObjects
     canary: WorkloadObjects | None = None
     hpa: Json | None = None
+    released: Released | None = None  # by a controller that serves the template from pods of its own
+    served: WorkloadObjects | None = None  # those pods
     deadlines: list[datetime] = field(default_factory=list)  # when `observe` would answer differently
 
     @property
     def container(self) -> str:
         return app_container(self.main.template, self.location)
 
+    @property
+    def serving(self) -> WorkloadObjects:
+        """The workload whose count decides how many pods serve."""
+        return self.served or self.main
+
+    @property
+    def pods(self) -> list[Json]:
+        return [pod for each in (self.canary, self.main, self.served) if each for pod in each.pods]
+
+    @property
+    def stage(self) -> Stage | None:
+        main = self.main
+        if not self.released:
+            return main.kind.stage(main.workload)
+        arrived = self.is_served(main.template)
+        return self.released.releaser.stage(
+            self.released.item, main.workload, main.revisions, arrived=arrived
+        )
+
+    def is_served(self, template: Json) -> bool:
+        """Whether the serving workload is set to this template of the main one."""
+        return not self.released or self.released.releaser.same(self.serving.template, template)
+
+    def running(self, template: Json) -> list[Json]:
+        pods = self.main.running(template)
+        if self.served and self.released:
+            pods += self.served.running(template, self.released.releaser.same)
+        return pods
+
     def observe(self, now: datetime) -> Observation:
         self.deadlines.clear()
-        main = self.main
-        live, previous, trouble = self._cohorts(main, self.container, now)
-        held = sum(cohort.desired for cohort in previous) if main.partition else 0
+        main, serving, stage = self.main, self.serving, self.stage
+        live, previous, trouble = self._cohorts(serving, self.container, now)
+        held = sum(cohort.desired for cohort in previous) if serving.partition else 0
         settled = (
-            main.observed
+            serving.observed
             and len(live.ready) == len(live.instances) == live.desired
-            and len(main.active) == live.desired + held
-            and main.kind.available(main.workload) >= live.desired
+            and len(serving.active) == live.desired + held
+            and serving.kind.available(serving.workload) >= live.desired
         )
+        if self.served:
+            live, previous = self._with_own_pods(live, previous, now)
+        if stage and stage.state != "idle":
+            stopped = stage.state == "aborted"
+            staged = Trouble(kind="other" if stopped else "paused", message=stage.detail, hopeless=stopped)
+            settled, trouble = False, staged if stopped else trouble or staged
         canary, canary_trouble = self._canary(live, now)
         owner = sync_owner_of(main.ref, main.workload)
         return Observation(
@@ -138,7 +179,27 @@ class ServiceState:
             trouble=(None if settled else trouble) or canary_trouble,
             autoscaler=describe_autoscaler(self.hpa) if self.hpa else None,
             owner=str(owner) if owner else None,
+            stage=stage,
         )
+
+    def _with_own_pods(
+        self, served: Cohort, previous: tuple[Cohort, ...], now: datetime
+    ) -> tuple[Cohort, tuple[Cohort, ...]]:
+        """The version is always the main workload's, since that is what a change is written to."""
+        main = self.main
+        own, older, _ = self._cohorts(main, self.container, now)
+        if not self.is_served(main.template):
+            return own.model_copy(update={"desired": served.desired}), (*previous, *older, served)
+        version = version_of(
+            main.template,
+            self.container,
+            main.workload,
+            self.running(main.template),
+            tool=own.version.tool,
+            since=served.version.since,
+        )
+        both = (*served.instances, *own.instances)
+        return Cohort(version=version, desired=served.desired, instances=both), (*previous, *older)
 
     def _canary(self, live: Cohort, now: datetime) -> tuple[Cohort | None, Trouble | None]:
         objects = self.canary

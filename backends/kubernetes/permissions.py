@@ -5,6 +5,7 @@ from backends.kubernetes.autoscalers import AUTOSCALERS
 from backends.kubernetes.kinds import WORKLOAD_KINDS
 from backends.kubernetes.owners import OWNERS
 from backends.kubernetes.rbac import READ, Rule
+from backends.kubernetes.releasers import RELEASERS
 
 ALWAYS = "always"
 _OF_ANY_SERVICE = (
@@ -16,10 +17,11 @@ _OF_ANY_SERVICE = (
 # Each group of rules, after the name of what needs it.
 _IN_A_SERVICES_NAMESPACE = (
     *((kind.name, kind.rules) for kind in WORKLOAD_KINDS.values()),
+    *((kind, each.rules) for kind, each in RELEASERS.items() if kind not in WORKLOAD_KINDS),
     (ALWAYS, _OF_ANY_SERVICE),
     *((autoscaler.tool or ALWAYS, autoscaler.rules) for autoscaler in AUTOSCALERS),
 )
-_IN_AN_OWNERS_NAMESPACE = tuple((owner.tool, owner.rules) for owner in OWNERS)  # for `emergency_pause`
+_IN_AN_OWNERS_NAMESPACE = tuple((owner.tool, owner.rules) for owner in OWNERS)
 _GROUPS = (*_IN_A_SERVICES_NAMESPACE, *_IN_AN_OWNERS_NAMESPACE)
 RULES = tuple(rule for _, rules in _GROUPS for rule in rules)
 

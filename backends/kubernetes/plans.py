@@ -54,12 +54,13 @@ class Guard(Value):
 class Write(Value):
     """A step's payload."""
 
-    verb: Literal["patch", "create", "delete", "unstick"]
+    verb: Literal["patch", "status", "create", "delete", "unstick", "end-sync"]
     ref: Ref
     body: Json = Field(default_factory=dict)  # a merge patch, or the object to create
     # An autoscaler may have gone past our count by then, and must not be pulled back.
     bound: Bound | None = None
     workload: Ref | None = None  # whose pod `unstick` deletes
+    began: str | None = None  # when the sync that `end-sync` ends began; None for whichever runs
 
 
 class Edit(Value):
@@ -106,8 +107,11 @@ class UndoRecord(Value):
 
 
 class Goal(Value):
-    kind: Literal["rollout", "canary", "no canary", "edits"]
-    uid: str  # of the workload
+    kind: Literal["rollout", "canary", "no canary", "edits", "aborted", "images"]
+    uid: str  # of the workload; empty where a commit moves one that was not read
+    subject: Ref | None = None  # the workload that holds the template
+    images: dict[str, str] = {}  # by container; under "", a tag that some container must have
+    unnoticed: Edit | None = None  # its controller has not taken the change up while this stands
     rollout: str = ""
     edits: tuple[Edit, ...] = ()
     count: int | None = None
@@ -127,6 +131,8 @@ def patch_of(edits: Sequence[Edit]) -> Json:
 @dataclass
 class Draft:
     pause_sync: bool = False
+    subject: Ref | None = None
+    rehearsal: bool = False  # only its words are wanted: the change itself goes through Git
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     resume: UndoRecord | None = None
@@ -159,7 +165,7 @@ class Draft:
             )
         return Prepared(
             steps=tuple(steps),
-            goal=goal.model_dump(mode="json"),
+            goal=goal.model_copy(update={"subject": self.subject}).model_dump(mode="json"),
             notes=tuple(dict.fromkeys(self.notes)),
             warnings=tuple(dict.fromkeys(self.warnings)),
             resume=self.resume.model_dump(mode="json") if self.resume else None,

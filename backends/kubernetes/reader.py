@@ -3,6 +3,7 @@
 import contextlib
 import time
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from backends.cancellation import gather
 from backends.contract import (
@@ -22,10 +23,14 @@ from backends.kubernetes.autoscalers.hpa import HPA, trim_hpa
 from backends.kubernetes.diagnosis import is_mounting
 from backends.kubernetes.differences import differences
 from backends.kubernetes.kinds import WORKLOAD_KINDS
-from backends.kubernetes.location import Location
+from backends.kubernetes.location import Location, holder_of
 from backends.kubernetes.logs import log_tail
 from backends.kubernetes.objects import Ref, controller_of, dig, last_seen, uid_of
 from backends.kubernetes.observation import ServiceState, WorkloadObjects
+from backends.kubernetes.releaser_lists import ReleaserLists
+from backends.kubernetes.releasers import RELEASERS
+from backends.kubernetes.releasers.base import Released
+from backends.kubernetes.tag_names import TagNames
 
 MANY_AUTOSCALERS = 25
 AUTOSCALERS_KEPT_SECONDS = 15
@@ -54,24 +59,53 @@ class HpaLists:
         return scaler_of(workload, hpas)
 
 
+@dataclass(frozen=True)
+class Remembered:
+    """What all readers of a cluster share."""
+
+    hpas: HpaLists
+    releasers: ReleaserLists
+    names: TagNames
+
+
 class Reader:
-    def __init__(self, api: Api, location: Location, clock: Clock, hpas: HpaLists) -> None:
+    def __init__(self, api: Api, location: Location, clock: Clock, remembered: Remembered) -> None:
         self.api, self.location, self.clock = api, location, clock
-        self._hpas = hpas
+        self._remembered = remembered
         self._selectors: dict[Ref, str] = {}
 
     async def observe(self) -> Observation:
-        return (await self.state()).observe(self.clock.now())
+        seen = (await self.state()).observe(self.clock.now())
+        version = await self._remembered.names.confirmed(seen.live.version)
+        return seen.model_copy(update={"live": seen.live.model_copy(update={"version": version})})
 
     async def state(self) -> ServiceState:
-        main, canary, hpa = await gather(
-            self.objects(self.location.workload), self._canary(), self._hpas.of(self.location.workload)
+        hpas = self._remembered.hpas
+        (main, released), canary, hpa = await gather(
+            self._main(), self._canary(), hpas.of(self.location.workload)
         )
-        return ServiceState(self.location, main, canary, hpa)
+        if not released:
+            return ServiceState(self.location, main, canary, hpa)
+        ref = released.releaser.serving(main.ref, released.item)
+        if (item := released.item if ref == released.ref else await self.api.find(ref)) is None:
+            return ServiceState(self.location, main, canary, hpa)  # the controller is still setting up
+        resolved = released.releaser.resolved(item, main.workload)
+        served, hpa = await gather(self._gather(ref, resolved), hpas.of(ref))
+        return ServiceState(self.location, main, canary, hpa, released, served)
 
     async def pods(self) -> list[Json]:
-        main, canary = await gather(self.objects(self.location.workload), self._canary())
-        return [*(canary.pods if canary else ()), *main.pods]
+        return (await self.state()).pods
+
+    async def _main(self) -> tuple[WorkloadObjects, Released | None]:
+        """The workload that holds the template, and whatever releases it."""
+        ref, releasers = self.location.workload, self._remembered.releasers
+        if ref.kind in RELEASERS:
+            item = await self.api.get(ref)
+            if holder := holder_of(ref, item):
+                return await self.objects(holder), Released(RELEASERS[ref.kind], ref, item)
+            return await self._gather(ref, item), None
+        main, released = await gather(self.objects(ref), releasers.of(ref))
+        return main, released or (None if main.replicas else await releasers.of(ref, resting=True))
 
     async def objects(self, ref: Ref) -> WorkloadObjects:
         """A selector never changes, so after the first time all three reads go out together."""
@@ -130,8 +164,9 @@ class Reader:
         with contextlib.suppress(BackendError):
             if instance is None:
                 state = await self.state()
-                workloads = [each for each in (state.main, state.canary) if each]
+                workloads = [each for each in (state.main, state.canary, state.served) if each]
                 subjects = [each.workload for each in workloads]
+                subjects += [state.released.item] if state.released else []
                 subjects += [
                     r for each in workloads for r in each.revisions if each.kind.revisions.wants_pods(r)
                 ]

@@ -69,10 +69,10 @@ def _variables(template: Json) -> set[tuple[str, str]]:
 
 async def _pin_if_needed(builder: PlanBuilder, template: Json, container: str, target: Version) -> Json:
     """Adding a digest replaces healthy pods, so it is added only when the tag cannot be trusted."""
-    main, draft = builder.state.main, builder.draft
+    draft = builder.draft
     image = image_of(template, container)
     exact = replace(image, digest=target.release) if target.snapshot.get("pullable") else image
-    pods = [pod for pod in main.running(template) if is_ready(pod)]
+    pods = [pod for pod in builder.state.running(template) if is_ready(pod)]
     running = bool(pods) and (
         image == exact or all(image_id_of(pod, container).endswith(str(target.release)) for pod in pods)
     )
@@ -87,7 +87,7 @@ async def _pin_if_needed(builder: PlanBuilder, template: Json, container: str, t
                 f"The image of {target.revision} is gone from the registry. "
                 "New pods can start only on nodes that still hold a copy."
             )
-        verbatim = by_tag == target.release or (running and len(pods) >= main.replicas)
+        verbatim = by_tag == target.release or (running and len(pods) >= builder.state.serving.replicas)
         if not verbatim and image != exact:
             fate = "has moved" if by_tag else "is gone"
             draft.notes.append(f"The tag {image.revision} {fate}, so the recorded digest is pinned.")

@@ -21,19 +21,21 @@ from backends.kubernetes.objects import (
     Ref,
     annotations_of,
     counted,
+    dig,
     fingerprint,
     name_of,
     nested,
     uid_of,
 )
 from backends.kubernetes.observation import ServiceState, WorkloadObjects
-from backends.kubernetes.plans import REPLICAS, Draft, Edit, Goal, Guard, Write, rollout_paths
+from backends.kubernetes.plans import REPLICAS, Draft, Edit, Goal, Guard, Write, patch_of, rollout_paths
 from backends.kubernetes.reader import Reader
 from backends.kubernetes.templates import (
     RESTARTED_AT,
     containers,
     image_of,
     merge_patch,
+    patched,
     with_annotation,
     with_image,
 )
@@ -58,7 +60,9 @@ class PlanBuilder:
     @property
     def live(self) -> Version:
         main = self.state.main
-        return version_of(main.template, self.state.container, main.workload, main.running(main.template))
+        return version_of(
+            main.template, self.state.container, main.workload, self.state.running(main.template)
+        )
 
     async def pin(self, current: Image, change: Deploy | StartCanary) -> Image:
         immutable = self.state.location.placement.immutable_tags
@@ -66,6 +70,18 @@ class PlanBuilder:
         if pinned.warning:
             self.draft.warnings.append(pinned.warning)
         return pinned.image
+
+    async def dry_run(self, ref: Ref, item: Json, patch: Json) -> Json:
+        """The object as admission would store it."""
+        try:
+            result, warnings = await self.api.dry_run("PATCH", ref, patch)
+        except Refused:
+            # Where only the GitOps controller may write, a refusal says nothing of this change.
+            if not self.draft.rehearsal or await self.api.takes_patches(ref):
+                raise
+            result, warnings = patched(item, patch), [not_validated(ref)]
+        self.draft.warnings += warnings
+        return result
 
     async def patch_template(
         self,
@@ -88,8 +104,7 @@ class PlanBuilder:
         if check_owner:
             await self.gitops.check_owner(self.draft, ref, workload)
         check_unpaused(objects, workload)
-        result, warnings = await self.api.dry_run("PATCH", ref, patch)
-        self.draft.warnings += warnings
+        result = await self.dry_run(ref, workload, patch)
         counts = [REPLICAS] if "replicas" in patch.get("spec", {}) else []
         self.add_template_patch(objects, patch, result, description, *counts)
         return result
@@ -135,6 +150,11 @@ class PlanBuilder:
             if main.kind.keeps_stuck_pods and not main.is_below_partition(pod) and _is_sick(pod)
         ]
         for pod in sorted(stuck, key=name_of):
+            if self.draft.rehearsal:
+                self.draft.warnings.append(
+                    f"Pod {name_of(pod)} blocks the rollout if it stays unready. Delete it after the sync."
+                )
+                continue
             write = Write(verb="unstick", ref=Ref("Pod", main.ref.namespace, name_of(pod)), workload=main.ref)
             self.draft.add(f"Delete pod {name_of(pod)} if it is still stuck", write)
             self.draft.notes.append(
@@ -144,15 +164,33 @@ class PlanBuilder:
             self.draft.warnings.append(
                 f"{main.ref} updates on delete: its pods change only as someone deletes them."
             )
-        if not main.replicas and not self.draft.is_empty:
-            self.draft.warnings.append(f"{main.ref} has no pods, so nothing will show whether this works.")
+        if self.draft.is_empty:
+            return
+        if not (serving := self.state.serving).replicas:
+            self.draft.warnings.append(f"{serving.ref} has no pods, so nothing will show whether this works.")
+        if stage := self.state.stage:
+            self.draft.notes.append(
+                f"{stage.controller} will run the release, by its own steps and analysis."
+            )
+        if dig(serving.workload, "spec", "paused") and stage:
+            self.draft.warnings.append(
+                f"{serving.ref} is paused, so nothing moves until someone promotes it."
+            )
+
+    def _unnoticed(self, template: Json) -> Edit | None:
+        """An earlier release's failure must not be taken for this one's."""
+        released, stage = self.state.released, self.state.stage
+        path = released and released.releaser.seen_path
+        if not (released and path and stage and stage.state == "aborted") or self.state.is_served(template):
+            return None
+        return Edit.of(released.ref, released.item, path, dig(released.item, *path))
 
     def finish_rollout(
         self, result: Json, release: str | None = None, edits: tuple[Edit, ...] = ()
     ) -> Prepared:
         main, container, live = self.state.main, self.state.container, self.live
         template = main.kind.template(result)
-        kept = [pod for pod in main.running(template) if is_ready(pod)]
+        kept, serving = [pod for pod in self.state.running(template) if is_ready(pod)], self.state.serving
         version = version_of(template, container, result, kept)
         version = version.model_copy(update={"release": version.release or release})
         if kept and template != main.template:
@@ -163,15 +201,27 @@ class PlanBuilder:
         if before == after and live.release and version.release and live.release != version.release:
             before, after = (f"{each.revision} ({str(each.release)[7:19]})" for each in (live, version))
         return self.draft.finish(
-            Goal(kind="rollout", uid=uid_of(main.workload), rollout=version.rollout, edits=edits),
+            Goal(
+                kind="rollout",
+                uid=uid_of(main.workload),
+                rollout=version.rollout,
+                edits=edits,
+                unnoticed=self._unnoticed(template),
+            ),
             before=before,
             after=after,
             verify="rollout",
             version=version,
             differences=differences(main.template, template, container),
-            replaces_instances=len(kept) < sum(map(is_ready, main.active))
-            or (not kept and main.replicas > 0),
+            replaces_instances=len(kept) < sum(map(is_ready, serving.active))
+            or (not kept and serving.replicas > 0),
         )
+
+
+def not_validated(ref: Ref) -> str:
+    return (
+        f"Not checked: whether the API server accepts the new {ref}. Handrail may not dry-run a patch of it."
+    )
 
 
 def check_unpaused(objects: WorkloadObjects, workload: Json) -> None:
@@ -190,12 +240,13 @@ def _is_sick(pod: Json) -> bool:
     return not is_ready(pod) or any(status.get("restartCount") for status in statuses)
 
 
-def runs_exactly(objects: WorkloadObjects, container: str, image: Image) -> bool:
+def runs_exactly(state: ServiceState, image: Image) -> bool:
     """Whether pinning would only replace pods with the same thing."""
-    current = image_of(objects.template, container)
+    template, container = state.main.template, state.container
+    current = image_of(template, container)
     if current == image:
         return True
-    ids = [image_id_of(pod, container) for pod in objects.running(objects.template)]
+    ids = [image_id_of(pod, container) for pod in state.running(template)]
     unpinned = current == Image(image.name, image.tag)
     return unpinned and bool(ids) and all(each.endswith(f"@{image.digest}") for each in ids)
 
@@ -204,7 +255,7 @@ async def deploy(builder: PlanBuilder, change: Deploy) -> Prepared:
     state, draft = builder.state, builder.draft
     main, container = state.main, state.container
     image = await builder.pin(image_of(main.template, container), change)
-    same = runs_exactly(main, container, image)
+    same = runs_exactly(state, image)
     template = main.template if same else with_image(main.template, container, str(image))
     others = {each["image"] for each in main.template["spec"]["containers"]}
     if len(others) > 1 and not state.location.placement.container:
@@ -228,15 +279,42 @@ async def restart(builder: PlanBuilder, change: Restart) -> Prepared:
         raise Refused(
             f"{main.ref} updates on delete, so a restart would replace nothing. Delete its pods instead."
         )
-    if not main.replicas:
-        raise Refused(f"{main.ref} has no pods to restart. Scale it up instead.")
+    if not (serving := builder.state.serving).replicas:
+        raise Refused(f"{serving.ref} has no pods to restart. Scale it up instead.")
     now = builder.reader.clock.now().astimezone(UTC)
     stamps = (f"{at:%Y-%m-%dT%H:%M:%SZ}" for at in (now, now + timedelta(seconds=1)))
-    stamp = next(each for each in stamps if each != annotations_of(main.template).get(RESTARTED_AT))
+    path = serving.kind.restart_path
+    last = dig(serving.workload, *path) if path else annotations_of(main.template).get(RESTARTED_AT)
+    stamp = next(each for each in stamps if each != last)
     image = image_of(main.template, builder.state.container)
     if not image.digest and not builder.state.location.placement.immutable_tags:
         builder.draft.notes.append(f"The image is not pinned, so new pods may pull a newer {image.revision}.")
+    if path:
+        return await _restart_in_place(builder, Edit.of(serving.ref, serving.workload, path, stamp))
     template = with_annotation(main.template, RESTARTED_AT, stamp)
     # GitOps controllers leave this annotation alone, so an owner does not stand in the way.
     result = await builder.roll_out(template, f"Restart {main.ref}", check_owner=False)
     return builder.finish_rollout(result, builder.live.release)
+
+
+async def _restart_in_place(builder: PlanBuilder, edit: Edit) -> Prepared:
+    """A new template would take every step of a release."""
+    main, item, live, draft = builder.state.main, builder.state.serving.workload, builder.live, builder.draft
+    write = Write(verb="patch", ref=edit.ref, body=patch_of([edit]))
+    await builder.dry_run(edit.ref, item, write.body)
+    draft.relies_on(Guard.of(main.ref, main.workload, main.kind.template_path))
+    draft.add(f"Restart {edit.ref}", write, Guard.of(edit.ref, item, edit.path))
+    draft.notes.append("Its controller deletes pods before it replaces them, and skips the release's steps.")
+    if builder.state.serving.replicas == 1:
+        draft.warnings.append(f"{edit.ref} has one pod, so nothing serves while that restarts.")
+    done = ("status", "restartedAt")
+    unnoticed = Edit.of(edit.ref, item, done, dig(item, *done))
+    goal = Goal(kind="rollout", uid=uid_of(main.workload), rollout=live.rollout, unnoticed=unnoticed)
+    return draft.finish(
+        goal,
+        before=live.revision,
+        after=live.revision,
+        verify="rollout",
+        version=live,
+        replaces_instances=True,
+    )

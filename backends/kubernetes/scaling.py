@@ -19,7 +19,10 @@ async def scale(builder: PlanBuilder, change: Scale) -> Prepared:
     main, draft, count = builder.state.main, builder.draft, change.replicas
     if count < 0:
         raise Refused(f"{count} is not a number of replicas. Ask for 0 or more.")
-    request = ScaleRequest(main.ref, main.workload, main.replicas, count)
+    serving, released = builder.state.serving, builder.state.released
+    request = ScaleRequest(serving.ref, serving.workload, serving.replicas, count)
+    if released and released.releaser.resets_count:
+        draft.warnings.append(f"{released.releaser.controller} may set the count again at the next release.")
     plan = await _plan(builder.api, request)
     draft.relies_on(Guard.of(main.ref, main.workload, main.kind.template_path))
     for patch in plan.patches:
@@ -51,7 +54,7 @@ async def undo(builder: PlanBuilder, change: Undo) -> Prepared:
         if item is None:
             raise Stale(f"{ref} was deleted, so there is nothing to put back.")
         edits = tuple(edit for edit in back.edits if edit.ref == ref)
-        to_zero = autoscaled and ref == main.ref and not edits[0].after
+        to_zero = autoscaled and ref == builder.state.serving.ref and not edits[0].after
         patch = Patch(item, edits, f"Put {ref} back: {back.after}", "at most" if to_zero else None)
         await _set(builder, patch, check_owner=False)
     count = next((edit.after for edit in back.edits if edit.path == REPLICAS), None)
@@ -97,7 +100,7 @@ async def _set(builder: PlanBuilder, patch: Patch, *, check_owner: bool = True) 
     if check_owner:
         await builder.gitops.check_owner(builder.draft, ref, item)
     write = Write(verb="patch", ref=ref, body=patch_of(edits), bound=bound)
-    builder.draft.warnings += (await builder.api.dry_run("PATCH", ref, write.body))[1]
+    await builder.dry_run(ref, item, write.body)
     paths = [*OWNER_MARKS, *(() if bound else (edit.path for edit in edits))]
     builder.draft.add(patch.description, write, Guard.of(ref, item, *paths))
 

@@ -16,12 +16,14 @@ from backends.kubernetes.api import JSON_PATCH, MANAGER, Api, Conflict, Forbidde
 from backends.kubernetes.diagnosis import is_ready
 from backends.kubernetes.kinds import WORKLOAD_KINDS
 from backends.kubernetes.objects import Ref, dig, fingerprint, is_leaving, is_observed, labels_of, uid_of
+from backends.kubernetes.owners.argocd import running_sync
 from backends.kubernetes.plans import REPLICAS, Guard, Write
 
 OPERATION = "handrail/operation"
 SCALE_OPERATION = "handrail/scale-operation"  # its own label, since a scale may run beside a rollout
 FENCE = "handrail/fence"
 TRIES = 10
+SYNC_ENDS_IN = 10  # seconds
 
 
 async def apply(api: Api, step: Step, attempt: Attempt) -> Json:
@@ -43,6 +45,8 @@ async def apply(api: Api, step: Step, attempt: Attempt) -> Json:
 async def landed(api: Api, step: Step, operation: str, intent: Json) -> Json | Literal["no", "unknown"]:
     write = Write.model_validate(step.payload)
     label, mark = _mark(write, operation)
+    if write.verb == "end-sync":  # a repeat does no more
+        return "no"
     if write.verb == "unstick":  # bound to one pod's uid, so a late or repeated delete does no more
         pod = await api.find(write.ref)
         return "no" if pod and uid_of(pod) == intent.get("uid") and not is_leaving(pod) else _receipt(write)
@@ -62,6 +66,10 @@ async def landed(api: Api, step: Step, operation: str, intent: Json) -> Json | L
     same = uid_of(item) == intent.get("uid")
     if write.verb == "delete":
         return "no" if same and not is_leaving(item) else _receipt(write)
+    if write.verb == "status":  # it carries no label
+        if all(dig(item, "status", key) == value for key, value in write.body["status"].items()):
+            return _receipt(write, tidy=tidy)
+        return "unknown" if Guard.model_validate(step.precondition["own"]).moved(item) else "no"
     if labels_of(item).get(label) == mark:
         # The template may be someone else's by now, so the plan's own goal must speak for it.
         generation = intent.get("generation") or 0
@@ -123,6 +131,10 @@ async def _write(api: Api, write: Write, item: Json | None, attempt: Attempt) ->
     metadata = metadata | {"labels": metadata.get("labels", {}) | {label: mark}}
     if write.verb == "unstick":
         return await _delete_stuck_pod(api, write, attempt)
+    if write.verb == "end-sync":
+        await attempt.record({"ref": list(write.ref)})
+        await _end_sync(api, write)
+        return _receipt(write)
     if item is None:
         await attempt.record({"ref": list(write.ref)})
         item = await api.write("POST", write.ref._replace(name=""), write.body | {"metadata": metadata})
@@ -134,6 +146,11 @@ async def _write(api: Api, write: Write, item: Json | None, attempt: Attempt) ->
     if write.verb == "delete":
         await api.write("DELETE", write.ref, {"preconditions": read, "propagationPolicy": "Background"})
         return _receipt(write)
+    if write.verb == "status":
+        await api.write_status(
+            write.ref, write.body | {"metadata": {"resourceVersion": read["resourceVersion"]}}
+        )
+        return _receipt(write, tidy=await release_fields(api, write.ref))
     if write.verb == "patch":
         body = write.body | {"metadata": metadata | {"resourceVersion": read["resourceVersion"]}}
         if write.bound:
@@ -159,3 +176,18 @@ async def _delete_stuck_pod(api: Api, write: Write, attempt: Attempt) -> Json:
         with contextlib.suppress(NotFound):
             await api.write("DELETE", write.ref, {"preconditions": {"uid": uid_of(pod)}})
     return _receipt(write)
+
+
+async def _end_sync(api: Api, write: Write) -> None:
+    """As `argocd app terminate-op` does. A retry of the sync can overwrite the mark, so it is watched."""
+    for _ in range(SYNC_ENDS_IN * 10):
+        application = await api.get(write.ref)
+        sync = running_sync(application)
+        if sync is None or write.began not in (None, sync.get("startedAt")):
+            return
+        if sync.get("phase") == "Running":
+            version = {"resourceVersion": application["metadata"]["resourceVersion"]}
+            patch = {"metadata": version, "status": {"operationState": {"phase": "Terminating"}}}
+            with contextlib.suppress(Conflict):
+                await api.write("PATCH", write.ref, patch)
+        await asyncio.sleep(0.1)

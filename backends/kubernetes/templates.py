@@ -72,6 +72,15 @@ def merge_patch(before: Json, after: Json) -> Json:
     return patch
 
 
+def patched(item: Json, patch: Json) -> Json:
+    """What a JSON merge patch makes of an object."""
+    merged = item | {
+        key: patched(item.get(key) or {}, value) if isinstance(value, dict) else value
+        for key, value in patch.items()
+    }
+    return {key: value for key, value in merged.items() if value is not None}
+
+
 def config_maps(template: Json) -> dict[str, bool]:
     """Each ConfigMap that the pods use, and whether they need it."""
     uses: list[Any] = []

@@ -49,6 +49,8 @@ def version_of(
         barrier=annotations_of(template).get(BARRIER) or barrier or None,
         tool=tool,
         since=since,
+        # Someone may have moved the tag on and left the digest. We write the two together.
+        unconfirmed=bool(image.tag and image.digest and tool not in (None, "handrail")),
     )
 
 

@@ -9,11 +9,14 @@ from functools import partial
 from backends.contract import BackendError, Clock, Json, Observation, Target, Unreachable, WatchEvent
 from backends.kubernetes.api import Api, missing
 from backends.kubernetes.autoscalers.hpa import HPA
-from backends.kubernetes.cache import OPTIONAL, CollectionCache, Key
-from backends.kubernetes.kinds import WORKLOAD_KINDS
-from backends.kubernetes.location import Location
-from backends.kubernetes.objects import Ref, uid_of
+from backends.kubernetes.cache import CollectionCache, Key
+from backends.kubernetes.kinds import DEFAULT_KIND, WORKLOAD_KINDS
+from backends.kubernetes.location import Location, holder_of
+from backends.kubernetes.objects import Ref, name_of, uid_of
 from backends.kubernetes.observation import ServiceState, WorkloadObjects
+from backends.kubernetes.releasers import RELEASERS
+from backends.kubernetes.releasers.base import Released
+from backends.kubernetes.releasers.flagger import Flagger, canary_behind, primary_of
 
 log = logging.getLogger(__name__)
 
@@ -31,9 +34,10 @@ class Watch:
         self._interested: dict[tuple[str, Key], set[int]] = defaultdict(set)
         self._interests: dict[int, set[Key]] = {}
         for location in self._locations:
-            for ref in _collections(location):
+            for ref, needed in _collections(location).items():
                 if ref not in self._caches:
                     self._caches[ref] = CollectionCache(api, ref, partial(self._changed, ref.namespace))
+                self._caches[ref].optional &= not needed
 
     async def events(self) -> AsyncIterator[WatchEvent]:
         tasks = [asyncio.create_task(cache.run()) for cache in self._caches.values()]
@@ -76,23 +80,14 @@ class Watch:
         location = self._locations[index]
         if timer := self._timers.pop(index, None):
             timer.cancel()
-        caches = [self._caches[ref] for ref in _collections(location)]
-        if error := next(
-            (each.error for each in caches if each.error and each.ref.kind not in OPTIONAL), None
-        ):
+        caches = {self._caches[ref]: needed for ref, needed in _collections(location).items()}
+        if error := next((each.error for each, needed in caches.items() if each.error and needed), None):
             return error
         if not all(cache.listed for cache in caches):
             return None
         keys: set[Key] = set()
         try:
-            main = self._objects(location.workload, keys)
-            if main is None:
-                return missing(location.workload)
-            canary = self._objects(location.canary, keys) if location.canary else None
-            scalers = self._caches[location.workload.beside(HPA)]
-            state = ServiceState(
-                location, main, canary, next(iter(scalers.under((main.ref.kind, main.ref.name))), None)
-            )
+            state = self._state(location, keys)
             now = self._clock.now()
             seen = state.observe(now)
         except BackendError as failure:
@@ -107,21 +102,51 @@ class Watch:
             self._timers[index] = asyncio.get_running_loop().call_later(delay, self._mark, index)
         return seen
 
-    def _objects(self, ref: Ref, keys: set[Key]) -> WorkloadObjects | None:
+    def _state(self, location: Location, keys: set[Key]) -> ServiceState:
         """Adds to `keys` everything that it looked under."""
+        ref = location.workload
+        if (item := self._item(ref, keys)) is None:
+            raise missing(ref)
+        if holder := holder_of(ref, item):
+            ref, item = holder, self._item(holder, keys)
+        if item is None:
+            raise missing(ref)
+        state = ServiceState(location, self._objects(ref, item, keys))
+        if location.canary and (canary := self._item(location.canary, keys)):
+            state.canary = self._objects(location.canary, canary, keys)
+        if released := self._released(ref, keys):
+            serving = released.releaser.serving(ref, released.item)
+            if served := self._item(serving, keys):
+                state.released = released
+                state.served = self._objects(serving, released.releaser.resolved(served, item), keys)
+        scaled = state.serving.ref
+        state.hpa = next(iter(self._caches[ref.beside(HPA)].under((scaled.kind, scaled.name))), None)
+        return state
 
+    def _item(self, ref: Ref, keys: set[Key]) -> Json | None:
+        keys.add((ref.kind, ref.name))
+        return next(iter(self._caches[ref._replace(name="")].under((ref.kind, ref.name))), None)
+
+    def _released(self, ref: Ref, keys: set[Key]) -> Released | None:
+        found = [
+            (kind, item)
+            for kind in RELEASERS
+            if (cache := self._caches.get(ref.beside(kind))) and kind != ref.kind
+            for item in cache.under((ref.kind, ref.name))
+        ]
+        if ref.kind in Flagger.targets and (item := canary_behind(self._item(primary_of(ref), keys))):
+            found.append((Flagger.kind, item))
+        return next((Released(RELEASERS[k], ref.beside(k, name_of(each)), each) for k, each in found), None)
+
+    def _objects(self, ref: Ref, item: Json, keys: set[Key]) -> WorkloadObjects:
         def under(collection: Ref, owners: Sequence[Json]) -> list[Json]:
             wanted = [("uid", uid_of(owner)) for owner in owners]
             keys.update(wanted)
-            return [item for key in wanted for item in self._caches[collection].under(key)]
+            return [each for key in wanted for each in self._caches[collection].under(key)]
 
-        keys.add((ref.kind, ref.name))
-        found = self._caches[ref._replace(name="")].under((ref.kind, ref.name))
-        if not found:
-            return None
-        revisions = under(_revisions(ref), found[:1])
-        pods = under(ref.beside("Pod"), [found[0], *revisions])
-        return WorkloadObjects(ref, found[0], revisions, pods, under(ref.beside("Event"), [found[0], *pods]))
+        revisions = under(_revisions(ref), [item])
+        pods = under(ref.beside("Pod"), [item, *revisions])
+        return WorkloadObjects(ref, item, revisions, pods, under(ref.beside("Event"), [item, *pods]))
 
     def _subscribe(self, index: int, keys: set[Key]) -> None:
         namespace, before = self._locations[index].workload.namespace, self._interests.get(index, set())
@@ -138,7 +163,13 @@ def _revisions(workload: Ref) -> Ref:
     return workload.beside(WORKLOAD_KINDS[workload.kind].revisions.kind)
 
 
-def _collections(location: Location) -> list[Ref]:
-    workloads = [ref for ref in (location.workload, location.canary) if ref]
-    refs = [each for ref in workloads for each in (ref._replace(name=""), _revisions(ref))]
-    return [*refs, *(location.workload.beside(kind) for kind in ("Pod", *OPTIONAL))]
+def _collections(location: Location) -> dict[Ref, bool]:
+    """All that a service is read from, and whether it cannot do without each."""
+    main = location.workload
+    workloads = [ref for ref in (main, location.canary) if ref]
+    needed = [each for ref in workloads for each in (ref._replace(name=""), _revisions(ref))]
+    optional = [HPA, "Event", *(kind for kind, each in RELEASERS.items() if main.kind in each.targets)]
+    optional += [DEFAULT_KIND.name] if main.kind in RELEASERS else []
+    return dict.fromkeys(map(main.beside, optional), False) | dict.fromkeys(
+        [*needed, main.beside("Pod")], True
+    )

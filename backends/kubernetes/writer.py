@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from backends.cancellation import gather
 from backends.contract import (
+    Abort,
     Attempt,
     Change,
     ChangeStatus,
@@ -15,6 +16,7 @@ from backends.contract import (
     Observation,
     Planner,
     Prepared,
+    Promote,
     PromoteCanary,
     RemoveCanary,
     Restart,
@@ -26,7 +28,7 @@ from backends.contract import (
     Undo,
 )
 from backends.fields import changed_since
-from backends.kubernetes import canary, fields, rollouts, scaling, steps
+from backends.kubernetes import canary, fields, rollouts, scaling, staged, steps
 from backends.kubernetes.gitops import GitOps
 from backends.kubernetes.kinds import DEFAULT_KIND
 from backends.kubernetes.location import Location
@@ -35,7 +37,8 @@ from backends.kubernetes.plans import Draft, Goal
 from backends.kubernetes.reader import Reader
 from backends.kubernetes.restore import restore
 from backends.kubernetes.rollouts import PlanBuilder
-from backends.oci import Registries
+from backends.kubernetes.templates import containers
+from backends.oci import Image, Registries
 
 LIVE, PENDING = ChangeStatus(state="live"), ChangeStatus(state="pending")
 
@@ -57,6 +60,8 @@ _PLANS: Mapping[type[Change], _Plan] = {
     StartCanary: canary.start,
     RemoveCanary: canary.remove,
     PromoteCanary: canary.promote,
+    Promote: staged.promote,
+    Abort: staged.abort,
 }
 
 
@@ -85,9 +90,16 @@ class KubernetesWriter:
         lacking = refusals(self.reader.location)
         return {kind: partial(self._prepare, plan) for kind, plan in _PLANS.items() if kind not in lacking}
 
-    async def _prepare(self, plan: _Plan, change: Change, pause_sync: bool) -> Prepared:
+    async def rehearse(self, change: Change) -> Prepared:
+        """The plan that a direct change would have if nothing owned the workload. Never to be applied."""
+        return await self._prepare(_PLANS[type(change)], change, False, rehearsal=True)
+
+    async def _prepare(
+        self, plan: _Plan, change: Change, pause_sync: bool, rehearsal: bool = False
+    ) -> Prepared:
         state = await self.reader.state()
-        builder = PlanBuilder(self.reader, self.registries, self.gitops, state, Draft(pause_sync))
+        draft = Draft(pause_sync, state.main.ref, rehearsal)
+        builder = PlanBuilder(self.reader, self.registries, self.gitops, state, draft)
         return await plan(builder, change)
 
     async def apply(self, step: Step, attempt: Attempt) -> Json:
@@ -102,21 +114,28 @@ class KubernetesWriter:
             if not receipt.get("tidy", True):  # the connection broke between the two patches
                 await steps.release_fields(self.reader.api, Ref(*receipt["ref"]))
         written = {Ref(*receipt["ref"]): receipt for receipt in receipts if "generation" in receipt}
-        if seen.identity != wanted.uid:
-            return _superseded(f"{location.workload} was deleted and made again.")
-        if seen.generation < written.get(location.workload, {}).get("generation", 0):
+        main = wanted.subject or location.workload
+        if wanted.uid and seen.identity != wanted.uid:
+            return _superseded(f"{main} was deleted and made again.")
+        if wanted.kind == "images":
+            if has_images(seen, wanted.images):
+                return await self._taken_up(wanted, seen)
+            return ChangeStatus(state="pending", detail=f"The commit has not reached {main}.")
+        if seen.generation < written.get(main, {}).get("generation", 0):
             return PENDING  # read before our write
         if wanted.kind == "edits":
             return await self._edits(wanted, seen)
         # Admission may have stored something other than the dry run showed.
-        subject = location.canary if wanted.kind == "canary" and location.canary else location.workload
+        subject = location.canary if wanted.kind == "canary" and location.canary else main
         ours = written.get(subject, {}).get("rollout", wanted.rollout)
-        if wanted.kind == "rollout":
+        if wanted.kind in ("rollout", "aborted"):
             live = seen.live.version
+            if live.rollout == ours and wanted.kind == "aborted":
+                return staged.abort_status(seen)
             if live.rollout == ours:
-                return await self._edits(wanted, seen) if wanted.edits else LIVE
+                return await (self._edits if wanted.edits else self._taken_up)(wanted, seen)
             by = f" with {live.tool}" if live.tool else ""
-            return _superseded(f"Someone changed {location.workload}{by}, and it now runs {live.revision}.")
+            return _superseded(f"Someone changed {main}{by}, and it now runs {live.revision}.")
         if _canary_matches(wanted, ours, seen):
             return LIVE
         # The main workload's generation says nothing of how old this view of the canary is.
@@ -127,6 +146,17 @@ class KubernetesWriter:
             return _superseded("Someone removed the canary.")
         running = f"{counted(fresh.canary.desired, 'pod')} of {fresh.canary.version.revision}"
         return _superseded(f"Someone changed the canary, and it now runs {running}.")
+
+    async def _taken_up(self, wanted: Goal, seen: Observation) -> ChangeStatus:
+        if not seen.stage:
+            return LIVE
+        if (mark := wanted.unnoticed) and mark.stands(await self.reader.api.find(mark.ref)):
+            return ChangeStatus(
+                state="pending", detail=f"{seen.stage.controller} has not carried it out yet."
+            )
+        if mark and (await self.reader.observe()).stage != seen.stage:
+            return PENDING  # `seen` is from before it did
+        return ChangeStatus(state="live", result=await staged.report(self.reader, seen))
 
     async def _edits(self, wanted: Goal, seen: Observation) -> ChangeStatus:
         workload = self.reader.location.workload
@@ -150,6 +180,15 @@ class KubernetesWriter:
         return ChangeStatus(
             state="pending", detail=f"The autoscaler has not set the count to {wanted.count} yet."
         )
+
+
+def has_images(seen: Observation, images: Mapping[str, str]) -> bool:
+    """As in `Goal.images`."""
+    live = {
+        each["name"]: each.get("image", "") for each in containers(seen.live.version.snapshot["template"])
+    }
+    tags = {Image.parse(image).revision for image in live.values()}
+    return all(live.get(name) == image if name else image in tags for name, image in images.items())
 
 
 def _canary_matches(wanted: Goal, ours: str, seen: Observation) -> bool:

@@ -30,8 +30,8 @@ database:
 # A Role and its binding in each of these namespaces. Nothing is granted cluster-wide.
 rbac:
   namespaces: [] # where your services run
-  argocdNamespaces: [] # for `emergency_pause`: where the Applications are
-  fluxNamespaces: [] # for `emergency_pause`: where the HelmReleases are
+  argocdNamespaces: [] # where the Applications and projects are, to read, refresh, sync and pause them
+  fluxNamespaces: [] # where Flux's sources, Kustomizations and HelmReleases are, for the same
 
 serviceAccount:
   annotations: {}

@@ -1,8 +1,9 @@
-"""The table of workload kinds. A new kind is one file here and one line below; nothing else names a kind."""
+"""The table of workload kinds. A new kind is one file here and one line below."""
 
 from backends.kubernetes.kinds.base import WorkloadKind
 from backends.kubernetes.kinds.daemonset import DaemonSet
 from backends.kubernetes.kinds.deployment import Deployment
+from backends.kubernetes.kinds.rollout import Rollout
 from backends.kubernetes.kinds.statefulset import StatefulSet
 
 DEFAULT_KIND: WorkloadKind = Deployment()  # of a workload that names none, and of every canary
@@ -12,6 +13,7 @@ WORKLOAD_KINDS: dict[str, WorkloadKind] = {
         DEFAULT_KIND,
         StatefulSet(),
         DaemonSet(),
+        Rollout(),
     )
 }
 

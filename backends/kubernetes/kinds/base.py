@@ -3,13 +3,21 @@
 import json
 from abc import ABC, abstractmethod
 
-from backends.contract import Json
+from backends.contract import Json, Stage
 from backends.kubernetes.kinds.revisions import Revisions
 from backends.kubernetes.objects import Path, dig, selector_of
 from backends.kubernetes.rbac import Rule
 
 GENERATED = "[bcdfghjklmnpqrstvwxz2456789]"  # the alphabet of generated names
 LONGEST_STEM = 58  # of a generated name
+
+
+def replica_set_pods(name: str) -> str:
+    """The pod pattern of a workload that works through ReplicaSets."""
+    stem = f"{name}-"
+    if len(stem) + 11 <= LONGEST_STEM:
+        return f"{stem}{GENERATED}{{1,10}}-{GENERATED}{{5}}"
+    return f"{stem[:LONGEST_STEM]}{GENERATED}{{0,10}}-?{GENERATED}{{5}}"
 
 
 class WorkloadKind(ABC):
@@ -25,6 +33,8 @@ class WorkloadKind(ABC):
     annotation_prefixes: tuple[str, ...] = ()  # of those that its methods read; the watch drops the rest
     why_unscalable: str | None = None  # follows the workload's name
     keeps_stuck_pods: bool = False  # a broken pod blocks the next rollout until someone deletes it
+    tool: str | None = None  # the controller to install, for a kind that a cluster may lack
+    restart_path: Path | None = None  # where a time asks for a restart; otherwise the template is stamped
 
     @property
     def spellings(self) -> tuple[str, ...]:
@@ -44,6 +54,18 @@ class WorkloadKind(ABC):
 
     def revision_template(self, revision: Json) -> Json:
         return self._cleaned(dig(revision, *self.revisions.template_path))
+
+    def is_made_from(self, stored: Json, template: Json) -> bool:
+        """Whether a revision's template is this one."""
+        return stored == template
+
+    def stage(self, workload: Json) -> Stage | None:
+        """For a kind whose controller runs a release in steps."""
+        return None
+
+    def template_holder(self, workload: Json) -> tuple[str, str] | None:
+        """The kind and name of the object that has its template, if it has none of its own."""
+        return None
 
     def is_current(self, workload: Json, revision: Json) -> bool:
         """Whether the controller takes this revision for the live one, although their templates differ."""

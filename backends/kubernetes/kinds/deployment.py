@@ -1,7 +1,7 @@
 """Deployments, which keep one ReplicaSet for each template."""
 
 from backends.contract import Json
-from backends.kubernetes.kinds.base import GENERATED, LONGEST_STEM, WorkloadKind
+from backends.kubernetes.kinds.base import WorkloadKind, replica_set_pods
 from backends.kubernetes.kinds.revisions import ReplicaSets
 from backends.kubernetes.objects import dig
 from backends.kubernetes.rbac import READ, Rule
@@ -23,10 +23,7 @@ class Deployment(WorkloadKind):
     )
 
     def pod_pattern(self, name: str) -> str:
-        stem = f"{name}-"
-        if len(stem) + 11 <= LONGEST_STEM:
-            return f"{stem}{GENERATED}{{1,10}}-{GENERATED}{{5}}"
-        return f"{stem[:LONGEST_STEM]}{GENERATED}{{0,10}}-?{GENERATED}{{5}}"
+        return replica_set_pods(name)
 
     def is_paused(self, workload: Json) -> bool:
         return bool(dig(workload, "spec", "paused"))

@@ -10,6 +10,8 @@ from backends.kubernetes.rbac import Rule
 
 _TRACKING = "argocd.argoproj.io/tracking-id"
 _LABEL = "argocd.argoproj.io/instance"
+_OLD_LABEL = "app.kubernetes.io/instance"  # Argo CD's before 3.0, and many charts' too
+_MANAGERS = ("argocd-controller", "argocd-application-controller")
 _AUTOMATED: Path = ("spec", "syncPolicy", "automated")
 _POINTERS = {"/spec/syncPolicy", "/spec/syncPolicy/automated"}
 _EXPRESSIONS = {".spec.syncPolicy", ".spec.syncPolicy.automated"}
@@ -21,9 +23,10 @@ class ArgoCD(Owner):
 
     tool = "argocd"
     marks = (("metadata", "annotations", _TRACKING), ("metadata", "labels", _LABEL))
-    api_versions = {"Application": "argoproj.io/v1alpha1", "ApplicationSet": "argoproj.io/v1alpha1"}
+    api_versions = dict.fromkeys(("Application", "ApplicationSet", "AppProject"), "argoproj.io/v1alpha1")
     rules = (
-        Rule("argoproj.io", "applications", ("get", "patch"), "pause an Argo CD application"),
+        Rule("argoproj.io", "applications", ("get", "list", "patch"), "read, refresh and pause applications"),
+        Rule("argoproj.io", "appprojects", ("get",), "read sync windows"),
         Rule("argoproj.io", "applicationsets", ("get",), "see whether a pause would last"),
     )
 
@@ -32,25 +35,45 @@ class ArgoCD(Owner):
         application, _, tracked = annotations_of(item).get(_TRACKING, "").partition(":")
         # The annotation gets copied between objects, and counts only on the one that it names.
         if tracked != f"{group}/{ref.kind}:{ref.namespace}/{ref.name}":
-            application = "" if tracked else labels_of(item).get(_LABEL, "")
+            labels, writers = labels_of(item), dig(item, "metadata", "managedFields") or ()
+            wrote = any(entry.get("manager") in _MANAGERS for entry in writers)
+            application = "" if tracked else labels.get(_LABEL, labels.get(_OLD_LABEL, "") if wrote else "")
         namespace, _, name = application.rpartition("_")
         return cls(name, namespace or None) if application else None
 
     def __str__(self) -> str:
         return f"Argo CD application {self.name}"
 
+    def home(self, argocd_namespace: str) -> str:
+        return self.namespace or argocd_namespace
+
     def holder(self, argocd_namespace: str) -> Ref:
-        return Ref("Application", self.namespace or argocd_namespace, self.name)
+        return Ref("Application", self.home(argocd_namespace), self.name)
 
     async def switch(self, ref: Ref, item: Json, lookup: Lookup) -> SyncSwitch:
         holder = self.holder(lookup.argocd_namespace)
         application = await lookup.get(holder)
-        paused = not _is_automated(application)
-        warnings = () if paused else await _check_parents(holder, application, lookup)
-        if "operation" in application:
-            warnings += (f"{self} has a sync under way, which a pause does not stop.",)
         # Removed, since Argo CD before 3.1 does not know `enabled: false`.
-        return SyncSwitch(holder, application, _AUTOMATED, None, paused, warnings)
+        return SyncSwitch(
+            holder,
+            application,
+            _AUTOMATED,
+            None,
+            is_paused=not is_automated(application),
+            can_end_sync=True,
+            is_syncing=running_sync(application) is not None,
+        )
+
+    async def check_pause(self, switch: SyncSwitch, lookup: Lookup) -> tuple[str, ...]:
+        return await _check_parents(switch.ref, switch.item, lookup)
+
+
+def running_sync(application: Json) -> Json | None:
+    """Its state, which is empty for one that is asked for and has not begun."""
+    state: Json = dig(application, "status", "operationState") or {}
+    if state.get("phase") in ("Running", "Terminating"):
+        return state
+    return {} if application.get("operation") else None
 
 
 async def _check_parents(ref: Ref, application: Json, lookup: Lookup) -> tuple[str, ...]:
@@ -65,7 +88,7 @@ async def _check_parents(ref: Ref, application: Json, lookup: Lookup) -> tuple[s
             )
         return ()
     owner = lookup.sync_owner_of(ref, application)
-    instance = labels_of(application).get("app.kubernetes.io/instance")
+    instance = labels_of(application).get(_OLD_LABEL)
     if owner is None and instance is None:
         return ()
     if owner is not None and not isinstance(owner, ArgoCD):
@@ -84,12 +107,12 @@ async def _check_parents(ref: Ref, application: Json, lookup: Lookup) -> tuple[s
     respected = "RespectIgnoreDifferences=true" in (dig(parent, "spec", "syncPolicy", "syncOptions") or ())
     if respected and _ignores_sync_policy(rules, ref):
         return ()
-    if _is_automated(parent):
+    if is_automated(parent):
         raise Refused(f"Its parent application {parent_ref.name} would turn it back on.")
     return (f"A manual sync of the parent application {parent_ref.name} ends the pause.",)
 
 
-def _is_automated(application: Json) -> bool:
+def is_automated(application: Json) -> bool:
     automated = dig(application, *_AUTOMATED)
     return automated is not None and automated.get("enabled") is not False
 

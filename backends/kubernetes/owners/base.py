@@ -19,7 +19,8 @@ class SyncSwitch:
     path: Path
     value: str | bool | None  # that pauses it
     is_paused: bool
-    warnings: tuple[str, ...] = ()
+    can_end_sync: bool = False  # a sync under way outlives a pause, and `end-sync` ends it
+    is_syncing: bool = False
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class Owner(ABC):
     syncs: ClassVar[bool] = True  # it undoes a direct change by itself
     marks: ClassVar[tuple[Path, ...]] = ()  # a plan is stale once one of these fields changes
     api_versions: ClassVar[Mapping[str, str]] = {}  # of its own objects, by kind
-    rules: ClassVar[tuple[Rule, ...]] = ()  # to pause it
+    rules: ClassVar[tuple[Rule, ...]] = ()  # to pause it, and to follow a commit through it
 
     @classmethod
     @abstractmethod
@@ -60,13 +61,20 @@ class Owner(ABC):
         """For the card of a direct change, unless it `syncs`."""
         return f"{self} manages {ref}, and may undo this."
 
+    def home(self, argocd_namespace: str) -> str:
+        """The namespace of its own objects, if it has any."""
+        return ""
+
     def holder(self, argocd_namespace: str) -> Ref | None:
         """Its own object, if a pause is written there."""
         return None
 
     async def switch(self, ref: Ref, item: Json, lookup: Lookup) -> SyncSwitch:
-        """Raises Refused if a pause would not last."""
         raise Refused(f"{self} has no way to pause.")
+
+    async def check_pause(self, switch: SyncSwitch, lookup: Lookup) -> tuple[str, ...]:
+        """Raises Refused if a pause would not last, and warns if it may not."""
+        return ()
 
     def skips(self, item: Json) -> bool:
         """Whether the object tells its sync to leave it alone."""

@@ -10,6 +10,8 @@ from backends.kubernetes.rbac import Rule
 
 _KUSTOMIZE = "kustomize.toolkit.fluxcd.io"
 _HELM = "helm.toolkit.fluxcd.io"
+_SOURCE = "source.toolkit.fluxcd.io"
+_IMAGE = "image.toolkit.fluxcd.io"
 _RECONCILE: Path = ("metadata", "annotations", f"{_KUSTOMIZE}/reconcile")
 _SUSPEND: Path = ("spec", "suspend")
 
@@ -21,8 +23,18 @@ class Flux(Owner):
 
     tool = "flux"
     marks = (("metadata", "labels", f"{_KUSTOMIZE}/name"), ("metadata", "labels", f"{_HELM}/name"))
-    api_versions = {"HelmRelease": f"{_HELM}/v2"}
-    rules = (Rule(_HELM, "helmreleases", ("get", "patch"), "suspend a HelmRelease"),)
+    api_versions = {
+        "HelmRelease": f"{_HELM}/v2",
+        "Kustomization": f"{_KUSTOMIZE}/v1",
+        "GitRepository": f"{_SOURCE}/v1",
+        "ImageUpdateAutomation": f"{_IMAGE}/v1",
+    }
+    rules = (
+        Rule(_HELM, "helmreleases", ("get", "patch"), "read, reconcile and suspend a HelmRelease"),
+        Rule(_KUSTOMIZE, "kustomizations", ("get", "patch"), "read and reconcile a Kustomization"),
+        Rule(_SOURCE, "gitrepositories", ("get", "patch"), "have Flux fetch a commit at once"),
+        Rule(_IMAGE, "imageupdateautomations", ("list",), "name the image automation"),
+    )
 
     @classmethod
     def of(cls, ref: Ref, group: str, item: Json) -> Self | None:
@@ -34,6 +46,9 @@ class Flux(Owner):
 
     def __str__(self) -> str:
         return f"Flux {self.kind} {self.name}"
+
+    def home(self, argocd_namespace: str) -> str:
+        return self.namespace
 
     def holder(self, argocd_namespace: str) -> Ref | None:
         # A HelmRelease's per-object switch counts only inside the chart.

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from backends.contract import Attempt, Host, Prepared, SystemClock, Target
 from backends.kubernetes import KIND
+from backends.kubernetes.objects import Ref
 from tests.lab.cluster import eventually
 
 
@@ -112,11 +113,12 @@ NO_NODE = {"nodeSelector": {"pool": "none"}}  # for tests of writes alone, which
 
 
 async def define(cluster, *kinds):
-    """Schemaless stand-ins for other projects' resources, each given as (apiVersion, kind)."""
+    """Schemaless stand-ins for other projects' resources that the cluster lacks, as (apiVersion, kind)."""
     names = []
     for api_version, kind in kinds:
         group, version = api_version.split("/")
-        plural = f"{kind.lower()}s"
+        plural = Ref(kind, "").plural.lower()
+        parts = {} if kind == "Application" else {"status": {}}  # as the real ones have
         names.append(f"crd/{plural}.{group}")
         if await cluster.kubectl("get", names[-1], "--ignore-not-found"):
             continue
@@ -125,7 +127,9 @@ async def define(cluster, *kinds):
             "group": group,
             "scope": "Namespaced",
             "names": {"kind": kind, "plural": plural},
-            "versions": [{"name": version, "served": True, "storage": True, "schema": schema}],
+            "versions": [
+                {"name": version, "served": True, "storage": True, "schema": schema, "subresources": parts}
+            ],
         }
         definition = {
             "apiVersion": "apiextensions.k8s.io/v1",
@@ -142,3 +146,8 @@ async def define(cluster, *kinds):
         )
 
     await eventually(established)
+
+
+async def set_status(cluster, what, **status):
+    patch = json.dumps({"status": status})
+    await cluster.kubectl("patch", what, "--subresource=status", "--type=merge", "-p", patch)

@@ -1,5 +1,7 @@
 """Against the owners' object shapes on a real API server. No Argo CD or Flux controller runs."""
 
+import json
+
 import pytest
 
 from backends.contract import Deploy, Owned, Restart, Scale, Stale, StartCanary, Undo
@@ -7,6 +9,7 @@ from tests.backends.kubernetes.rig import NO_NODE, define
 
 ARGO, HELM = "argoproj.io/v1alpha1", "helm.toolkit.fluxcd.io/v2"
 AUTOMATED = {"automated": {"selfHeal": True, "prune": True}}
+RELEASE = {"interval": "5m", "chartRef": {"kind": "OCIRepository", "name": "shop"}}
 V2 = Deploy(revision="v2")
 
 
@@ -54,7 +57,7 @@ async def test_an_emergency_plan_pauses_the_owner_until_it_is_resumed(cluster, r
     await define(cluster, (ARGO, "Application"), (HELM, "HelmRelease"))
     await cluster.apply(
         application("shop"),
-        {"apiVersion": HELM, "kind": "HelmRelease", "metadata": {"name": "shop"}, "spec": {"interval": "5m"}},
+        {"apiVersion": HELM, "kind": "HelmRelease", "metadata": {"name": "shop"}, "spec": RELEASE},
         workload(cluster, "argo", annotations=tracked(cluster, "shop", "argo")),
         workload(cluster, "flux", labels={"kustomize.toolkit.fluxcd.io/name": "apps"}),
         workload(cluster, "chart", labels={"helm.toolkit.fluxcd.io/name": "shop"}),
@@ -121,3 +124,12 @@ async def test_nothing_is_paused_for_a_stale_plan_or_where_a_parent_would_undo_i
     with pytest.raises(Stale):
         await free.apply(plan)
     assert (await cluster.get("applications.argoproj.io/free"))["spec"]["syncPolicy"] == AUTOMATED
+
+
+async def test_argo_cd_before_3_is_known_by_its_field_manager(cluster, rig):
+    for name, manager in (("old", "argocd-controller"), ("chart", "helm")):
+        labelled = workload(cluster, name, labels={"app.kubernetes.io/instance": "shop"})
+        await cluster.kubectl("apply", f"--field-manager={manager}", "-f", "-", stdin=json.dumps(labelled))
+    with pytest.raises(Owned, match="Argo CD application shop manages Deployment old"):
+        await rig.service("old").prepare(V2)
+    await rig.service("chart").change(V2)

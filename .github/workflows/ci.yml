@@ -36,7 +36,7 @@ jobs:
           sudo apt-get install -y -qq --no-install-recommends busybox-static postgresql prometheus prometheus-alertmanager
       - name: Start kind, with a registry and a Prometheus
         run: .github/kind.sh >>"$GITHUB_ENV"
-      - run: make test
+      - run: make test ARGS="-m 'not gitops_lab'" # Argo CD runs only beside the cluster of .ci/run
         env: {HANDRAIL_TEST_CHROMIUM: /usr/bin/google-chrome}
 
   image:

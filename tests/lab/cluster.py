@@ -214,6 +214,10 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "cluster" in getattr(item, "fixturenames", ()):
             item.add_marker(pytest.mark.cluster)
+        if item.get_closest_marker("gitops_lab"):
+            item.add_marker(pytest.mark.cluster)
+            if not os.environ.get("HANDRAIL_TEST_ARGOCD"):
+                item.add_marker(pytest.mark.skip(reason="needs Argo CD and sshd: see tests/lab/argocd.sh"))
         if item.get_closest_marker("cluster") and not os.environ.get("HANDRAIL_TEST_KUBECONFIG"):
             item.add_marker(pytest.mark.skip(reason="needs a cluster: see tests/lab/cluster.sh"))
 

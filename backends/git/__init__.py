@@ -1,11 +1,14 @@
 """GitOps: a service with a `git` block is written through commits and observed through Kubernetes."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 from pydantic import create_model
 
 from backends.contract import Backend, BackendKind, Host
 from backends.git.settings import GitSource
+
+if TYPE_CHECKING:
+    from backends.kubernetes.backend import Kubernetes
 
 
 def with_git(kind: BackendKind) -> BackendKind:
@@ -14,7 +17,7 @@ def with_git(kind: BackendKind) -> BackendKind:
     def open_backend(settings: Any, host: Host) -> Backend:
         from backends.git.backend import GitBackend
 
-        return GitBackend(kind.open(settings, host), settings, host)
+        return GitBackend(cast("Kubernetes", kind.open(settings, host)), host)
 
     return BackendKind(
         kind.settings,

@@ -1,10 +1,10 @@
 """A cluster, some of whose services are written through Git."""
 
+import posixpath
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import replace
 
 from backends.contract import (
-    Backend,
     BackendError,
     Binding,
     Change,
@@ -15,28 +15,29 @@ from backends.contract import (
     Target,
     WatchEvent,
 )
+from backends.git.controllers import controller_of
 from backends.git.github import GitHub
+from backends.git.planner import CommitPlanner
+from backends.git.programs import Programs
 from backends.git.repository import Repository
 from backends.git.service import GitService
 from backends.git.settings import GitSource
 from backends.git.writer import GitWriter
-from backends.kubernetes.settings import ClusterSettings, Placement
-from backends.oci import Image, Registries
+from backends.kubernetes.backend import Kubernetes
+from backends.kubernetes.location import Location
+from backends.kubernetes.settings import Placement
+from backends.oci import Image
 
 _OF_THE_FILE = {"path", "format", "name", "values", "pin_digest", "pull_request"}
 
 
 class GitBackend:
-    def __init__(self, cluster: Backend, settings: ClusterSettings, host: Host) -> None:
+    def __init__(self, cluster: Kubernetes, host: Host) -> None:
         self._cluster = cluster
         self._host = host
         self._remotes: dict[str, tuple[Repository, GitHub]] = {}
-        self._registries = Registries(
-            host,
-            docker_config=settings.docker_config,
-            insecure=settings.insecure_registries,
-            ca_file=settings.registry_ca_file,
-        )
+        self._registries = cluster.registries
+        self._programs = Programs(host.environ)
 
     def _service(self, target: Target) -> GitService | None:
         source: GitSource | None = getattr(target.placement, "git", None)
@@ -46,7 +47,10 @@ class GitBackend:
         if key not in self._remotes:
             self._remotes[key] = Repository(source, self._host), GitHub(source, self._host)
         assert isinstance(target.placement, Placement)
-        return GitService(target, target.placement, source, self._cluster.bind(target), *self._remotes[key])
+        binding, access = self._cluster.bind(target), self._cluster.access(target)
+        return GitService(
+            target, target.placement, source, binding, access, self._programs, *self._remotes[key]
+        )
 
     def bind(self, target: Target) -> Binding:
         service = self._service(target)
@@ -59,37 +63,61 @@ class GitBackend:
             StartCanary: no_canary,
             PromoteCanary: no_canary,
         }
-        return replace(service.cluster, writer=writer, refusals=refusals)
+        names = {Location.of(target).workload.name, target.service, service.source.name or target.service}
+        places = (service.path, posixpath.dirname(service.path))
+        addresses = service.cluster.addresses | {
+            service.address(place, name) for place in places for name in names
+        }
+        return replace(service.cluster, writer=writer, refusals=refusals, addresses=addresses)
 
     def watch(self, targets: Sequence[Target]) -> AsyncIterator[WatchEvent]:
         return self._cluster.watch(targets)
 
     async def check(self, targets: Sequence[Target]) -> Sequence[Finding]:
         findings = list(await self._cluster.check(targets))
-        for service in filter(None, map(self._service, targets)):
+        services = list(filter(None, map(self._service, targets)))
+        for service in services:
             subject = f"{service.target.service} in {service.target.environment}: Git"
             try:
-                findings.append(Finding(subject=subject, ok=True, detail=await _check(service)))
+                findings += await self._check(service, subject)
             except BackendError as error:
                 cause, _, fix = str(error).rpartition(". ")
                 findings.append(
                     Finding(subject=subject, ok=False, detail=f"{cause}." if cause else fix, fix=fix)
                 )
+        formats = {service.source.file_format for service in services}
+        programs = [self._program(name, needed=name in formats) for name in ("kustomize", "helm") if services]
+        return [*programs, *findings]
+
+    def _program(self, name: str, *, needed: bool) -> Finding:
+        if path := self._programs.find(name):
+            return Finding(subject=f"The program {name}", ok=True, detail=path)
+        detail = f"It is not installed, so a commit is not checked against what {name} would render."
+        fix = f"Put {name} on Handrail's PATH. The image has it."
+        return Finding(subject=f"The program {name}", ok=not needed, detail=detail, fix=fix if needed else "")
+
+    async def _check(self, service: GitService, subject: str) -> list[Finding]:
+        """Read the file, try the edit and its builds, and sign in to push, all without writing."""
+        planner, source = CommitPlanner(service, self._registries, self._host.clock), service.source
+        start = await planner.start(await service.cluster.observer.observe())
+        other = Image.parse(start.seen.live.version.artifact).at("0.0.0-handrail-check")
+        unchecked = await planner.try_out(
+            start, service.desired_state(start.seen, start.live, image=str(other))
+        )
+        await service.repository.push(start.tip, source.branch, dry_run=True)
+        how = "a pull request against" if await service.needs_pull_request() else "a commit to"
+        detail = f"{service.path} ({source.file_format}) is changed by {how} {source.branch} of {source.slug}"
+        findings = [
+            Finding(
+                subject=subject, ok=True, detail=" ".join([f"{detail}." if unchecked else detail, *unchecked])
+            )
+        ]
+        if controller_of(service, owner := start.live.owner) and owner:
+            findings += await service.access.rights_over(owner)
         return findings
 
     async def close(self) -> None:
         for repository, github in self._remotes.values():
             await repository.close()
             await github.close()
-        await self._registries.close()
         await self._cluster.close()
-
-
-async def _check(service: GitService) -> str:
-    """Read the file, try the edit, and sign in to push, all without writing."""
-    source, file, seen = service.source, await service.file(), await service.cluster.observer.observe()
-    other = Image.parse(seen.live.version.artifact).at("handrail-check")
-    await service.edited(file, service.desired_state(seen, image=str(other)))
-    await service.repository.push(await service.repository.tip(source.branch), source.branch, dry_run=True)
-    how = "a pull request against" if await service.needs_pull_request() else "a commit to"
-    return f"{service.path} ({source.file_format}) is changed by {how} {source.branch} of {source.slug}"

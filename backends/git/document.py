@@ -146,6 +146,11 @@ class Document:
             dash = self._text.rfind("-", 0, first.start_mark.index)
             column = dash - self._text.rfind("\n", 0, dash) - 1
         at = self._line_end(self._end(node))
+        # Comments below a block are often its entries, switched off. A new list entry joins the live ones.
+        least = column if isinstance(node, MappingNode) else column + 1
+        blank = r"(?:[ \t]*\r?\n)*" if node in self._roots else ""
+        comments = re.compile(rf"(?:\r?\n{blank} {{{least},}}#[^\r\n]*)*").match(self._text, at)
+        at = comments.end() if comments else at
         return at, at, self._lines(_block(value), column)
 
     def _end(self, node: Any, floor: int = 0) -> int:

@@ -8,6 +8,13 @@ from backends.git.settings import GitSource, HelmValues
 from backends.kubernetes.kinds import DEFAULT_KIND, kind_spelled
 from backends.oci import Image
 
+# Kinds that hold a chart's values, and where.
+HOLDS_VALUES = {
+    "HelmRelease": "spec.values",
+    "Application": "spec.source.helm.valuesObject",
+    "ApplicationSet": "spec.template.spec.source.helm.valuesObject",
+}
+
 
 class DesiredState(Value):
     """One workload, and the image or the count that it should have."""
@@ -19,6 +26,8 @@ class DesiredState(Value):
     running: str  # the image in the cluster, by which its entry is found
     image: str | None = None
     replicas: int | None = None
+    service: str = ""
+    release: tuple[str, str] | None = None  # the namespace and name of the HelmRelease that made it
 
 
 def edit(text: str, path: str, source: GitSource, desired: DesiredState) -> str:
@@ -26,15 +35,14 @@ def edit(text: str, path: str, source: GitSource, desired: DesiredState) -> str:
     if source.file_format == "kustomize":
         _kustomize(document, source, desired)
     elif source.file_format == "helm":
-        _helm(document, source.values or HelmValues(), desired)
+        _helm(document, source, desired)
     else:
         _manifest(document, source, desired)
     return document.text
 
 
 def _same_repository(name: object, image: Image) -> bool:
-    other = Image.parse(str(name))
-    return (other.registry, other.repository) == (image.registry, image.repository)
+    return Image.parse(str(name)).shares_repository(image)
 
 
 def _entries(document: Document, keys: Keys) -> list[dict[str, object]]:
@@ -73,7 +81,8 @@ def _kustomize(document: Document, source: GitSource, desired: DesiredState) -> 
         document.set(at, {"name": running.name})
     if not _same_repository(names[found[0]] if found else running.name, image):
         document.set((*at, "newName"), image.name)
-    in_tag = "@" in str(document.get((*at, "newTag"))) and image.tag and image.digest
+    # A `digest` wins over `newTag`, so one that we added would outlive the team's next bump of the tag.
+    in_tag = image.tag and image.digest and not document.get((*at, "digest"))
     tag, digest = (f"{image.tag}@{image.digest}", None) if in_tag else (image.tag, image.digest)
     for key, value in (("newTag", tag), ("digest", digest)):
         if value:
@@ -83,19 +92,75 @@ def _kustomize(document: Document, source: GitSource, desired: DesiredState) -> 
     return None
 
 
-def _keys(document: Document, dotted: str) -> Keys:
+def split_keys(dotted: str) -> tuple[str | int, ...]:
     """`a.b[0].c`, with `\\.` for a dot in a key, as in `helm --set`."""
-    keys: list[str | int] = []
-    for index, key in re.findall(r"\[(\d+)\]|((?:\\.|[^.\[])+)", dotted):
-        keys.append(int(index) if index else key.replace("\\.", "."))
-    numbers = range(len(document.data))
-    return next((n for n in numbers if document.has((n, *keys))), 0), *keys
+    found = re.findall(r"\[(\d+)\]|((?:\\.|[^.\[])+)", dotted)
+    return tuple(int(index) if index else key.replace("\\.", ".") for index, key in found)
 
 
-def _helm(document: Document, values: HelmValues, desired: DesiredState) -> None:
+def value_key(source: GitSource, desired: DesiredState) -> str:
+    """The Helm value that is edited."""
+    values = source.values or HelmValues()
+    return values.replicas if desired.image is None else values.image or values.tag
+
+
+def values_document(document: Document, source: GitSource, desired: DesiredState) -> int:
+    """Which document of the file has this service's values."""
+    keys = split_keys(value_key(source, desired))
+    filled = [n for n, each in enumerate(document.data) if isinstance(each, dict)]
+    objects = [n for n in filled if document.get((n, "kind")) and document.get((n, "metadata", "name"))]
+    if not objects:
+        found = [n for n in filled if document.has((n, *keys))] if filled[1:] else filled or [0]
+        if len(found) != 1:
+            raise Refused(
+                f"{document.name} has {len(filled)} documents with no name, and {len(found)} of them have "
+                f"{value_key(source, desired)}. Keep this service's values in a file of their own."
+            )
+        return found[0]
+
+    def field(number: int, *path: str) -> str | None:
+        return str(value) if (value := document.get((number, *path))) else None
+
+    namespace, release = desired.release or (desired.namespace, None)
+    able = [n for n in objects if field(n, "kind") in HOLDS_VALUES or document.has((n, *keys))]
+    here = [
+        n
+        for n in able
+        if field(n, "metadata", "namespace") in (None, namespace)
+        or desired.namespace
+        in (field(n, "spec", "targetNamespace"), field(n, "spec", "destination", "namespace"))
+        or field(n, "kind") == "ApplicationSet"
+    ]
+    names = [source.name] if source.name else [release] if release else [desired.name, desired.service]
+    for name in names:
+        if len(found := [n for n in here if field(n, "metadata", "name") == name]) == 1:
+            return found[0]
+    if len(able) == 1 and here and not (source.name or release):
+        return able[0]
+    listed = [
+        f"{field(n, 'kind')} {field(n, 'metadata', 'name')}"
+        + (f" in {where}" if (where := field(n, "metadata", "namespace")) else "")
+        for n in able
+    ]
+    raise Refused(
+        f"Which document of {document.name} is {desired.service or desired.name} in {desired.namespace}? "
+        f"It has {', '.join(listed[:10]) or 'none with values for a chart'}. "
+        "Set `git.name` to its name, or check `git.path`."
+    )
+
+
+def _helm(document: Document, source: GitSource, desired: DesiredState) -> None:
+    values, number = source.values or HelmValues(), values_document(document, source, desired)
+
+    def located(dotted: str) -> Keys:
+        inside = HOLDS_VALUES.get(str(document.get((number, "kind"))))
+        return number, *split_keys(
+            f"{inside}.{dotted}" if inside and not dotted.startswith("spec.") else dotted
+        )
+
     def written(setting: str) -> Keys:
         # A value that the chart does not read would be committed and change nothing.
-        keys = _keys(document, getattr(values, setting))
+        keys = located(getattr(values, setting))
         if not document.has(keys) and setting not in values.model_fields_set:
             raise Refused(
                 f"{document.name} has no {getattr(values, setting)}. "
@@ -112,8 +177,9 @@ def _helm(document: Document, values: HelmValues, desired: DesiredState) -> None
         raise Refused(
             f"{image.name} is another repository, and only the tag is written. Change it in {document.name}."
         )
-    digest = _keys(document, values.digest) if values.digest else (*tag[:-1], "digest")
-    if values.digest or document.has(digest):
+    digest = located(values.digest) if values.digest else (*tag[:-1], "digest")
+    # An empty `digest` stays so, since the team's next bump of the tag would not clear it.
+    if values.digest or document.get(digest) or (document.has(digest) and not image.tag):
         if image.tag:
             document.set(tag, image.tag)
         if image.digest or document.get(digest):

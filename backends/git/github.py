@@ -11,6 +11,13 @@ from backends.contract import Host, Json, Refused, Unclear, Unreachable
 from backends.git.repository import token_of
 from backends.git.settings import GitSource
 
+MOST_REDIRECTS = 3
+# A ruleset's other rules, such as those against deletion and force pushes, let our commit through.
+_STOP_A_PUSH = {
+    "pull_request", "required_status_checks", "merge_queue", "update", "required_deployments",
+    "required_signatures", "workflows", "code_scanning",
+}  # fmt: skip
+
 
 @dataclass(frozen=True)
 class PullRequest:
@@ -25,17 +32,32 @@ class GitHub:
         self._source = source
         self._host = host
         self._http: httpx.AsyncClient | None = None
+        self._has_moved = False
 
     async def close(self) -> None:
         if self._http:
             await self._http.aclose()
 
-    async def is_protected(self, branch: str) -> bool:
+    async def refuses_pushes(self, branch: str) -> bool:
         found = await self._call("GET", f"branches/{quote(branch)}")
-        return isinstance(found, dict) and bool(found.get("protected"))
+        if not (isinstance(found, dict) and found.get("protected")):
+            return False
+        # `protected` is true under any ruleset too. The older kind of protection is for admins to read.
+        if (found.get("protection") or {}).get("enabled"):
+            return True
+        try:
+            rules = await self._call("GET", f"rules/branches/{quote(branch)}", params={"per_page": 100})
+        except Refused:  # a server without rulesets
+            return True
+        return not rules or any(rule.get("type") in _STOP_A_PUSH for rule in rules)
 
     async def find(self, branch: str) -> PullRequest | None:
-        owner = self._source.slug.partition("/")[0]
+        pull = await self._find(self._source.slug.partition("/")[0], branch)
+        if pull is None and self._has_moved:  # perhaps to another owner
+            return await self._find((await self._call("GET", ""))["owner"]["login"], branch)
+        return pull
+
+    async def _find(self, owner: str, branch: str) -> PullRequest | None:
         found = await self._call("GET", "pulls", params={"head": f"{owner}:{branch}", "state": "all"})
         return _pull_request(found[0]) if isinstance(found, list) and found else None
 
@@ -63,11 +85,21 @@ class GitHub:
         self._http = self._http or httpx.AsyncClient(event_hooks=CLIENT_HOOKS, timeout=15)
         lost = Unreachable if method == "GET" else Unclear
         try:
-            url = f"{source.api}/repos/{source.slug}/{path}"
+            url = httpx.URL(f"{source.api}/repos/{source.slug}/{path}".rstrip("/"))
             response = await self._http.request(method, url, headers=headers, **content)
+            for _ in range(MOST_REDIRECTS):  # by hand, as httpx would turn a POST into a GET
+                onward = response.next_request
+                if not onward or (onward.url.scheme, onward.url.netloc) != (url.scheme, url.netloc):
+                    break
+                self._has_moved = True
+                response = await self._http.request(method, onward.url, headers=headers, **content)
+            if response.is_redirect:
+                raise Refused(
+                    f"GitHub says that {source.slug} has moved to another server. Correct `git.url`."
+                )
             if response.is_server_error:
                 raise lost(f"GitHub is having trouble ({response.status_code}). Try again shortly.")
-            answer = response.json()
+            answer = {} if response.status_code == 404 else response.json()
         except (httpx.ConnectError, httpx.ConnectTimeout, httpx.InvalidURL):
             raise Unreachable(f"GitHub cannot be reached at {source.api}. Try again shortly.") from None
         except (httpx.HTTPError, ValueError) as error:

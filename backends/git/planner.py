@@ -1,15 +1,18 @@
 """Turns a deploy, a rollback or a scale into the edit of one file. Writes nothing."""
 
-import difflib
-from contextlib import suppress
-from dataclasses import replace
+import contextlib
+from dataclasses import dataclass, replace
 
+from backends.cancellation import gather
 from backends.contract import (
+    Clock,
     Deploy,
     Difference,
+    Json,
     Observation,
     Owned,
     Prepared,
+    Refused,
     Restore,
     Scale,
     Stale,
@@ -18,9 +21,19 @@ from backends.contract import (
     Unreachable,
     Version,
 )
+from backends.git.controllers import controller_of
+from backends.git.controllers.base import Outlook
+from backends.git.controllers.flux import automation
+from backends.git.excerpt import changed_lines, excerpt
 from backends.git.formats import DesiredState
+from backends.git.programs import BuildFailed
 from backends.git.repository import File
+from backends.git.review import Review, Reviewer
 from backends.git.service import GitService
+from backends.git.survey import Survey
+from backends.git.tree import NotRendered, Tree
+from backends.kubernetes.access import Live
+from backends.kubernetes.objects import counted, fingerprint
 from backends.oci import Image, Registries
 
 
@@ -30,70 +43,62 @@ def shows(desired: DesiredState, seen: Observation) -> bool:
         return seen.live.desired == desired.replicas
     wanted, live = Image.parse(desired.image), Image.parse(seen.live.version.artifact)
     if wanted.digest:  # a chart may leave the digest out, and then the pods tell
-        return wanted.digest == (live.digest or seen.live.version.release) and live.tag in (
-            None,
-            wanted.tag or live.tag,
-        )
+        same_tag = live.tag in (None, wanted.tag or live.tag)
+        return wanted.digest == (live.digest or seen.live.version.release) and same_tag
     return wanted.tag == live.tag and not live.digest
 
 
-def _replicas(count: int | None) -> str:
-    return f"{count} replica" + ("" if count == 1 else "s")
+@dataclass(frozen=True)
+class Start:
+    """What a plan is made against."""
+
+    seen: Observation
+    live: Live
+    tip: str
+    file: File
 
 
+@dataclass(frozen=True)
+class _Judged:
+    review: Review
+    outlook: Outlook
+    by_pull_request: bool
+    inputs: str  # a fingerprint of every file that the controller builds from
+
+
+@dataclass(frozen=True)
 class CommitPlanner:
-    def __init__(self, service: GitService, registries: Registries) -> None:
-        self._service = service
-        self._registries = registries
+    service: GitService
+    registries: Registries
+    clock: Clock
+
+    async def start(self, seen: Observation, tip: str | None = None) -> Start:
+        tip = tip or await self.service.repository.tip(self.service.source.branch)
+        live, file = await gather(self.service.access.live(), self.service.file(tip))
+        return Start(seen, live, tip, file)
 
     async def scale(self, change: Scale, seen: Observation) -> Prepared:
-        return await self._scale(seen, await self._service.file(), change.replicas)
+        return await self._scale(await self.start(seen), change.replicas)
 
     async def undo(self, change: Undo, seen: Observation) -> Prepared:
-        service, file = self._service, await self._service.file()
-        ours = service.desired_state(seen, replicas=change.record["git"]["ours"])
-        if await service.edited(file, ours) != file.text:
+        service, start = self.service, await self.start(seen)
+        ours = service.desired_state(seen, start.live, replicas=change.record["git"]["ours"])
+        if await service.edited(start.file, ours) != start.file.text:
             raise Stale(f"The count in {service.path} was changed since, so it is left as it is.")
-        return await self._scale(seen, file, change.record["git"]["replicas"])
+        return await self._scale(start, change.record["git"]["replicas"])
 
     async def deploy(self, change: Deploy, seen: Observation) -> Prepared:
-        file = await self._service.file()
-        service, live = self._service, Image.parse(seen.live.version.artifact)
-        pinned = await self._registries.pin(
-            live, change.revision, change.release, immutable_tags=service.placement.immutable_tags
-        )
-        # Adding a digest to what already runs would replace pods, and look synced before it was.
-        same = (pinned.image.tag, pinned.image.digest) == (live.tag, seen.live.version.release)
-        return await self._rollout(
-            seen, file, live if same else pinned.image, pinned.image.digest, [pinned.warning or ""]
-        )
+        start, direct = await gather(self.start(seen), self.service.access.rehearse(change, seen))
+        return await self._rollout(start, direct, goes_back=False)
 
     async def restore(self, change: Restore, seen: Observation) -> Prepared:
-        file = await self._service.file()
-        old, live, service = change.version, seen.live.version, self._service
-        image, warnings = Image.parse(old.artifact), []
-        # Adding a digest would replace pods that are healthy, so it is added only if the tag may have moved.
-        running = any(
-            (c.version.artifact, c.version.release) == (old.artifact, old.release)
-            for c in (seen.live, *seen.previous)
-        )
-        if not running:
-            pinned = replace(
-                image, digest=image.digest or (old.release if old.snapshot.get("pullable") else None)
-            )
-            wanted, image = image, pinned
-            with suppress(Unreachable):  # a registry that is down never blocks a rollback
-                if not wanted.digest and await self._registries.digest(wanted) == old.release:
-                    image = wanted
-                elif not await self._registries.exists(pinned):
-                    warnings.append(f"The registry no longer has {old.revision}, so new pods may not start.")
-
-        others = [
-            d.field for d in service.cluster.observer.compare(live, old) if not d.field.endswith("image")
-        ]
-        kept = change.keep_edits_since
-        since = {d.field for d in service.cluster.observer.compare(kept, live)} if kept else set()
-        if others := [field for field in others if field not in since]:
+        old, live, service = change.version, seen.live.version, self.service
+        start, direct = await gather(self.start(seen), service.access.rehearse(change, seen))
+        compare, kept = service.cluster.observer.compare, change.keep_edits_since
+        since = {d.field for d in compare(kept, live)} if kept else set()
+        if others := [
+            d.field for d in compare(live, old) if not d.field.endswith("image") and d.field not in since
+        ]:
             listed = ", ".join(others[:5]) + (" and more" if others[5:] else "")
             if (old.release or old.artifact) == (live.release or live.artifact):
                 raise Owned(
@@ -101,98 +106,181 @@ class CommitPlanner:
                     f"Revert that change in {service.source.slug}.",
                     can_pause=service.placement.emergency_pause,
                 )
-            warnings.append(f"Only the image goes back. These stay as they are now: {listed}.")
-        plan = await self._rollout(seen, file, image, old.release, warnings)
-        return (
-            plan.model_copy(update={"replaces_instances": False})
-            if running and old.config == live.config
-            else plan
-        )
+            warning = f"Only the image goes back. These stay as they are now: {listed}."
+            direct = direct.model_copy(update={"warnings": (*direct.warnings, warning)})
+        return await self._rollout(start, direct, goes_back=True)
 
-    async def _rollout(
-        self, seen: Observation, file: File, image: Image, release: str | None, warnings: list[str]
-    ) -> Prepared:
-        service, live = self._service, seen.live.version
-        if image.digest and image.tag and not service.source.pin_digest:
-            image = replace(image, digest=None)
-            warnings.append(f"Only the tag {image.tag} is committed, so pods run whatever it points to.")
-        desired = service.desired_state(seen, image=str(image))
-        # Git may hold other changes that have yet to sync, so the rest of the template cannot be foreseen.
-        version = Version(revision=image.revision, artifact=str(image), release=release)
-        shared = f"Every workload of this kustomization that runs {image.name} changes with it."
-        plan = Prepared(
-            steps=(),
-            before=live.revision,
-            after=image.revision,
-            verify="rollout",
-            version=version,
-            differences=()
-            if shows(desired, seen)
-            else (Difference(field="image", before=live.artifact, after=str(image)),),
-            notes=(shared,) if service.source.file_format == "kustomize" else (),
-            warnings=tuple(filter(None, warnings)),
-            replaces_instances=live.artifact != str(image),
-        )
-        return await self._commit(
-            plan, seen, file, desired, f"Set {service.target.service} to {image.revision}"
-        )
+    async def try_out(self, start: Start, desired: DesiredState) -> list[str]:
+        """For `doctor`: raises what a preview would, and gives what one would leave unchecked."""
+        judged = await self._judge(start, [desired], goes_back=True)
+        warnings = (*judged.outlook.warnings, *judged.review.warnings)
+        return [each for each in warnings if each.startswith("Not checked")]
 
-    async def _scale(self, seen: Observation, file: File, count: int) -> Prepared:
-        service, now = self._service, seen.live.desired
-        desired, name = service.desired_state(seen, replicas=count), service.target.service
+    async def recheck(self, precondition: Json, seen: Observation, tip: str) -> None:
+        """The branch has moved since the preview, and another file may have changed what the edit does."""
+        start, desired = await self.start(seen, tip), DesiredState(**precondition["desired"])
+        try:
+            now = await self._judge(start, [desired], goes_back=True)
+        except Refused as error:
+            raise Stale(f"{self.service.source.branch} has changed since the preview. {error}") from None
+        if now.review.effect != precondition["effect"] or precondition["inputs"] not in (None, now.inputs):
+            raise Stale(
+                f"Other files on {self.service.source.branch} have changed since the preview, and with them "
+                "what this would move. Ask again."
+            )
+
+    async def _rollout(self, start: Start, direct: Prepared, *, goes_back: bool) -> Prepared:
+        """`direct` is the same change as it would be made to the cluster."""
+        assert direct.version
+        service, live = self.service, start.seen.live.version
+        image, release = Image.parse(direct.version.artifact), direct.version.release
+        by_tag = replace(image, digest=None)
+        resolves = release
+        with contextlib.suppress(Unreachable):  # the rehearsal has said what that means
+            resolves = await self.registries.digest(by_tag) if image.tag and release else release
+        images = await self._ways_to_write(start, image, tag_will_do=resolves == release)
+        choices = [service.desired_state(start.seen, start.live, image=str(each)) for each in images]
+        judged = await self._judge(start, choices, goes_back=goes_back)
+        review, written = judged.review, Image.parse(judged.review.desired.image or "")
+        lines = changed_lines(start.file.text, review.text)
+        review.warnings += await automation(service, lines, goes_back=goes_back)
+        bound: Json = {}
+        if release and resolves == release and not written.digest:
+            if not lines and live.artifact == str(written) and live.release not in (None, release):
+                raise Refused(
+                    f"The tag {image.tag} has moved, but {service.path} says it already and cannot take a "
+                    "digest. Push the image under a new tag, and deploy that."
+                )
+            lenient = goes_back or service.placement.immutable_tags
+            bound["resolves"] = {"image": str(written), "digest": release, "lenient": lenient}
+            why = f" A digest is not safe there: {review.why_unpinned}." if review.why_unpinned else ""
+            review.notes.append(
+                f"Only the tag {image.tag} is committed.{why} Just before the push, I check that it still "
+                f"resolves to {release[:19]}."
+            )
+        elif written.digest and written.tag and lines and not any("@" in line for line in lines):
+            review.warnings.append(
+                "The digest has a key of its own, and wins. A later bump must change both."
+            )
+        shown = Difference(field="image", before=live.artifact, after=str(written))
+        plan = direct.model_copy(
+            update={
+                "steps": (),
+                # Git may hold changes that have yet to sync, so the rest of the template cannot be foreseen.
+                "version": Version(revision=direct.version.revision, artifact=str(written), release=release),
+                "differences": () if shows(review.desired, start.seen) else (shown,),
+                "goal": {"release": release, "unnoticed": direct.goal.get("unnoticed")},
+            }
+        )
+        return self._commit(plan, start, judged, f"Set {service.target.service} to {image.revision}", bound)
+
+    async def _ways_to_write(self, start: Start, image: Image, *, tag_will_do: bool) -> list[Image]:
+        """Best first."""
+        service, by_tag = self.service, replace(image, digest=None)
+        if not (image.digest and image.tag):
+            return [image]
+        if not tag_will_do:
+            if not service.source.pin_digest:
+                raise Refused(
+                    f"The tag {image.tag} no longer stands for that image, and `git.pin_digest` is off. "
+                    "Push the image under a new tag, and deploy that."
+                )
+            return [image]
+        text = await service.edited(
+            start.file, service.desired_state(start.seen, start.live, image=str(by_tag))
+        )
+        automated = any("$imagepolicy" in line for line in changed_lines(start.file.text, text))
+        return [image, by_tag] if service.source.pin_digest and not automated else [by_tag]
+
+    async def _scale(self, start: Start, count: int) -> Prepared:
+        service, seen = self.service, start.seen
+        now, name = seen.live.desired, service.target.service
         if seen.autoscaler:
             raise Owned(
                 f"{seen.autoscaler} sets the count of {name}, and would override one in Git. "
                 f"Change its bounds in {service.source.slug}.",
                 can_pause=service.placement.emergency_pause,
             )
+        direct = await service.access.rehearse(Scale(replicas=count), seen)
         plan = Prepared(
             steps=(),
-            before=_replicas(now),
-            after=_replicas(count),
+            before=counted(now, "replica"),
+            after=counted(count, "replica"),
             verify="count",
             differences=(Difference(field="replicas", before=str(now), after=str(count)),),
+            notes=direct.notes,
+            warnings=direct.warnings,
             replaces_instances=False,
             undo={"git": {"ours": count, "replicas": now}},
         )
-        return await self._commit(plan, seen, file, desired, f"Scale {name} to {count}")
+        judged = await self._judge(start, [service.desired_state(seen, start.live, replicas=count)])
+        return self._commit(plan, start, judged, f"Scale {name} to {count}", {})
 
-    async def _commit(
-        self, plan: Prepared, seen: Observation, file: File, desired: DesiredState, title: str
-    ) -> Prepared:
-        service, source = self._service, self._service.source
-        text, can_pause = await service.edited(file, desired), service.placement.emergency_pause
-        goal = {"git": desired.model_dump(), "identity": seen.identity}
-        if text == file.text:
-            if shows(desired, seen):
+    async def _judge(self, start: Start, choices: list[DesiredState], *, goes_back: bool = False) -> _Judged:
+        service, outlook = self.service, Outlook()
+        try:
+            tree, by_pull_request = await gather(
+                Tree.of(service.repository, start.tip), service.needs_pull_request()
+            )
+            if controller := controller_of(service, start.live.owner):
+                try:
+                    outlook = await controller.outlook(
+                        tree, choices[0], self.clock.now(), direct=not by_pull_request
+                    )
+                except Owned:
+                    raise
+                except Refused as error:
+                    outlook.warnings.append(
+                        f"Not checked: whether {start.live.owner} will take the commit, or how its sync "
+                        f"ends. {error}"
+                    )
+            survey = Survey(service, tree, start.file, start.live)
+            review = await Reviewer(survey, outlook, self.registries, goes_back).review(choices)
+            files = await outlook.build.reads(tree) if outlook.build else tree.entries
+        except (BuildFailed, NotRendered) as error:
+            raise Refused(
+                f"{service.path} cannot be checked: {error}. Fix that in Git, then ask again."
+            ) from None
+        inputs = fingerprint({path: tree.entries[path].blob for path in files})
+        return _Judged(review, outlook, by_pull_request, inputs)
+
+    def _commit(self, plan: Prepared, start: Start, judged: _Judged, title: str, bound: Json) -> Prepared:
+        service, source, seen = self.service, self.service.source, start.seen
+        review, outlook, can_pause = judged.review, judged.outlook, service.placement.emergency_pause
+        desired = review.desired.model_dump(mode="json")
+        goal = plan.goal | {"git": desired, "identity": seen.identity, "base": start.tip}
+        if review.text == start.file.text:
+            if shows(review.desired, seen):
                 return plan.model_copy(update={"goal": goal})
+            why = " ".join(each for each in outlook.warnings if "This plan" not in each)
             raise Owned(
                 f"{service.path} already says {plan.after}, but the cluster has {plan.before}. "
-                f"Find out why {seen.owner or 'the controller'} has not synced it.",
+                f"Find out why {seen.owner or 'the controller'} has not synced it. {why}".strip(),
                 can_pause=can_pause,
             )
         title += f" in {service.target.environment}"
-        review = await service.needs_pull_request()
-        where = f"a new branch of {source.slug}" if review else f"{source.branch} of {source.slug}"
-        bound = {"blob": file.blob, "identity": seen.identity, "rollout": seen.live.version.rollout}
+        where = f"{'a new branch' if judged.by_pull_request else source.branch} of {source.slug}"
+        bound |= {"blob": start.file.blob, "identity": seen.identity, "rollout": seen.live.version.rollout}
+        bound |= {"tip": start.tip, "desired": desired, "effect": review.effect}
+        bound["inputs"] = judged.inputs if outlook.ships_all else None
         place = {"url": source.url, "branch": source.branch, "path": service.path}
-        payload = {"git": "branch" if review else "commit", "title": title, "text": text, "place": place}
+        verb = "branch" if judged.by_pull_request else "commit"
+        payload = {"git": verb, "title": title, "text": review.text, "place": place}
         steps = [Step(description=f"Commit {service.path} to {where}", precondition=bound, payload=payload)]
         note = f"Commits {service.path} to {where}, then waits for {seen.owner or 'the cluster'} to sync it."
-        if review:
+        if judged.by_pull_request:
             payload = {"git": "pull-request", "title": title, "place": place}
             steps.append(Step(description="Open a pull request", precondition={}, payload=payload))
             note = f"Opens a pull request against {source.branch} of {source.slug}."
             note += " Nothing changes until it is merged."
-        # No context in other files, where a neighbouring line may be a literal secret.
-        context = 2 if source.file_format == "kustomize" and "secretGenerator" not in text else 0
-        diff = difflib.unified_diff(
-            file.text.splitlines(),
-            text.splitlines(),
-            f"a/{service.path}",
-            f"b/{service.path}",
-            n=context,
-            lineterm="",
+        return plan.model_copy(
+            update={
+                "steps": (*steps, *outlook.remedies),
+                "goal": goal | {"mark": outlook.mark, "watched": review.watched},
+                "diff": excerpt(service.path, start.file.text, review.text),
+                "notes": tuple(dict.fromkeys((note, *plan.notes, *review.notes))),
+                "warnings": tuple(dict.fromkeys((*outlook.warnings, *plan.warnings, *review.warnings))),
+                "also": tuple(review.also),
+                "can_pause": can_pause,
+            }
         )
-        extra = {"goal": goal, "diff": "\n".join(diff), "notes": (note, *plan.notes), "can_pause": can_pause}
-        return plan.model_copy(update={"steps": tuple(steps), **extra})

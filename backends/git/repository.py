@@ -12,14 +12,19 @@ import secrets
 import shlex
 import signal
 import tempfile
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
+import httpx
+
+from backends.cancellation import CLIENT_HOOKS
 from backends.contract import BackendError, Host, Refused, Unclear, Unreachable
 from backends.git.settings import GitSource
 
 TIMEOUT = 60  # seconds
 LARGEST_FILE = 1_000_000
+RECENT = 200  # commits searched for ours, below a revision that a controller names
 _PASSED_ON = re.compile(
     r"PATH|HOME|XDG_CONFIG_HOME|SSH_AUTH_SOCK|(?i:(https?|all|no)_proxy)|SSL_CERT_.*|GIT_SSL_CA.*"
 )
@@ -29,6 +34,8 @@ _DENIED = re.compile(
     r"|[Rr]epository.* not found|not appear to be a git repository|Host key verification failed"
 )
 _NOT_SENT = re.compile(r"Could not resolve|Failed to connect|Connection refused|ssh: connect to host")
+_MOVED = re.compile(r"returned error: 30[1278]")
+_PROTECTED = re.compile(r"GH0(06|13)|protected|not allowed to push|pull request", re.IGNORECASE)
 _RACED = re.compile(r"\[rejected\]|cannot lock ref|failed to (lock|update ref)|incorrect old value")
 
 
@@ -37,6 +44,13 @@ class File:
     mode: str
     blob: str
     text: str
+
+
+@dataclass(frozen=True)
+class Entry:
+    mode: str
+    blob: str
+    size: int
 
 
 @dataclass(frozen=True)
@@ -94,8 +108,8 @@ class Repository:
     async def _fetch(self, branch: str, depth: int) -> str:
         async with self._copy:
             ref = f"refs/heads/{branch}"
-            result = await self._run(
-                "fetch", "--quiet", "--no-tags", f"--depth={depth}", "--", self._url, f"+{ref}:{ref}"
+            result = await self._remote(
+                ["fetch", "--quiet", "--no-tags", f"--depth={depth}"], f"+{ref}:{ref}"
             )
             if "couldn't find remote ref" in result.err:
                 raise Refused(f"{self._source.slug} has no branch {branch}. Check `git.branch`.")
@@ -104,13 +118,48 @@ class Repository:
             return await self._local("rev-parse", ref)
 
     async def remote_tip(self, branch: str) -> str | None:
-        result = await self._run("ls-remote", "--", self._url, f"refs/heads/{branch}")
+        result = await self._remote(["ls-remote"], f"refs/heads/{branch}")
         if result.code:
             raise self._failure(result)
         return result.out.decode().partition("\t")[0] or None
 
     async def history(self, tip: str) -> list[str]:
         return (await self._local("rev-list", tip)).split()
+
+    async def recent(self, branch: str) -> list[tuple[str, list[str], str]]:
+        """The last commits, oldest first, each with its parents and the operation that made it."""
+        async with self._copy:  # or another fetch could cut the history short again
+            ref = f"refs/heads/{branch}"
+            result = await self._remote(
+                ["fetch", "--quiet", "--no-tags", f"--depth={RECENT}"], f"+{ref}:{ref}"
+            )
+            if result.code:
+                raise self._failure(result)
+            fields = "%H|%P|%(trailers:key=Handrail-Operation,valueonly,separator=%x20)"
+            listed = await self._local("log", "--topo-order", "--reverse", f"--format={fields}", ref)
+        rows = (line.split("|", 2) for line in listed.split("\n"))
+        return [(commit, parents.split(), operation) for commit, parents, operation in rows]
+
+    async def entries(self, commit: str) -> dict[str, Entry]:
+        """Every file and link. Git itself never checks out a path with dots for a folder."""
+        found = {}
+        for line in filter(None, (await self._local("ls-tree", "-r", "-z", "--long", commit)).split("\0")):
+            facts, _, path = line.partition("\t")
+            mode, kind, blob, size = facts.split()
+            if kind == "blob" and not {"", ".", ".."} & set(path.split("/")):
+                found[path] = Entry(mode, blob, int(size))
+        return found
+
+    async def blobs(self, names: Collection[str]) -> dict[str, bytes]:
+        result = await self._run("cat-file", "--batch=%(objectsize)", stdin="".join(f"{n}\n" for n in names))
+        if result.code:
+            raise self._failure(result)
+        found, start = {}, 0
+        for name in names:
+            body = result.out.index(b"\n", start) + 1
+            end = body + int(result.out[start:body])
+            found[name], start = result.out[body:end], end + 1
+        return found
 
     async def file(self, commit: str, path: str) -> File | None:
         listed = await self._local("ls-tree", "--long", commit, "--", path)
@@ -148,7 +197,7 @@ class Repository:
         """False if the branch has moved. Never forced, which makes it conditional on the commit's parent."""
         flags = ["--porcelain", "--no-follow-tags", *(["--dry-run"] if dry_run else [])]
         async with self._copy:
-            result = await self._run("push", *flags, "--", self._url, f"{commit}:refs/heads/{branch}")
+            result = await self._remote(["push", *flags], f"{commit}:refs/heads/{branch}")
         verdict = next(
             (line for line in result.out.decode(errors="replace").splitlines() if line[:1] == "!"), ""
         )
@@ -157,13 +206,38 @@ class Repository:
         if _RACED.search(verdict):
             return False
         if "[remote rejected]" in verdict:
-            raise Refused(
-                f"{self._source.slug} refused the push to {branch}: {_gist(result.err)}. "
-                "If the branch is protected, set `git.pull_request: true`."
+            remedy = (
+                "The branch is protected: set `git.pull_request: true`, or let Handrail's login push to it."
+                if _PROTECTED.search(result.err)
+                else "A hook there turned the commit down: meet its rule, or make this change yourself."
             )
+            raise Refused(f"{self._source.slug} refused the push to {branch}: {_gist(result.err)}. {remedy}")
         if dry_run or _DENIED.search(result.err) or _NOT_SENT.search(result.err):
             raise self._failure(result)
         raise Unclear(f"The push to {self._source.slug} broke off: {_gist(result.err)}. Check the branch.")
+
+    async def delete(self, branch: str) -> None:
+        await self.push("", branch)
+
+    async def _remote(self, command: list[str], ref: str) -> _Result:
+        result = await self._run(*command, "--", self._url, ref)
+        if result.code and _MOVED.search(result.err) and (url := await self._new_address()):
+            self._url = url
+            result = await self._run(*command, "--", self._url, ref)
+        return result
+
+    async def _new_address(self) -> str | None:
+        """Of a renamed repository. Git would take the token along to any host, so it follows no redirect."""
+        old, login = httpx.URL(self._url), (self._source.username, token_of(self._source, self._host) or "")
+        with contextlib.suppress(httpx.HTTPError):
+            async with httpx.AsyncClient(event_hooks=CLIENT_HOOKS, timeout=15) as client:
+                answer = await client.get(f"{old}/info/refs?service=git-upload-pack", auth=login)
+            if (onward := answer.next_request) and (onward.url.scheme, onward.url.netloc) == (
+                old.scheme,
+                old.netloc,
+            ):
+                return str(onward.url.copy_with(query=None)).removesuffix("/info/refs")
+        return None
 
     def _failure(self, result: _Result) -> BackendError:
         name = self._source.slug
@@ -171,7 +245,9 @@ class Repository:
             return Refused(
                 f"{name} refused access: {_gist(result.err)}. Check `git.url` and its token or key."
             )
-        return Unreachable(f"Git could not reach {name}: {_gist(result.err)}. Try again shortly.")
+        return Unreachable(
+            f"Git could not reach {name}: {_gist(result.err)}. Check `git.url`, or try again shortly."
+        )
 
     async def _home(self) -> str:
         if self._folder is None or not Path(self._folder.name, "HEAD").exists():  # noqa: ASYNC240

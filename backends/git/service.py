@@ -7,9 +7,11 @@ from string import Template
 from backends.contract import Binding, Observation, Refused, Target
 from backends.git.formats import DesiredState, edit
 from backends.git.github import GitHub
+from backends.git.programs import Programs
 from backends.git.repository import File, Repository
 from backends.git.settings import GitSource
-from backends.kubernetes.location import Location
+from backends.kubernetes.access import Access, Live
+from backends.kubernetes.owners.flux import Flux
 from backends.kubernetes.settings import Placement
 
 
@@ -19,6 +21,8 @@ class GitService:
     placement: Placement
     source: GitSource
     cluster: Binding
+    access: Access
+    programs: Programs
     repository: Repository
     github: GitHub
 
@@ -27,22 +31,29 @@ class GitService:
         names = {"service": self.target.service, "environment": self.target.environment}
         return Template(self.source.path).substitute(names, namespace=self.placement.namespace)
 
+    def address(self, place: str, name: str) -> str:
+        """Of a workload of this name that comes from this file or folder."""
+        return f"{self.source.slug.lower()}@{self.source.branch}:{place}|{name}"
+
     def desired_state(
-        self, seen: Observation, *, image: str | None = None, replicas: int | None = None
+        self, seen: Observation, live: Live, *, image: str | None = None, replicas: int | None = None
     ) -> DesiredState:
-        workload = Location.of(self.target).workload
+        ref, owner = live.ref if image else live.counted or live.ref, live.owner
+        from_chart = isinstance(owner, Flux) and owner.kind == "HelmRelease"
         return DesiredState(
-            kind=workload.kind.lower(),
-            name=workload.name,
+            kind=ref.kind.lower(),
+            name=ref.name,
             namespace=self.placement.namespace,
             container=self.placement.container,
             running=seen.live.version.artifact,
             image=image,
             replicas=replicas,
+            service=self.target.service,
+            release=(owner.namespace, owner.name) if isinstance(owner, Flux) and from_chart else None,
         )
 
-    async def file(self) -> File:
-        file = await self.repository.file(await self.repository.tip(self.source.branch), self.path)
+    async def file(self, commit: str | None = None) -> File:
+        file = await self.repository.file(commit or await self.repository.tip(self.source.branch), self.path)
         if file is None:
             raise Refused(
                 f"There is no {self.path} on {self.source.branch} of {self.source.slug}. Check `git.path`."
@@ -55,5 +66,5 @@ class GitService:
     async def needs_pull_request(self) -> bool:
         source = self.source
         if source.pull_request is None and source.api and source.token_env:
-            return await self.github.is_protected(source.branch)
+            return await self.github.refuses_pushes(source.branch)
         return bool(source.pull_request)

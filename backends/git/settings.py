@@ -15,11 +15,22 @@ _SCP = re.compile(r"(?:[\w.-]+@)?(\w[\w.-]*):(?!:|//)(.+)")
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
+def _host_and_path(url: str) -> tuple[str, str]:
+    if found := _SCP.fullmatch(url):
+        return found[1], found[2]
+    return urlsplit(url).hostname or "", urlsplit(url).path
+
+
+def slug_of(url: str) -> str:
+    """`owner/repository`."""
+    return "/".join(_host_and_path(url)[1].rstrip("/").removesuffix(".git").split("/")[-2:])
+
+
 class HelmValues(Settings):
     """Dotted paths in the values file."""
 
     tag: str = "image.tag"
-    digest: str | None = None  # a `digest` beside the tag is found by itself
+    digest: str | None = None  # a `digest` beside the tag is found by itself, if it is in use
     image: str | None = None  # instead of `tag`, where one value holds the whole reference
     replicas: str = "replicaCount"
 
@@ -31,12 +42,12 @@ class GitSource(Settings):
     format: Format | None = None  # told from the file's name when left out
     name: str | None = None  # the workload's name in the file, if the cluster's is another
     values: HelmValues | None = None
-    pin_digest: bool = True  # off for a chart that also puts the tag in a label
+    pin_digest: bool = True  # where that is safe; off, only tags are written
     token_env: str | None = None
     username: str = "x-access-token"
     ssh_key_file: str | None = None
     known_hosts_file: str | None = None
-    pull_request: bool | None = None  # when left out: only if GitHub says that the branch is protected
+    pull_request: bool | None = None  # when left out: only if GitHub would refuse a push
     github_api: str | None = None  # for GitHub Enterprise
     author_name: str = "Handrail"
     author_email: str = "handrail@localhost"
@@ -94,19 +105,18 @@ class GitSource(Settings):
         return self
 
     @property
-    def _location(self) -> tuple[str, str]:
-        if found := _SCP.fullmatch(self.url):
-            return found[1], found[2]
-        return urlsplit(self.url).hostname or "", urlsplit(self.url).path
-
-    @property
     def api(self) -> str | None:
-        return self.github_api or ("https://api.github.com" if self._location[0] == "github.com" else None)
+        return self.github_api or (
+            "https://api.github.com" if _host_and_path(self.url)[0] == "github.com" else None
+        )
 
     @property
     def slug(self) -> str:
-        """`owner/repository`."""
-        return "/".join(self._location[1].removesuffix(".git").split("/")[-2:])
+        return slug_of(self.url)
+
+    def is_at(self, url: object) -> bool:
+        """By name alone, since a controller may reach the repository by another protocol or a mirror."""
+        return slug_of(str(url or "")).lower() == self.slug.lower()
 
     @property
     def file_format(self) -> Format:

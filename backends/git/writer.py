@@ -1,13 +1,13 @@
-"""Commits a planned edit and follows it into the cluster. What Git cannot do goes to the cluster's writer."""
+"""Commits a planned edit, once. What Git cannot do goes to the cluster's writer."""
 
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
-from datetime import datetime
 from functools import partial
 from typing import Any, Literal
 
 from backends.contract import (
+    Abort,
     Attempt,
     BackendError,
     Change,
@@ -19,6 +19,7 @@ from backends.contract import (
     Owned,
     Planner,
     Prepared,
+    Promote,
     Refused,
     RemoveCanary,
     Restart,
@@ -29,13 +30,13 @@ from backends.contract import (
     Undo,
     Unreachable,
 )
-from backends.git.formats import DesiredState
+from backends.git.controllers import manual_sync
+from backends.git.follower import Follower
 from backends.git.github import PullRequest
-from backends.git.planner import CommitPlanner, shows
+from backends.git.planner import CommitPlanner
 from backends.git.service import GitService
-from backends.oci import Registries
+from backends.oci import Image, Registries
 
-POLL_SECONDS = 5.0  # between looks at the repository or the pull request
 MOST_TRIES = 8
 HISTORY = 1000  # commits searched for one whose answer was lost
 
@@ -50,11 +51,10 @@ class GitWriter:
     def __init__(self, service: GitService, registries: Registries, clock: Clock) -> None:
         self._service = service
         self._cluster = service.cluster.writer
-        self._planner = CommitPlanner(service, registries)
+        self._registries = registries
+        self._planner = CommitPlanner(service, registries, clock)
+        self._follower = Follower(service, clock)
         self._clock = clock
-        self._looked: dict[str, tuple[datetime, ChangeStatus]] = {}
-        self._merged: dict[str, PullRequest] = {}
-        self._synced: set[str] = set()
 
     @property
     def changes(self) -> Mapping[type[Change], Planner]:
@@ -66,6 +66,8 @@ class GitWriter:
             Undo: self._undo,
             Restart: self._on_cluster,
             RemoveCanary: self._on_cluster,
+            Promote: self._on_cluster,
+            Abort: self._on_cluster,
         }
         return {kind: planner for kind, planner in table.items() if self._service.cluster.handles(kind)}
 
@@ -81,6 +83,8 @@ class GitWriter:
             warning = f"Git is not changed. Put this in {service.path} before resuming, or it is undone."
             return plan.model_copy(update={"warnings": (*plan.warnings, warning)})
         seen = await service.cluster.observer.observe()
+        if isinstance(change, Scale) and seen.stage and not (await service.access.live()).counted:
+            return await self._on_cluster(change, False)
         try:
             return await commit(change, seen)
         except Unreachable as error:
@@ -97,6 +101,8 @@ class GitWriter:
         if "git" not in step.payload:
             return await self._cluster.apply(step, attempt)
         service, source, payload = self._service, self._service.source, step.payload
+        if payload["git"] == "sync":
+            return await manual_sync.apply(service, step, attempt)
         if payload["place"] != {"url": source.url, "branch": source.branch, "path": service.path}:
             raise Stale(
                 f"The `git` block of {service.target.service} has changed since the preview. Ask again."
@@ -107,7 +113,12 @@ class GitWriter:
             body = (
                 "```\n" + message.partition("\n\n")[2].replace("`", "'") + "```"
             )  # fenced, so it mentions nobody
-            return _receipt(await service.github.open(own, source.branch, payload["title"], body))
+            try:
+                return _receipt(await service.github.open(own, source.branch, payload["title"], body))
+            except Refused:
+                with contextlib.suppress(BackendError):
+                    await service.repository.delete(own)
+                raise
 
         async with self._turn():
             for number in range(MOST_TRIES):
@@ -126,6 +137,10 @@ class GitWriter:
                     raise Stale(
                         f"{service.target.service} has changed in the cluster since the preview. Ask again."
                     )
+                if tip != step.precondition.get("tip", tip):
+                    await self._planner.recheck(step.precondition, seen, tip)
+                if resolves := step.precondition.get("resolves"):
+                    await self._check_tag(**resolves)
                 commit = await service.repository.commit(
                     tip, message, (service.path, file.mode, payload["text"])
                 )
@@ -140,6 +155,17 @@ class GitWriter:
         raise Unreachable(
             f"{source.branch} of {source.slug} moved on each of {MOST_TRIES} tries. Try again shortly."
         )
+
+    async def _check_tag(self, image: str, digest: str, lenient: bool) -> None:
+        try:
+            now = await self._registries.digest(Image.parse(image))
+        except Unreachable:
+            if lenient:  # a registry that is down never blocks a rollback
+                return
+            raise
+        if now != digest:
+            fate = f"has moved to {now[:19]}" if now else "is gone"
+            raise Stale(f"{image} was {digest[:19]} at the preview, and {fate}. Ask again.")
 
     @contextlib.asynccontextmanager
     async def _turn(self) -> AsyncIterator[None]:
@@ -157,6 +183,8 @@ class GitWriter:
     async def landed(self, step: Step, operation: str, intent: Json) -> Json | Literal["no", "unknown"]:
         if "git" not in step.payload:
             return await self._cluster.landed(step, operation, intent)
+        if step.payload["git"] == "sync":
+            return await manual_sync.landed(self._service, step, operation)
         repository, branch, own = (
             self._service.repository,
             self._service.source.branch,
@@ -188,66 +216,9 @@ class GitWriter:
         return "unknown"
 
     async def change_status(self, goal: Json, receipts: Sequence[Json], seen: Observation) -> ChangeStatus:
-        if "git" not in goal:
-            return await self._cluster.change_status(goal, receipts, seen)
-        service, desired = self._service, DesiredState(**goal["git"])
-        receipt = {key: value for each in receipts for key, value in each.items()}
-        commit, link = receipt.get("commit", ""), receipt.get("link")
-        if seen.identity != goal["identity"]:
-            return ChangeStatus(
-                state="superseded", detail=f"{service.target.service} was deleted and made again."
-            )
-        if "pull_request" in receipt and commit not in self._merged:
-            waiting = await self._look(commit, desired, receipt)
-            if commit not in self._merged:
-                return waiting
-        if shows(desired, seen):
-            self._synced.add(commit)
-            return ChangeStatus(state="live", detail=f"{self._done(commit)}." if commit else "", link=link)
-        if commit in self._synced or not commit:
-            now = seen.live.version.revision if desired.image else f"{seen.live.desired} replicas"
-            return ChangeStatus(
-                state="superseded", detail=f"Someone else has since set it to {now}.", link=link
-            )
-        return await self._look(commit, desired, receipt)
-
-    def _done(self, commit: str) -> str:
-        if merged := self._merged.get(commit):
-            return f"Pull request #{merged.number} was merged as {str(merged.merged_as)[:7]}"
-        return f"Committed as {commit[:7]}"
-
-    async def _look(self, commit: str, desired: DesiredState, receipt: Json) -> ChangeStatus:
-        now = self._clock.now()
-        self._looked = {k: v for k, v in self._looked.items() if (now - v[0]).total_seconds() < POLL_SECONDS}
-        if commit not in self._looked:
-            self._looked[commit] = now, await self._in_git(commit, desired, receipt)
-        return self._looked[commit][1]
-
-    async def _in_git(self, commit: str, desired: DesiredState, receipt: Json) -> ChangeStatus:
-        service, link = self._service, receipt.get("link")
-        if (number := receipt.get("pull_request")) and commit not in self._merged:
-            try:
-                request = await service.github.get(number)
-            except BackendError as error:
-                return ChangeStatus(
-                    state="pending", detail=f"Pull request #{number} cannot be read. {error}", link=link
-                )
-            if request.open:
-                detail = f"Pull request #{number} is open, and takes effect whenever it is merged."
-                return ChangeStatus(state="pending", detail=detail, link=link)
-            if not request.merged_as:
-                return ChangeStatus(
-                    state="failed", detail=f"Pull request #{number} was closed unmerged.", link=link
-                )
-            self._merged[commit] = request
-        with contextlib.suppress(BackendError):  # the cluster is still worth waiting for
-            file = await service.file()
-            if await service.edited(file, desired) != file.text:
-                detail = f"{self._done(commit)}, but a later commit changed that value in {service.path}."
-                return ChangeStatus(state="superseded", detail=detail, link=link)
-        return ChangeStatus(
-            state="pending", detail=f"{self._done(commit)}, but nothing synced it.", link=link
-        )
+        if "git" in goal or goal.get("kind") == "images":
+            return await self._follower.status(goal, receipts, seen)
+        return await self._cluster.change_status(goal, receipts, seen)
 
 
 def _receipt(request: PullRequest) -> Json:

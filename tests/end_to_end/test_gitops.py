@@ -4,6 +4,7 @@ A small controller stands in for Argo CD's sync, and a local server for Render.
 """
 
 import json
+import re
 
 import pytest
 
@@ -49,6 +50,20 @@ async def test_a_rollback_is_a_commit_and_is_verified_on_the_cluster(synced, clu
     assert await cluster.image_of("checkout") == cluster.image("v1")
     await cluster.ready("checkout")
     assert "rolled back to v1 by @alice" in (await world.ask("history checkout")).text
+
+
+async def test_the_teams_next_bump_ships_and_only_what_runs_is_named(synced, cluster):
+    world, remote, _ = synced
+    assert "succeeded after" in (await world.change("deploy checkout v2 to production")).text
+    assert "digest:" not in await remote.read(PATH)
+    await remote.commit({PATH: re.sub(r"newTag: \S+", "newTag: v3", await remote.read(PATH))})
+    assert (await world.recorded("v3")).live.release == await cluster.digest("v3")
+
+    await remote.commit({PATH: kustomization(cluster, "v1") + f"  digest: {await cluster.digest('v2')}\n"})
+    await world.recorded("v2")
+    status, history = await world.ask("status checkout"), await world.ask("history checkout")
+    assert "Its image is written as v1, but pins the digest of v2." in status.text
+    assert re.search(r"v\d", history.text)[0] == "v2"
 
 
 async def test_a_commit_that_nothing_syncs_is_unverified(synced, cluster):

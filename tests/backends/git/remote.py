@@ -8,6 +8,7 @@ import asyncio
 import base64
 import os
 from collections import deque
+from pathlib import Path
 
 from aiohttp import web
 
@@ -36,10 +37,13 @@ async def run(*command, stdin=b"", cwd=None, env=None):
 
 
 class Remote:
-    def __init__(self, folder, files):
-        self.root, self._files = folder, files
-        self.bare, self._work = folder / "acme/ops.git", folder / "work"
-        self.pulls, self.protected = [], False
+    refuses_pulls = False
+
+    def __init__(self, folder, files, owner="acme"):
+        self.root, self._files, self._path = folder, files, f"{owner}/ops.git"
+        self.bare, self._work = folder / self._path, folder / "work"
+        self.pulls, self.protected, self.rules = [], False, []
+        self.moved_to = None  # where the old name, former/old, redirects
         self.mishaps = deque()  # for the next pushes: "lose" (lands, no answer) or "drop" (neither)
 
     async def __aenter__(self):
@@ -47,21 +51,26 @@ class Remote:
         await run("git", "clone", "--quiet", self.bare, self._work)
         await self._commit(self._files)
         app = web.Application(client_max_size=10_000_000)
-        api = "/api/repos/acme/ops"
+        api = f"/api/repos/{self._path.removesuffix('.git')}"
         app.add_routes(
             [
                 web.get(api + "/branches/main", self._branch),
+                web.get(api, self._repository),
+                web.get(api + "/rules/branches/main", self._rules),
+                web.route("*", "/api/repos/former/old{rest:.*}", self._redirect),
+                web.route("*", "/former/old.git/{rest:.*}", self._redirect),
                 web.get(api + "/pulls", self._list),
                 web.post(api + "/pulls", self._open),
                 web.get(api + "/pulls/{number}", self._get),
-                web.route("*", "/acme/ops.git/{rest:.*}", self._smart_http),
+                web.route("*", f"/{self._path}/{{rest:.*}}", self._smart_http),
             ]
         )
         self._runner = web.AppRunner(app, access_log=None)
         await self._runner.setup()
         await web.TCPSite(self._runner, "127.0.0.1", 0).start()
         base = f"http://127.0.0.1:{self._runner.addresses[0][1]}"
-        self.source = {"url": f"{base}/acme/ops.git", "github_api": f"{base}/api", "token_env": "GIT_TOKEN"}
+        self.moved_to = base
+        self.source = {"url": f"{base}/{self._path}", "github_api": f"{base}/api", "token_env": "GIT_TOKEN"}
         self.environ = {"GIT_TOKEN": TOKEN}
         return self
 
@@ -85,16 +94,22 @@ class Remote:
     async def _commit(self, files):
         for name, text in files.items():
             (self._work / name).parent.mkdir(parents=True, exist_ok=True)
-            (self._work / name).write_bytes(text.encode())
+            if isinstance(text, Path):
+                (self._work / name).symlink_to(text)
+            else:
+                (self._work / name).write_bytes(text.encode())
         await run("git", "add", "--all", cwd=self._work)
         await run("git", "commit", "--quiet", "--message", "By a colleague", cwd=self._work)
         await run("git", "push", "--quiet", "origin", "HEAD:main", cwd=self._work)
 
     def protect(self):
         self.protected = True
+        self.reject("GH006: Protected branch update failed")
+
+    def reject(self, words):
         hook = self.bare / "hooks/update"
         hook.parent.mkdir(exist_ok=True)
-        refuse = "echo 'GH006: Protected branch update failed' >&2; exit 1"
+        refuse = f"echo '{words}' >&2; exit 1"
         hook.write_text(
             f'#!/bin/sh\nif [ "$1" = refs/heads/main ] && [ -n "$REMOTE_USER" ]; then {refuse}; fi\n'
         )
@@ -136,7 +151,20 @@ class Remote:
 
     async def _branch(self, request):
         self._authorise(request)
-        return web.json_response({"name": "main", "protected": self.protected})
+        protected, protection = self.protected or bool(self.rules), {"enabled": self.protected}
+        return web.json_response({"name": "main", "protected": protected, "protection": protection})
+
+    async def _rules(self, request):
+        self._authorise(request)
+        return web.json_response([{"type": rule, "ruleset_id": 1} for rule in self.rules])
+
+    async def _repository(self, request):
+        return web.json_response({"full_name": "acme/ops", "owner": {"login": "acme"}})
+
+    async def _redirect(self, request):
+        there = self.moved_to + request.path_qs.replace("former/old", "acme/ops")
+        status = 301 if request.method == "GET" else 307
+        return web.json_response({"message": "Moved Permanently"}, status=status, headers={"Location": there})
 
     async def _list(self, request):
         self._authorise(request)
@@ -152,6 +180,8 @@ class Remote:
         self._authorise(request)
         asked, number = await request.json(), len(self.pulls) + 1
         exists = await self.git("branch", "--list", asked["head"])
+        if self.refuses_pulls:
+            return web.json_response({"message": "Resource not accessible by integration"}, status=403)
         if not exists or any(pull["head"]["ref"] == asked["head"] for pull in self.pulls):
             return web.json_response({"message": "Validation Failed"}, status=422)
         self.pulls.append(

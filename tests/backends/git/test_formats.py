@@ -50,7 +50,27 @@ CASES = [
         KUSTOMIZATION,
         ENTRY + "  newTag: 'v1'  # CI\n\n# end\n",
         PINNED,
-        ENTRY + f"  newTag: 'v2'  # CI\n  digest: {DIGEST}\n\n# end\n",
+        ENTRY + f"  newTag: 'v2@{DIGEST}'  # CI\n\n# end\n",
+    ),
+    (
+        KUSTOMIZATION,
+        ENTRY + "  newTag: v1\n  digest: sha256:0\n",
+        PINNED,
+        ENTRY + f"  newTag: v2\n  digest: {DIGEST}\n",
+    ),
+    *(
+        (
+            KUSTOMIZATION,
+            block + end,
+            "r.example/shop:v2",
+            f"{block}images:\n  - name: r.example/shop\n    newTag: v2\n{end}",
+        )
+        for block in (
+            "components:\n- ../a\n# - ../b\n# - ../c\n",
+            "components:\n  - ../a\n  # - ../b\n\n  # off for now\n  # - ../c\n",
+            "components:\n# - ../b\n",
+        )
+        for end in ("", "\n")
     ),
     (
         KUSTOMIZATION,
@@ -64,7 +84,7 @@ CASES = [
         KUSTOMIZATION,
         "images:\n  - {name: app, newName: r.example/shop, newTag: v1}\n",
         PINNED,
-        f'images:\n  - {{name: app, newName: r.example/shop, newTag: v2, digest: "{DIGEST}"}}\n',
+        f"images:\n  - {{name: app, newName: r.example/shop, newTag: v2@{DIGEST}}}\n",
     ),
     (
         KUSTOMIZATION,
@@ -101,7 +121,7 @@ CASES = [
         VALUES,
         "image:\n  tag:\n  digest: # optional\nx: 1\n",
         PINNED,
-        f"image:\n  tag: v2\n  digest: {DIGEST} # optional\nx: 1\n",
+        f"image:\n  tag: v2@{DIGEST}\n  digest: # optional\nx: 1\n",
     ),
     (VALUES, "image: {tag: &tag v1}\njob: *tag\n", "r.example/shop:v2", "image: {tag: &tag v2}\njob: *tag\n"),
     (VALUES, "image:\n  tag: >-\n    v1\nx: 1\n", "r.example/shop:v2", "image:\n  tag: v2\nx: 1\n"),

@@ -1,18 +1,31 @@
 """Real git, with the simulated platform as the cluster. Changes are scales, which ask no registry."""
 
 import asyncio
+import socket
 from types import SimpleNamespace
 
 import pytest
 
 from backends import kubernetes
-from backends.contract import BackendKind, Host, Owned, Refused, Restart, Scale, Stale, Target, Unclear
+from backends.contract import (
+    BackendKind,
+    Host,
+    Owned,
+    Refused,
+    Restart,
+    Scale,
+    Stale,
+    Target,
+    Unclear,
+    Unreachable,
+)
 from backends.demo import DemoPlatform
 from backends.git import with_git
 from backends.testing import Journal, apply
 from bot.app.registry import built_in
 from bot.config.loading import parse
 from tests.backends.git.remote import TOKEN, Remote
+from tests.backends.git.simulated import SimulatedCluster
 from tests.backends.virtual_time import VirtualClock
 
 SERVICES = ("shop", "cart", "auth", "mail")
@@ -23,7 +36,11 @@ PATH = "shop/values.yaml"
 @pytest.fixture
 async def world(tmp_path):
     clock, platform = VirtualClock(), DemoPlatform(startup=0)
-    kind = with_git(BackendKind(kubernetes.KIND.settings, kubernetes.KIND.placement, lambda *_: platform))
+    kind = with_git(
+        BackendKind(
+            kubernetes.KIND.settings, kubernetes.KIND.placement, lambda *_: SimulatedCluster(platform)
+        )
+    )
     async with Remote(tmp_path, {f"{name}/values.yaml": TEXT for name in SERVICES}) as remote:
         backend = kind.open(kind.settings(), Host(clock, remote.environ, tmp_path, lambda secret: None))
 
@@ -51,7 +68,7 @@ async def world(tmp_path):
 async def test_the_commit_is_what_was_shown_and_names_everyone(world):
     plan, journal = await world.shop.prepare(Scale(replicas=5)), Journal()
     assert plan.diff.splitlines()[2:] == [
-        "@@ -3 +3 @@",
+        "@@ line 3 @@",
         "-replicaCount:   3 # by hand",
         "+replicaCount:   5 # by hand",
     ]
@@ -149,6 +166,61 @@ async def test_a_refused_push_gives_the_reason_and_the_remedy(world):
     shop = world.backend.bind(world.target(pull_request=False))
     with pytest.raises(Refused, match=r"GH006.*git\.pull_request: true"):
         await apply(shop, await shop.prepare(Scale(replicas=5)))
+
+
+async def test_a_hook_that_rejects_the_push_is_not_called_protection(world):
+    world.remote.reject("every commit needs a ticket")
+    with pytest.raises(Refused, match=r"needs a ticket.*A hook there"):
+        await apply(world.shop, await world.shop.prepare(Scale(replicas=5)))
+    assert await world.remote.subjects() == ["By a colleague"]
+
+
+async def test_a_refused_pull_request_leaves_no_branch(world):
+    world.remote.protect()
+    world.remote.refuses_pulls = True
+    with pytest.raises(Refused, match="may write contents and pull requests"):
+        await apply(world.shop, await world.shop.prepare(Scale(replicas=5)))
+    assert (await world.remote.git("branch", "--format=%(refname:short)")).split() == ["main"]
+
+
+async def test_a_race_that_is_lost_every_time_writes_nothing(world):
+    async def colleague(tries):
+        await world.remote.commit({"README.md": str(tries)})
+
+    with pytest.raises(Unreachable, match=r"moved on each of 8 tries. Try again"):
+        await apply(world.shop, await world.shop.prepare(Scale(replicas=5)), Journal(colleague))
+    assert set(await world.remote.subjects()) == {"By a colleague"}
+
+
+async def test_an_unreachable_remote_gives_the_cause(world):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        shop = world.backend.bind(
+            world.target(url=f"http://127.0.0.1:{closed.getsockname()[1]}/acme/ops.git")
+        )
+        with pytest.raises(Unreachable, match=r"could not reach acme/ops.*connect.*Check `git.url`"):
+            await shop.prepare(Scale(replicas=5))
+
+
+@pytest.mark.parametrize(
+    ("rules", "steps"), [(["deletion", "non_fast_forward"], 1), (["deletion", "pull_request"], 2)]
+)
+async def test_a_ruleset_gets_a_pull_request_only_if_it_stops_a_push(world, rules, steps):
+    world.remote.rules = rules
+    assert len((await world.shop.prepare(Scale(replicas=5))).steps) == steps
+
+
+async def test_a_renamed_repository_is_followed_on_its_own_server_only(world, tmp_path):
+    old = world.remote.source["url"].replace("acme/ops", "former/old")
+    shop, journal = world.backend.bind(world.target(url=old, pull_request=True)), Journal()
+    plan = await shop.prepare(Scale(replicas=5))
+    receipts = await apply(shop, plan, journal)
+    assert await shop.writer.landed(plan.steps[1], journal.operation, {}) == receipts[1]
+
+    async with Remote(tmp_path / "other", {PATH: TEXT}) as other:
+        world.remote.moved_to = other.moved_to
+        with pytest.raises(Refused, match=r"301.*Check `git.url`"):
+            await world.backend.bind(world.target(url=old, author_name="Anew")).prepare(Scale(replicas=5))
 
 
 async def test_the_token_is_in_no_argument_or_error(world, monkeypatch):

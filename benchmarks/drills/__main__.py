@@ -4,6 +4,7 @@
     python -m benchmarks.drills [--only WORD] [--transcripts FILE]
 
 It takes about 15 minutes, since kubectl is left to reach its default deadline of 600 s.
+After `eval "$(tests/lab/argocd.sh)"`, --argocd plays the drills on real Argo CD instead.
 """
 
 import argparse
@@ -17,7 +18,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks.drills import deploys, rollbacks, workloads
+from benchmarks.drills import argocd, deploys, rollbacks, workloads
 from benchmarks.drills.players import HOLD, Result, complaints, play
 from benchmarks.drills.stopwatch import verdict_delays
 
@@ -129,18 +130,35 @@ async def measure(drills, folder, transcripts):
     return met
 
 
+def on_argocd(drills, folder):
+    played = asyncio.run(argocd.play_all(drills, folder))
+    print("| Drill | Verdicts | As they should be |\n|---|---|---|")
+    for each in played:
+        print(f"| {each.name} | {', '.join(each.verdicts)} | {'**no**' if each.complaint else 'yes'} |")
+        print(each.complaint or "", end="", file=sys.stderr)
+    print(f"\n- False `succeeded`: {sum(each.false_success for each in played)}.")
+    return not any(each.complaint for each in played)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--only", default="", metavar="WORD", help="play the drills with this in their name")
     parser.add_argument("--transcripts", type=Path, metavar="FILE", help="write what each side said here")
+    parser.add_argument("--argocd", action="store_true", help="play the drills on real Argo CD")
     options = parser.parse_args()
     if not (os.environ.get("HANDRAIL_TEST_KUBECONFIG") and os.environ.get("HANDRAIL_TEST_PROMETHEUS")):
         parser.error('no test cluster. Run: tests/lab/cluster.sh up && eval "$(tests/lab/cluster.sh env)"')
-    every = (*deploys.DRILLS, *rollbacks.DRILLS, *workloads.DRILLS)
-    if not (drills := [drill for drill in every if options.only.lower() in drill.name.lower()]):
-        parser.error(f"no drill has that name. They are: {'; '.join(drill.name for drill in every)}")
+    if options.argocd and not os.environ.get("HANDRAIL_TEST_ARGOCD"):
+        parser.error('no Argo CD. Run: eval "$(tests/lab/argocd.sh)"')
+    every = {drill.name: drill for drill in (*deploys.DRILLS, *rollbacks.DRILLS, *workloads.DRILLS)}
+    if options.argocd:
+        every = {drill.__doc__: drill for drill in argocd.DRILLS}
+    if not (drills := [drill for name, drill in every.items() if options.only.lower() in name.lower()]):
+        parser.error(f"no drill has that name. They are: {' | '.join(every)}")
     logging.getLogger().setLevel(logging.ERROR)
     with tempfile.TemporaryDirectory() as folder:
+        if options.argocd:
+            return 0 if on_argocd(drills, Path(folder)) else 1
         return 0 if asyncio.run(measure(drills, Path(folder), options.transcripts)) else 1
 
 

@@ -86,11 +86,14 @@ def _neighbour(cluster):
     return manifest
 
 
-async def _start(world, drill):
-    service = {"workload": drill.workload, **drill.config}
+async def start_alone(world, **config):
     # Alembic keeps its connection in a global, so one process must not migrate two databases at once.
     async with _STARTING[asyncio.get_running_loop()]:
-        await world.start(verify={"hold": f"{HOLD}s"}, services={"checkout": service})
+        await world.start(verify={"hold": f"{HOLD}s"}, **config)
+
+
+async def _start(world, drill):
+    await start_alone(world, services={"checkout": {"workload": drill.workload, **drill.config}})
 
 
 async def _chat(drill, world):
@@ -101,18 +104,18 @@ async def _chat(drill, world):
         return Result("refused", answer.posted_at - began, answer.text)
     shown = answer.text
     verdict = await world.approve(answer)
-    result = Result(_word(verdict), verdict.posted_at - began, f"{shown}\n{verdict.text}")
+    result = Result(verdict_word(verdict), verdict.posted_at - began, f"{shown}\n{verdict.text}")
     offer = {"failed": "rollback", "succeeded": "promote"}.get(result.verdict)
     if offer in verdict.action_ids:
         await world.slack.click("alice", verdict, offer)
         card = await world.hears("", button="approve", thread=answer, after=verdict)
-        result.follow_up = _word(await world.approve(card))
+        result.follow_up = verdict_word(await world.approve(card))
     elif "Rolling back now" in verdict.text:
-        result.follow_up = _word(await world.hears(VERDICT, thread=answer, after=verdict))
+        result.follow_up = verdict_word(await world.hears(VERDICT, thread=answer, after=verdict))
     return result
 
 
-def _word(verdict):
+def verdict_word(verdict):
     found = VERDICT.search(verdict.text)
     return (found[1] or found[2]).split()[-1]
 

@@ -4,11 +4,12 @@ import asyncio
 import os
 import sys
 
-from benchmarks.speed import against_kubectl, audit_size, footprint, load
+from benchmarks.speed import against_kubectl, against_polling, audit_size, footprint, load
 
 # The 500 Deployments come last, since deleting them keeps the cluster busy for a while.
 PARTS = {
     "kubectl": against_kubectl.run,
+    "argocd": against_polling.run,
     "acks": load.acks,
     "rollouts": load.rollouts,
     "audit": audit_size.run,

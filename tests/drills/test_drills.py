@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from benchmarks.drills import deploys, rollbacks, workloads
+from benchmarks.drills import argocd, deploys, rollbacks, workloads
 from benchmarks.drills.players import complaints, play
 
 AT_ONCE = 6  # drills mostly wait
@@ -24,4 +24,13 @@ async def test_every_drill_ends_in_the_right_state_with_a_true_verdict(group, tm
         for drill, result in zip(group.DRILLS, results, strict=True)
         if (said := complaints(drill, result))
     ]
+    assert not wrong, "\n\n".join(wrong)
+
+
+@pytest.mark.gitops_lab
+@pytest.mark.timeout(600)
+@pytest.mark.parametrize("half", [0, 1])
+async def test_every_drill_on_real_argo_cd_has_a_true_verdict(half, tmp_path):
+    played = await argocd.play_all(argocd.DRILLS[half::2], tmp_path, at_once=3)
+    wrong = [f"== {each.name}\n{each.complaint}" for each in played if each.complaint]
     assert not wrong, "\n\n".join(wrong)

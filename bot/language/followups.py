@@ -1,7 +1,7 @@
 """Short replies that lean on what came before: answers, corrections and "same in staging"."""
 
 from bot.actions import slots
-from bot.actions.base import Action
+from bot.actions.base import Action, spoken
 from bot.actions.slots import Slot
 from bot.actions.slots.revisions import FLOATING, LAST_STABLE
 from bot.domain.calls import Call
@@ -109,7 +109,7 @@ def lost_reference(message: Message, context: Context) -> Question | None:
         return None
     named = {word.kind: word.value for word in message.words}
     place = {name: named.get(name) or getattr(context, name) for name in ("service", "environment")}
-    labels = [drafts.described(action, place) for action in message.actions.values()]
+    labels = [drafts.described(action, place) for action in spoken(message.actions).values()]
     text = "I have no earlier request here to repeat. What should I do?"
     return Question(
         text=text, choices=tuple(label for label in labels if len(label) <= LABEL_LENGTH)[:MOST_CHOICES]

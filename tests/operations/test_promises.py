@@ -13,7 +13,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
-from hypothesis import settings
+from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
@@ -48,7 +48,7 @@ EXPIRY = timedelta(minutes=15)
 OPEN, EARLY = ("previewed", "approved", "started"), ("denied", "expired", "stale", "cancelled")
 STORY = re.compile(
     rf"requested previewed( approved)*( started)?( ({'|'.join(EARLY)}))?"
-    r"|requested previewed( approved)+ started (succeeded|failed|unverified|superseded)"
+    r"|requested previewed( approved)+ started ((succeeded|failed|unverified)( reverted)?|superseded)"
 )
 WISHES = st.sampled_from(
     [
@@ -278,7 +278,7 @@ class Promises(RuleBasedStateMachine):
                 assert each.due_at, "nobody would ever look at it again"
                 continue
             card.ending = each.state
-            assert story[-1] == each.state and f"op:{each.id}:verdict" in messages
+            assert each.state in story[-2:] and f"op:{each.id}:verdict" in messages
             assert (each.id in written) == bool(each.outcome and each.outcome.written)
             if each.state == "succeeded" and written[each.id].kind != "scale":
                 assert written[each.id].payload["template"]["revision"] != "crash"
@@ -350,7 +350,9 @@ class Promises(RuleBasedStateMachine):
 
 
 def test_the_lifecycle_keeps_its_promises():
-    run_state_machine_as_test(Promises, settings=settings(max_examples=30, stateful_step_count=15))
+    # Shrinking would outlast the test's time limit, and so hide the failure.
+    quick = settings(max_examples=30, stateful_step_count=15, phases=[Phase.generate])
+    run_state_machine_as_test(Promises, settings=quick)
 
 
 @pytest.mark.parametrize("fault", EVERY_FAULT)

@@ -3,7 +3,9 @@ import asyncio
 import pytest
 
 from backends.contract import (
+    Abort,
     Deploy,
+    Promote,
     Refused,
     Restart,
     Restore,
@@ -195,7 +197,8 @@ async def test_a_statefulset_is_freed_from_its_stuck_pod(cluster, rig):
 async def test_a_daemonset_rolls_out_and_back(cluster, rig):
     await cluster.create("daemonset/web")
     web = rig.service(workload="daemonset/web")
-    assert web.binding.logs and set(web.writer.changes) == {Deploy, Restore, Restart, SetFields, Undo}
+    assert web.binding.logs
+    assert set(web.writer.changes) == {Deploy, Restore, Restart, SetFields, Undo, Promote, Abort}
     with pytest.raises(Refused, match="runs one pod on each node"):
         await web.prepare(Scale(replicas=2))
     good = (await web.settled()).live.version

@@ -76,7 +76,8 @@ async def test_calls_grow_with_namespaces_and_not_with_services(cluster, rig, mo
     monkeypatch.setattr(api, "PAGE", 7)
     async with watching(rig, *map(rig.target, names)) as latest:
         assert all(isinstance(seen, Observation) for seen in latest.values())
-    assert sorted(listed) == ["Deployment", "Event", "HorizontalPodAutoscaler", "Pod", "ReplicaSet"]
+    kinds = ["Canary", "Deployment", "Event", "HorizontalPodAutoscaler", "Pod", "ReplicaSet", "Rollout"]
+    assert sorted(listed) == kinds
 
 
 async def test_a_silent_watch_is_corrected_by_the_next_list(cluster, rig, monkeypatch):

@@ -8,8 +8,13 @@ RUN python -m venv /opt/handrail \
 # The embedded model goes into the image, so that a pod needs no access to the model hub.
 RUN /opt/handrail/bin/python -I -c "import pathlib, bot.language; bot.language.download_embedded_model(pathlib.Path('/opt/handrail/model'), False)"
 
+# Both are static programs. These are the versions that the tests run.
+FROM mambaorg/micromamba:2 AS renderers
+RUN micromamba create --yes --prefix /tmp/renderers --channel conda-forge kubernetes-helm=4.2.0 kustomize=5.8.1
+
 FROM python:3.11-slim-bookworm
-# git and ssh are for services that are changed through a GitOps repository.
+# git, ssh, helm and kustomize are for services that are changed through a GitOps repository.
+COPY --from=renderers --chown=0:0 --chmod=755 /tmp/renderers/bin/helm /tmp/renderers/bin/kustomize /usr/local/bin/
 RUN apt-get update \
  && apt-get install -y --no-install-recommends ca-certificates git openssh-client \
  && rm -rf /var/lib/apt/lists/* \

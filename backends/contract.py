@@ -13,7 +13,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
-from pydantic import BaseModel, ConfigDict, JsonValue, field_serializer, field_validator
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, field_serializer, field_validator
 
 Json = dict[str, Any]
 FieldPath = tuple[str, ...]  # the keys that lead to a field: ("spec", "paused")
@@ -159,9 +159,14 @@ class Observation(Value):
     noun: str = "pod"
 
 
+# An instance's environment, by name and value. The core hides those that look secret, and stores none.
+Variables = tuple[tuple[str, str], ...]
+
+
 class Evidence(Value):
     events: tuple[str, ...] = ()
     log_tail: str = ""  # unredacted; whole lines only
+    variables: Variables = Field(default=(), repr=False)
 
 
 @dataclass(frozen=True)
@@ -171,6 +176,7 @@ class LogStream:
     times: Sequence[str]  # one a line, in UTC and of one width, so that they sort as text
     previous: bool = False  # the last run of a container that has crashed since
     cut: bool = False  # older lines were left out to stay within the limit
+    variables: Variables = field(default=(), repr=False)
 
 
 @dataclass(frozen=True)

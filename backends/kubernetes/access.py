@@ -20,7 +20,7 @@ from backends.kubernetes.api import Api, NotFound
 from backends.kubernetes.checks import permission
 from backends.kubernetes.kinds import WORKLOAD_KINDS
 from backends.kubernetes.location import Location
-from backends.kubernetes.logs import log_tail
+from backends.kubernetes.logs import log_tail, variables_of
 from backends.kubernetes.objects import Ref, controller_of, created, dig, is_leaving, name_of
 from backends.kubernetes.owners.base import Owner
 from backends.kubernetes.ownership import owner_of, sync_owner_of
@@ -115,8 +115,8 @@ class Access:
             if not pods:
                 return Evidence(events=(f"{ref} has no pod any more, so its log is gone.",))
             pod = max(pods, key=lambda each: (dig(each, "status", "phase") == "Failed", created(each)))
-            now = self.writer.reader.clock.now()
-            return Evidence(log_tail=await log_tail(self.api, _location(ref), pod, now))
+            tail = await log_tail(self.api, _location(ref), pod, self.writer.reader.clock.now())
+            return Evidence(log_tail=tail, variables=variables_of(pod))
         except BackendError as error:
             return Evidence(events=(f"The log of {ref} could not be read. {error}",))
 

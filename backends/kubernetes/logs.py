@@ -8,12 +8,12 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
 from backends.cancellation import gather
-from backends.contract import BackendError, Clock, Json, LogSnapshot, LogStream, Refused
+from backends.contract import BackendError, Clock, Json, LogSnapshot, LogStream, Refused, Variables
 from backends.kubernetes.api import Api, Forbidden
 from backends.kubernetes.diagnosis import diagnose, is_ready
 from backends.kubernetes.location import Location
 from backends.kubernetes.objects import Ref, annotations_of, dig, is_leaving, name_of
-from backends.kubernetes.templates import DEFAULT_CONTAINER, app_container
+from backends.kubernetes.templates import DEFAULT_CONTAINER, app_container, containers
 
 MAX_PODS = 50
 READS_AT_ONCE = 8
@@ -46,8 +46,9 @@ class PodLogs:
             len(pods) > MAX_PODS
         )
         runs: list[_Run] = []
+        variables: dict[str, Variables] = {}
         for pod in pods[:MAX_PODS]:
-            found = _runs(self.location, pod, self.clock.now())
+            found, variables[name_of(pod)] = _runs(self.location, pod, self.clock.now()), variables_of(pod)
             runs += found
             if not found:
                 notes.append(f"{name_of(pod)} has not started, so it has no log.")
@@ -70,7 +71,14 @@ class PodLogs:
         spare = limit_bytes - sum(_size(stream) for stream in streams.values() if not stream.cut)
         if busy and spare // len(busy) > share * 1.25:
             await gather(*(read_one(run, spare // len(busy)) for run in busy))
-        return LogSnapshot([streams[run] for run in runs if run in streams], notes)
+        read = [replace(streams[run], variables=variables[run.pod.name]) for run in runs if run in streams]
+        return LogSnapshot(read, notes)
+
+
+def variables_of(pod: Json) -> Variables:
+    """The literal ones. Handrail cannot read a Secret."""
+    listed = (variable for each in containers(pod) for variable in each.get("env") or ())
+    return tuple((each["name"], each["value"]) for each in listed if each.get("value"))
 
 
 async def log_tail(api: Api, location: Location, pod: Json, now: datetime) -> str:

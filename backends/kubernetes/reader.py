@@ -24,7 +24,7 @@ from backends.kubernetes.diagnosis import is_mounting
 from backends.kubernetes.differences import differences
 from backends.kubernetes.kinds import WORKLOAD_KINDS
 from backends.kubernetes.location import Location, holder_of
-from backends.kubernetes.logs import log_tail
+from backends.kubernetes.logs import log_tail, variables_of
 from backends.kubernetes.objects import Ref, controller_of, dig, last_seen, uid_of
 from backends.kubernetes.observation import ServiceState, WorkloadObjects
 from backends.kubernetes.releaser_lists import ReleaserLists
@@ -179,7 +179,7 @@ class Reader:
         if pod:
             with contextlib.suppress(BackendError):
                 tail = await log_tail(self.api, self.location, pod, self.clock.now())
-        return Evidence(events=_describe(events), log_tail=tail)
+        return Evidence(events=_describe(events), log_tail=tail, variables=variables_of(pod) if pod else ())
 
     def compare(self, before: Version, after: Version) -> tuple[Difference, ...]:
         if "template" in before.snapshot and "template" in after.snapshot:

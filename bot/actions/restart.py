@@ -8,6 +8,7 @@ from bot.actions.view import CoreView
 from bot.domain import traits
 from bot.domain.calls import call_on
 from bot.domain.plans import Alternative, Plan
+from bot.domain.redaction import redact_evidence
 from bot.domain.replies import Refusal
 from bot.domain.summaries import trouble_in
 
@@ -27,7 +28,7 @@ async def plan(arguments: ServiceArguments, view: CoreView) -> Plan:
     if not looping:
         return restart
     cause = trouble_in(seen.live.model_copy(update={"instances": instances}), seen.noun)
-    evidence = await view.explain(looping[0])
+    evidence = redact_evidence(await view.explain(looping[0]), view.redact)
     return restart.model_copy(
         update={
             "confirm": f"{cause} They already restart by themselves, so this is unlikely to help, and it "

@@ -1,6 +1,6 @@
 """How an ending is told: the outcome, the evidence, the next step."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from datetime import datetime
 
 from backends.contract import Evidence
@@ -73,11 +73,6 @@ def receipt(operation: Operation, noted: Entry) -> Part:
 def progress(operation: Operation, words: str, url: str | None = None) -> Reply:
     more = text(" ", link("Details", url)) if url else ()
     return Reply(title=text(f"{subject(operation)}: {words}", more), tone="working")
-
-
-def redacted(evidence: Evidence, redact: Callable[[str], str]) -> Evidence:
-    """Before it is cut to a tail, since a secret may span lines."""
-    return Evidence(log_tail=redact(evidence.log_tail), events=tuple(map(redact, evidence.events)))
 
 
 def evidence_parts(evidence: Evidence) -> list[Part]:

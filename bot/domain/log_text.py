@@ -11,6 +11,7 @@ from itertools import groupby
 from operator import itemgetter
 
 from backends.contract import LogStream
+from bot.domain.redaction import with_variables
 
 PAGE = 2800  # characters, within what one Slack block takes
 LONGEST_LINE = 1500
@@ -34,6 +35,7 @@ def readable(
     streams: Sequence[LogStream], redact: Callable[[str], str], wanted: str | None
 ) -> tuple[str, int]:
     """The merged text, oldest first, and how many records it stands for."""
+    redact = with_variables(redact, (each for stream in streams for each in stream.variables))
     records = [record for stream in streams for record in _records(stream, redact)]
     if wanted:
         needle = wanted.casefold()

@@ -8,6 +8,7 @@ from bot.config.settings import Service
 from bot.domain.people import SYSTEM
 from bot.domain.progress import Watch
 from bot.domain.quantities import span
+from bot.domain.redaction import redact_evidence
 from bot.domain.replies import say
 from bot.operations.lifecycle import record
 from bot.releases import gates
@@ -43,7 +44,7 @@ class Canaries:
                 operation,
                 seen,
                 failure.cause,
-                verdicts.redacted(evidence, tx.store.redact),
+                redact_evidence(evidence, tx.store.redact),
                 automatic=await roll_back_once(tx, operation, rules.verify),
             )
             key, place = f"errand:{claim.row.id}", operation.thread

@@ -18,6 +18,7 @@ from bot.domain.people import SYSTEM, Actor
 from bot.domain.place import Place
 from bot.domain.plans import OPEN_STATES, EarlyEnd, Plan
 from bot.domain.progress import Outcome, Progress
+from bot.domain.redaction import redact_evidence
 from bot.domain.replies import (
     Piece,
     Reply,
@@ -194,13 +195,7 @@ class Lifecycle:
 
     async def end_with_verdict(self, tx: Transaction, operation: Operation, outcome: Outcome) -> None:
         redact, plan = tx.store.redact, operation.plan
-        # Redacted before it is cut to a tail, since a secret may span lines.
-        evidence = outcome.evidence.model_copy(
-            update={
-                "log_tail": redact(outcome.evidence.log_tail),
-                "events": tuple(map(redact, outcome.evidence.events)),
-            }
-        )
+        evidence = redact_evidence(outcome.evidence, redact)
         told = tuple(
             f"{each.service} in {each.environment}: {each.state}. {each.outcome.summary}"
             for each in await members.operations_of(tx, operation)

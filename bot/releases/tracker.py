@@ -13,6 +13,7 @@ from bot.domain.history import History, Period
 from bot.domain.people import SYSTEM
 from bot.domain.place import Place
 from bot.domain.readings import Readings
+from bot.domain.redaction import redact_evidence
 from bot.domain.summaries import ServiceSummary, summarize
 from bot.releases import gates, records, tracking
 from bot.releases.records import Loaded
@@ -185,7 +186,7 @@ class Tracker:
         )
         barriers = await records.barriers_to_fallback(tx, service, operation) if operation else ()
         automatic = operation is not None and not barriers and await roll_back_once(tx, operation, verify)
-        evidence = verdicts.redacted(evidence, tx.store.redact)
+        evidence = redact_evidence(evidence, tx.store.redact)
         reply = news.gone_wrong(
             service, period, seen, evidence, regressed=regressed, automatic=automatic, now=tx.now
         )

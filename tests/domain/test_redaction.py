@@ -6,7 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bot.domain.redaction import Redactor
+from benchmarks.redaction import forms
+from benchmarks.redaction.ordinary import ORDINARY, ordinary
+from bot.domain.redaction import Redactor, with_variables
 
 redact = Redactor()
 RANDOM = "q7Zp2LmX9vRt4KcW8nYb3HdF6sJg1AeU5oIx"
@@ -69,6 +71,19 @@ def test_tokens_are_known_by_shape(token):
         "<password>§</password>",
         "the password is § ok",
         '{"auth":"§"}',
+        "DB_PASSWORD_PRIMARY=§ API_KEY_OPENAI=§ DB_PW=§ stripe.key=§ PGPASSWORD=§",
+        '{"dbPass":"§"} {"secretString":"§"} "password_confirmation"=>"§"',
+        "password         = §",
+        "headers=[(b'x-api-key', b'§')]",
+        "Command '['tool', '--password', '§']' returned 1",
+        "ALTER USER app WITH PASSWORD '§'",
+        "INSERT INTO users (name, pw) VALUES ('a', '§'), ('b,c', '§')",
+        '<clientSecret>§</clientSecret> <add key="Password" value="§" />',
+        "git clone https://§@git.example.com/a.git",
+        "docker login -u ci -p § && mkdir -p out",
+        "redis-cli -a § ping",
+        '{"api_keys": ["§", "§"], "zones": ["a"]}',
+        "state=%7B%22password%22%3A%22§%22%2C%22a%22%3A1%7D",
     ],
 )
 def test_values_are_known_by_their_label(template):
@@ -80,6 +95,8 @@ def test_values_are_known_by_their_label(template):
     [
         ("password=§", "swordfish"),
         ("password=§ ok", "1234"),
+        ("API_KEYS=§ ok", f"{RANDOM},other"),
+        ("DB_PASSWORD_PRIMARY=§ ok", "swordfish"),
         ("password=§ ok", ":colon-first"),
         ("password=§ ok", "a,b&c;d'e"),
         ("password: §", "correct horse battery"),
@@ -125,10 +142,36 @@ def test_awkward_values_go_whole(template, secret):
         "task-runner-7d9f8c6b5d-x2x9z disk-pressure-eviction-threshold",
         "arn:aws:secretsmanager:eu-west-1:1:secret:shop-db-a1B2c3",
         "password=${DB_PASSWORD}",
+        "password reset sent",
+        'key="shop-5f7c9/checkout-6cdccc4df6" err="failed to list *v1.Secret: secrets \\"db\\" is forbidden"',
+        "&Helm{PassCredentials:false,SkipCrds:false}",
     ],
 )
 def test_ordinary_text_stays(text):
     assert redact(text) == text
+
+
+def test_generated_forms_are_hidden_and_ordinary_lines_stay():
+    forms.rng.seed(11)
+    samples = list(forms.samples(2))
+    missed = [text for _, _, text, secret in samples if not forms.is_hidden(redact(text), secret)]
+    assert len(missed) <= len(samples) / 500, missed
+    lines = [ordinary(each) for each in ORDINARY for _ in range(10)]
+    assert [line for line in lines if redact(line) != line] == []
+
+
+def test_a_workloads_secret_looking_variables_are_hidden_wherever_they_stand():
+    variables = {
+        "DB_PW": "open sesame",
+        "DATABASE_URL": "postgres://app:hunter22@db/shop",
+        "TOKEN_TTL": "3600s",
+        "USE_PASSWORD": "true",
+        "MODE": "fast",
+        "SALT_SECRET": RANDOM[4:10],
+    }
+    hide = with_variables(redact, variables.items())
+    text = f"tried open sesame, open%20sesame and hunter22 for 3600s: fast, true, gh{'p'}_{RANDOM}"
+    assert hide(text) == "tried [redacted], [redacted] and [redacted] for 3600s: fast, true, [redacted]"
 
 
 @pytest.mark.parametrize("prefix", ["", "2026-01-02T03:04:05.678Z ", "[pod-1] INFO "])
@@ -173,6 +216,7 @@ PIECES = [
     *"=:\"'\\ \n\r@/&,;|]}é\ud800",
     *["password", "token", "auth", "Cookie: ", "Authorization: ", "Bearer ", "://", ": ", " → ", "red"],
     *["[redacted]", "value: ", "x1", RANDOM, JWT, BEGIN, END, BODY[0]],
+    *["<", ">", "(", "[", "%22", "%3D", "-", "key", "_", "login -p ", "(pw) values (", " is "],
 ]
 
 

@@ -110,3 +110,17 @@ async def test_a_restart_of_the_bot_mid_rollout_still_ends_in_one_verdict(shop, 
         "started",
         "succeeded",
     ]
+
+
+async def test_a_pods_own_secret_is_hidden_in_its_logs_and_verdicts(cluster, tmp_path):
+    script = {"command": ["sh", "-c", 'echo "trying $DB_PW in mode $MODE"; exec /bin/app']}
+    async with on_cluster(cluster, tmp_path) as world:
+        await cluster.create("checkout", env={"DB_PW": "swordfish", "MODE": "fast"}, container=script)
+        await world.start()
+        for answer in (
+            await world.ask("logs checkout"),
+            await world.change("deploy checkout crash to production"),
+            await world.ask("restart checkout"),
+        ):
+            assert "trying [redacted] in mode fast" in answer.text
+        assert "swordfish" not in world.slack.transcript() + str(await world.audit())

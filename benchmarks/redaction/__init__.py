@@ -1,0 +1,1 @@
+"""Recall, false masks and speed of the redactor."""

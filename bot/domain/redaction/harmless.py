@@ -1,0 +1,72 @@
+"""Values that stand where a secret could, and are plainly something else."""
+
+import base64
+import re
+
+from bot.domain.redaction.names import Name
+
+WORD = re.compile(rb"[A-Za-z][a-z]*+(?:[-_'/][a-z]++)*+|\d{1,5}(?:/\d+|\.\d+)?(?:%|[a-z]{1,2})?")
+TAG = re.compile(rb"v?\d++(?:\.\d++)++[\w.+-]*+(?:@sha256:\w+)?|v\d+|latest|\d{1,5}")
+NO_VALUE = re.compile(
+    rb"(?i)|true|false|yes|no|on|off|ok|null|nil|none|undefined|empty|unset|set|not|is|a|an|the|missing"
+    rb"|required|invalid|expired|incorrect|wrong|valid|unknown|denied|failed|error|enabled|disabled|must"
+    rb"|cannot|too|\*+|<[a-z _-]+>?|\$\{\w+\}?|\$\(\w+\)?|[{\[(=?]+|\$\d\d?|%s|\[filtered\]?"
+    rb"|(?:true|false),\w+:.*"  # In a Go struct, with no space before the next field
+)
+_STATE = re.compile(rb"(?:[A-Z][a-z]{2,}+){2,}")
+_CODE = re.compile(
+    rb"[a-z_.]+\([a-z_]*"  # A call, in a stack trace's line of source
+    rb"|[a-z][a-z-]*/[a-z]+(?:-[a-z]+)*"  # A Kubernetes namespace and name
+    rb"|(?:[a-z]+_)*(?:invalid|expired|revoked|missing|denied|inactive|not)(?:_[a-z]+)*"  # An error code
+)
+_PATH = re.compile(rb"[.~]?(?:/[a-z_.][a-z0-9_.-]*+){2,}|arn:aws\S+")
+_PHRASE = re.compile(rb"(?:(?:[A-Za-z][a-z]*+|\d++|[A-Z]++)(?:[-_.:/]++|$))++")  # orders-12, app.mode
+_IDENTIFIER = re.compile(rb"(?:[A-Z][a-z]++|[a-z]{2,}+|[A-Z]{2,}(?![a-z])|[vV]\d|[xX]|[-_.])++")
+_OBJECT = re.compile(rb"[a-z0-9][a-z0-9.-]*+(?:[/:][a-z0-9.-]++)++")  # shop/web-7d9f8, cart:12
+_LOWER_CASE_ID = re.compile(rb"[a-z0-9][a-z0-9.:/@-]*")
+
+
+def _fits(value: bytes, *shapes: re.Pattern[bytes]) -> bool:
+    return any(each.fullmatch(value) for each in shapes)
+
+
+def is_harmless(name: Name, value: bytes, *, in_sentence: bool = False) -> bool:
+    """`in_sentence`: a colon comes before it, and more words after it."""
+    is_word = bool(WORD.fullmatch(value))
+    if name.kind == "password" and name.ends:
+        return False
+    if _fits(value, _CODE, _PATH):
+        return True
+    if name.kind == "rare":
+        return len(value) < 16 or _describes_service(value) or _fits(value, _PHRASE, _IDENTIFIER, _OBJECT)
+    if name.kind == "possible":
+        return len(value) < 6 or _fits(value, _PHRASE, _OBJECT, TAG)
+    if name.kind == "password":
+        return is_word and in_sentence
+    return (is_word and (in_sentence or value[:1].isdigit())) or bool(TAG.fullmatch(value))
+
+
+def looks_generated(name: Name, value: bytes) -> bool:
+    """For a value that only a space parts from its name, where most are the next word of a sentence."""
+    if len(value) < 8 or _fits(value, _PHRASE, _STATE, _CODE, _PATH, TAG):
+        return False
+    if re.search(rb"^(?:[(\[<{]|--)|\w=[^=]|://", value) or name.kind == "rare":
+        return False
+    # "token 3f9c2ab" and "secret db-creds-7f9h2k" name things.
+    is_noun = (name.alone and name.kind != "password") or not name.ends
+    return not (is_noun and _LOWER_CASE_ID.fullmatch(value) and len(value) < 32)
+
+
+def is_login(value: bytes) -> bool:
+    try:
+        decoded = base64.b64decode(value[: len(value) // 4 * 4], validate=True)
+    except ValueError:
+        return False
+    return b":" in decoded and decoded.isascii()
+
+
+def _describes_service(value: bytes) -> bool:
+    """A state, version, commit or image after `auth:`, which is as often a service's name as a field's."""
+    if _fits(value, _STATE, TAG):
+        return True
+    return b":" in value or not value.strip(b"0123456789abcdef-")

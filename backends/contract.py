@@ -157,6 +157,16 @@ class Observation(Value):
     owner: str | None = None  # "Argo CD application shop"
     stage: Stage | None = None
     noun: str = "pod"
+    stopping: int = 0  # instances that are shutting down: in no cohort, but running still
+    taken_at: datetime | None = None  # the core sets it; a backend that answers from a cache must itself
+
+    @property
+    def serving(self) -> tuple[Cohort, ...]:
+        return tuple(each for each in (self.live, *self.previous, self.canary) if each and each.ready)
+
+    @property
+    def is_down(self) -> bool:
+        return self.live.desired > 0 and not self.serving
 
 
 # An instance's environment, by name and value. The core hides those that look secret, and stores none.
@@ -177,6 +187,7 @@ class LogStream:
     previous: bool = False  # the last run of a container that has crashed since
     cut: bool = False  # older lines were left out to stay within the limit
     variables: Variables = field(default=(), repr=False)
+    begins: datetime | None = None  # set where the log has nothing as old as was asked for
 
 
 @dataclass(frozen=True)
@@ -192,6 +203,16 @@ class Traffic(Value):
     @property
     def rate(self) -> float:
         return self.errors / self.requests if self.requests else 0.0
+
+
+class Coverage(Value):
+    """What the samples behind a reading cover."""
+
+    until: datetime | None  # every instance that has samples has them up to here; None if that cannot be told
+    missing: tuple[str, ...] = ()  # instances with none
+    # Errors that a counter already had at its first sample, which no increase shows:
+    early_errors: float = 0  # at least this many in all, from counters that began within the window
+    unread_errors: float = 0  # in counters that have only that one sample so far
 
 
 class Finding(Value):
@@ -401,6 +422,12 @@ class Metrics(Protocol):
     async def traffic(self, instances: Sequence[str] | None, window: timedelta) -> Traffic | None: ...
 
     async def value(self, query: str, instances: Sequence[str] | None, window: timedelta) -> float | None: ...
+
+    async def coverage(self, query: str | None, instances: Sequence[str], window: timedelta) -> Coverage:
+        """Of `value` with that query, or of `traffic` with None."""
+
+    async def has_counted_errors(self, window: timedelta) -> bool | None:
+        """Whether the count of errors had any series. None where there is no query to get wrong."""
 
     async def error_rates(self, start: datetime, end: datetime) -> Sequence[tuple[datetime, float]]:
         """The service's error rate over time, for a chart."""

@@ -17,6 +17,7 @@ from backends.contract import (
     ChangeStatus,
     Clock,
     Cohort,
+    Coverage,
     Deploy,
     Difference,
     Evidence,
@@ -79,7 +80,7 @@ __all__ = [  # noqa: RUF022
     "Change", "Deploy", "FieldPath", "Restart", "Scale", "SetFields", "StartCanary",
     # What a platform shows
     "Cohort", "Difference", "Evidence", "Instance", "LogSnapshot", "LogStream", "Observation", "Traffic",
-    "Stage", "Trouble", "TroubleKind", "Version",
+    "Coverage", "Stage", "Trouble", "TroubleKind", "Version",
     # Declaring a backend, for the entry point `handrail.backends`
     "Backend", "BackendKind", "Binding", "Clock", "Finding", "Host", "Logs", "Metrics", "Observer",
     "Settings", "Target", "WatchEvent", "Writer",

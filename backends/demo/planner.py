@@ -233,7 +233,7 @@ class DemoPlanner:
         return Prepared(
             steps=() if same else (step,),
             before=live.revision,
-            after=new.revision,
+            after=f"{new.revision} on {count} canary pod" + ("" if count == 1 else "s"),
             verify="canary",
             goal={"identity": workload.identity, "canary": new.rollout},
             version=new.version(self._service),

@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 
-from backends.contract import Clock, LogSnapshot, LogStream, Traffic
+from backends.contract import Clock, Coverage, LogSnapshot, LogStream, Traffic
 from backends.demo.workload import Behaviour, Pod, Workload
 
 PASSWORD = "hunter2-" + "simulated"  # in the logs on purpose, to show redaction
@@ -82,7 +82,9 @@ class Telemetry:
             lines = [line for _, line in entries[first:]]
             times = [at.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ") for at, _ in entries[first:]]
             cut = first > 0 or min(since, now - pod.started).total_seconds() > _MOST_TICKS * _EVERY
-            streams.append(LogStream(pod.name, lines, times, pod.crashes and now >= pod.fails_at, cut))
+            begins = pod.created if pod.created > now - since else None
+            crashed = pod.crashes and now >= pod.fails_at
+            streams.append(LogStream(pod.name, lines, times, crashed, cut, begins=begins))
         return LogSnapshot(streams)
 
     async def traffic(self, instances: Sequence[str] | None, window: timedelta) -> Traffic | None:
@@ -95,6 +97,15 @@ class Telemetry:
         return max(
             (pod.behaviour.values[query] for pod in pods if query in pod.behaviour.values), default=None
         )
+
+    async def coverage(self, query: str | None, instances: Sequence[str], window: timedelta) -> Coverage:
+        now = self._clock.now()
+        newest = {pod.name: pod.sampled_until(now) for pod in self._pods(instances)}
+        missing = tuple(name for name in instances if name not in newest)
+        return Coverage(until=min(newest.values(), default=None), missing=missing)
+
+    async def has_counted_errors(self, window: timedelta) -> bool | None:
+        return None
 
     async def error_rates(self, start: datetime, end: datetime) -> Sequence[tuple[datetime, float]]:
         pods, step = self._pods(None), (min(end, self._clock.now()) - start) / 60
@@ -111,7 +122,7 @@ class Telemetry:
 def _traffic(pods: Sequence[Pod], start: datetime, end: datetime) -> Traffic | None:
     requests = errors = 0.0
     for pod in pods:
-        behaviour, until = pod.behaviour, _serving_until(pod, end)
+        behaviour, until = pod.behaviour, _serving_until(pod, pod.sampled_until(end))
         served = max(0.0, (until - max(start, pod.started)).total_seconds())
         late = max(0.0, (until - max(start, pod.fails_at)).total_seconds())
         early_rate = min(Behaviour.error_rate, behaviour.error_rate)

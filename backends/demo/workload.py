@@ -38,6 +38,8 @@ class Behaviour:
     error_rate: float = 0.001
     after: float = 0  # seconds of good service before the crash, the OOM kill or the errors begin
     requests_per_second: float = 200  # for each ready pod; 0 gives no data
+    sampled_for: float | None = None  # seconds after which its metrics stop
+    stops_in: float = 0  # seconds that a pod takes to shut down
     values: Mapping[str, float] = field(default_factory=dict)  # answers to gate queries
 
 
@@ -127,6 +129,14 @@ class Pod:
     @property
     def gets_ready(self) -> bool:
         return self.behaviour.fault is None or (self.crashes and self.behaviour.after > 0)
+
+    def sampled_until(self, now: datetime) -> datetime:
+        lasts = self.behaviour.sampled_for
+        return now if lasts is None else min(now, self.started + timedelta(seconds=lasts))
+
+    @property
+    def gone_at(self) -> datetime | None:
+        return self.ended and self.ended + timedelta(seconds=self.behaviour.stops_in)
 
     def moments(self) -> Iterator[datetime]:
         yield self.started
@@ -229,7 +239,11 @@ class Workload:
         return [pod for group in (self.live, self.canary, *self.previous) if group for pod in group.pods]
 
     def next_change(self, now: datetime) -> datetime | None:
-        return min((at for pod in self.running(now) for at in pod.moments() if at > now), default=None)
+        moments = (at for pod in self.running(now) for at in pod.moments() if at > now)
+        return min((*moments, *self._stopping(now)), default=None)
+
+    def _stopping(self, now: datetime) -> list[datetime]:
+        return [at for pod in self.pods if pod.behaviour.stops_in and (at := pod.gone_at) and at > now]
 
     def observe(self, now: datetime) -> Observation:
         self.advance(now)
@@ -252,4 +266,5 @@ class Workload:
             trouble=self.trouble,
             autoscaler=f"HPA {self.service} ({bounds[0]} to {bounds[1]})" if bounds else None,
             owner=self.owner,
+            stopping=len(self._stopping(now)),
         )

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import logging
+import math
 import random
 from collections import defaultdict
 from collections.abc import Callable
@@ -21,7 +22,8 @@ from backends.kubernetes.versions import template_writers
 log = logging.getLogger(__name__)
 
 RELIST_SECONDS = 300  # a watch only wakes us early; the list is the truth
-SILENCE_SECONDS = 90  # a healthy watch sends a bookmark every minute
+WATCH_SECONDS = 10  # the server ends each watch after this, which proves that the line is alive
+SILENCE_SECONDS = WATCH_SECONDS + 3
 MAX_RETRY_SECONDS = 15
 _EVENT_REASONS = ("FailedMount", "FailedCreate", "Failed")
 _METADATA = (
@@ -77,7 +79,7 @@ class CollectionCache:
                 self._report(
                     Unreachable(f"{self.ref} in {self.ref.namespace} could not be read ({error!r}).")
                 )
-            lasted = asyncio.get_running_loop().time() - began > MAX_RETRY_SECONDS
+            lasted = asyncio.get_running_loop().time() - began > WATCH_SECONDS
             pause = 0.25 if lasted else min(pause * 2, MAX_RETRY_SECONDS)
             await asyncio.sleep(pause * random.uniform(0.5, 1))
 
@@ -104,22 +106,29 @@ class CollectionCache:
         return version
 
     async def _follow(self, version: str) -> None:
-        seconds = int(RELIST_SECONDS * random.uniform(0.8, 1.2))
-        params = {"watch": "1", "resourceVersion": version, "allowWatchBookmarks": "true"}
-        params |= {"timeoutSeconds": str(seconds), "fieldSelector": self._fields}
-        # Events are served without the watch cache, and so without bookmarks.
-        silence = seconds + 5 if self.ref.kind == "Event" else SILENCE_SECONDS
+        loop = asyncio.get_running_loop()
+        relist_at = loop.time() + RELIST_SECONDS * random.uniform(0.8, 1.2)
         try:
-            async with self._api.stream(self.ref, params, silence=silence) as response:
-                rest = b""
-                async for (
-                    chunk
-                ) in response.aiter_bytes():  # not by text lines: U+2028 and U+0085 end those too
-                    *lines, rest = (rest + chunk).split(b"\n")
-                    for line in lines:
-                        self._take(json.loads(line))
+            while (began := loop.time()) < relist_at:
+                seconds = min(WATCH_SECONDS, math.ceil(relist_at - began))
+                version = await self._watch(version, seconds)
+                if loop.time() - began < seconds / 2:  # something on the way ends watches early
+                    return
         except BackendError as error:  # without the right to watch, this becomes a poll
             raise _Broken(str(error)) from error
+
+    async def _watch(self, version: str, seconds: int) -> str:
+        """Gives the version to go on from."""
+        params = {"watch": "1", "resourceVersion": version, "allowWatchBookmarks": "true"}
+        params |= {"timeoutSeconds": str(seconds), "fieldSelector": self._fields}
+        async with self._api.stream(self.ref, params, silence=SILENCE_SECONDS) as response:
+            rest = b""
+            async for chunk in response.aiter_bytes():  # not by text lines: U+2028 and U+0085 end those too
+                *lines, rest = (rest + chunk).split(b"\n")
+                for event in map(json.loads, lines):
+                    self._take(event)
+                    version = event["object"]["metadata"]["resourceVersion"]
+        return version
 
     def _take(self, event: Json) -> None:
         if event["type"] == "ERROR":  # such as a 410, which can arrive inside the stream

@@ -58,7 +58,13 @@ class PodLogs:
         async def read_one(run: _Run, share: int) -> None:
             try:
                 async with turns:  # why a container is down matters however long ago it fell
-                    streams[run] = await _newest(self.api, run, None if run.down else since, share)
+                    stream = await _newest(self.api, run, None if run.down else since, share)
+                    if (
+                        not stream.cut
+                        and (first := await self._first_line_at(run)) > self.clock.now() - since
+                    ):
+                        stream = replace(stream, begins=first)
+                    streams[run] = stream
             except Forbidden:
                 raise
             except BackendError as error:
@@ -73,6 +79,11 @@ class PodLogs:
             await gather(*(read_one(run, spare // len(busy)) for run in busy))
         read = [replace(streams[run], variables=variables[run.pod.name]) for run in runs if run in streams]
         return LogSnapshot(read, notes)
+
+    async def _first_line_at(self, run: _Run) -> datetime:
+        """The kubelet serves only the file that it has not rotated yet."""
+        _, times = _parse(await _fetch(self.api, run, {"limitBytes": "64"}, 64))
+        return datetime.fromisoformat(times[0]) if times else self.clock.now()
 
 
 def variables_of(pod: Json) -> Variables:

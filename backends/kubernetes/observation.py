@@ -46,6 +46,7 @@ class WorkloadObjects:
         uid = uid_of(self.workload)
         self.revisions = [each for each in self.revisions if controller_of(each).get("uid") == uid]
         parents = {uid, *map(uid_of, self.revisions)}
+        self.selected = self.pods
         self.pods = [pod for pod in self.pods if controller_of(pod).get("uid") in parents]
 
     @property
@@ -180,7 +181,16 @@ class ServiceState:
             autoscaler=describe_autoscaler(self.hpa) if self.hpa else None,
             owner=str(owner) if owner else None,
             stage=stage,
+            stopping=sum(is_leaving(pod) and not has_ended(pod) for pod in self.pods)
+            + self._of_removed_canary(),
         )
+
+    def _of_removed_canary(self) -> int:
+        """Its pods outlive it for a moment, and only their names still say whose they were."""
+        if self.canary or not (ref := self.location.canary):
+            return 0
+        owners = (controller_of(pod).get("name", "") for pod in self.main.selected if not has_ended(pod))
+        return sum(owner.rpartition("-")[0] == ref.name for owner in owners)
 
     def _with_own_pods(
         self, served: Cohort, previous: tuple[Cohort, ...], now: datetime

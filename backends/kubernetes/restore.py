@@ -54,7 +54,7 @@ async def restore(builder: PlanBuilder, change: Restore) -> Prepared:
             f"This brings back env {', '.join(restored)}. A later `kubectl apply` or `helm upgrade` will not "
             "remove it again; `kubectl set env` will."
         )
-    return builder.finish_rollout(result, target.release)
+    return builder.finish_rollout(result, target.release, going_back=True)
 
 
 def _name(container: Json) -> str:
@@ -87,7 +87,11 @@ async def _pin_if_needed(builder: PlanBuilder, template: Json, container: str, t
                 f"The image of {target.revision} is gone from the registry. "
                 "New pods can start only on nodes that still hold a copy."
             )
-        verbatim = by_tag == target.release or (running and len(pods) >= builder.state.serving.replicas)
+        verbatim = (
+            by_tag == target.release
+            or not target.release
+            or (running and len(pods) >= builder.state.serving.replicas)
+        )
         if not verbatim and image != exact:
             fate = "has moved" if by_tag else "is gone"
             draft.notes.append(f"The tag {image.revision} {fate}, so the recorded digest is pinned.")

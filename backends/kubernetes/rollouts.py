@@ -186,14 +186,19 @@ class PlanBuilder:
         return Edit.of(released.ref, released.item, path, dig(released.item, *path))
 
     def finish_rollout(
-        self, result: Json, release: str | None = None, edits: tuple[Edit, ...] = ()
+        self,
+        result: Json,
+        release: str | None = None,
+        edits: tuple[Edit, ...] = (),
+        *,
+        going_back: bool = False,
     ) -> Prepared:
         main, container, live = self.state.main, self.state.container, self.live
         template = main.kind.template(result)
         kept, serving = [pod for pod in self.state.running(template) if is_ready(pod)], self.state.serving
         version = version_of(template, container, result, kept)
         version = version.model_copy(update={"release": version.release or release})
-        if kept and template != main.template:
+        if kept and template != main.template and not going_back:  # a rollback's card says that anyway
             self.draft.notes.append(
                 f"Kept as they are: {counted(len(kept), 'ready pod')} of {version.revision}."
             )

@@ -1,4 +1,4 @@
-"""Whether an image's tag stands for the digest beside it. Where the two differ, the digest runs."""
+"""What the registry says of the digest that runs: whether its tag stands for it, and whose it is."""
 
 import asyncio
 import contextlib
@@ -19,8 +19,13 @@ class TagNames:
     def __init__(self, registries: Registries) -> None:
         self._registries = registries
         self._known: dict[Image, tuple[float, bool | None, str | None]] = {}
+        self._own: dict[Image, str] = {}
 
     async def confirmed(self, version: Version) -> Version:
+        if on_node := version.snapshot.get("node_digest"):
+            return version.model_copy(
+                update={"release": await self._own_digest(Image.parse(version.artifact), on_node)}
+            )
         if not version.unconfirmed:
             return version
         image, now = Image.parse(version.artifact), time.monotonic()
@@ -36,6 +41,16 @@ class TagNames:
         return version.model_copy(
             update={"revision": revision, "misnamed": image.tag, "unconfirmed": name is None}
         )
+
+    async def _own_digest(self, image: Image, on_node: str) -> str | None:
+        """The node's digest if this repository has it too, or else the tag's when first asked."""
+        same = replace(image, digest=on_node)
+        if same not in self._own:
+            with contextlib.suppress(Unreachable, TimeoutError):
+                async with asyncio.timeout(PATIENCE):
+                    if found := await self._registries.digest(same) or await self._registries.digest(image):
+                        self._own[same] = found
+        return self._own.get(same)
 
     async def _ask(self, image: Image) -> tuple[bool | None, str | None]:
         """Whether the tag agrees, if the registry says, and else a tag that does."""

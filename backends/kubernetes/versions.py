@@ -8,7 +8,7 @@ from backends.kubernetes.diagnosis import is_ready
 from backends.kubernetes.kinds.base import WorkloadKind
 from backends.kubernetes.objects import annotations_of, created, dig, fingerprint, labels_of, moment
 from backends.kubernetes.templates import BARRIER, config_fingerprint, image_of
-from backends.oci import DIGEST
+from backends.oci import DIGEST, Image
 
 WRITTEN = "handrail/written"  # a label, since we leave no trace in managedFields
 
@@ -30,12 +30,14 @@ def version_of(
     )
     image_id = next(filter(None, (image_id_of(pod, container) for pod in oldest_first)), "")
     pulled = DIGEST.search(image_id)
+    # A node that has the same image from two repositories may name either, each with its own digest.
+    foreign = "@" in image_id and not Image.parse(image_id.rpartition("://")[2]).shares_repository(image)
     barrier = annotations_of(holder).get(BARRIER)
     started = max((created(pod) for pod in pods if is_ready(pod)), default=None)
     return Version(
         revision=image.revision,
         artifact=str(image),
-        release=image.digest or (pulled[0] if pulled else None),
+        release=image.digest or (pulled[0] if pulled and not foreign else None),
         config=config_fingerprint(template, container),
         rollout=fingerprint(template),
         snapshot={
@@ -44,6 +46,7 @@ def version_of(
             "barrier": barrier,
             # An image that was loaded onto the node has an id that no registry knows.
             "pullable": bool(image.digest) or "@" in image_id,
+            **({"node_digest": pulled[0]} if pulled and foreign and not image.digest else {}),
             "started": started.isoformat() if started else None,
         },
         barrier=annotations_of(template).get(BARRIER) or barrier or None,

@@ -78,7 +78,8 @@ class RenderBackend:
             due[index] = clock.now() + timedelta(
                 seconds=settings.poll_seconds * (1 if moving else _IDLE_POLLS)
             )
-            if last.get(index) != (mark := seen if isinstance(seen, Observation) else str(seen)):
+            mark = seen.model_copy(update={"taken_at": None}) if isinstance(seen, Observation) else str(seen)
+            if last.get(index) != mark:
                 last[index] = mark
                 yield WatchEvent(targets[index], seen)
             await clock.sleep(gap)

@@ -9,6 +9,7 @@ from datetime import UTC, datetime, timedelta
 
 from backends.contract import (
     BackendError,
+    Coverage,
     Difference,
     Evidence,
     Instance,
@@ -198,6 +199,16 @@ class ServiceObserver:
 
     async def value(self, query: str, instances: Sequence[str] | None, window: timedelta) -> float | None:
         return None  # gates are PromQL, which needs a `metrics` block
+
+    async def coverage(self, query: str | None, instances: Sequence[str], window: timedelta) -> Coverage:
+        """Counts are for the whole service."""
+        await self.traffic(instances, window)
+        if not self._counts or not (buckets := self._counts[2]):
+            return Coverage(until=None, missing=tuple(instances))
+        return Coverage(until=min(max(buckets) + RESOLUTION, self._counts[0]))
+
+    async def has_counted_errors(self, window: timedelta) -> bool | None:
+        return None
 
     async def error_rates(self, start: datetime, end: datetime) -> Sequence[tuple[datetime, float]]:
         buckets = await self._requests(start, end, max(RESOLUTION, (end - start) / 120))

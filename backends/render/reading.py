@@ -88,6 +88,7 @@ def observe(reading: Reading) -> Observation:
         trouble = Trouble(kind=kind, message=failure(current, serving), hopeless=True)
     moments = [service.updated_at, *(at for d in reading.deploys for at in (d.created_at, d.updated_at))]
     return Observation(
+        taken_at=reading.at,
         identity=service.identity,
         generation=max((int(at.timestamp() * 1000) for at in moments if at), default=0),
         live=live,

@@ -3,7 +3,7 @@
 from backends.contract import Abort
 from bot.actions.base import ChangeAction, ServiceArguments
 from bot.actions.view import CoreView
-from bot.domain import traits
+from bot.domain import afterwards, traits
 from bot.domain.calls import call_on
 from bot.domain.plans import Plan
 from bot.domain.replies import Refusal, call_button
@@ -11,15 +11,16 @@ from bot.domain.replies import Refusal, call_button
 
 async def plan(arguments: ServiceArguments, view: CoreView) -> Plan:
     service = view.service
-    if not (await view.observe()).stage:
+    if not (seen := await view.observe()).stage:
         raise Refusal(
             f"{service} has no staged release to abort. A rollback stops a rollout or removes a canary.",
             buttons=[call_button("rollback", "Preview rollback", call_on(service.target, "rollback"))],
         )
     prepared = await view.prepare(Abort())
-    return Plan(
+    abort = Plan(
         title=f"Abort the release of {service.name}", prepared=prepared, traits=traits.abort(prepared)
     )
+    return afterwards.of_abort(abort, seen)
 
 
 ACTION = ChangeAction(

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, ValidationError
 
 from backends.contract import Change, Value
 from bot.actions.slots import Environment, Service, Slot
@@ -64,6 +64,25 @@ class Action:
 
     def slot(self, kind: type[S]) -> S | None:
         return next((slot for slot in self.slots if isinstance(slot, kind)), None)
+
+    def misfit(self, error: ValidationError) -> str:
+        """What is wrong with its arguments, in the units that people use: "that count: …"."""
+        first = error.errors()[0]
+        slot = next((each for each in self.slots if first["loc"][:1] == (each.name,)), None)
+        bounds = {
+            "le": "the most is {}",
+            "ge": "the least is {}",
+            "max_length": "the longest is {} characters",
+        }
+        bound = next(
+            (bounds[key].format(n) for key, n in first.get("ctx", {}).items() if key in bounds), None
+        )
+        cause = (
+            (slot and slot.out_of_range(first["input"]))
+            or bound
+            or first["msg"].removeprefix("Value error, ")
+        )
+        return f"that {slot.label if slot else 'request'}: {cause[:1].lower()}{cause[1:].rstrip('.')}"
 
     @cached_property
     def usage(self) -> str:

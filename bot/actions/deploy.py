@@ -58,6 +58,7 @@ async def plan(arguments: Arguments, view: CoreView) -> Plan:
         title=f"{'Deploy a canary of' if arguments.canary else verb} {service.name}",
         prepared=prepared,
         traits=traits.deploy(prepared),
+        scope=prepared.after if arguments.canary else "",
         notes=notes,
         warnings=(*_past_of(prepared, history), *await _canary_trouble(change, view)),
         confirm=history.barrier_crossed_by(prepared.version),

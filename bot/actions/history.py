@@ -98,14 +98,16 @@ def entry(period: Period, history: History) -> Entry:
 async def read(arguments: ServiceArguments, view: CoreView) -> Releases:
     try:
         history, problem = await view.history(), None
+        target = history.default_target(await view.observe())
     except BackendError as error:
         history, problem = await view.records(), str(error)
+        target = history.last_stable
     return Releases(
         service=view.service.name,
         environment=view.service.environment,
         entries=tuple(entry(period, history) for period in reversed(history.periods[-MOST:])),
         older=max(0, len(history.periods) - MOST),
-        last_stable=history.last_stable.revision if history.last_stable else None,
+        last_stable=target.revision if target else None,
         problem=problem,
     )
 

@@ -1,7 +1,7 @@
 """One bounded, redacted snapshot of a service's logs."""
 
 import asyncio
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Annotated
 
 from bot.actions import slots
@@ -10,7 +10,7 @@ from bot.actions.view import CoreView
 from bot.domain import replies
 from bot.domain.log_text import page, readable
 from bot.domain.quantities import counted, span
-from bot.domain.replies import Refusal, Reply, bold, code, line, note, text
+from bot.domain.replies import Refusal, Reply, bold, code, line, note, text, when
 
 LIMIT_BYTES = 10_000_000
 
@@ -29,19 +29,30 @@ class LogsReport(Report):
     lines: int  # that matched, before folding
     notes: tuple[str, ...]
     text: str  # oldest first
+    taken_at: datetime | None = None
+    reaches_back_to: datetime | None = None  # set where no instance's log is as old as was asked for
 
     def reply(self, number: int = 1) -> Reply:
         """Page 1 is the newest."""
         content, pages = page(self.text, number)
         matching = text(" matching ", code(self.filter)) if self.filter else ""
         period = span(timedelta(seconds=self.since_seconds))
+        reach = self.reaches_back_to and text(
+            "The log reaches back only to ",
+            when(self.reaches_back_to),
+            ". Older lines were rotated away, or went with replaced instances.",
+        )
         if content:
             where = f"Page {number} of {pages}, newest page first. " if pages > 1 else ""
             about = (
                 f"{where}{counted(self.lines, 'line')} from {counted(self.instances, 'instance')}. Times "
                 "are UTC."
             )
-            parts = [replies.logs(content), note(about)]
+            parts = [replies.logs(content), note(about, *((" ", reach) if reach else ()))]
+        elif reach:
+            parts = [line("No lines. ", reach)]
+        elif not self.instances:
+            parts = [line("No lines: nothing runs that has a log.")]
         else:
             parts = [
                 line(
@@ -69,7 +80,18 @@ async def read(arguments: Arguments, view: CoreView) -> LogsReport:
         )
     if any(stream.previous and stream.lines for stream in snapshot.streams):
         notes.append("Lines marked † are from a container's last run, before it crashed.")
+    begins: dict[str, list[datetime | None]] = {}
+    for stream in snapshot.streams:
+        begins.setdefault(stream.instance, []).append(stream.begins)
+    short = [min(filter(None, each)) for each in begins.values() if all(each)]
+    if 0 < len(short) < len(begins):
+        notes.append(
+            f"The logs of {len(short)} of {len(begins)} instances begin later, the last at "
+            f"{max(short):%H:%M:%S} UTC."
+        )
     return LogsReport(
+        taken_at=view.now,
+        reaches_back_to=min(short) if short and len(short) == len(begins) else None,
         service=view.service.name,
         environment=view.service.environment,
         since_seconds=arguments.since_seconds,

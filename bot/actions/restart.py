@@ -20,7 +20,10 @@ async def plan(arguments: ServiceArguments, view: CoreView) -> Plan:
     if seen.live.desired == 0:
         raise Refusal(f"{service} is scaled to zero, so there is nothing to restart. Scale it up instead.")
     prepared = await view.prepare(Restart())
-    restart = Plan(title=f"Restart {service.name}", prepared=prepared, traits=traits.restart(prepared))
+    scope = f"its one {seen.noun}" if seen.live.desired == 1 else f"all {seen.live.desired} {seen.noun}s"
+    restart = Plan(
+        title=f"Restart {service.name}", prepared=prepared, traits=traits.restart(prepared), scope=scope
+    )
     instances = tuple(
         each.model_copy(update={"trouble": _loop(each, view.now)}) for each in seen.live.instances
     )

@@ -8,11 +8,11 @@ from bot.actions import base, slots
 from bot.actions.base import ChangeAction
 from bot.actions.slots.revisions import LAST_STABLE
 from bot.actions.view import CoreView
-from bot.domain import traits
+from bot.domain import afterwards, traits
 from bot.domain.calls import Options, call_on, nearest
 from bot.domain.history import GOOD, History, Period, Release, fields
 from bot.domain.plans import Alternative, Plan
-from bot.domain.quantities import percent, span
+from bot.domain.quantities import counted, percent, span
 from bot.domain.replies import Refusal, Text, call_button, code, listed, text
 from bot.domain.summaries import summarize
 
@@ -36,7 +36,7 @@ async def plan(arguments: Arguments, view: CoreView) -> Plan:
     before = history.before_suspect_edit(service.rules.verify.stable_after)
     if before:
         return await _undo_edit(before, history, view)
-    if not history.last_stable:
+    if not (target := history.default_target(seen)):
         raise Refusal(
             f"No other release of {service} is known to be healthy, so there is nothing safe to roll "
             "back to. ",
@@ -44,7 +44,7 @@ async def plan(arguments: Arguments, view: CoreView) -> Plan:
             " You can choose one yourself: ",
             code(f"deploy {service.name} REVISION to {service.environment}"),
         )
-    return await _to_release(history.last_stable, history, view)
+    return await _to_release(target, history, view)
 
 
 def _named(target: str, history: History, view: CoreView) -> Release:
@@ -79,34 +79,37 @@ async def _remove_canary(seen: Observation, history: History, view: CoreView) ->
     if not seen.canary:
         raise Refusal(f"{service} has no canary any more, so there is nothing to remove.")
     main = summarize(service.name, service.environment, seen, history.live)
-    if view.options.reading is None and main.state in ("failing", "degraded"):
+    if view.options.reading is None and seen.live.desired and main.state in ("down", "failing", "degraded"):
         raise Refusal(
             f"{service} has a canary of {seen.canary.version.revision}, and its main workload "
             f"({main.revision}) is {main.state} too. Which should I roll back?",
             buttons=[
                 call_button(
-                    "rollback", "The canary", call_on(service.target, "rollback", Options(reading="canary"))
+                    "rollback",
+                    "Roll back the canary",
+                    call_on(service.target, "rollback", Options(reading="canary")),
                 ),
                 call_button(
                     "rollback",
-                    "The main workload",
+                    "Roll back the main workload",
                     call_on(service.target, "rollback", Options(reading="main")),
                 ),
             ],
         )
     prepared = await view.prepare(RemoveCanary())
-    return Plan(
+    removal = Plan(
         title=f"Roll back the canary of {service.name}",
         prepared=prepared,
         traits=traits.rollback(prepared, routine=True),
         notes=(f"The main workload stays on {main.revision}.",),
         alternatives=(
             Alternative(
-                label="The main workload instead",
+                label="Roll back the main workload instead",
                 call=call_on(service.target, "rollback", Options(reading="main")),
             ),
         ),
     )
+    return afterwards.of_canary_removal(removal, seen)
 
 
 async def _undo_edit(before: Period, history: History, view: CoreView) -> Plan:
@@ -114,7 +117,7 @@ async def _undo_edit(before: Period, history: History, view: CoreView) -> Plan:
     undone = run[run.index(before) + 1 :]
     prepared = await view.prepare(Restore(version=before.version))
     revision = before.version.revision
-    return Plan(
+    undo = Plan(
         title=f"Roll back an edit to {view.service.name}",
         prepared=prepared.model_copy(
             update={"before": f"{revision}, edited", "after": f"{revision}, before the edit"}
@@ -123,10 +126,11 @@ async def _undo_edit(before: Period, history: History, view: CoreView) -> Plan:
         notes=tuple(f"Undoes {_edit(period, history)}." for period in undone),
         alternatives=_other_releases(history, view, besides=None),
     )
+    return afterwards.of_restore(undo, await view.observe())
 
 
 async def _to_release(target: Release, history: History, view: CoreView) -> Plan:
-    service, run = view.service, history.run
+    service, run, seen = view.service, history.run, await view.observe()
     edits, same_release = history.edits, target.id == run[0].release
     if same_release and target.version.config in (configs := [each.version.config for each in edits]):
         edits = edits[configs.index(target.version.config) + 1 :]  # its healthy snapshot has the earlier ones
@@ -147,17 +151,22 @@ async def _to_release(target: Release, history: History, view: CoreView) -> Plan
     if run[0].revert and (age := history.now - run[0].began) < RECENT_REVERT:
         live = run[0].version.revision
         warnings.append(f"{live} is itself a rollback, made {span(age)} ago. This goes back further.")
+    warnings += [
+        f"This also replaces {counted(len(each.ready), seen.noun)} of {each.version.revision}, still serving."
+        for each in seen.previous
+        if each.ready and each.version.artifact != target.version.artifact
+    ]
     barriers = history.barriers_after(target.id)
 
     alternatives = _other_releases(history, view, besides=target)
     if keep:
         drop = call_on(service.target, "rollback", Options(reading="drop-edits"), target=target.id)
         alternatives = (Alternative(label="Drop the edits too", call=drop), *alternatives)
-    default = history.last_stable
+    default = history.default_target(seen)
     suspect_edit = history.before_suspect_edit(service.rules.verify.stable_after)
-    canary = (await view.observe()).canary and view.options.reading != "main"
+    canary = seen.canary and view.options.reading != "main"
     routine = default == target and keep == bool(edits) and not suspect_edit and not canary
-    return Plan(
+    rollback = Plan(
         title=f"Roll back {service.name}",
         prepared=prepared,
         traits=traits.rollback(prepared, routine=routine),
@@ -168,12 +177,13 @@ async def _to_release(target: Release, history: History, view: CoreView) -> Plan
         warnings=tuple(warnings),
         alternatives=alternatives,
     )
+    return afterwards.of_restore(rollback, seen)
 
 
 def _other_releases(history: History, view: CoreView, besides: Release | None) -> tuple[Alternative, ...]:
     return tuple(
         Alternative(
-            label=f"{release.revision}: {_record(release)}",
+            label=f"Roll back to {release.revision} ({_record(release)})",
             call=call_on(view.service.target, "rollback", target=release.id),
         )
         for release in history.targets[:3]

@@ -8,7 +8,7 @@ from backends.contract import Scale
 from bot.actions import slots
 from bot.actions.base import ChangeAction, ServiceArguments
 from bot.actions.view import CoreView
-from bot.domain import traits
+from bot.domain import afterwards, traits
 from bot.domain.plans import Plan
 from bot.domain.replies import Refusal
 
@@ -23,21 +23,24 @@ class Arguments(ServiceArguments):
 
 async def plan(arguments: Arguments, view: CoreView) -> Plan:
     service = view.service
-    current = (await view.observe()).live.desired
+    seen = await view.observe()
+    current = seen.live.desired
     wanted = count(arguments.replicas, current)
     service.check_replicas(wanted)
     prepared = await view.prepare(Scale(replicas=wanted))
     if not prepared.steps:
         raise Refusal(f"{service} is already set to {wanted} replicas, so there is nothing to change.")
-    return Plan(
+    scale = Plan(
         title=f"Scale {service.name}",
         prepared=prepared,
         traits=traits.scale(prepared, up=wanted >= current),
-        confirm=_risk(current, wanted),
+        confirm=_risk(current, wanted, canary=bool(seen.canary)),
         replicas=wanted,
+        scope=f"to {prepared.after}",
         run_at=slots.Time.next(arguments.at, view.now, view.timezone) if arguments.at else None,
         revert_after=timedelta(seconds=arguments.duration_seconds) if arguments.duration_seconds else None,
     )
+    return afterwards.of_scale_down(scale, seen, wanted) if wanted < current else scale
 
 
 def count(replicas: int | str, current: int) -> int:
@@ -48,9 +51,9 @@ def count(replicas: int | str, current: int) -> int:
     return current + int(replicas) if replicas[0] in "+-" else int(replicas)
 
 
-def _risk(current: int, wanted: int) -> str | None:
+def _risk(current: int, wanted: int, *, canary: bool) -> str | None:
     if wanted == 0:
-        return "This stops every instance."
+        return "This stops every instance but the canary's." if canary else "This stops every instance."
     if wanted >= JUMP * max(current, 1) or wanted * JUMP <= current:
         return f"{current} to {wanted} is a jump of {JUMP}× or more."
     return None

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import Annotated
 
 from backends.cancellation import gather
@@ -31,12 +31,21 @@ from bot.domain.replies import (
     warning,
     when,
 )  # fmt: skip
-from bot.domain.summaries import STATES, ServiceSummary, State, running_version, summarize, trouble_in
+from bot.domain.summaries import (
+    ERRORS_WINDOW,
+    STATES,
+    ServiceSummary,
+    State,
+    running_version,
+    summarize,
+    trouble_in,
+)
 
-WINDOW = timedelta(minutes=5)
 MOST_LISTED = 25
 TONES: dict[State, Tone] = {
+    "down": "alarm",
     "failing": "bad",
+    "stopping": "working",
     "degraded": "unsure",
     "unknown": "unsure",
     "rolling out": "working",
@@ -116,7 +125,7 @@ class Status(ServiceSummary, Report):
                 )
             )
         buttons = [call_button("logs", "Logs", call_on(self, "logs"))]
-        if self.state == "failing":
+        if self.state in ("down", "failing"):
             buttons.append(call_button("rollback", "Preview rollback", call_on(self, "rollback")))
         if self.steerable:
             buttons += steering_buttons(self)
@@ -179,12 +188,9 @@ def overview(summaries: Sequence[ServiceSummary]) -> Overview:
 
 async def read(arguments: Arguments, view: CoreView) -> Status:
     service = view.service
-    history, errors, (sync, paused_by) = await gather(view.history(), _errors(view), _sync(view))
+    history, errors, (sync, paused_by) = await gather(view.history(), view.service_errors(), _sync(view))
     seen = await view.observe()
-    summary = summarize(service.name, service.environment, seen, history.live)
-    if errors and errors.too_high and summary.state == "healthy":
-        detail = f"Its error rate over the last {span(WINDOW)} is above the limit of {percent(errors.limit)}."
-        summary = summary.model_copy(update={"state": "degraded", "detail": detail})
+    summary = summarize(service.name, service.environment, seen, history.live, errors)
     return Status(
         **summary.model_dump(),
         release=seen.live.version.release,
@@ -236,19 +242,12 @@ def _group(cohort: Cohort, noun: str) -> Group:
     )
 
 
-async def _errors(view: CoreView) -> ErrorsNow | None:
-    # Only what runs now, so that errors of a release that was just rolled back don't count against it.
-    seen = await view.observe()
-    cohorts = (seen.live, *seen.previous, *([seen.canary] if seen.canary else []))
-    return await view.errors([each.name for cohort in cohorts for each in cohort.instances], WINDOW)
-
-
 def _described(errors: ErrorsNow) -> str:
     if errors.problem:
         return f"unknown: {errors.problem}"
     if not (traffic := errors.traffic) or not traffic.requests:
-        return f"no traffic in the last {span(WINDOW)}"
-    return f"{percent(traffic.rate)} of {traffic.requests:,.0f} requests in {span(WINDOW)}"
+        return f"no traffic in the last {span(ERRORS_WINDOW)}"
+    return f"{percent(traffic.rate)} of {traffic.requests:,.0f} requests in {span(ERRORS_WINDOW)}"
 
 
 EXAMPLES = (

@@ -43,6 +43,7 @@ class CoreView(ServiceView):
     elsewhere: Callable[[str], Awaitable[History]]  # the same service in another environment
     # Of these instances, over this long. None when no error rate is configured.
     errors: Callable[[Sequence[str], timedelta], Awaitable[ErrorsNow | None]]
+    service_errors: Callable[[], Awaitable[ErrorsNow | None]]  # of all that runs, as the overview reads them
     explain: Callable[[Instance | None], Awaitable[Evidence]]
     sync_pause: Callable[[], Awaitable[SyncPause | None]]
     prepare: Callable[[Change], Awaitable[Prepared]]

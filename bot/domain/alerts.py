@@ -14,4 +14,5 @@ class Alerts(Value):
     labels: tuple[str, ...] = ()  # "name=value", for those that every alert of the group has
     services: tuple[tuple[str, str], ...] = ()  # the configured ones that it is about, with environments
     unknown: tuple[str, ...] = ()  # services that it names and the config does not
+    runbook: str | None = None
     since: datetime | None = None

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import Literal
 
-from backends.contract import Difference, Value, Version
+from backends.contract import Difference, Observation, Value, Version
 
 Health = Literal["unproven", "healthy", "stable", "failed"]
 GOOD = ("healthy", "stable")
@@ -101,6 +101,18 @@ class History:
     @property
     def last_stable(self) -> Release | None:
         return min(self.targets, key=lambda release: release.health != "stable", default=None)
+
+    def default_target(self, seen: Observation) -> Release | None:
+        """A good release that still serves behind a stuck rollout comes before the last stable one."""
+        versions = [cohort.version for cohort in seen.previous if cohort.ready]
+        serving = (
+            release
+            for release in self.targets
+            if any(
+                each.release == release.id or each.artifact == release.version.artifact for each in versions
+            )
+        )
+        return next(serving, self.last_stable)
 
     def named(self, revision: str) -> Release | None:
         """By tag, or by the start of a digest or commit. A tag that moved names its latest good release."""

@@ -39,7 +39,7 @@ def readable(
     records = [record for stream in streams for record in _records(stream, redact)]
     if wanted:
         needle = wanted.casefold()
-        records = [record for record in records if needle in record[2].casefold()]
+        records = [record for record in records if _matches(needle, record[2], redact)]
     records.sort(key=itemgetter(0))
     folded = []
     for body, group in groupby(records, itemgetter(2)):
@@ -76,6 +76,13 @@ def _records(stream: LogStream, redact: Callable[[str], str]) -> Iterator[Record
         time, held, in_trace = stamp, [text], text.startswith(("Traceback", "goroutine "))
     if held:
         yield time, source, "\n".join(held)
+
+
+def _matches(needle: str, body: str, redact: Callable[[str], str]) -> bool:
+    """As it was logged, or as it is shown."""
+    return needle in body.casefold() or (
+        body.startswith("{") and needle in _prettier(body, redact).casefold()
+    )
 
 
 def _clipped(text: str) -> str:

@@ -20,6 +20,15 @@ class Alternative(Value):
     call: Call
 
 
+class Basis(Value):
+    """What the config said when the card was made. A later one can ask for more, and never for less."""
+
+    workload: str  # a fingerprint of which workload it is
+    placement: str  # and one of all that says how to write to it
+    approvals: int
+    self_approval: bool
+
+
 class Member(Value):
     """Another configured service that a plan's write moves."""
 
@@ -34,6 +43,9 @@ class Plan(Value):
     title: str  # "Roll back checkout"
     prepared: Prepared
     traits: Traits
+    basis: Basis | None = None
+    scope: str = ""  # for the headline, where the title alone does not say how much: "all 3 pods"
+    afterwards: str = ""  # what will serve once it is done
     confirm: str | None = None  # why the approver must type the service's name
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
@@ -47,6 +59,10 @@ class Plan(Value):
     members: tuple[Member, ...] = ()
     strangers: tuple[str, ...] = ()  # workloads that move too, and that the config does not know
     lead: str | None = None  # of a member: the operation whose write moved it, and whose card showed it
+
+    def is_over(self, now: datetime) -> bool:
+        """Whether the whole time that it was scheduled for has passed."""
+        return bool(self.run_at and self.revert_after and now >= self.run_at + self.revert_after)
 
     @model_validator(mode="before")
     @classmethod

@@ -1,9 +1,20 @@
 """What a worker remembers between looks, stored so that another process can carry on."""
 
 from datetime import datetime
+from typing import Literal
 
 from backends.contract import Evidence, Json, Value
 from bot.domain.plans import Verdict
+from bot.domain.replies import Text
+
+
+class Outage(Value):
+    """A time with nothing serving."""
+
+    since: datetime | None = None
+    told: Literal["announced", "with a failure"] | None = None
+    back_since: datetime | None = None
+    waking: bool = False  # it was scaled to zero, and has not served since
 
 
 class Watch(Value):
@@ -18,21 +29,28 @@ class Watch(Value):
     passed_at: datetime | None = None
     operation: str | None = None  # ours that started this rollout, a restart included
     reported: bool = False  # a rollout that keeps failing is news once
+    outage: Outage = Outage()  # outlasts the rollout
 
 
 class Progress(Value):
     receipts: tuple[Json, ...] = ()  # one for each step that has landed
     intent: Json | None = None  # the next step may have been sent
     watch: Watch | None = None
+    words: Text = ()  # for the card: how far it is, or why a scheduled change waits
+    held_at: datetime | None = None  # when a scheduled change was last found to be held up
+    corrected: Verdict | None = None  # what a later look made of its verdict
+    correction: str = ""
 
 
 class Outcome(Value):
     verdict: Verdict
     summary: str
+    cause: str | None = None  # of a failure, without what was true only at that moment
     evidence: Evidence = Evidence()
     link: str | None = None
     error_rate: float | None = None
     written: bool = True  # False when it is certain that nothing changed
+    went_live: bool = False  # then the release tracker follows it
     blames_release: bool = False
     barriers: tuple[str, ...] = ()  # in the way of the automatic rollback
     steerable: bool = False  # a staged release is still under way, and can be promoted or aborted

@@ -1,10 +1,14 @@
 """What measuring a gate gave. It passes, fails or is inconclusive; no data never passes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
 from typing import Literal
 
 from backends.contract import Traffic
+from bot.domain.quantities import span
+
+OLDEST_SAMPLE = timedelta(minutes=2)  # two scrapes at Prometheus's default interval
 
 
 @dataclass(frozen=True)
@@ -13,6 +17,16 @@ class Reading:
     words: str  # the measurement and the threshold
     rate: float | None = None
     by_chance: bool = False  # over the limit, but by no more than a few unlucky requests
+    subject: str = "The gate"
+    until: datetime | None = None  # every instance has samples up to here; None where that cannot be told
+
+    def covering(self, moment: datetime, now: datetime) -> "Reading":
+        """Samples that stop short pass nothing. What they show clearly has happened all the same."""
+        clear_failure = self.state == "failed" and not self.by_chance
+        if self.state == "inconclusive" or clear_failure or not self.until or self.until >= moment:
+            return self
+        words = f"{self.subject} is unknown: an instance has had no sample for {span(now - self.until)}."
+        return replace(self, state="inconclusive", words=words, rate=None)
 
 
 @dataclass(frozen=True)
@@ -26,6 +40,9 @@ class Readings:
     @property
     def error_rate(self) -> float | None:
         return next((reading.rate for reading in self.each if reading.rate is not None), None)
+
+    def covering(self, moment: datetime, now: datetime) -> "Readings":
+        return Readings([reading.covering(moment, now) for reading in self.each])
 
     def failure(self, phase: Literal["hold", "due", "after"]) -> str | None:
         """At the end of the hold a limit is a limit.

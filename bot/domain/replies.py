@@ -12,6 +12,7 @@ from backends.contract import Json, Value
 from bot.domain.calls import Call
 from bot.domain.meanings import ButtonMeaning, MakeCall
 
+OWN_MESSAGE = "message/"
 Tone = Literal["plain", "waiting", "working", "good", "bad", "unsure", "ended", "alarm", "locked"]
 
 
@@ -66,6 +67,11 @@ def link(words: str, url: str) -> Span:
         if url.startswith(("https://", "http://"))
         else Span(text=words)
     )
+
+
+def link_to(words: str, key: str) -> Span:
+    """To one of our own messages, which may not have been posted yet."""
+    return Span(kind="link", text=words, url=OWN_MESSAGE + key)
 
 
 def listed(pieces: Iterable[Piece], last: str = "or") -> Text:

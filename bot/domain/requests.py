@@ -17,6 +17,7 @@ class Incoming(Value):
     ts: str | None = None  # the message that was sent, or the one whose button was pressed
     thread: str | None = None
     text: str = ""  # plain and redacted
+    links: tuple[tuple[str, str], ...] = ()  # words of the text that stood for a URL, and that URL
     too_long: bool = False
     sent_at: datetime | None = None
     addressed: bool = True  # False for a thread reply with no mention

@@ -1,14 +1,18 @@
 """A service's state in one line, for overviews, status and alerts."""
 
 from collections import Counter
+from collections.abc import Sequence
+from datetime import datetime, timedelta
 from typing import Literal, get_args
 
 from backends.contract import Cohort, Observation, Value, Version
 from bot.domain.history import Period
-from bot.domain.quantities import counted
+from bot.domain.quantities import counted, percent, span
+from bot.domain.readings import ErrorsNow
 
+ERRORS_WINDOW = timedelta(minutes=5)
 # Worst first.
-State = Literal["failing", "degraded", "unknown", "rolling out", "healthy", "stopped"]
+State = Literal["down", "failing", "degraded", "unknown", "rolling out", "stopping", "healthy", "stopped"]
 STATES: tuple[State, ...] = get_args(State)
 
 
@@ -20,23 +24,38 @@ class ServiceSummary(Value):
     ready: int = 0
     desired: int = 0
     detail: str = ""
+    taken_at: datetime | None = None
 
 
-def summarize(service: str, environment: str, seen: Observation, period: Period | None) -> ServiceSummary:
+def summarize(
+    service: str, environment: str, seen: Observation, period: Period | None, errors: ErrorsNow | None = None
+) -> ServiceSummary:
+    """The one reading of a service's health, for `status`, the overview, App Home, alerts and agents."""
     live = seen.live
     troubles = [t for t in (seen.trouble, *(instance.trouble for instance in live.instances)) if t]
     detail = trouble_in(live, seen.noun) or (seen.trouble.message if seen.trouble else "")
     state: State
-    if any(trouble.hopeless and trouble.kind != "paused" for trouble in troubles):
+    if seen.is_down:
+        state, detail = "down", detail or f"No {seen.noun} is ready."
+    elif any(trouble.hopeless and trouble.kind != "paused" for trouble in troubles):
         state = "failing"
     elif live.desired == 0:
-        state = "stopped"
+        state = "degraded" if seen.serving else "stopping" if seen.stopping else "stopped"
+        detail = f"It is scaled to zero. {_serving(seen.serving, seen.noun)}" if seen.serving else detail
     elif period and period.health == "failed":
         state, detail = "failing", detail or period.failure or ""
     elif not seen.settled and (seen.previous or (period and period.health == "unproven")):
         state = "rolling out"
     else:
         state = "healthy" if len(live.ready) >= live.desired else "degraded"
+    if errors and errors.too_high and state == "healthy":
+        state = "degraded"
+        detail = (
+            f"Its error rate over the last {span(ERRORS_WINDOW)} is above the limit of "
+            f"{percent(errors.limit)}."
+        )
+    elif errors and errors.problem and state == "healthy":
+        detail = "That is by readiness alone, since its error rate is unknown."
     return ServiceSummary(
         service=service,
         environment=environment,
@@ -44,7 +63,8 @@ def summarize(service: str, environment: str, seen: Observation, period: Period 
         revision=running_version(seen, period).revision,
         ready=len(live.ready),
         desired=live.desired,
-        detail=detail,
+        detail=f"{detail} {still_stopping(seen)}".strip(),
+        taken_at=seen.taken_at,
     )
 
 
@@ -66,15 +86,24 @@ def trouble_in(cohort: Cohort, noun: str) -> str:
 
 
 def still_serving(seen: Observation) -> str:
+    return (
+        f"The service is down: no {seen.noun} is ready."
+        if seen.is_down
+        else _serving(seen.previous, seen.noun)
+    )
+
+
+def _serving(cohorts: Sequence[Cohort], noun: str) -> str:
     groups = [
-        f"{counted(len(cohort.ready), seen.noun)} of {cohort.version.revision}"
-        for cohort in seen.previous
-        if cohort.ready
+        f"{counted(len(each.ready), noun)} of {each.version.revision}" for each in cohorts if each.ready
     ]
-    if not groups:
-        return ""
-    one = sum(len(cohort.ready) for cohort in seen.previous) == 1
-    return f"{' and '.join(groups)} {'is' if one else 'are'} still serving."
+    one = sum(len(each.ready) for each in cohorts) == 1
+    return f"{' and '.join(groups)} {'is' if one else 'are'} still serving." if groups else ""
+
+
+def still_stopping(seen: Observation) -> str:
+    count = seen.stopping
+    return f"{counted(count, seen.noun)} {'is' if count == 1 else 'are'} still stopping." if count else ""
 
 
 def main_stays(seen: Observation) -> str:

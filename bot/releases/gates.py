@@ -3,13 +3,14 @@
 import asyncio
 import math
 from collections.abc import Awaitable, Sequence
+from dataclasses import replace
 from datetime import datetime, timedelta
 
 from backends.cancellation import gather
-from backends.contract import BackendError, Cohort, Metrics, Traffic
+from backends.contract import BackendError, Cohort, Coverage, Metrics, Traffic
 from bot.config.settings import ErrorRate, Gate, Verify
-from bot.domain.quantities import percent
-from bot.domain.readings import ErrorsNow, Reading, Readings
+from bot.domain.quantities import counted, percent, span
+from bot.domain.readings import OLDEST_SAMPLE, ErrorsNow, Reading, Readings
 
 PATIENCE = 4.0
 PATIENCE_BESIDE_AN_ANSWER = 2.0  # a slow Prometheus must not hold up the rest of it
@@ -42,6 +43,33 @@ def judge_errors(gate: ErrorRate, traffic: Traffic | None, main: Traffic | None 
     if main and compared and _clearly_above(traffic, 2 * max(main.errors, 1) / main.requests):
         return Reading("failed", f"{words}, which is clearly worse.", traffic.rate)
     return Reading("passed", f"{words} (limit {percent(gate.max)}).", traffic.rate)
+
+
+def judge_counted(
+    gate: ErrorRate, traffic: Traffic | None, main: Traffic | None, covered: Coverage
+) -> Reading:
+    """With the errors that a new counter had at its first sample."""
+    if traffic is None:
+        return judge_errors(gate, None)
+    traffic = _plus_errors(traffic, max(0, covered.early_errors - traffic.errors))
+    reading = judge_errors(gate, traffic, main)
+    if reading.state == "passed" and _plus_errors(traffic, covered.unread_errors).rate > gate.max:
+        words = (
+            "The error rate is unknown: errors have just appeared, and it takes another scrape to count them."
+        )
+        return Reading("inconclusive", words)
+    return reading
+
+
+def _plus_errors(traffic: Traffic, errors: float) -> Traffic:
+    return Traffic(requests=traffic.requests + errors, errors=traffic.errors + errors)
+
+
+def _with_coverage(subject: str, reading: Reading, covered: Coverage, names: Sequence[str]) -> Reading:
+    if covered.missing and (reading.state == "passed" or reading.by_chance):
+        lacking = f"{len(covered.missing)} of {counted(len(names), 'instance')}, such as {covered.missing[0]}"
+        return Reading("inconclusive", f"{subject} is unknown: there are no current samples from {lacking}.")
+    return replace(reading, subject=subject, until=covered.until)
 
 
 def judge_value(name: str, gate: Gate, value: float | None) -> Reading:
@@ -79,17 +107,26 @@ async def sample(
     age = timedelta(seconds=max(1, int(min(*ages, LONGEST_WINDOW).total_seconds())))
     recent = min(age, max(verify.hold, RECENT))
 
+    # Coverage is read first, so that a number rests on samples at least as new as that says.
     async def errors(gate: ErrorRate) -> Reading:
-        window, traffic = recent, await metrics.traffic(names, recent)
-        if age > recent and (not traffic or traffic.requests < gate.min_requests):  # a quiet service
-            window, traffic = age, await metrics.traffic(names, age)
+        for window in dict.fromkeys((recent, age)):  # the longer one is for a quiet service
+            covered, traffic = (
+                await metrics.coverage(None, names, window),
+                await metrics.traffic(names, window),
+            )
+            if traffic and traffic.requests >= gate.min_requests:
+                break
         baseline = (
             await metrics.traffic([i.name for i in main.ready], window) if main and main.ready else None
         )
-        return judge_errors(gate, traffic, baseline)
+        return _with_coverage(
+            "The error rate", judge_counted(gate, traffic, baseline, covered), covered, names
+        )
 
     async def value(name: str, gate: Gate) -> Reading:
-        return judge_value(name, gate, await metrics.value(gate.query, names, recent))
+        covered = await metrics.coverage(gate.query, names, recent)
+        reading = judge_value(name, gate, await metrics.value(gate.query, names, recent))
+        return _with_coverage(f"Gate {name}", reading, covered, names)
 
     asked = [_patiently("The error rate", errors(verify.error_rate))] if verify.error_rate else []
     asked += [_patiently(f"Gate {name}", value(name, gate)) for name, gate in verify.gates.items() if gate]
@@ -97,18 +134,24 @@ async def sample(
 
 
 async def errors_now(
-    verify: Verify, metrics: Metrics | None, instances: Sequence[str], window: timedelta
+    verify: Verify, metrics: Metrics | None, instances: Sequence[str], window: timedelta, *, now: datetime
 ) -> ErrorsNow | None:
     """None when no error rate is configured. Any traffic counts, since this warns and decides nothing."""
     if not (metrics and (gate := verify.error_rate)):
         return None
+    if not instances:
+        return ErrorsNow(gate.max)
     try:
         async with asyncio.timeout(PATIENCE_BESIDE_AN_ANSWER):
-            traffic = await metrics.traffic(instances, window) if instances else None
+            covered, traffic = await gather(
+                metrics.coverage(None, instances, window), metrics.traffic(instances, window)
+            )
     except TimeoutError:
         return ErrorsNow(gate.max, problem="the metrics did not answer in time")
     except BackendError as error:
         return ErrorsNow(gate.max, problem=str(error))
+    if covered.until and now - covered.until > OLDEST_SAMPLE:
+        return ErrorsNow(gate.max, problem=f"an instance has had no sample for {span(now - covered.until)}")
     reading = judge_errors(gate.model_copy(update={"min_requests": 0}), traffic)
     return ErrorsNow(gate.max, traffic, too_high=reading.state == "failed")
 

@@ -5,15 +5,17 @@ in their terms.
 """
 
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from backends.contract import Cohort, Observation
 from bot.config.settings import Verify
 from bot.domain.progress import Watch
 from bot.domain.quantities import span
-from bot.domain.readings import Readings
+from bot.domain.readings import OLDEST_SAMPLE, Readings
 from bot.releases import health
 from bot.releases.health import Failure
+
+OLDEST_OBSERVATION = timedelta(seconds=45)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,6 +38,7 @@ class Judgement:
     held: bool  # every instance has been ready for the whole hold
     passed: bool  # and every gate agrees
     failure: Failure | None
+    readings: Readings | None  # with those that are too old made inconclusive
 
 
 def judge(
@@ -45,14 +48,14 @@ def judge(
     readings: Readings | None,
     terms: Terms,
     now: datetime,
-    *,
-    asked_at: datetime | None = None,
 ) -> Judgement:
-    """With no `readings`, nothing passes. A hold starts no sooner than `now`, and ends by `asked_at`."""
+    """With no `readings`, nothing passes. A hold starts no sooner than `now`, and ends by `seen.taken_at`."""
     watch = health.remember(before, cohort, seen.settled or cohort is seen.canary, now)
-    moment, noun, hold = asked_at or now, terms.noun, terms.verify.hold
+    moment, noun, hold = seen.taken_at or now, terms.noun, terms.verify.hold
     held = watch.steady_since is not None and moment - watch.steady_since >= hold
     shaky = terms.shaky and watch.shaky_since is not None and moment - watch.shaky_since >= hold
+    if readings and held and watch.steady_since:
+        readings = readings.covering(max(watch.steady_since + hold, now - OLDEST_SAMPLE), now)
     failure = (
         health.hopeless(cohort, noun)
         or (health.relapse(before, cohort, noun) if terms.relapse else None)
@@ -61,8 +64,14 @@ def judge(
         or (_failed_gate(cohort, readings, terms, held) if readings else None)
         or (None if held else _late(seen, cohort, watch, terms, moment))
     )
-    passed = held and not failure and readings is not None and readings.passed
-    return Judgement(watch, held, passed, failure)
+    passed = (
+        held
+        and now - moment <= OLDEST_OBSERVATION
+        and not failure
+        and readings is not None
+        and readings.passed
+    )
+    return Judgement(watch, held, passed, failure, readings)
 
 
 def _failed_gate(cohort: Cohort, readings: Readings, terms: Terms, held: bool) -> Failure | None:

@@ -18,7 +18,7 @@ MOST = 6
 
 async def changes(tx: Transaction, service: Service) -> list[tuple[datetime, Text]]:
     """Newest first."""
-    since, names = tx.now - LATELY, {"service": service.name, "environment": service.environment}
+    since = tx.now - LATELY
     history = await records.history(tx, service)
     found = [(period.began, entry(period, history).happening) for period in history.periods]
     for each in await tx.all(
@@ -31,7 +31,9 @@ async def changes(tx: Transaction, service: Service) -> list[tuple[datetime, Tex
                     text(f"{each.plan.title}, ", movement(each.plan), ", by ", each.requester.shown),
                 )
             )
-    for noted in await audit.latest(tx, 30, since=since, event="observed", **names):
+    for noted in await audit.latest(
+        tx, 30, since=since, event="observed", service=service.name, environment=service.environment
+    ):
         if noted.details.get("change") in ("scale", "restart"):
             found.append((noted.moment, text(noted.details["summary"], " outside Handrail")))
     return sorted(

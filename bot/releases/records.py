@@ -1,7 +1,7 @@
 """Loads and saves release records, and says what outsiders did to a service."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from backends.contract import Json, Observation, Version
 from bot.actions.history import entry
@@ -10,7 +10,7 @@ from bot.domain.history import History, describe
 from bot.domain.people import SYSTEM
 from bot.domain.progress import Outcome, Watch
 from bot.domain.replies import Text, bold, flat, line, member, say, text
-from bot.releases import reverts, tracking
+from bot.releases import outages, reverts, tracking
 from bot.releases.tracking import Compare, Ours, Record
 from bot.store import audit, incidents, lookups, outbox
 from bot.store.database import Transaction
@@ -113,6 +113,9 @@ async def conclude(
     record = tracking.note_version(loaded.record, seen, loaded.ours, compare, tx.now)
     if operation.plan.traits.verify == "rollout":
         record = tracking.note_verdict(record, operation.id, outcome, watch, tx.now)
+    if outcome.verdict == "failed":
+        outage = outages.told_with_failure(record.watch.outage, seen, tx.now)
+        record = replace(record, watch=record.watch.model_copy(update={"outage": outage}))
     await save(tx, loaded, record, seen)
 
 
@@ -126,11 +129,11 @@ async def _report(
     if quietly:
         return
     news = say(bold(str(service)), " was changed outside Handrail: ", happening, ".")
-    await incidents.mirror(tx, service.name, service.environment, f"observed:{noted.seq}", news)
+    await incidents.mirror(tx, service.name, service.environment, f"observed:{noted.key}", news)
     for lock in await lookups.locks_on(tx, service.name, service.environment):
         ping = say(member(lock.owner), ", something landed despite your lock.", tone="alarm").plus(
             line(news.title)
         )
         await outbox.post(
-            tx, f"observed:{noted.seq}:{lock.service}", lock.place, ping, outbox.Priority.URGENT
+            tx, f"observed:{noted.key}:{lock.service}", lock.place, ping, outbox.Priority.URGENT
         )

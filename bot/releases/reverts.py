@@ -69,4 +69,4 @@ async def _tell(
         ),
         buttons=[call_button("status", "Status", call_on(operation, "status"))],
     )
-    await outbox.post(tx, f"reverted:{noted.seq}", operation.thread, reply, outbox.Priority.URGENT)
+    await outbox.post(tx, f"reverted:{noted.key}", operation.thread, reply, outbox.Priority.URGENT)

@@ -4,37 +4,22 @@ import asyncio
 import logging
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from datetime import datetime
+from datetime import datetime, timedelta
 
-from backends.contract import Backend, BackendError, Evidence, Observation, Target
-from bot.cards import news, verdicts
-from bot.config.settings import Service, Verify
-from bot.domain.history import History, Period
-from bot.domain.people import SYSTEM
-from bot.domain.place import Place
+from backends.contract import Backend, BackendError, Evidence, Observation, Target, Unreachable
+from bot.config.settings import Service
+from bot.domain.history import History
 from bot.domain.readings import Readings
-from bot.domain.redaction import redact_evidence
-from bot.domain.summaries import ServiceSummary, summarize
-from bot.releases import gates, records, tracking
+from bot.releases import announcements, gates, records, tracking
+from bot.releases.latest import READING_LASTS, Key, Latest, key_of
 from bot.releases.records import Loaded
 from bot.releases.tracking import Record
 from bot.runtime import Runtime
-from bot.store import audit, incidents, outbox, threads
-from bot.store.database import StoreError, Transaction
-from bot.store.tables import FollowUp, Operation
+from bot.store.database import StoreError
 
 log = logging.getLogger(__name__)
-Key = tuple[str, str]
+FRESH = timedelta(seconds=5)  # what a watch said longer ago changes no record, since a watch can go silent
 RETRY = 5.0
-
-
-async def roll_back_once(tx: Transaction, operation: Operation, verify: Verify) -> bool:
-    """After a regression, order the rollback that the approval covers. The cover ends with `watch`."""
-    name, late = f"{operation.id}:rollback", tx.now > (operation.ended_at or tx.now) + verify.watch
-    if late or not operation.plan.on_failure or await tx.get(FollowUp, name):
-        return False
-    tx.add(FollowUp(id=name, kind="rollback", operation=operation.id, due_at=tx.now, created_at=tx.now))
-    return True
 
 
 class Tracker:
@@ -42,8 +27,7 @@ class Tracker:
 
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
-        self._seen: dict[Key, Observation | BackendError] = {}
-        self._live: dict[Key, Period] = {}
+        self.latest = Latest(runtime)
         self._signals: dict[Key, asyncio.Event] = {}
         self._tasks: list[asyncio.Task[None]] = []
         self._unhurried = asyncio.Semaphore(1)  # 500 first looks must not queue ahead of people
@@ -58,7 +42,7 @@ class Tracker:
     async def stop(self) -> None:
         tasks, self._tasks = self._tasks, []
         await self._runtime.store.interrupts.stop(tasks)
-        self._seen.clear()
+        self.latest = Latest(self._runtime)
 
     def signal(self, service: Service) -> asyncio.Event:
         """Set at the next change. Take it before looking, so that no change falls in between."""
@@ -67,15 +51,6 @@ class Tracker:
     def nudge(self, service: str, environment: str) -> None:
         if signal := self._signals.pop((service, environment), None):
             signal.set()
-
-    def summary(self, service: Service) -> ServiceSummary:
-        key = service.name, service.environment
-        seen = self._seen.get(key)
-        if isinstance(seen, Observation):
-            return summarize(*key, seen, self._live.get(key))
-        return ServiceSummary(
-            service=key[0], environment=key[1], state="unknown", detail=str(seen or "Not seen yet.")
-        )
 
     async def history(self, service: Service, seen: Observation, *, measure: bool) -> History:
         """The record, brought up to date with a fresh observation."""
@@ -87,25 +62,30 @@ class Tracker:
             try:
                 async for event in backend.watch(targets):
                     key = event.target.service, event.target.environment
-                    if self._seen.get(key) != event.seen:
-                        self._seen[key] = event.seen
-                        self.nudge(*key)
+                    self.latest.heard(key, event.seen)
+                    self.nudge(*key)
             except Exception:
                 log.exception("A backend's watch broke; starting it again")
+                for target in targets:
+                    self.latest.heard((target.service, target.environment), Unreachable("Its watch broke."))
             await asyncio.sleep(RETRY)
 
     async def _follow(self, service: Service) -> None:
         while True:
             signal, wait = self.signal(service), None
-            seen = self._seen.get((service.name, service.environment))
-            if isinstance(seen, Observation):
+            if not isinstance(seen := self.latest.seen(service), Observation):
+                wait = READING_LASTS.total_seconds() if seen else None
+            else:
                 try:
                     record = await self._look(service, seen, self._unhurried, measure=True)
                     later = tracking.next_look(record, seen, service.rules.verify, self._runtime.clock.now())
                     wait = later.total_seconds() if later else None
                 except Exception as error:
                     log.warning(
-                        "Could not track %s: %s", service, error, exc_info=not isinstance(error, StoreError)
+                        "Could not track %s: %s",
+                        service,
+                        error,
+                        exc_info=not isinstance(error, StoreError | BackendError),
                     )
                     wait = RETRY
             with suppress(TimeoutError):
@@ -124,11 +104,19 @@ class Tracker:
         async with turn, store.read() as tx:
             loaded = await records.load(tx, service)
         now = self._runtime.clock.now()
-        record, measured = self._advance(loaded, seen, {}, now), {}
+        old = now - (seen.taken_at or now) > FRESH
+        if old and not loaded.workload:  # a first record, true as of then
+            now, old = seen.taken_at or now, False
+        supposed = seen.model_copy(update={"taken_at": now}) if old else seen
+        record, measured = self._advance(loaded, supposed, {}, now), {}
         if measure and not loaded.ours:
             for cohort in tracking.to_measure(record, seen, verify, now):
                 measured[cohort.version.rollout] = await gates.sample(verify, binding.metrics, cohort, now)
-            record = self._advance(loaded, seen, measured, now) if measured else record
+            record = self._advance(loaded, supposed, measured, now) if measured else record
+        if old and record != loaded.record:
+            seen, now = await self.latest.read(service), self._runtime.clock.now()
+            same = _ready(seen) == _ready(supposed)
+            record = self._advance(loaded, seen, measured := measured if same else {}, now)
         if record != loaded.record:
             evidence = (
                 await binding.observer.explain(record.failure.culprit) if record.failure else Evidence()
@@ -139,9 +127,13 @@ class Tracker:
                 record = self._advance(loaded, seen, measured, now)
                 await records.save(tx, loaded, record, seen)
                 if record.failure:
-                    same = before if before and len(before.periods) == len(record.periods) else None
-                    await self._report(tx, service, same, record, seen, evidence)
-        self._live[service.name, service.environment] = record.live
+                    same_period = before if before and len(before.periods) == len(record.periods) else None
+                    await announcements.failure(
+                        self._runtime, tx, service, same_period, record, seen, evidence
+                    )
+                if record.news:
+                    await announcements.outage(self._runtime, tx, service, record, seen)
+        self.latest.periods[key_of(service)] = record.live
         return record
 
     def _advance(
@@ -154,51 +146,13 @@ class Tracker:
         record = tracking.note_version(record, seen, loaded.ours, compare, now)
         if loaded.ours:
             return record
-        return tracking.note_health(record, seen, loaded.service.rules.verify, measured, now)
+        verify, young = (
+            loaded.service.rules.verify,
+            tracking.watched(record, loaded.service.rules.verify, now),
+        )
+        record = tracking.note_health(record, seen, verify, measured, now)
+        return tracking.note_outage(record, seen, verify, now, told=young and record.failure is not None)
 
-    async def _report(
-        self,
-        tx: Transaction,
-        service: Service,
-        before: Record | None,
-        record: Record,
-        seen: Observation,
-        evidence: Evidence,
-    ) -> None:
-        """`before` is the same period as it stood, if it is not new."""
-        period, verify = record.live, service.rules.verify
-        regressed = before is not None and before.live.health != "unproven"
-        young = tracking.watched(before or record, verify, tx.now)
-        name = record.watch.operation or period.operation
-        operation = await tx.get(Operation, name) if name and young else None
-        age = tx.now - (operation.ended_at or tx.now) if operation else None
-        if age and age > max(verify.watch, verify.stable_after):  # it was restarted long after our deploy
-            operation = None
-        noted = await audit.append(
-            tx,
-            "regressed" if regressed else "unhealthy",
-            SYSTEM,
-            {"revision": period.version.revision, "summary": period.failure},
-            operation=operation.id if operation else None,
-            action=operation.call.action if operation else None,
-            service=service.name,
-            environment=service.environment,
-        )
-        barriers = await records.barriers_to_fallback(tx, service, operation) if operation else ()
-        automatic = operation is not None and not barriers and await roll_back_once(tx, operation, verify)
-        evidence = redact_evidence(evidence, tx.store.redact)
-        reply = news.gone_wrong(
-            service, period, seen, evidence, regressed=regressed, automatic=automatic, now=tx.now
-        )
-        reply = reply.plus(*verdicts.barrier_warning(barriers))
-        key, channel = f"news:{noted.seq}", self._runtime.fleet.news_channel(service)
-        place = operation.thread if operation else Place(channel=channel) if channel and young else None
-        if place:
-            allowed = service.rules.logs_in_shared_channels
-            await outbox.post(tx, key, place, reply, outbox.Priority.URGENT, logs_allowed=allowed)
-            await threads.remember(
-                tx, place.under(key), service=service.name, environment=service.environment
-            )
-        await incidents.mirror(
-            tx, service.name, service.environment, key, reply, said_in=place.channel if place else None
-        )
+
+def _ready(seen: Observation) -> list[str]:
+    return [each.name for cohort in seen.serving for each in cohort.ready]

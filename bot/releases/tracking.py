@@ -10,8 +10,8 @@ from bot.config.settings import Verify
 from bot.domain.history import GOOD, Health, History, Period
 from bot.domain.plans import Plan
 from bot.domain.progress import Outcome, Watch
-from bot.domain.readings import Readings
-from bot.releases import health
+from bot.domain.readings import OLDEST_SAMPLE, Readings
+from bot.releases import health, outages
 from bot.releases.gates import has_gates
 from bot.releases.health import Failure
 from bot.releases.judge import Terms, judge
@@ -45,6 +45,7 @@ class Record:
     watch: Watch
     periods: tuple[Period, ...]
     failure: Failure | None = field(default=None, compare=False)  # set by the first look to find it
+    news: outages.News | None = field(default=None, compare=False)  # likewise
 
     @property
     def live(self) -> Period:
@@ -69,12 +70,13 @@ def note_version(
         for cohort in seen.previous:
             if cohort.ready:
                 record = _run(record, cohort, None, compare, now)
+    outage = record.watch.outage
     record = replace(record, identity=seen.identity, generation=seen.generation, replicas=seen.live.desired)
     record = _run(record, seen.live, ours, compare, now)
     rollout = seen.live.version.rollout or seen.live.version.artifact
     if record.watch.rollout == rollout:
         return record
-    fresh = health.remember(Watch(began=now, rollout=rollout), seen.live, seen.settled, now)
+    fresh = health.remember(Watch(began=now, rollout=rollout, outage=outage), seen.live, seen.settled, now)
     return replace(record, watch=_credited(fresh, seen.live, now))
 
 
@@ -186,10 +188,16 @@ def note_health(
     record: Record, seen: Observation, verify: Verify, measured: Mapping[str, Readings], now: datetime
 ) -> Record:
     """`measured` is by `Version.rollout`. A cohort that is missing from it passes nothing."""
+    moment = seen.taken_at or now  # health is earned up to the reading, and no further
     for index, cohort in _still_serving(record, seen):
         readings, since = _readings(verify, measured, cohort), health.ready_since(cohort)
-        earned = _earned(now - since, verify) if since else None
-        if earned and readings and readings.passed and earned != record.periods[index].health:
+        earned = _earned(moment - since, verify) if since else None
+        if (
+            earned
+            and readings
+            and readings.covering(now - OLDEST_SAMPLE, now).passed
+            and earned != record.periods[index].health
+        ):
             record = record.amended(index, health=earned, error_rate=readings.error_rate)
 
     live, before = record.live, record.watch
@@ -199,7 +207,7 @@ def note_health(
         before = before.model_copy(update={"steady_since": credited.steady_since, "newest": credited.newest})
     readings = _readings(verify, measured, seen.live)
     judged = judge(seen, seen.live, before, readings, _terms(record, seen, verify, now), now)
-    watch = judged.watch
+    watch, readings = judged.watch, judged.readings and judged.readings.covering(now - OLDEST_SAMPLE, now)
     if seen.live.desired == 0 and live.health == "unproven":  # `timeout` runs only while it is wanted
         return replace(
             record,
@@ -221,22 +229,33 @@ def note_health(
         watch = watch.model_copy(update={"passed_at": watch.steady_since + verify.hold})
     record = replace(record, watch=watch)
     if watch.passed_at and live.health != "stable" and seen.live.ready and readings and readings.passed:
-        earned = _earned(now - watch.passed_at + verify.hold, verify)
+        earned = _earned(moment - watch.passed_at + verify.hold, verify)
         if earned and earned != live.health:
             record = record.amended(health=earned, error_rate=readings.error_rate)
     return record
 
 
+def note_outage(record: Record, seen: Observation, verify: Verify, now: datetime, *, told: bool) -> Record:
+    """`told` where a message about a failure says it already."""
+    outage = outages.told_with_failure(record.watch.outage, seen, now) if told else record.watch.outage
+    outage, news = outages.advance(outage, seen, verify, now)
+    return replace(record, watch=record.watch.model_copy(update={"outage": outage}), news=news)
+
+
 def note_verdict(record: Record, operation: str, outcome: Outcome, watch: Watch, now: datetime) -> Record:
     """Take over from the worker that verified one of our rollouts."""
-    watch = watch.model_copy(update={"rollout": record.watch.rollout, "operation": operation})
+    watch = watch.model_copy(
+        update={"rollout": record.watch.rollout, "operation": operation, "outage": record.watch.outage}
+    )
     if outcome.verdict == "succeeded":
         watch = watch.model_copy(update={"passed_at": now})
         if record.live.health != "stable":
             record = record.amended(health="healthy", error_rate=outcome.error_rate)
     elif outcome.blames_release:
         watch = watch.model_copy(update={"steady_since": None, "reported": True})
-        record = record.amended(health="failed", failure=outcome.summary, error_rate=outcome.error_rate)
+        record = record.amended(
+            health="failed", failure=outcome.cause or outcome.summary, error_rate=outcome.error_rate
+        )
     return replace(record, watch=watch)
 
 
@@ -252,9 +271,10 @@ def next_look(record: Record, seen: Observation, verify: Verify, now: datetime) 
     """When time alone could change the record."""
     watch, young = record.watch, watched(record, verify, now)
     done = record.live.health == "stable" and not (young and has_gates(verify)) and not watch.shaky_since
+    news_at = outages.due(watch.outage, verify)
     if (done or seen.live.desired == 0) and not _still_serving(record, seen):
-        return None
-    due = [watch.began + verify.timeout]
+        return max(news_at - now, timedelta(seconds=1)) if news_at else None
+    due = [watch.began + verify.timeout, *filter(None, [news_at])]
     due += [since + verify.hold for since in (watch.steady_since, watch.shaky_since) if since]
     due += [watch.passed_at - verify.hold + verify.stable_after] if watch.passed_at else []
     # Ever more slowly, so that a service that never has traffic costs next to nothing.

@@ -30,6 +30,7 @@ USUAL = {"action": "tune", "service": "auth", "environment": "production", "memo
 async def said(*texts, models=None):
     """The last of several messages, each in answer to the question before."""
     reader, question = world.interpreter(models or {"embedded": {"enabled": False}}, actions=ACTIONS), None
+    await reader.warm()  # or a busy machine answers that the model is still loading
     for text in texts:
         understood = await reader.understand(text, Context(question=question), "U1")
         question = understood.question

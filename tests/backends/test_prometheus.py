@@ -5,7 +5,8 @@ import pytest
 from aiohttp import web
 
 from backends.contract import Refused, Traffic, Unreachable
-from backends.prometheus import Prometheus, fill
+from backends.prometheus import Prometheus, ServiceMetrics
+from backends.prometheus.queries import fill
 from tests.backends.kubernetes.rig import Rig, host
 from tests.lab.cluster import eventually
 from tests.lab.loopback import serving
@@ -72,13 +73,13 @@ async def stand_in():
     ],
 )
 async def test_only_the_error_count_defaults_to_zero(stand_in, requests, errors, traffic):
-    metrics = stand_in[0]().metrics({}, requests, errors)
+    metrics = ServiceMetrics(stand_in[0](), {}, requests, errors)
     assert await metrics.traffic(["a"], WINDOW) == traffic
     assert await metrics.traffic([], WINDOW) is None
 
 
 async def test_a_gate_needs_one_number(stand_in):
-    metrics = stand_in[0]().metrics({}, None, None)
+    metrics = ServiceMetrics(stand_in[0](), {}, None, None)
     assert [await metrics.value(query, None, WINDOW) for query in ("0.5", "NaN", "none")] == [0.5, None, None]
     for query, error in (
         ("1,2", Refused),
@@ -109,7 +110,7 @@ async def test_the_reference_queries_on_a_real_prometheus(cluster):
     await cluster.apply(*(cluster.manifest(name, tag) for name, tag in tags.items()))
     rig, source = Rig(cluster), Prometheus(cluster.prometheus, host())
     healthy, failing, idle = (
-        source.metrics(rig.service(name).binding.labels, REQUESTS, ERRORS) for name in tags
+        ServiceMetrics(source, rig.service(name).binding.labels, REQUESTS, ERRORS) for name in tags
     )
 
     async def busy(metrics):

@@ -10,7 +10,7 @@ import pytest
 from backends.demo import DemoPlatform
 from backends.demo.writer import DemoService
 from bot import api
-from bot.store.tables import Operation
+from bot.operations.applying import Applying
 from tests.backends.contract.worlds import DemoWorld
 
 FAULT = "The plug-in acme failed with"
@@ -119,13 +119,17 @@ async def test_a_lock_taken_just_before_its_write_still_stops_it(world, acme, mo
 
 async def test_a_lock_stops_a_backend_that_records_no_intent(world, acme, monkeypatch):
     monkeypatch.setattr(Service, "apply", with_no_intent)
-    card = await world.card("scale site to 5 tomorrow at 08:00")
+    go_on, allowed = asyncio.Event(), Applying._still_allowed
+
+    async def slowly(*arguments):
+        await go_on.wait()
+        await allowed(*arguments)
+
+    monkeypatch.setattr(Applying, "_still_allowed", slowly)
+    card = await world.card("scale site to 5")
     await world.slack.click("bob", card, "approve")
     await world.ask("lock site for 3d", user="carol")
-    [operation] = await world.audit(event="approved")
-    async with world.bot.runtime.store.read() as tx:
-        wait = (await tx.one(Operation, operation.operation)).plan.run_at - tx.now
-    world.skip(seconds=wait.total_seconds())
+    go_on.set()
     assert "is locked by" in (await world.verdict(card)).text and not acme.writes
 
 
@@ -155,6 +159,7 @@ async def test_a_watch_that_raises_makes_only_its_own_services_unknown(world, ac
     monkeypatch.setattr(Acme, "watch", watch)
     await world.reconfigure()
     await world.recorded("v1")
+    monkeypatch.setattr("bot.releases.overview.FEW", 0)  # a few would be read afresh
     overview = (await world.ask("status")).text
     assert "1 unknown, 2 healthy" in overview and FAULT in overview
 

@@ -6,7 +6,7 @@ from math import inf, nan
 
 import pytest
 
-from backends.contract import Traffic, Unreachable
+from backends.contract import Coverage, Traffic, Unreachable
 from backends.demo import Behaviour
 from bot.config.settings import ErrorRate, Gate, Verify
 from bot.domain.readings import Readings
@@ -83,6 +83,9 @@ class Meter:
     async def traffic(self, instances, window):
         self.asked.append((instances, window.total_seconds()))
         return await self.answer(window)
+
+    async def coverage(self, query, instances, window):
+        return Coverage(until=None)
 
 
 async def test_only_ready_new_pods_are_measured_and_a_quiet_service_gets_a_longer_window():

@@ -1,5 +1,6 @@
 """One table for every caller of the judge."""
 
+from dataclasses import replace
 from datetime import timedelta
 
 import pytest
@@ -19,10 +20,15 @@ NO_DATA = Readings([Reading("inconclusive", "No data.")])
 READY, STARTING, SHAKY = after([up()]), after([down()]), after([up()], [down(trouble=PROBE)])
 
 
+def sampled(until, readings=GOOD):
+    return Readings([replace(each, until=at(until)) for each in readings.each])
+
+
 def outcome(watch, instance, seconds, readings=GOOD, trouble=None, asked=None, **terms):
     seen = observed(cohort(instance), trouble=trouble)
+    seen = seen.model_copy(update={"taken_at": asked and at(asked)})
     terms = Terms(verify=VERIFY, noun="pod", **terms)
-    judged = judge(seen, seen.live, watch, readings, terms, at(seconds), asked_at=asked and at(asked))
+    judged = judge(seen, seen.live, watch, readings, terms, at(seconds))
     return judged.failure.cause if judged.failure else "passed" if judged.passed else "waiting"
 
 
@@ -32,6 +38,13 @@ def outcome(watch, instance, seconds, readings=GOOD, trouble=None, asked=None, *
         (READY, up(), 29, {}, "waiting"),
         (READY, up(), 30, {}, "passed"),
         (READY, up(), 31, {"asked": 29}, "waiting"),
+        (READY, up(), 75, {"asked": 30}, "passed"),
+        (READY, up(), 76, {"asked": 30}, "waiting"),
+        (READY, up(), 60, {"readings": sampled(29)}, "waiting"),
+        (READY, up(), 60, {"readings": sampled(30)}, "passed"),
+        (READY, up(), 151, {"readings": sampled(30)}, "waiting"),
+        (READY, up(), 60, {"readings": sampled(3, UNLUCKY)}, "waiting"),
+        (READY, up(), 60, {"readings": sampled(3, BAD)}, "Too many errors."),
         (READY, up(), 30, {"readings": None}, "waiting"),
         (READY, up(), 30, {"readings": NO_DATA}, "waiting"),
         (READY, up(), 5, {"readings": BAD}, "Too many errors."),

@@ -155,6 +155,10 @@ class Slot:
         """Why a value that was given will not do."""
         return None
 
+    def out_of_range(self, value: object) -> str | None:
+        """Words for a value that its schema refuses, where the schema's own would not do."""
+        return None
+
     # The form
 
     def form_field(self, catalogue: Catalogue) -> Input | None:

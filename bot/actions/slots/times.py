@@ -11,6 +11,11 @@ from pydantic import Field
 from bot.actions.slots.base import Command, Slot
 from bot.domain import measures
 from bot.domain.plans import LONGEST_TIMED
+from bot.domain.quantities import counted, span
+
+
+def _in_days(duration: timedelta) -> str:
+    return span(duration) if duration.seconds else counted(duration.days, "day")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +36,14 @@ class Duration(Slot):
     def parse(self, command: Command, keyword: str) -> int | None:
         word = command.take()
         return self.read(word + command.take() if re.fullmatch(r"[0-9.]+", word) else word)
+
+    def out_of_range(self, value: object) -> str | None:
+        if isinstance(value, int) and value > self.most.total_seconds():
+            return (
+                f"{_in_days(timedelta(seconds=min(value, 10**12)))} is too long, and the most is "
+                f"{_in_days(self.most)}"
+            )
+        return None
 
     def spell(self, value: object) -> str:
         return super().spell(f"{value}s" if isinstance(value, int) else value)

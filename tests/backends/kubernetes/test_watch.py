@@ -87,3 +87,23 @@ async def test_a_silent_watch_is_corrected_by_the_next_list(cluster, rig, monkey
     async with watching(rig, rig.target()) as latest:
         await cluster.set_image("web", "v2")
         await eventually(lambda: latest["web"].live.version.revision == "v2")
+
+
+async def test_a_watch_whose_line_says_nothing_is_replaced(cluster, rig, monkeypatch):
+    monkeypatch.setattr(cache, "WATCH_SECONDS", 1)
+    monkeypatch.setattr(cache, "SILENCE_SECONDS", 2)
+    stream = rig.backend.api.stream
+
+    def never_answered(ref, params, **options):  # nothing has that name, and the server never ends it
+        quiet = {
+            "fieldSelector": "metadata.name=nothing",
+            "timeoutSeconds": "600",
+            "allowWatchBookmarks": "false",
+        }
+        return stream(ref, params | quiet, **options)
+
+    monkeypatch.setattr(rig.backend.api, "stream", never_answered)
+    await cluster.create("web", pod=NO_NODE, wait=False)
+    async with watching(rig, rig.target()) as latest:
+        await cluster.set_image("web", "v2")
+        await eventually(lambda: latest["web"].live.version.revision == "v2")

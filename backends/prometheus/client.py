@@ -1,62 +1,19 @@
-"""Readings from Prometheus, or from anything that speaks its query API."""
+"""Calls to the query API."""
 
 import asyncio
 import math
 import re
 import ssl
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from collections.abc import Mapping
+from datetime import datetime, timedelta
 from typing import Any
 
 import httpx
 
-from backends.cancellation import CLIENT_HOOKS, gather
-from backends.contract import Host, Json, Metrics, Refused, Traffic, Unreachable
+from backends.cancellation import CLIENT_HOOKS
+from backends.contract import Host, Json, Refused, Unreachable
 
 TIMEOUT_SECONDS = 5
-CHART_POINTS = 120
-CHART_WINDOW = timedelta(minutes=1)  # holds the two samples that a rate needs at common scrape intervals
-
-_VARIABLE = re.compile(r"\$(?:([A-Za-z_]\w*)|\{([A-Za-z_]\w*)\})")
-_STRING = r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|`[^`]*`"""
-_TOKEN = re.compile(
-    rf"(?P<comment>#[^\n]*)|(?P<match>[=!]~\s*)?(?P<string>{_STRING})|\$(?:\w+|\{{\w+\}})", re.DOTALL
-)
-
-
-def literal_pattern(text: str) -> str:
-    """An RE2 pattern that matches just this text."""
-    return re.sub(r"([\\.+*?()|\[\]{}^$])", r"\\\1", text)
-
-
-def fill(query: str, variables: Mapping[str, str]) -> str:
-    """Put values in for `$name` so that none can end its string or widen a match.
-
-    `$pods` is a pattern already. Names that we do not know stay, since `label_replace` uses `$name` too.
-    """
-
-    def token(found: re.Match[str]) -> str:
-        if found["comment"]:
-            return found[0]
-        quote = found["string"][0] if found["string"] else ""
-
-        def variable(use: re.Match[str]) -> str:
-            name = use[1] or use[2]
-            if name not in variables:
-                return use[0]
-            value = variables[name]
-            if found["match"] and name != "pods":
-                value = literal_pattern(value)
-            if quote in ('"', "'"):
-                return value.replace("\\", "\\\\").replace(quote, "\\" + quote).replace("\n", "\\n")
-            if ("`" in value) if quote else not re.fullmatch(r"[\w:]+", value, re.ASCII):
-                raise Refused(f"${name} cannot stand where this query has it. Put it inside double quotes.")
-            return value
-
-        return _VARIABLE.sub(variable, found[0])
-
-    return _TOKEN.sub(token, query)
 
 
 class Prometheus:
@@ -84,9 +41,6 @@ class Prometheus:
         self._client: httpx.AsyncClient | None = None
         self._opening = asyncio.Lock()
 
-    def metrics(self, variables: Mapping[str, str], requests: str | None, errors: str | None) -> Metrics:
-        return _ServiceMetrics(self, variables, requests, errors)
-
     async def close(self) -> None:
         if self._client:
             await self._client.aclose()
@@ -102,6 +56,16 @@ class Prometheus:
         else:
             raise Refused(f"The query gives a {data['resultType']}, not a number. Wrap it in sum() or max().")
         return [number for _, text in samples if not math.isnan(number := float(text))]
+
+    async def sampled_until(self, selector: str, label: str) -> dict[str, datetime]:
+        """The newest sample for each value of the label, by our clock: the server's may differ."""
+        asked = self._host.clock.now()
+        data = await self._ask("query", {"query": f"max by ({label}) (timestamp({selector}))"})
+        return {
+            series["metric"].get(label, ""): asked - timedelta(seconds=max(0, at - float(newest)))
+            for series in data["result"]
+            for at, newest in [series["value"]]
+        }
 
     async def over_time(self, query: str, start: datetime, end: datetime, step: int) -> dict[float, float]:
         """The sum of all series at each step."""
@@ -175,53 +139,3 @@ class Prometheus:
             raise Refused(f"{variable} is not set, and {self._name} needs it. Set it and restart Handrail.")
         self._host.secret(value)
         return value
-
-
-@dataclass(frozen=True)
-class _ServiceMetrics:
-    source: Prometheus
-    variables: Mapping[str, str]
-    requests: str | None
-    errors: str | None
-
-    async def traffic(self, instances: Sequence[str] | None, window: timedelta) -> Traffic | None:
-        if self.requests is None or self.errors is None or (instances is not None and not instances):
-            return None
-        requests, errors = await gather(
-            self.source.instant(self._fill(self.requests, instances, window)),
-            self.source.instant(self._fill(self.errors, instances, window)),
-        )
-        if not requests or not math.isfinite(sum(requests) + sum(errors)):
-            return None
-        # A counter of errors often has no series until the first error.
-        return Traffic(requests=sum(requests), errors=sum(errors))
-
-    async def value(self, query: str, instances: Sequence[str] | None, window: timedelta) -> float | None:
-        if instances is not None and not instances:
-            return None
-        numbers = await self.source.instant(self._fill(query, instances, window))
-        if len(numbers) > 1:
-            raise Refused(
-                f"The query gives {len(numbers)} series, not one. Wrap it in max(), min() or sum()."
-            )
-        return numbers[0] if numbers else None
-
-    async def error_rates(self, start: datetime, end: datetime) -> Sequence[tuple[datetime, float]]:
-        if self.requests is None or self.errors is None or end <= start:
-            return []
-        step = math.ceil((end - start).total_seconds() / CHART_POINTS)
-        window = max(CHART_WINDOW, timedelta(seconds=step))
-        requests, errors = await gather(
-            self.source.over_time(self._fill(self.requests, None, window), start, end, step),
-            self.source.over_time(self._fill(self.errors, None, window), start, end, step),
-        )
-        return [
-            (datetime.fromtimestamp(at, UTC), errors.get(at, 0.0) / count)
-            for at, count in sorted(requests.items())
-            if count > 0
-        ]
-
-    def _fill(self, query: str, instances: Sequence[str] | None, window: timedelta) -> str:
-        pods = "|".join(map(literal_pattern, instances)) if instances else self.variables.get("pods", ".*")
-        seconds = max(1, math.ceil(window.total_seconds()))
-        return fill(query, {**self.variables, "pods": pods, "window": f"{seconds}s"})

@@ -1,0 +1,71 @@
+"""Fills in a query's variables, and finds its selectors. No I/O."""
+
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from backends.contract import Refused
+
+_VARIABLE = re.compile(r"\$(?:([A-Za-z_]\w*)|\{([A-Za-z_]\w*)\})")
+_STRING = r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|`[^`]*`"""
+_TOKEN = re.compile(
+    rf"(?P<comment>#[^\n]*)|(?P<match>[=!]~\s*)?(?P<string>{_STRING})|\$(?:\w+|\{{\w+\}})", re.DOTALL
+)
+_SELECTOR = re.compile(
+    rf"\#[^\n]*|{_STRING}|(?P<selector>(?:[\w:$]|(?<=\$)\{{\w+\}})*+\{{(?:{_STRING}|\$\{{\w+\}}|[^{{}}\"'`])*+\}})"
+    r"(?P<earlier>\s*(?:\[[^\]]*\]\s*)?(?:offset\b|@))?|\w+",
+    re.DOTALL,
+)
+_PODS = re.compile(r"""(\w+)\s*=~\s*(["'`])\$(?:pods|\{pods\})\2""")
+
+
+class Selector(NamedTuple):
+    text: str
+    pod_label: str  # the label that is matched against `$pods`, or ""
+
+
+def selectors(query: str) -> list[Selector]:
+    """Those that have braces and read the present."""
+    found = (
+        each["selector"] for each in _SELECTOR.finditer(query) if each["selector"] and not each["earlier"]
+    )
+    return [Selector(each, pods[1] if (pods := _PODS.search(each)) else "") for each in dict.fromkeys(found)]
+
+
+def allows_no_data(query: str) -> bool:
+    """Whether its author has said what a missing series means."""
+    return bool(re.search(r"\bor\s+(on\s*\(\s*\)\s*)?vector\b|\babsent", re.sub(_STRING, "", query)))
+
+
+def literal_pattern(text: str) -> str:
+    """An RE2 pattern that matches just this text."""
+    return re.sub(r"([\\.+*?()|\[\]{}^$])", r"\\\1", text)
+
+
+def fill(query: str, variables: Mapping[str, str]) -> str:
+    """Put values in for `$name` so that none can end its string or widen a match.
+
+    `$pods` is a pattern already. Names that we do not know stay, since `label_replace` uses `$name` too.
+    """
+
+    def token(found: re.Match[str]) -> str:
+        if found["comment"]:
+            return found[0]
+        quote = found["string"][0] if found["string"] else ""
+
+        def variable(use: re.Match[str]) -> str:
+            name = use[1] or use[2]
+            if name not in variables:
+                return use[0]
+            value = variables[name]
+            if found["match"] and name != "pods":
+                value = literal_pattern(value)
+            if quote in ('"', "'"):
+                return value.replace("\\", "\\\\").replace(quote, "\\" + quote).replace("\n", "\\n")
+            if ("`" in value) if quote else not re.fullmatch(r"[\w:]+", value, re.ASCII):
+                raise Refused(f"${name} cannot stand where this query has it. Put it inside double quotes.")
+            return value
+
+        return _VARIABLE.sub(variable, found[0])
+
+    return _TOKEN.sub(token, query)

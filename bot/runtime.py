@@ -1,13 +1,16 @@
 """What every part of a running bot shares."""
 
+import hashlib
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from backends.contract import Backend, Binding, Clock
 from bot.actions.base import Action, Actions
 from bot.config.settings import Config, Rules, Service
-from bot.domain.calls import nearest
+from bot.domain.calls import Located, nearest
 from bot.domain.people import Directory
+from bot.domain.plans import Basis, Plan
 from bot.domain.replies import Refusal, code, listed
 from bot.store.database import Store
 from bot.telemetry import Telemetry
@@ -64,6 +67,28 @@ class Fleet:
         found = self.config.services.get((service, environment))
         return found.rules if found else Rules()
 
+    def with_basis(self, service: Service, plan: Plan) -> Plan:
+        placement = [service.backend, service.target.placement.model_dump(mode="json", exclude_defaults=True)]
+        addresses = sorted(self.binding(service).addresses)
+        basis = Basis(
+            workload=_fingerprint(addresses or placement),
+            placement=_fingerprint([addresses, placement]),
+            approvals=service.rules.approvals,
+            self_approval=service.rules.may_self_approve(plan.traits),
+        )
+        return plan.model_copy(update={"basis": basis})
+
+    def why_unbound(self, subject: Located, plan: Plan, *, written: bool = False) -> str | None:
+        """Why the config no longer means the workload that the plan was made for."""
+        if not (service := self.config.services.get((subject.service, subject.environment))):
+            return f"{subject.service} in {subject.environment} has left the config."
+        then, now = plan.basis, self.with_basis(service, plan).basis
+        if then and now and then.workload != now.workload:
+            return f"The config now names another workload for {service}."
+        if then and now and then.placement != now.placement and not written:
+            return f"The config now has other settings for writing to {service}."
+        return None
+
     def news_channel(self, service: Service) -> str | None:
         file = self.config.file
         choices = (
@@ -73,6 +98,10 @@ class Fleet:
             file.slack.audit_channel,
         )
         return next(filter(None, choices), None)
+
+
+def _fingerprint(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
 
 
 @dataclass

@@ -24,13 +24,14 @@ from bot.domain.replies import (
     heading,
     joined,
     line,
+    link,
     note,
     say,
     text,
     when,
 )
 from bot.operations.calls import Calls
-from bot.releases import recent, records
+from bot.releases import overview, recent, records
 from bot.releases.tracker import Tracker
 from bot.runtime import Runtime
 from bot.store import incidents, outbox, queues, threads
@@ -94,6 +95,8 @@ class AlertMessages:
             tone="good" if row.resolved_at else "alarm",
             parts=(line("\n".join(group.summaries)),) if group.summaries else (),
         )
+        if group.runbook:
+            reply = reply.plus(line("Runbook: ", link(group.runbook, group.runbook)))
         if group.unknown:
             reply = reply.plus(
                 line(f"Not in my config, so I cannot say more about: {', '.join(group.unknown)}.")
@@ -101,7 +104,7 @@ class AlertMessages:
         if len(services) == 1:
             reply = await self._about(reply, row, services[0])
         elif services:
-            reply = reply.plus(*self._worst(services))
+            reply = reply.plus(*await self._worst(services))
         facts = [
             group.severity,
             f"{group.firing} firing" if group.firing > 1 else "",
@@ -112,7 +115,7 @@ class AlertMessages:
         return reply.plus(note(joined([*filter(None, facts), since, *repeats], " · ")))
 
     async def _about(self, reply: Reply, row: AlertGroup, service: Service) -> Reply:
-        state, canary = status.row(self._tracker.summary(service)), False
+        state, canary = status.row(self._tracker.latest.summary(service)), False
         with suppress(Refusal, BackendError, TimeoutError):
             async with asyncio.timeout(PATIENCE):
                 report = await self._calls.read(call_on(service.target, "status"), SYSTEM)
@@ -160,7 +163,7 @@ class AlertMessages:
             if key in known
         ]
         unknown = list(dict.fromkeys(name for group in firing for name in group.unknown))
-        parts = [line("\n".join(listing)), *self._worst(services)]
+        parts = [line("\n".join(listing)), *await self._worst(services)]
         parts += (
             [
                 line(
@@ -179,8 +182,8 @@ class AlertMessages:
         )
         return Reply(title=text(bold(title)), tone="alarm" if firing else "good", parts=tuple(parts))
 
-    def _worst(self, services: Sequence[Service]) -> list[Part]:
-        summaries = status.overview([self._tracker.summary(service) for service in services]).services
+    async def _worst(self, services: Sequence[Service]) -> list[Part]:
+        summaries = status.overview(await overview.summaries(self._runtime, self._tracker, services)).services
         parts = [
             line(
                 status.row(each),

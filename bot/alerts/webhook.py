@@ -2,9 +2,10 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Callable
 from datetime import UTC, datetime
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
@@ -14,6 +15,8 @@ from bot.runtime import Fleet
 
 MOST_SUMMARIES = 5
 MOST_NAMES = 500
+MOST_ALERTS = 20_000
+LONGEST_URL = 1000
 
 
 class Malformed(Exception):
@@ -24,18 +27,21 @@ class _Shape(BaseModel):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
 
+_Pairs = Annotated[dict[str, str], Field(fail_fast=True)]
+
+
 class _Alert(_Shape):
     status: Literal["firing", "resolved"] | None = None
-    labels: dict[str, str]
-    annotations: dict[str, str] | None = None
+    labels: _Pairs
+    annotations: _Pairs | None = None
     starts_at: datetime | None = Field(None, alias="startsAt")
 
 
 class _Webhook(_Shape):
     status: Literal["firing", "resolved"] = "firing"
-    alerts: list[_Alert] = Field(min_length=1)
+    alerts: list[_Alert] = Field(min_length=1, max_length=MOST_ALERTS, fail_fast=True)
     group_key: str | None = Field(None, alias="groupKey")
-    group_labels: dict[str, str] | None = Field(None, alias="groupLabels")
+    group_labels: _Pairs | None = Field(None, alias="groupLabels")
 
 
 def read(body: bytes, fleet: Fleet, settings: AlertsIn, redact: Callable[[str], str]) -> tuple[str, Alerts]:
@@ -83,6 +89,7 @@ def read(body: bytes, fleet: Fleet, settings: AlertsIn, redact: Callable[[str], 
                 if not key
             )
         )[:10],
+        runbook=next((url for url in map(_runbook, shown) if url and safe(url, LONGEST_URL) == url), None),
         since=min((start.replace(tzinfo=start.tzinfo or UTC) for start in starts), default=None),
     )
     identity = hook.group_key or json.dumps(hook.group_labels or common, sort_keys=True)
@@ -92,6 +99,12 @@ def read(body: bytes, fleet: Fleet, settings: AlertsIn, redact: Callable[[str], 
 def _summary(alert: _Alert) -> str:
     notes = alert.annotations or {}
     return notes.get("summary") or notes.get("description") or notes.get("message") or ""
+
+
+def _runbook(alert: _Alert) -> str | None:
+    notes = alert.annotations or {}
+    url = (notes.get("runbook_url") or notes.get("runbook") or "").strip()
+    return url if re.fullmatch(r"https?://[^\s<>|]+", url) else None
 
 
 def _service(

@@ -13,15 +13,18 @@ from backends.contract import Clock, Host, SystemClock
 from bot.alerts.messages import AlertMessages
 from bot.app.credentials import Secrets, open_store
 from bot.app.platforms import Platforms
+from bot.app.probes import Probes
 from bot.app.registry import Registry
 from bot.app.routes import Routes
 from bot.chat.router import Router
 from bot.config.installed import BadPlugin
 from bot.config.settings import Config
 from bot.domain.plugin_faults import PluginFault
-from bot.language import Interpreter
+from bot.domain.replies import text
+from bot.language import Connections, Interpreter
+from bot.operations import audit_channel, open_cards
 from bot.operations.follow_ups import FollowUps
-from bot.operations.lifecycle import Lifecycle
+from bot.operations.policy_record import record_policy
 from bot.operations.runner import Runner
 from bot.releases.tracker import Tracker
 from bot.runtime import Fleet, Runtime
@@ -67,6 +70,7 @@ class Handrail:
         self._registry = registry
         self._platforms = Platforms(Host(self._clock, environ, config.folder, self._secrets.learn))
         self._background: list[asyncio.Task[None]] = []
+        self._models: Connections = {}  # outlast a reload, since a request may be using one
         self._socket: connection.Socket | None = None
         self._stack = AsyncExitStack()
 
@@ -97,13 +101,28 @@ class Handrail:
 
         self._background.append(asyncio.create_task(repeat()))
 
-    async def reconfigure(self, config: Config) -> None:
+    async def reconfigure(
+        self, config: Config, summary: str = "The config was reloaded.", sha256: str | None = None
+    ) -> None:
+        """Raises StoreError, and keeps the old config, if the new one cannot be put on record."""
         fleet = self._platforms.fleet(config, self._registry)
         self._secrets.configure(config, self._environ)
+        await self._record_policy(config, summary, sha256)
         await self.tracker.stop()
         self.runtime.fleet = fleet
         self.tracker.start()
         self._router.messages.interpreter = self._interpreter(fleet)
+        await open_cards.review(self.runtime)
+
+    async def _record_policy(self, config: Config, summary: str, sha256: str | None = None) -> None:
+        async with self.runtime.store.write() as tx:
+            noted = await record_policy(tx, config.file, summary, sha256)
+            if noted and (sha256 or noted.details.get("changed")):
+                await audit_channel.publish(self.runtime, tx, noted, text(noted.details["summary"]))
+
+    async def _check_audit_log(self) -> None:
+        if await self._audit_watch.tick():  # the policy's own entry may be among those that were lost
+            await self._record_policy(self.runtime.config, "This config is in force.")
 
     async def _start(self) -> None:
         config, environ, later = self._config, self._environ, self._stack.push_async_callback
@@ -130,9 +149,15 @@ class Handrail:
         self.runtime = runtime = Runtime(
             self._platforms.fleet(config, self._registry), store, directory, self._clock
         )
+        await audit_channel.note_new_key(runtime)
+        await self._record_policy(config, "Handrail started.")
+        await open_cards.review(runtime)
+        self._audit_watch = audit_channel.AuditWatch(runtime)
+        later(self._close_models)
         self.tracker = tracker = Tracker(runtime)
         self._router = Router(runtime, tracker, self._interpreter(runtime.fleet))
-        self._start_workers(Delivery(runtime, api))
+        probes = Probes(store, self._start_workers(Delivery(runtime, api)), self._slack_problem)
+        later(probes.close)
 
         listeners = Listeners(api, store, directory)
         later(listeners.close)
@@ -141,7 +166,7 @@ class Handrail:
             runtime,
             tracker,
             environ,
-            self._slack_problem,
+            probes,
             connection.http_endpoint(app) if signing_secret else None,
         )
         later(routes.mcp.close)
@@ -162,7 +187,7 @@ class Handrail:
             self._socket.start()
             later(self._socket.stop)
 
-    def _start_workers(self, delivery: Delivery) -> None:
+    def _start_workers(self, delivery: Delivery) -> list[Worker[Any]]:
         runtime, tracker, store = self.runtime, self.tracker, self.runtime.store
         # They stop in reverse, so the outbox is last and sends what the others said on their way out.
         workers: list[tuple[Worker[Any], float]] = [
@@ -175,7 +200,8 @@ class Handrail:
         ]
         # Soon after the start too, or a process that never lives for an hour would never prune.
         self.every(3600, lambda: retention.prune(store, runtime.config.file.retention), first=60)
-        self.every(3600, Lifecycle(runtime).publish_head)
+        self.every(3600, lambda: audit_channel.publish_head(runtime))
+        self.every(audit_channel.TICK, self._check_audit_log)
         tracker.start()
         self._stack.push_async_callback(tracker.stop)
         # Before the tracker, which a reload in progress would start again.
@@ -186,12 +212,18 @@ class Handrail:
             self._stack.push_async_callback(worker.stop, patience)
             if worker is delivery.worker:
                 self._stack.push_async_callback(delivery.flush, patience)
+        return [worker for worker, _ in workers]
 
     def _interpreter(self, fleet: Fleet) -> Interpreter:
-        interpreter = Interpreter(fleet.config, fleet.actions, self._environ, self._clock)
-        self._stack.push_async_callback(interpreter.close)
+        interpreter = Interpreter(fleet.config, fleet.actions, self._environ, self._clock, self._models)
+        # An ended task is dropped, or it would keep its whole config in memory.
+        self._background[:] = [task for task in self._background if not task.done()]
         self._background.append(asyncio.create_task(interpreter.warm(self._show_progress)))
         return interpreter
+
+    async def _close_models(self) -> None:
+        for llm in self._models.values():
+            await llm.close()
 
     async def _slack_problem(self) -> str | None:
         if self._socket:

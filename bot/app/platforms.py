@@ -3,7 +3,8 @@
 from dataclasses import replace
 
 from backends.contract import Backend, BackendKind, Binding, Host, Settings
-from backends.prometheus import Prometheus
+from backends.prometheus import Prometheus, ServiceMetrics
+from bot.app.deadlines import with_deadlines
 from bot.app.registry import Registry
 from bot.config.settings import Config, MetricsSource, Service
 from bot.runtime import Fleet
@@ -28,7 +29,10 @@ class Platforms:
             config,
             registry.actions,
             backends,
-            {key: self._bind(backends[s.backend], s) for key, s in config.services.items()},
+            {
+                key: with_deadlines(self._bind(backends[s.backend], s), self._host.clock)
+                for key, s in config.services.items()
+            },
         )
 
     async def close(self) -> None:
@@ -61,5 +65,5 @@ class Platforms:
         variables = {"service": service.name, "environment": service.environment, **binding.labels}
         return replace(
             binding,
-            metrics=self._sources[source].metrics(variables, *queries),
+            metrics=ServiceMetrics(self._sources[source], variables, *queries),
         )

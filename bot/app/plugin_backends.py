@@ -162,6 +162,16 @@ class _Metrics(_Wrapper):
             found = await self._inner.value(query, instances, window)
             return None if found is None else float(found)
 
+    async def coverage(
+        self, query: str | None, instances: Sequence[str], window: timedelta
+    ) -> contract.Coverage:
+        return await self._call(contract.Coverage, lambda: self._inner.coverage(query, instances, window))
+
+    async def has_counted_errors(self, window: timedelta) -> bool | None:
+        with self._contained():
+            found = await self._inner.has_counted_errors(window)
+            return None if found is None else bool(found)
+
     async def error_rates(self, start: datetime, end: datetime) -> Sequence[tuple[datetime, float]]:
         with self._contained():
             return [

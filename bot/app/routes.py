@@ -3,7 +3,8 @@
 import asyncio
 import hmac
 import importlib
-from collections.abc import Awaitable, Callable, Mapping
+import re
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from typing import Any
 
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
@@ -16,6 +17,8 @@ from starlette.types import Receive, Scope, Send
 
 from bot.alerts import intake
 from bot.alerts.webhook import Malformed
+from bot.app import bodies
+from bot.app.probes import Probes
 from bot.domain.people import SYSTEM
 from bot.domain.replies import Refusal, flat
 from bot.operations import restrictions
@@ -26,6 +29,8 @@ from bot.store.database import StoreError
 from bot.store.tables import Message
 
 SLACK_LIMIT_BYTES = 1_000_000
+MCP_LIMIT_BYTES = 100_000
+_LOOPBACK = re.compile(r"https?://(localhost|127\.0\.0\.1|\[::1\])(:\d+)?")
 Endpoint = Callable[[Request], Awaitable[Response]]
 
 
@@ -35,16 +40,16 @@ class Routes:
         runtime: Runtime,
         tracker: Tracker,
         environ: Mapping[str, str],
-        slack_problem: Callable[[], Awaitable[str | None]],
+        probes: Probes,
         slack_events: Endpoint | None,
     ) -> None:
         self._runtime, self._environ = runtime, environ
-        self._slack_problem, self._slack_events = slack_problem, slack_events
+        self._slack_events = slack_events
         self._intake = intake.Intake(runtime)
         self.mcp = _Mcp(runtime, tracker, environ)
         routes = [
-            Route("/healthz", self._healthz),
-            Route("/readyz", self._readyz),
+            Route("/healthz", probes.healthz),
+            Route("/readyz", probes.readyz),
             Route("/metrics", self._metrics),
             Route("/alerts", self._alerts, methods=["POST"]),
             Route("/locks/{service}", self._locks),
@@ -53,21 +58,6 @@ class Routes:
         ]
         self.app = Starlette(
             routes=routes, exception_handlers={HTTPException: _explain, StoreError: _explain}
-        )
-
-    async def _healthz(self, request: Request) -> Response:
-        return JSONResponse({"ok": True})
-
-    async def _readyz(self, request: Request) -> Response:
-        problems = {"slack": await self._slack_problem(), "database": None}
-        try:
-            async with asyncio.timeout(3):
-                await self._runtime.store.ping()
-        except (StoreError, TimeoutError):
-            problems["database"] = "not answering"
-        return JSONResponse(
-            {name: problem or "ok" for name, problem in problems.items()},
-            503 if any(problems.values()) else 200,
         )
 
     async def _metrics(self, request: Request) -> Response:
@@ -81,14 +71,16 @@ class Routes:
 
     async def _events(self, request: Request) -> Response:
         assert self._slack_events
-        body = await _body(request, SLACK_LIMIT_BYTES)
-
-        async def again() -> dict[str, Any]:
-            return {"type": "http.request", "body": body}
-
+        body = await bodies.read(request, SLACK_LIMIT_BYTES, "Slack sends nothing like it.", may_be_form=True)
         try:
-            return await self._slack_events(Request(request.scope, again))
-        except (ValueError, AttributeError, TypeError):  # Bolt parses before it checks the signature
+            return await self._slack_events(Request(request.scope, bodies.replay(body, request.receive)))
+        except (
+            ValueError,
+            AttributeError,
+            TypeError,
+            LookupError,
+            RecursionError,
+        ):  # Bolt parses before it checks the signature
             raise HTTPException(400, "That is not a request from Slack.") from None
 
     async def _alerts(self, request: Request) -> Response:
@@ -96,7 +88,8 @@ class Routes:
             raise HTTPException(404, "Alerts are off. Set `alerts.channel` in the config.")
         self._authenticate(request, "HANDRAIL_ALERTS_TOKEN")
         try:
-            await self._intake.take(await _body(request, intake.LIMIT_BYTES), settings)
+            advice = "Send less at once, as with Alertmanager's `max_alerts`."
+            await self._intake.take(await bodies.read(request, intake.LIMIT_BYTES, advice), settings)
         except Malformed as error:
             raise HTTPException(400, str(error)) from None
         return JSONResponse({"ok": True})
@@ -137,7 +130,8 @@ class _Mcp:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if not (settings := self._runtime.config.file.mcp):
             raise HTTPException(404, "MCP is off. Set `mcp` in the config.")
-        request = Request(scope)
+        request = Request(scope, receive)
+        _check_origin(request, settings.origins)
         known = [
             name
             for name, client in settings.clients.items()
@@ -149,11 +143,14 @@ class _Mcp:
                 "Send `Authorization: Bearer` with one client's own token.",
                 {"WWW-Authenticate": "Bearer"},
             )
+        body = await bodies.read(request, MCP_LIMIT_BYTES, "Send one call with short arguments.")
         if not self._serving:
             ready = asyncio.get_running_loop().create_future()
             self._serving = asyncio.create_task(self._serve(ready)), ready
         manager = await asyncio.shield(self._serving[1])
-        await manager.handle_request({**scope, "handrail.client": known[0]}, receive, send)
+        await manager.handle_request(
+            {**scope, "handrail.client": known[0]}, bodies.replay(body, receive), send
+        )
 
     async def _serve(self, ready: asyncio.Future[Any]) -> None:
         server = await asyncio.to_thread(importlib.import_module, "bot.mcp.server")
@@ -177,17 +174,15 @@ def _bears(request: Request, token: str) -> bool:
     )
 
 
-async def _body(request: Request, limit: int) -> bytes:
-    body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > limit:
-            raise HTTPException(
-                413,
-                f"The body is over {limit // 10**6} MB. Send less at once, as with Alertmanager's "
-                "`max_alerts`.",
-            )
-    return bytes(body)
+def _check_origin(request: Request, allowed: Collection[str]) -> None:
+    """Only browsers send one. A page that made its own name point here would pass a check against Host."""
+    origin = request.headers.get("origin", "").lower()
+    if (
+        origin
+        and not _LOOPBACK.fullmatch(origin)
+        and origin not in (each.lower().rstrip("/") for each in allowed)
+    ):
+        raise HTTPException(403, "Pages of that origin may not call this. List it in `mcp.origins`.")
 
 
 async def _explain(request: Request, error: Exception) -> Response:

@@ -50,10 +50,16 @@ async def export(
     out.flush()  # here a closed pipe ends the command quietly; at exit it would print an error
 
 
-async def verify(store: Store, head: str | None) -> tuple[bool, str]:
+async def verify(store: Store, head: str | None, *, strict: bool = False) -> tuple[bool, str]:
     check = await audit.verify(store, head)
     if check.problem:
         return False, f"The audit log is broken. {check.problem}"
+    raised = f"The bot reported a cut or a rewrite in entry {', '.join(map(str, check.breaks))}."
+    if strict and not store.audit_key:
+        return False, "A strict check needs the log's key. Set HANDRAIL_AUDIT_KEY."
+    if strict and (check.unkeyed or check.breaks):
+        unkeyed = f"Entries 1 to {check.unkeyed} are not keyed, so anyone could have written them."
+        return False, f"The audit log fails the strict check. {unkeyed if check.unkeyed else raised}"
     said = [
         f"The audit log is whole: {check.entries} entries" + (f", head {check.head}." if check.head else ".")
     ]
@@ -62,6 +68,8 @@ async def verify(store: Store, head: str | None) -> tuple[bool, str]:
             f"Entries 1 to {check.unkeyed} are not keyed. That is right only if the key was first set "
             "after them."
         )
+    if check.breaks:
+        said.append(raised)
     if not head:
         said.append("To rule out a cut tail, pass the latest head in the audit channel as --head.")
     return True, "\n".join(said)

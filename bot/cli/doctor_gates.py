@@ -6,11 +6,13 @@ from datetime import timedelta
 from backends.contract import BackendError, Finding, Metrics, Unreachable
 from bot.cli.doctor_report import Note
 from bot.config.settings import ErrorRate, Gate, MetricsSource, Service
+from bot.domain.quantities import span
 from bot.domain.readings import Reading
 from bot.releases import gates
 from bot.runtime import Fleet
 
 WINDOW = timedelta(minutes=5)
+ERRORS_SOUGHT = timedelta(days=7)
 AT_ONCE = 8
 _NO_DATA = "There is no data from the last 5 minutes, so a rollout would end unverified."
 
@@ -65,6 +67,13 @@ async def _error_rate(subject: str, gate: ErrorRate, metrics: Metrics) -> Findin
             "Set or correct `requests` and `errors`. For a service with no requests, set `error_rate: null`."
         )
         return Finding(subject=subject, ok=False, detail=_NO_DATA, fix=fix)
+    if not traffic.errors and await metrics.has_counted_errors(ERRORS_SOUGHT) is False:
+        detail = f"Its `errors` query has matched nothing in {span(ERRORS_SOUGHT)}, so it reads as 0%."
+        fix = (
+            "Check the names of its metric and labels. If the service has never failed a request, all is "
+            "well."
+        )
+        return Note(subject=subject, detail=detail, fix=fix)
     return _judged(subject, gates.judge_errors(gate, traffic))
 
 

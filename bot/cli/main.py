@@ -261,6 +261,9 @@ def verify(
     context: typer.Context,
     config: ConfigOption = None,
     head: Annotated[str | None, typer.Option(metavar="HASH", help="A head from the audit channel.")] = None,
+    strict: Annotated[
+        bool, typer.Option("--strict", help="Also fail on unkeyed entries, or a break that the bot reported.")
+    ] = False,
 ) -> None:
     """Check that no entry was edited, removed or reordered."""
     from bot.cli import audit_log
@@ -268,7 +271,9 @@ def verify(
     wanted = head and head.strip("` ").lower()
     if head is not None and not re.fullmatch(r"[0-9a-f]{12,64}", wanted or ""):
         _fail("--head takes a hash from the audit channel, or at least its first 12 characters.")
-    whole, words = _on_store(_load(_path(context, config)), lambda store: audit_log.verify(store, wanted))
+    whole, words = _on_store(
+        _load(_path(context, config)), lambda store: audit_log.verify(store, wanted, strict=strict)
+    )
     print(words)
     raise typer.Exit(0 if whole else 1)
 

@@ -1,6 +1,7 @@
 """`handrail serve` and `handrail sandbox`: a bot that runs until it is told to stop."""
 
 import asyncio
+import faulthandler
 import gc
 import logging
 import os
@@ -28,13 +29,22 @@ if TYPE_CHECKING:
     from bot.sandbox import Workspace
 
 log = logging.getLogger(__name__)
+LONGEST_DRAIN = 25  # seconds, inside the 30 that Kubernetes allows by default
 SHORTCUTS = {"add_to_timeline": "Add to timeline"}
 
 
 def stop_signal() -> asyncio.Event:
-    stop = asyncio.Event()
+    stop, loop, asked = asyncio.Event(), asyncio.get_running_loop(), list[int]()
+
+    def handle(number: int, _: object) -> None:
+        if not asked:
+            # Needs neither the loop nor the GIL, and leaves in the log where the process hung.
+            faulthandler.dump_traceback_later(LONGEST_DRAIN, file=sys.__stderr__ or 2, exit=True)
+            loop.call_soon_threadsafe(stop.set)
+        asked.append(number)
+
     for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+        signal.signal(number, handle)
     return stop
 
 

@@ -19,6 +19,7 @@ from pydantic_core import PydanticKnownError
 from backends.contract import Settings, Target
 from bot.config.freezes import Freeze
 from bot.domain.calls import Catalogue
+from bot.domain.plans import Plan
 from bot.domain.quantities import Duration, Share
 from bot.domain.replies import Refusal
 from bot.domain.traits import Traits
@@ -168,6 +169,15 @@ class Rules(Settings):
             return self.self_approval
         return any(name in self.self_approval for name in traits.self_approval)
 
+    def for_plan(self, plan: Plan) -> Self:
+        """The stricter of these rules and those that its card showed."""
+        if not (basis := plan.basis):
+            return self
+        own = self.self_approval if basis.self_approval else False
+        return self.model_copy(
+            update={"approvals": max(self.approvals, basis.approvals), "self_approval": own}
+        )
+
 
 class Model(Settings):
     provider: Literal["anthropic", "openai", "google", "bedrock", "openai-compatible"]
@@ -209,6 +219,7 @@ class McpClient(Settings):
 class Mcp(Settings):
     channel: Channel
     clients: dict[Name, McpClient]
+    origins: Annotated[tuple[Url, ...], BeforeValidator(_listed)] = ()  # of web pages, besides loopback
 
 
 class Redaction(Settings):
@@ -218,6 +229,10 @@ class Redaction(Settings):
 class Retention(Settings):
     requests: Duration = timedelta(days=30)
     logs: Duration = timedelta(days=1)
+    # These three are kept for good when left out.
+    operations: Duration | None = None
+    log_tails: Duration | None = None
+    alerts: Duration | None = None
 
 
 class Layer(Settings):

@@ -108,8 +108,5 @@ def _invalid(draft: Draft, action: Action) -> str | None:
     try:
         action.arguments.model_validate(draft.arguments)
     except ValidationError as error:
-        first = error.errors()[0]
-        name = str(first["loc"][0]).removesuffix("_seconds") if first["loc"] else "request"
-        cause = first["msg"].removeprefix("Value error, ").rstrip(".")
-        return f"I can't use that {name}: {cause}. Write it as `{action.usage}`."
+        return f"I can't use {action.misfit(error)}. Write it as `{action.usage}`."
     return None

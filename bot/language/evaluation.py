@@ -10,6 +10,7 @@ from pydantic import Field, ValidationError
 
 from backends.contract import Value
 from bot.actions.base import Actions
+from bot.domain.json_limits import TooMuch, check_json
 from bot.language.meaning import Understanding, Usage
 
 ASK, NO_CHANGE = "ask", "no-change"
@@ -103,7 +104,10 @@ def read_cases(file: Path, actions: Actions) -> list[Case]:
 
 def _case(line: str, where: str, actions: Actions) -> Case:
     try:
+        check_json(line.encode())
         case = Case.model_validate(json.loads(line))
+    except TooMuch as error:
+        raise BadFile(f"{where} {error}. Write one small object a line.") from error
     except json.JSONDecodeError as error:
         raise BadFile(f"{where} is not JSON: {error.msg}. Write one object a line.") from error
     except ValidationError as error:

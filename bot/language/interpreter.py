@@ -12,7 +12,7 @@ from pathlib import Path
 
 from backends.contract import Clock, Finding
 from bot.actions.base import Actions, spoken
-from bot.config.settings import Config
+from bot.config.settings import Config, Model
 from bot.domain.doubts import confirmation
 from bot.language import commands, drafts, embedded, followups, prompt, words
 from bot.language.clauses import Message, of_kind
@@ -28,6 +28,9 @@ _MOST_WORDS = 400
 _EXACT_STILL_WORK = "Exact commands still work, such as `rollback checkout`; say `help` for the rest."
 
 
+Connections = dict[tuple[Model, tuple[str, ...]], Llm]  # by a model's settings and the actions offered
+
+
 @dataclass
 class _Sentence:
     """One sentence on its way through the models."""
@@ -41,16 +44,24 @@ class _Sentence:
 
 
 class Interpreter:
-    def __init__(self, config: Config, actions: Actions, environ: Mapping[str, str], clock: Clock) -> None:
+    def __init__(
+        self,
+        config: Config,
+        actions: Actions,
+        environ: Mapping[str, str],
+        clock: Clock,
+        connections: Connections | None = None,
+    ) -> None:
         self._config, self._actions, self._clock = config, actions, clock
         self._spoken = actions = spoken(actions)
         self._names = words.Names(config.catalogue)
         models = config.file.models
         self._llms: dict[By, Llm] = {}
-        if models.default:
-            self._llms["default"] = Llm(models.default, environ, actions)
-        if models.strong:
-            self._llms["strong"] = Llm(models.strong, environ, actions)
+        known = {} if connections is None else connections
+        roles: dict[By, Model | None] = {"default": models.default, "strong": models.strong}
+        for role, model in roles.items():
+            if model:
+                self._llms[role] = known.setdefault((model, tuple(actions)), Llm(model, environ, actions))
         folder = models.embedded.folder or environ.get("HANDRAIL_MODEL_DIR")
         self._folder = config.folder / Path(folder).expanduser() if folder else None
         self._loading: tuple[Future[embedded.Classifier], datetime] | None = None

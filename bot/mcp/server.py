@@ -17,7 +17,6 @@ from bot.runtime import Runtime
 from bot.store.database import StoreError
 
 log = logging.getLogger(__name__)
-LIMIT_BYTES = 100_000
 INSTRUCTIONS = (
     "Reads answer at once. A change only posts a preview in chat: a person approves it, never you. "
     "Call `operation` with the handle until `finished`, and report success only for the state `succeeded`."
@@ -64,6 +63,4 @@ def session_manager(runtime: Runtime, tracker: Tracker) -> StreamableHTTPSession
     server: Server[Any] = Server(
         "handrail", instructions=INSTRUCTIONS, on_list_tools=list_tools, on_call_tool=call_tool
     )
-    return StreamableHTTPSessionManager(
-        server, json_response=True, stateless=True, max_request_body_size=LIMIT_BYTES
-    )
+    return StreamableHTTPSessionManager(server, json_response=True, stateless=True)

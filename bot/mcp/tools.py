@@ -219,7 +219,7 @@ class Tools:
             warnings=(*filter(None, [plan.confirm]), *plan.warnings, *plan.prepared.warnings),
             approved_by=tuple(given),
             expires_at=operation.expires_at,
-            summary=outcome.summary
+            summary=f"{outcome.summary}\n{operation.progress.correction}".strip()
             if outcome
             else operation.ending or f"{waiting} Call `operation` to wait for the verdict.",
             evidence=outcome.evidence if outcome else Evidence(),

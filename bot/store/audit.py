@@ -12,11 +12,13 @@ from sqlalchemy import select
 from sqlmodel import col
 
 from backends.contract import Json
+from bot.domain.heads import Head
 from bot.domain.redaction import redact_values
 from bot.store.database import Store, Transaction
 from bot.store.tables import AuditEntry
 
 BATCH = 2000
+BROKEN = "log-broken"
 
 
 class Entry(NamedTuple):
@@ -36,6 +38,11 @@ class Entry(NamedTuple):
         return datetime.fromisoformat(self.time)
 
     @property
+    def key(self) -> str:
+        """For a message about it. A number alone comes round again after a cut."""
+        return f"{self.seq}:{self.hash[:12]}"
+
+    @property
     def details(self) -> Json:
         details: Json = json.loads(self.detail)
         return details
@@ -47,6 +54,7 @@ class Check:
     head: str
     problem: str | None = None
     unkeyed: int = 0  # entries from before a key was supplied
+    breaks: tuple[int, ...] = ()  # entries in which the bot reported a cut or a rewrite
 
 
 async def append(
@@ -64,6 +72,13 @@ async def append(
         last = select(col(AuditEntry.seq), col(AuditEntry.hash)).order_by(col(AuditEntry.seq).desc()).limit(1)
         found = (await (await tx.session.connection()).execute(last)).first()
         tx.audit_head = (found[0], found[1]) if found else (0, "")
+        known_head = tx.store.audit_head
+        if (
+            known_head
+            and tx.audit_head != (known_head.seq, known_head.hash)
+            and not await holds(tx, known_head)
+        ):
+            tx.store.lost_heads.append(known_head)
     seq, previous = tx.audit_head
     known = {name: value for name, value in detail.items() if value not in (None, "", (), [])}
     safe = json.dumps(redact_values(known, tx.store.redact), sort_keys=True)
@@ -71,7 +86,12 @@ async def append(
     entry = entry._replace(hash=link(previous, entry, tx.store.audit_key))
     tx.add(AuditEntry(**entry._asdict()))
     tx.audit_head = entry.seq, entry.hash
+    tx.after_commit.append(lambda: setattr(tx.store, "audit_head", Head(entry.seq, entry.hash)))
     return entry
+
+
+async def holds(tx: Transaction, head: Head) -> bool:
+    return bool(await tx.count(AuditEntry, seq=head.seq, hash=head.hash))
 
 
 def stamp(moment: datetime) -> str:
@@ -103,10 +123,16 @@ async def entries(
 
 
 async def latest(
-    tx: Transaction, most: int, *, since: datetime | None = None, **equal: object
+    tx: Transaction,
+    most: int,
+    *,
+    since: datetime | None = None,
+    until: datetime | None = None,
+    **equal: object,
 ) -> list[Entry]:
     """The newest `most` entries that match, oldest first."""
-    rows = await tx.all(AuditEntry, order="-seq", limit=most, **{k: v for k, v in equal.items() if v})
+    below = [col(AuditEntry.time) <= stamp(until)] if until else []
+    rows = await tx.all(AuditEntry, *below, order="-seq", limit=most, **{k: v for k, v in equal.items() if v})
     found = [Entry(*(getattr(row, name) for name in Entry._fields)) for row in reversed(rows)]
     return [entry for entry in found if not since or entry.time >= stamp(since)]
 
@@ -114,6 +140,7 @@ async def latest(
 async def verify(store: Store, head: str | None = None) -> Check:
     """`head` is a hash, or its start, that was kept outside the database."""
     key, previous, count, unkeyed, head_found = store.audit_key, "", 0, 0, head is None
+    breaks: list[int] = []
     async for batch in entries(store):
         for entry in batch:
             if entry.seq != count + 1:
@@ -131,6 +158,7 @@ async def verify(store: Store, head: str | None = None) -> Check:
                     return Check(count, previous, await _moved(store, previous, entry.seq) or edited)
                 unkeyed += 1
             previous, count = entry.hash, count + 1
+            breaks += [count] if entry.event == BROKEN else []
             head_found = head_found or entry.hash.startswith(head or "")
     problem = None
     if count and unkeyed == count:
@@ -139,7 +167,7 @@ async def verify(store: Store, head: str | None = None) -> Check:
         problem = (
             f"No entry has the hash {head}. Entries after {count} were cut off, or the log was rewritten."
         )
-    return Check(count, previous, problem, unkeyed)
+    return Check(count, previous, problem, unkeyed, tuple(breaks))
 
 
 async def _moved(store: Store, previous: str, seq: int) -> str | None:

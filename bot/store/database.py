@@ -16,28 +16,28 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
-from sqlalchemy import URL, bindparam, event, exc, func, make_url, text
-from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
+from sqlalchemy import bindparam, exc, func, text, update
 from sqlmodel import select
 from sqlmodel.ext.asyncio.session import AsyncSession
 from sqlmodel.sql.expression import SelectOfScalar
 
 from backends.contract import Clock
+from bot.domain.heads import Head
 from bot.domain.redaction import Redactor
 from bot.store import schema
+from bot.store.engines import StoreError, async_url, make_engine
 from bot.store.interrupts import Interrupts
-from bot.store.tables import Queued, Row
+from bot.store.silence import TRANSACTION, SilenceLimit
+from bot.store.tables import Probe, Queued, Row
 
 R = TypeVar("R", bound=Row)
 WRITE_LOCK = 0x48414E44
-# A frozen replica must not hold the write lock for longer than its leases last.
-_POSTGRES_OPTIONS = (
-    "-c idle_in_transaction_session_timeout=4000 -c tcp_user_timeout=4000 -c lock_timeout=20000"
-)
-
-
-class StoreError(Exception):
-    """The database cannot be used. The message names the cause."""
+LONGEST_QUEUE = 30.0  # seconds that a writer waits for its turn
+LONGEST_MIGRATION = 300.0
+# Small writes can go on working on a full disk, so one that was refused counts for this many seconds.
+REFUSAL_LASTS = 10.0
+_NO_ROOM = ("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_READONLY", "53100", "25006")
+__all__ = ["Store", "StoreError", "Transaction"]
 
 
 class Transaction:
@@ -54,11 +54,11 @@ class Transaction:
         return await self.session.get_one(table, key)
 
     async def all(
-        self, table: type[R], *, order: str = "", limit: int | None = None, **equal: object
+        self, table: type[R], *where: Any, order: str = "", limit: int | None = None, **equal: object
     ) -> Sequence[R]:
         """A tuple means "any of", and `order="-id"` is descending."""
         query = _rows_query(table, _tests(equal), order, limit)
-        return (await self.session.exec(query, params=equal)).all()
+        return (await self.session.exec(query.where(*where) if where else query, params=equal)).all()
 
     async def first(self, table: type[R], *, order: str = "", **equal: object) -> R | None:
         return next(iter(await self.all(table, order=order, limit=1, **equal)), None)
@@ -133,14 +133,19 @@ class Store:
         redact: Callable[[str], str] | None = None,
         audit_key: str | None = None,
     ) -> None:
-        self.url = _async_url(url, folder)
+        self.url = async_url(url, folder)
         self.shared = self.url.get_backend_name() == "postgresql"  # other replicas may be writing
         self.clock, self.audit_key = clock, audit_key
         self.redact = redact or Redactor()
         self.wakeups: dict[type[Queued], asyncio.Event] = defaultdict(asyncio.Event)
         self.interrupts = Interrupts()
         # Writers have connections of their own, so that an ack never waits for readers to finish.
-        self.readers, self.writers = _engine(self.url, 5), _engine(self.url, 3 if self.shared else 1)
+        self._silence = SilenceLimit()
+        self.readers = make_engine(self.url, 5, self._silence)
+        self.writers = make_engine(self.url, 3 if self.shared else 1, self._silence)
+        self.audit_head: Head | None = None  # the last that this process wrote or checked
+        self.lost_heads: list[Head] = []  # those that the log turned out not to hold any more
+        self._refused: tuple[float, str] | None = None
         self._turn, self._writing = asyncio.Lock(), asyncio.Lock()
         self._file_lock: int | None = None
 
@@ -148,14 +153,19 @@ class Store:
         """Take the database for a running bot, and bring its schema up to date."""
         if not self.shared:
             self._lock_file()
-        async with self.write() as tx:
-            connection = await tx.session.connection()
-            if self.shared:  # loading the migration tool can outlast the usual limit
-                await connection.execute(text("SET LOCAL idle_in_transaction_session_timeout = '60s'"))
-            try:
+        self._silence.seconds = LONGEST_MIGRATION
+        try:
+            async with self.write(intake=True) as tx:
+                connection = await tx.session.connection()
+                if self.shared:  # this replica's migration, or another's, can outlast the usual limits
+                    await connection.execute(text("SET LOCAL idle_in_transaction_session_timeout = '60s'"))
+                    await connection.execute(text("SET LOCAL lock_timeout = 0"))
+                    await connection.execute(text(f"SELECT pg_advisory_xact_lock({WRITE_LOCK})"))
                 await connection.run_sync(schema.upgrade, not self.shared)
-            except schema.TooNew as error:
-                raise StoreError(str(error)) from None
+        except schema.TooNew as error:
+            raise StoreError(str(error)) from None
+        finally:
+            self._silence.seconds = TRANSACTION
 
     async def close(self) -> None:
         await self.readers.dispose()
@@ -181,10 +191,14 @@ class Store:
         nothing: the insert that an ack waits on, and the renewal of leases.
         """
         async with AsyncExitStack() as stack:
-            if not intake:
-                await stack.enter_async_context(self._turn)
-            if not self.shared:
-                await stack.enter_async_context(self._writing)
+            try:
+                async with asyncio.timeout(LONGEST_QUEUE):
+                    if not intake:
+                        await stack.enter_async_context(self._turn)
+                    if not self.shared:
+                        await stack.enter_async_context(self._writing)
+            except TimeoutError:
+                raise StoreError(f"The database took no write for {LONGEST_QUEUE:g} s.") from None
             await stack.enter_async_context(self.interrupts.deferred())
             with self._errors():
                 async with AsyncSession(self.writers, expire_on_commit=False) as session:
@@ -197,6 +211,12 @@ class Store:
     async def ping(self) -> None:
         async with self.read() as tx:
             await tx.session.exec(select(1))
+
+    async def check_writable(self) -> None:
+        async with self.write(intake=True) as tx:
+            await tx.session.exec(update(Probe).values(at=tx.now))
+        if self._refused and asyncio.get_running_loop().time() < self._refused[0] + REFUSAL_LASTS:
+            raise StoreError(self._refused[1])
 
     async def _begin(self, session: AsyncSession, intake: bool) -> datetime:
         connection = await session.connection()
@@ -215,8 +235,12 @@ class Store:
         except (exc.IntegrityError, exc.DataError):
             raise
         except (exc.DBAPIError, exc.TimeoutError) as error:
-            cause = str(getattr(error, "orig", error)).strip().partition("\n")[0]
-            raise StoreError(f"The database cannot be used: {cause}") from error
+            origin: Any = getattr(error, "orig", error)
+            words = "The database cannot be used: " + str(origin).strip().partition("\n")[0]
+            code = getattr(origin, "sqlite_errorname", None) or getattr(origin, "sqlstate", None) or ""
+            if code.startswith(_NO_ROOM):
+                self._refused = asyncio.get_running_loop().time(), words
+            raise StoreError(words) from error
 
     def _lock_file(self) -> None:
         path = self.url.database or ""
@@ -235,44 +259,3 @@ class Store:
             raise StoreError(
                 f"Cannot open {path}: {error.strerror}. Check `database` in the config."
             ) from None
-
-
-def _async_url(spelled: str, folder: Path) -> URL:
-    remedy = "Use sqlite:///handrail.db or postgresql://user@host/name."
-    try:
-        url = make_url(spelled)
-    except (exc.ArgumentError, ValueError):
-        raise StoreError(f"The database URL cannot be read. {remedy}") from None
-    if url.get_backend_name() in ("postgres", "postgresql"):
-        return url.set(drivername="postgresql+psycopg")
-    if url.get_backend_name() != "sqlite" or url.database in (None, "", ":memory:"):
-        raise StoreError(f"The database must be a SQLite file or PostgreSQL. {remedy}")
-    return url.set(drivername="sqlite+aiosqlite", database=str(folder / str(url.database)))
-
-
-def _one_by_one(cursor: Any, statement: str, rows: Sequence[Any], _: object) -> bool:
-    """psycopg would use a pipeline, and PostgreSQL never times out a client that freezes inside one."""
-    for row in rows:
-        cursor.execute(statement, row)
-    return True
-
-
-def _set_up_sqlite(connection: Any, _: object) -> None:
-    cursor = connection.cursor()
-    cursor.execute("PRAGMA journal_mode = WAL")
-    cursor.execute("PRAGMA synchronous = FULL")  # a recorded intent must survive a power cut
-    cursor.close()
-
-
-def _engine(url: URL, connections: int) -> AsyncEngine:
-    pool: dict[str, Any] = {"pool_size": connections, "max_overflow": 0, "hide_parameters": True}
-    if url.get_backend_name() == "sqlite":
-        engine = create_async_engine(url, connect_args={"timeout": 2, "isolation_level": None}, **pool)
-        event.listen(engine.sync_engine, "connect", _set_up_sqlite)
-        return engine
-    options = f"{url.query.get('options', '')} {_POSTGRES_OPTIONS}"
-    arguments = {"connect_timeout": 3, "options": options, "tcp_user_timeout": 10_000}
-    engine = create_async_engine(url, connect_args=arguments, pool_pre_ping=True, **pool)
-    engine.dialect.supports_sane_multi_rowcount = False
-    event.listen(engine.sync_engine, "do_executemany", _one_by_one)
-    return engine

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from sqlmodel import col, select
+
 from bot.store.database import Transaction
 from bot.store.tables import FollowUp, Incident, Lock, Operation
 
@@ -33,3 +35,27 @@ async def pausing(tx: Transaction, service: str, environment: str) -> Operation 
     return await tx.first(
         Operation, order="-created_at", id=tuple(watched), service=service, environment=environment
     )
+
+
+async def put_backs(tx: Transaction, **names: str) -> Sequence[tuple[FollowUp, Operation]]:
+    """Those that are still to come, each with its timed change."""
+    query = select(FollowUp, Operation).where(
+        col(FollowUp.kind) == "revert",
+        col(FollowUp.due_at).is_not(None),
+        col(FollowUp.operation) == Operation.id,
+        *(getattr(Operation, name) == value for name, value in names.items()),
+    )
+    return (await tx.session.exec(query.order_by(col(FollowUp.due_at)))).all()
+
+
+async def scheduled_with(tx: Transaction, operation: Operation) -> list[Operation]:
+    """Other approved changes of the same kind, to the same service and for the same minute."""
+    if not operation.plan.run_at:
+        return []
+    found = await tx.all(
+        Operation, state="approved", service=operation.service, environment=operation.environment
+    )
+    same = operation.plan.run_at, operation.call.action
+    return [
+        each for each in found if each.id != operation.id and (each.plan.run_at, each.call.action) == same
+    ]

@@ -21,6 +21,7 @@ from bot.store.database import Transaction
 from bot.store.tables import Message, StoredMeaning
 
 OVERDUE = timedelta(seconds=15)
+AUDIT = "audit:"  # starts the key of a message that is never edited or deleted
 
 
 class Priority(IntEnum):
@@ -77,22 +78,10 @@ async def publish_home(tx: Transaction, user: str, reply: Reply) -> None:
     )
 
 
-async def withdraw(tx: Transaction, key: str) -> bool:
-    """Drop a message that is no longer worth posting. False if it has been posted, or may have been."""
-    message = await tx.first(Message, key=key)
-    if message and (message.ts or message.lease or message.failures):
-        if not message.ts:  # it must not turn up after whatever is said next in its thread
-            message.lane, message.priority = f"{message.channel}/{message.thread or key}", Priority.URGENT
-        return False
-    if message:
-        await tx.delete(message)
-    return True
-
-
 async def repair(tx: Transaction, message: Message) -> None:
     """Slack cannot be fenced, so undo what a worker may have sent after it lost its lease."""
     current = await tx.first(Message, key=message.key)
-    if not current or current.kind != "post":
+    if not current or current.kind != "post" or current.key.startswith(AUDIT):
         return
     if message.ts:  # a late edit may have put older words back
         current.revision += 1
@@ -182,6 +171,7 @@ async def _put(
     elif (
         message.body != body
         and kind in ("post", "home")
+        and not key.startswith(AUDIT)
         and not (message.error and kind == "post" and not message.ts)
     ):
         message.body, message.revision = body, message.revision + 1

@@ -1,8 +1,9 @@
 """Claiming rows by lease. Requests, operations, follow-ups and the outbox all use this one mechanism."""
 
+import asyncio
 import secrets
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import cache
 from typing import Any, Generic, TypeVar
@@ -24,14 +25,24 @@ class LeaseLost(Exception):
     """Another worker has the row now, or it was ended from outside. Stop without writing."""
 
 
-@dataclass(frozen=True)
+def loop_time() -> float:
+    return asyncio.get_running_loop().time()
+
+
+@dataclass
 class Claim(Generic[Q]):
     row: Q  # as it was when claimed
     token: str
     taken_over: bool  # from a worker that never finished
+    alive_at: float = field(default_factory=loop_time)
+
+    def touch(self) -> None:
+        """A sign of life, for the liveness probe."""
+        self.alive_at = loop_time()
 
     async def current(self, tx: Transaction) -> Q:
         """The current row, if it is still ours. Every write of a worker starts with this."""
+        self.touch()
         row: Any = self.row
         current = await tx.get(type(self.row), row.id)
         if not current or current.lease != self.token:

@@ -1,14 +1,25 @@
-"""Deletes what people said and what pods logged, once it is old. The audit log is never touched."""
+"""Deletes what is older than its retention. The audit log is never touched."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
-from sqlalchemy import delete, func, select, union
+from sqlalchemy import Text, delete, exists, func, or_, select, type_coerce, union
+from sqlalchemy.orm import aliased
 from sqlmodel import col
 
 from bot.config.settings import Retention
 from bot.store.database import Store
-from bot.store.tables import FollowUp, Message, Operation, Request, Snapshot, StoredMeaning, Thread
+from bot.store.tables import (
+    AlertGroup,
+    Approval,
+    FollowUp,
+    Message,
+    Operation,
+    Request,
+    Snapshot,
+    StoredMeaning,
+    Thread,
+)
 
 BATCH = 500
 # Slack resends events for up to two hours, and a request's row is what stops a second answer.
@@ -33,9 +44,73 @@ async def prune(store: Store, retention: Retention) -> None:
         (Message, [col(Message.created_at) < logs, delivered, col(Message.key).startswith("logs:")]),
         (Snapshot, [col(Snapshot.created_at) < logs]),
     ]
+    if retention.alerts is not None:
+        old.append((AlertGroup, _old_alerts(now - retention.alerts)))
+    if retention.log_tails is not None:
+        with_logs = col(Message.body).contains('"kind":"logs"')
+        old.append(
+            (Message, [col(Message.created_at) < now - retention.log_tails, delivered, ~needed, with_logs])
+        )
+        await _drop_log_tails(store, now - retention.log_tails)
     for table, where in old:
         deleted = BATCH
         while deleted == BATCH:  # in small transactions, so that nothing waits long
             async with store.write() as tx:
                 some = select(table.id).where(*where).limit(BATCH)
                 deleted = (await tx.session.exec(delete(table).where(table.id.in_(some)))).rowcount
+    if retention.operations is not None:
+        await _drop_operations(store, now - max(retention.operations, SHORTEST))
+
+
+def _old_alerts(cutoff: datetime) -> list[Any]:
+    other = aliased(AlertGroup)
+    leads = exists().where(col(other.storm) == AlertGroup.id, col(other.id) != AlertGroup.id)
+    # SQLite would give the newest one's id to the next, and that id names a message.
+    newest = select(func.max(other.id)).scalar_subquery()
+    return [
+        col(AlertGroup.resolved_at) < cutoff,
+        col(AlertGroup.due_at).is_(None),
+        ~leads,
+        col(AlertGroup.id) < newest,
+    ]
+
+
+async def _drop_operations(store: Store, cutoff: datetime) -> None:
+    child = aliased(Operation)
+    followed = exists().where(col(FollowUp.operation) == Operation.id, col(FollowUp.due_at).is_not(None))
+    open_parents = select(col(child.parent)).where(
+        col(child.due_at).is_not(None), col(child.parent).is_not(None)
+    )
+    old = select(col(Operation.id)).where(
+        col(Operation.ended_at) < cutoff, ~followed, col(Operation.id).not_in(open_parents)
+    )
+    while True:
+        async with store.write() as tx:
+            names = (await (await tx.session.connection()).execute(old.limit(BATCH))).scalars().all()
+            await tx.session.exec(delete(Approval).where(col(Approval.operation).in_(names)))
+            await tx.session.exec(delete(FollowUp).where(col(FollowUp.operation).in_(names)))
+            await tx.session.exec(delete(Operation).where(col(Operation.id).in_(names)))
+        if len(names) < BATCH:
+            return
+
+
+async def _drop_log_tails(store: Store, cutoff: datetime) -> None:
+    has_tail = (
+        func.replace(type_coerce(column, Text), '"log_tail":""', "").contains('"log_tail":"')
+        for column in (Operation.plan, Operation.outcome)
+    )
+    old = select(col(Operation.id)).where(col(Operation.ended_at) < cutoff, or_(*has_tail))
+    after = ""
+    while True:
+        async with store.read() as tx:
+            page = old.where(col(Operation.id) > after).order_by(col(Operation.id)).limit(BATCH // 5)
+            names = tuple((await (await tx.session.connection()).execute(page)).scalars())
+        if not names:
+            return
+        async with store.write() as tx:
+            for each in await tx.all(Operation, id=names):
+                each.plan = each.plan.model_copy(update={"log_tail": ""})
+                if outcome := each.outcome:
+                    evidence = outcome.evidence.model_copy(update={"log_tail": ""})
+                    each.outcome = outcome.model_copy(update={"evidence": evidence})
+        after = names[-1]

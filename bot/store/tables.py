@@ -15,6 +15,7 @@ from bot.domain.people import Actor
 from bot.domain.place import Place
 from bot.domain.plans import Plan
 from bot.domain.progress import Outcome, Progress, Watch
+from bot.domain.replies import Text
 from bot.domain.requests import Incoming
 from bot.store.columns import document, moment
 
@@ -75,6 +76,10 @@ class Operation(Queued, table=True):
         return f"op:{self.id}"
 
     @property
+    def puts_back(self) -> bool:
+        return self.origin.startswith(f"{self.parent}:revert")
+
+    @property
     def thread(self) -> Place:
         return self.place.under(self.card)
 
@@ -95,6 +100,7 @@ class FollowUp(Queued, table=True):
     id: str = Field(primary_key=True)
     kind: str = Field(index=True)
     operation: str
+    waiting: Text | None = document(Text, default=None, nullable=True)  # why it is overdue
 
 
 class Message(Queued, table=True):
@@ -216,7 +222,7 @@ class Incident(Row, table=True):
     service: str
     environment: str
     title: str
-    owner: str
+    owner: str  # who started it, and later whoever last held its deploys
     holds_deploys: bool = False
     began_at: datetime = moment()
     ended_at: datetime | None = moment(default=None, index=True)
@@ -235,3 +241,12 @@ class AlertGroup(Queued, table=True):
         default=None, index=True
     )  # the group whose digest lists it, in place of a thread
     resolved_at: datetime | None = moment(default=None)
+
+
+class Probe(Row, table=True):
+    """One row, which the readiness probe overwrites."""
+
+    __tablename__ = "probes"
+
+    id: int = Field(primary_key=True, sa_column_kwargs={"autoincrement": False})
+    at: datetime = moment()

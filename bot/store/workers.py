@@ -7,6 +7,7 @@ from contextlib import suppress
 from datetime import timedelta
 from typing import Any, Generic
 
+from backends.contract import BackendError
 from bot.store import queues
 from bot.store.database import Store, StoreError
 from bot.store.queues import Claim, LeaseLost, Q
@@ -16,6 +17,7 @@ RENEW_EVERY = 2.5
 BATCH = 4  # tasks that start together run back to back, and an ack may be waiting behind them
 AFTER_A_CLAIM = 0.05  # the next look can wait for what was just claimed to get going
 LONGEST_BACKOFF = 15
+STUCK_AFTER = 300.0  # seconds with no sign of life; every single wait has a shorter deadline
 
 
 class Worker(Generic[Q]):
@@ -35,9 +37,17 @@ class Worker(Generic[Q]):
         self._held: dict[str, asyncio.Task[None]] = {}
         self._loop: asyncio.Task[None] | None = None
         self._stopping = self._rung_by_us = False
+        self._claims: dict[str, Claim[Q]] = {}
+        self._looked_at = queues.loop_time()
 
     def start(self) -> None:
         self._loop = asyncio.create_task(self._run(), name=f"claim {self._table.__tablename__}")
+
+    @property
+    def stuck(self) -> str | None:
+        """Its table's name, if its loop or one of its tasks has stopped moving."""
+        oldest = min([self._looked_at, *(claim.alive_at for claim in self._claims.values())])
+        return str(self._table.__tablename__) if queues.loop_time() - oldest > STUCK_AFTER else None
 
     def wake(self) -> None:
         self._rung_by_us = True
@@ -72,6 +82,7 @@ class Worker(Generic[Q]):
             # A commit that made a row due rings too, and then there is no need to check before claiming.
             expecting, self._rung_by_us = wakeup.is_set() and not self._rung_by_us, False
             wakeup.clear()
+            self._looked_at = queues.loop_time()
             try:
                 wait = min(await self._claim(expecting), idle)
             except StoreError as error:
@@ -98,6 +109,7 @@ class Worker(Generic[Q]):
         async with self._store.write() as tx:
             claims = await queues.claim(tx, self._table, room, *self._only())
         for claim in claims:
+            self._claims[claim.token] = claim
             self._held[claim.token] = asyncio.create_task(self._work(claim))
         await asyncio.sleep(0)  # they may narrow `only`
         return 0 if len(claims) == room else AFTER_A_CLAIM
@@ -112,7 +124,7 @@ class Worker(Generic[Q]):
                 "Will retry a row of %s: %s",
                 self._table.__tablename__,
                 error,
-                exc_info=not isinstance(error, StoreError),
+                exc_info=not isinstance(error, StoreError | BackendError),
             )
             with suppress(StoreError, LeaseLost):  # then the lease runs out instead
                 async with self._store.write() as tx:
@@ -120,7 +132,7 @@ class Worker(Generic[Q]):
                     queues.release(tx, row, tx.now + backoff(row.failures))
                     row.failures += 1
         finally:
-            del self._held[claim.token]
+            del self._held[claim.token], self._claims[claim.token]
             self.wake()
 
 

@@ -38,7 +38,7 @@ async def test_a_good_change_applies_to_open_cards_too(world, save):
     assert "search" in world.bot.runtime.config.catalogue.services
     assert "may approve" in (await world.press("bob", card, "approve")).text
     assert "succeeded" in (await world.approve(card, "carol")).text
-    assert len(await world.audit(event="configured")) == 1
+    assert len(await world.audit(event="configured")) == 2
 
 
 @pytest.mark.parametrize(
@@ -72,7 +72,7 @@ async def test_what_needs_a_restart_is_said_until_it_happens(world, save):
     for extra in ("", "# again\n"):
         await save(yaml.safe_dump(CONFIG | {"database": "sqlite:///other.db"}) + extra)
     entries = await world.audit(event="configured")
-    assert ["database will apply after a restart" in each.detail for each in entries] == [True, True]
+    assert ["database will apply after a restart" in each.detail for each in entries] == [False, True, True]
 
 
 @pytest.mark.real_time

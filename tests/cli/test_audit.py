@@ -16,7 +16,7 @@ from typer.testing import CliRunner
 from backends.contract import SystemClock
 from benchmarks.chaos.processes import environment
 from bot.cli.main import app
-from bot.operations.lifecycle import Lifecycle
+from bot.operations.audit_channel import publish_head
 from bot.store import audit
 from bot.store.database import Store
 from tests.world import CONFIG
@@ -200,7 +200,7 @@ async def test_the_head_in_the_audit_channel_verifies_beside_the_running_bot(log
     heads = [await world.slack.wait_for("Succeeded", channel="#audit")]
     await world.ask("status checkout")
     for _ in range(2):
-        await Lifecycle(world.bot.runtime).publish_head()
+        await publish_head(world.bot.runtime)
     heads.append(await world.slack.wait_for("has grown", channel="#audit"))
     await world.quiet()
     assert world.slack.messages("#audit") == heads

@@ -20,10 +20,16 @@ async def test_from_the_alert_to_the_postmortem(name, viewport):
 
         await chat.page.get_by_text("simulated").first.wait_for()
         await shows("likely cause", "1-alert")
+        await chat.press("Preview rollback")
+        await chat.thread.get_by_text("Who may approve").wait_for()
+        await chat.press("cancel")
+        await shows("withdrew it", "1-cancelled")
+        await chat.close_thread()
         await chat.send_suggestion("incident start")
         await shows("Incident: 500s at payment", "2-incident")
 
         await chat.send_suggestion("roll it back")
+        await chat.thread.get_by_text("roll it back").wait_for()
         await shows("Who may approve", "3-card")
         await chat.press("approve")
         await shows("Rollback of checkout in production succeeded", "4-verdict")

@@ -68,6 +68,7 @@ def test_the_report_lists_the_misses(file, capsys):
         (None, "cannot be read"),
         ("", "has no requests"),
         ('{"text": "a"}\n{oops', ":2 is not JSON"),
+        pytest.param("[" * 5000 + "]" * 5000, ":1 is nested more than 64 deep", id="nested"),
         ('{"expect": {}}', ":1: text"),
         ('{"text": "a", "expect": {"action": "dance"}}', "must be one of"),
     ],

@@ -25,7 +25,7 @@ def writes(world):
 async def test_an_open_card_of_each_kind_runs_the_plan_that_was_stored(world, old):
     plans = old.plans()
     await old.start()
-    assert "10 pending" in (await world.ask("pending")).text
+    assert "11 pending" in (await world.ask("pending")).text
     cards = {
         "deploy": ("checkout", "deploy", "v3", 3),
         "canary deploy": ("billing", "canary", "v1", 3),
@@ -178,5 +178,5 @@ async def test_the_keyed_chain_verifies_before_and_after_new_entries(world, old)
     after = await verified_entries()
     assert after[: len(before)] == before
     added = [entry for entry in after[len(before) :] if entry["event"] != "observed"]
-    assert [entry["event"] for entry in added] == ["approved", "started", "succeeded"]
+    assert [entry["event"] for entry in added] == ["configured", "approved", "started", "succeeded"]
     assert {entry["time"][:15] for entry in added} == {before[-1]["time"][:15]}  # at the fixture's time

@@ -1,11 +1,24 @@
 from datetime import timedelta
 
+from backends.contract import Evidence
 from bot.config.settings import Retention
+from bot.domain.alerts import Alerts
 from bot.domain.meanings import SendLogFile
+from bot.domain.progress import Outcome
 from bot.domain.replies import say
 from bot.store import audit, outbox, retention
 from bot.store.inbox import Inbox
-from bot.store.tables import FollowUp, Message, Request, Snapshot, StoredMeaning, Thread
+from bot.store.tables import (
+    AlertGroup,
+    Approval,
+    FollowUp,
+    Message,
+    Operation,
+    Request,
+    Snapshot,
+    StoredMeaning,
+    Thread,
+)
 from tests.store.rows import OPS, mention, operation
 
 
@@ -67,3 +80,32 @@ async def test_more_than_one_batch_is_pruned(store):
         for number in range(retention.BATCH + 1):
             tx.add(Thread(id=str(number), updated_at=tx.now))
     assert not await left_after(store, days=31)
+
+
+async def test_operations_their_log_tails_and_alert_groups_go_only_when_a_retention_is_set(store):
+    failed = Outcome(verdict="failed", summary="It crashed.", evidence=Evidence(log_tail="FATAL"))
+    async with store.write() as tx:
+        for name in ("over", "timed"):
+            tx.add(operation(name, tx.now, state="failed", ended_at=tx.now, outcome=failed))
+            tx.add(Approval(operation=name, approver="U0BOB00000", at=tx.now))
+        tx.add(operation("scheduled", tx.now, state="approved", due_at=tx.now))
+        tx.add(FollowUp(id="revert", kind="revert", operation="timed", created_at=tx.now, due_at=tx.now))
+        for key, resolved in (("resolved", tx.now), ("firing", None), ("newest", tx.now)):
+            group = Alerts(name=key, firing=0, resolved=1)
+            await tx.insert(AlertGroup(key=key, group=group, created_at=tx.now, resolved_at=resolved))
+        await audit.append(tx, "failed", "system", {}, operation="over")
+
+    async def left(kept, days):
+        await left_after(store, kept, days=days)
+        async with store.read() as tx:
+            tails = {
+                each.id: each.outcome and each.outcome.evidence.log_tail for each in await tx.all(Operation)
+            }
+            return tails, await tx.count(Approval), {each.key for each in await tx.all(AlertGroup)}
+
+    whole = {"over": "FATAL", "timed": "FATAL", "scheduled": None}, 2, {"resolved", "firing", "newest"}
+    kept = Retention(operations="90d", log_tails="7d", alerts="30d")
+    assert await left(Retention(), 365) == await left(kept, 6) == whole
+    assert await left(kept, 8) == ({"over": "", "timed": "", "scheduled": None}, *whole[1:])
+    assert await left(kept, 91) == ({"timed": "", "scheduled": None}, 1, {"firing", "newest"})
+    assert (await audit.verify(store)).entries == 1

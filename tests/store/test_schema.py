@@ -48,7 +48,6 @@ async def test_a_populated_database_of_the_first_schema_migrates_whole(connect):
         for row in (
             waiting := operation("waiting", tx.now, due_at=tx.now),
             tables.Approval(operation="waiting", approver="U0BOB00000", at=tx.now),
-            tables.FollowUp(id="revert", kind="revert", operation="waiting", created_at=tx.now),
             tables.StoredMeaning(id="offer", meaning=ShowLogPage(snapshot="logs", page=2), created_at=tx.now),
             tables.Thread(id="thread", updated_at=tx.now, **names),
             tables.Workload(identity="uid", generation=3, replicas=2, watch=Watch(began=tx.now), **names),
@@ -59,6 +58,10 @@ async def test_a_populated_database_of_the_first_schema_migrates_whole(connect):
             tables.Lock(owner="U0BOB00000", reason="größer 🚧", place=OPS, until=tx.now, **names),
         ):
             tx.add(row)
+        errand = "('revert', 'revert', 'waiting', 0, 0, CURRENT_TIMESTAMP)"
+        await tx.session.exec(
+            text(f"INSERT INTO errands (id, kind, operation, priority, failures, created_at) VALUES {errand}")
+        )
         await outbox.post(tx, waiting.card, OPS, say("A card"))
         head = await audit.append(tx, "requested", "U0ALICE000", {"text": "größer 🚧"})
     await Inbox(old).put("request", mention())
@@ -68,6 +71,7 @@ async def test_a_populated_database_of_the_first_schema_migrates_whole(connect):
     await (new := connect(audit_key="key")).open()
 
     after = await run(new, contents)
+    assert after["errands"][0].pop("waiting") is None
     assert {name: after[name] for name in before} == before
     assert await run(new, differences) == []
     async with new.write() as tx:

@@ -165,7 +165,8 @@ class World:
         return [entry async for batch in audit.entries(self.bot.runtime.store, **equal) for entry in batch]
 
     async def events(self, **equal):
-        return [entry.event for entry in await self.audit(**equal) if entry.event != "observed"]
+        unasked = ("observed", "configured")
+        return [entry.event for entry in await self.audit(**equal) if entry.event not in unasked]
 
     async def recorded(self, revision, *health, service="checkout", environment="production", timeout=15):
         """Wait until the release record has `revision` live, with one of these healths."""
@@ -214,7 +215,7 @@ def quick_sqlite(monkeypatch):
             made.update_execution_options(compiled_cache=_shared.setdefault("cache", {}))
         return made
 
-    monkeypatch.setattr("bot.store.database.create_async_engine", engine)
+    monkeypatch.setattr("bot.store.engines.create_async_engine", engine)
 
 
 @pytest.fixture

@@ -8,9 +8,10 @@ from bot.cards.verdicts import canary_buttons, evidence_parts
 from bot.config.settings import Service
 from bot.domain.calls import call_on
 from bot.domain.history import History, Period
-from bot.domain.quantities import span
-from bot.domain.replies import Reply, bold, call_button, line, note, text
-from bot.domain.summaries import main_stays, still_serving
+from bot.domain.progress import Outcome
+from bot.domain.quantities import counted, span
+from bot.domain.replies import Reply, bold, call_button, code, line, note, say, text, when
+from bot.domain.summaries import main_stays, still_serving, summarize
 from bot.store.tables import Operation
 
 
@@ -54,4 +55,44 @@ def canary_gone_wrong(
         tone="bad",
         parts=(*parts, line("Removing it now, as approved.")) if automatic else tuple(parts),
         buttons=() if automatic else tuple(canary_buttons(operation, promote=False)),
+    )
+
+
+def down(service: Service, seen: Observation, since: datetime) -> Reply:
+    cause = summarize(service.name, service.environment, seen, None).detail
+    return Reply(
+        title=text(bold(f"{service} is down")),
+        tone="alarm",
+        parts=(
+            line(cause),
+            note(
+                "Nothing has served since ", when(since), ". It runs ", code(seen.live.version.revision), "."
+            ),
+        ),
+        buttons=(
+            call_button("status", "Status", call_on(service.target, "status")),
+            call_button("logs", "Logs", call_on(service.target, "logs")),
+        ),
+    )
+
+
+def back(service: Service, seen: Observation) -> Reply:
+    ready = counted(sum(len(cohort.ready) for cohort in seen.serving), seen.noun)
+    return say(bold(f"{service} is serving again"), f", with {ready} ready.", tone="good")
+
+
+def corrected(operation: Operation, outcome: Outcome, now: datetime) -> Reply:
+    well = outcome.verdict == "succeeded"
+    if operation.state == "failed":
+        news = "has recovered" if well else "is failing again"
+    else:
+        news = "is now confirmed" if well else "turns out to be failing"
+    return say(
+        bold(f"{operation.plan.traits.noun} of {operation.service} in {operation.environment} {news}"),
+        f", {span(now - (operation.ended_at or now))} after its verdict: ",
+        code(operation.plan.prepared.after),
+        tone="good" if well else "bad",
+    ).plus(
+        line(outcome.summary),
+        buttons=[] if well else [call_button("status", "Status", call_on(operation, "status"))],
     )

@@ -1,5 +1,6 @@
 """An operation's card, drawn from its row alone. It should read in five seconds on a phone."""
 
+import re
 from collections.abc import Callable, Sequence
 
 from backends.contract import Version
@@ -32,6 +33,7 @@ from bot.store.tables import Operation
 
 RulesOf = Callable[[str, str], Rules]  # by service and environment
 MOST_DIFFERENCES = 25
+_DIGEST = re.compile(r"(sha256:[0-9a-f]{12})[0-9a-f]{52}")  # the audit log has them whole
 TONES: dict[str, Tone] = {
     "previewed": "waiting",
     "approved": "working",
@@ -47,13 +49,23 @@ def subject(operation: Operation) -> str:
 
 
 def movement(plan: Plan) -> Text:
-    return text(code(plan.prepared.before), " → ", code(plan.prepared.after))
+    before, after = plan.prepared.before, plan.prepared.after
+    return text("stays on ", code(after)) if before == after else text(code(before), " → ", code(after))
+
+
+def _extent(plan: Plan) -> str:
+    extent = " ".join(
+        filter(None, (plan.scope, f"for {span(plan.revert_after)}" if plan.revert_after else ""))
+    )
+    return f" {extent}" if extent.startswith(("to ", "for ")) else f": {extent}" if extent else ""
 
 
 def card(operation: Operation, approvers: Sequence[str], rules_of: RulesOf) -> Reply:
     rules = rules_of(operation.service, operation.environment)
     plan, waiting = operation.plan, operation.state == "previewed"
     facts = [("Change", movement(plan)), ("Asked by", operation.requester.shown)]
+    if plan.afterwards:
+        facts.insert(1, ("Afterwards", text(plan.afterwards)))
     if reason := operation.call.arguments.get("reason"):
         facts.append(("Reason", text(reason)))
     if plan.run_at:
@@ -72,12 +84,12 @@ def card(operation: Operation, approvers: Sequence[str], rules_of: RulesOf) -> R
     parts += _also_moved(plan)
     parts += [logs(plan.log_tail)] if plan.log_tail else []
     parts += map(warning, (*plan.warnings, *plan.prepared.warnings))
-    parts += [block(diff)] if (diff := difference(plan)) else []
+    parts += [block(_DIGEST.sub(r"\1…", diff))] if (diff := difference(plan)) else []
     if remarks := [*operation.remarks, *plan.notes, *plan.prepared.notes, *consequences(plan)]:
         parts.append(note("\n".join(remarks)))
     parts += _state(operation, rules)
     return Reply(
-        title=text(bold(subject(operation))),
+        title=text(bold(subject(operation) + _extent(plan))),
         tone=TONES.get(operation.state, "ended"),
         facts=tuple(facts),
         parts=tuple(parts),
@@ -95,7 +107,7 @@ def _approver_lists(operation: Operation, rules_of: RulesOf) -> dict[tuple[tuple
     lists: dict[tuple[tuple[str, ...], int], list[str]] = {}
     own = Member(service=operation.service, environment=operation.environment, plan=operation.plan)
     for each in (own, *operation.plan.members):
-        rules = rules_of(each.service, each.environment)
+        rules = rules_of(each.service, each.environment).for_plan(each.plan)
         barred = None if rules.may_self_approve(each.plan.traits) else operation.requester.user
         who = tuple(user for user in rules.approvers if user != barred)
         where = "" if each.environment == operation.environment else f" in {each.environment}"
@@ -155,6 +167,8 @@ def consequences(plan: Plan) -> list[str]:
             f"After {span(plan.revert_after)} it is put back, unless someone has changed it. This "
             "approval covers that."
         )
+    if plan.run_at:
+        said.append("If a lock or an outage holds it up then, it waits for up to a day.")
     if plan.on_failure:
         way = (
             f"rolled back to {plan.on_failure.revision}"
@@ -175,12 +189,18 @@ def _state(operation: Operation, rules: Rules) -> list[Part]:
             if rules.read_only
             else []
         )
+    words = operation.progress.words
+    if operation.state == "approved" and words:
+        return [*parts, line(bold("Due, and waiting."), " ", words)]
     if operation.state == "approved" and operation.plan.run_at:
         return [*parts, line(bold("Scheduled."), " Policy and the plan are checked again when it runs.")]
     if operation.state in ("approved", "started"):
-        return [*parts, line(bold("Running."), " Progress is in the thread.")]
+        return [*parts, line(bold("Running."), " ", words or "Its verdict will be in the thread.")]
     by = text(" by ", member(operation.ended_by)) if operation.ended_by else ()
-    after = "" if operation.outcome else " Nothing was changed."
+    since = {"succeeded": " A later look found it well.", "failed": " A later look found it failing."}
+    after = (
+        since.get(operation.progress.corrected or "", "") if operation.outcome else " Nothing was changed."
+    )
     return [*parts, line(bold(operation.state.capitalize()), by, ".", after)]
 
 

@@ -5,8 +5,9 @@ from datetime import datetime
 
 from backends.contract import Evidence
 from bot.actions.status import steering_buttons
-from bot.cards.previews import TONES, subject
-from bot.domain.calls import Options, call_on
+from bot.cards.previews import TONES
+from bot.domain.calls import Located, Options, call_on
+from bot.domain.meanings import ShowChart
 from bot.domain.progress import Outcome
 from bot.domain.quantities import span
 from bot.domain.replies import (
@@ -27,10 +28,12 @@ from bot.domain.replies import (
 from bot.store.audit import Entry
 from bot.store.tables import Operation
 
-TAIL_LINES = 12
+# With these, the cause, the evidence and the buttons fit on one screen of a phone.
+TAIL_LINES, TAIL_CHARACTERS = 12, 360
+EVENTS, EVENT_CHARACTERS = 3, 220
 
 
-def verdict(operation: Operation, outcome: Outcome, now: datetime) -> Reply:
+def verdict(operation: Operation, outcome: Outcome, now: datetime, *, charted: bool = False) -> Reply:
     took = span(now - (operation.started_at or now))
     word = {"unverified": "is unverified", "superseded": "was superseded"}.get(
         outcome.verdict, outcome.verdict
@@ -49,7 +52,10 @@ def verdict(operation: Operation, outcome: Outcome, now: datetime) -> Reply:
         ),
         tone=TONES.get(outcome.verdict, "ended"),
         parts=tuple(parts),
-        buttons=tuple(_next_steps(operation, outcome)),
+        buttons=(
+            *_next_steps(operation, outcome),
+            *([chart_button(operation)] if charted and outcome.verdict == "failed" else []),
+        ),
     )
 
 
@@ -70,15 +76,24 @@ def receipt(operation: Operation, noted: Entry) -> Part:
     return note(f"Audit entry {noted.seq}, hash ", code(noted.hash[:16]), f", operation {operation.id}")
 
 
-def progress(operation: Operation, words: str, url: str | None = None) -> Reply:
-    more = text(" ", link("Details", url)) if url else ()
-    return Reply(title=text(f"{subject(operation)}: {words}", more), tone="working")
+def chart_button(subject: Located) -> Button:
+    meaning = ShowChart(service=subject.service, environment=subject.environment)
+    return Button(action="chart", label="Chart", meaning=meaning)
 
 
 def evidence_parts(evidence: Evidence) -> list[Part]:
-    tail = evidence.log_tail.rstrip().split("\n")[-TAIL_LINES:] if evidence.log_tail.strip() else []
-    parts = [logs("\n".join(tail))] if tail else []
-    return parts + ([block("\n".join(evidence.events[-5:]))] if evidence.events else [])
+    tail = _last(evidence.log_tail.strip("\n").split("\n")[-TAIL_LINES:], TAIL_CHARACTERS)
+    events = _last(evidence.events[-EVENTS:], EVENT_CHARACTERS)
+    return ([logs(tail)] if tail.strip() else []) + ([block(events)] if events else [])
+
+
+def _last(lines: Sequence[str], room: int) -> str:
+    """As many whole lines from the end as fit, or else the start of the last."""
+    kept = list(lines)
+    while len(kept) > 1 and len("\n".join(kept)) > room:
+        del kept[0]
+    words = "\n".join(kept)
+    return words if len(words) <= room else words[:room] + "…"
 
 
 def canary_buttons(operation: Operation, *, promote: bool) -> list[Button]:

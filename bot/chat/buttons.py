@@ -14,12 +14,13 @@ from bot.domain.replies import Refusal
 from bot.operations.decisions import Decisions, NeedsTyping
 from bot.operations.follow_ups import FollowUps
 from bot.operations.policy import Policy
+from bot.operations.put_backs import PutBacks
 from bot.releases import charts
 from bot.releases.tracker import Tracker
 from bot.runtime import Runtime
 from bot.store.tables import Operation, StoredMeaning
 
-ON_A_CARD = ("approve", "deny", "cancel", "break_glass", "resume", "lock")
+ON_A_CARD = ("approve", "deny", "cancel", "break_glass", "resume", "lock", "keep")
 
 
 class Buttons:
@@ -53,9 +54,9 @@ class Buttons:
                 await log_pages.as_file(runtime, turn, meaning.snapshot)
             case meanings.Extend():
                 turn.operation = meaning.operation
-                await self._follow_ups.extend(meaning.operation, meaning.ends, turn.user)
+                await PutBacks(runtime).extend(meaning.operation, meaning.ends, turn.user)
             case meanings.RunIncidentCommand():
-                await incident_commands.run(runtime, turn, meaning.incident, None)
+                await incident_commands.press(runtime, turn, meaning.incident)
             case meanings.ShowChart():
                 await self._chart(turn, runtime.fleet.service(meaning.service, meaning.environment))
             case meanings.SubmitRequest():
@@ -79,6 +80,8 @@ class Buttons:
                 await decisions.deny(name, turn.user)
             elif action == "cancel":
                 await decisions.cancel(name, turn.user)
+            elif action == "keep":
+                await PutBacks(self._runtime).keep(name, turn.user)
             elif action == "resume":
                 await self._follow_ups.resume(name, turn.user, turn.key)
             else:

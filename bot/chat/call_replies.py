@@ -3,11 +3,12 @@
 from backends.contract import Json
 from bot.actions.logs import LogsReport
 from bot.actions.status import Status
+from bot.cards.previews import subject
+from bot.cards.verdicts import chart_button
 from bot.chat import log_pages
 from bot.chat.turn import Turn
 from bot.domain.calls import Call
-from bot.domain.meanings import ShowChart
-from bot.domain.replies import Button, Refusal, member, note
+from bot.domain.replies import Refusal, channel, link_to, member, note, say
 from bot.operations.calls import CallRequest, Calls
 from bot.operations.policy import CannotTell, Policy
 from bot.runtime import Runtime
@@ -43,7 +44,17 @@ class CallReplies:
         try:
             if self._runtime.fleet.action(call.action).changes:
                 operation = await self._calls.preview(request)
-                if turn.incoming.direct and not turn.place.thread:
+                if moved := operation.place.channel != turn.place.channel:
+                    card = link_to(subject(operation), operation.card)
+                    turn.answer(
+                        say(
+                            "Approvers cannot see this DM, so the card is in ",
+                            channel(operation.place.channel),
+                            ": ",
+                            card,
+                        )
+                    )
+                if moved or (turn.incoming.direct and not turn.place.thread):
                     self._remember(turn, operation.call, None, operation=operation.id)
             else:
                 await self._read(turn, request)
@@ -72,8 +83,7 @@ class CallReplies:
                 and report.error_rate is not None
                 and self._calls.service(request.call).rules.charts
             ):
-                chart = ShowChart(service=report.service, environment=report.environment)
-                reply = reply.plus(buttons=[Button(action="chart", label="Chart", meaning=chart)])
+                reply = reply.plus(buttons=[chart_button(report)])
             key = turn.answer(reply)
         turn.effects.append(lambda tx: self._calls.note(tx, request))
         self._remember(turn, request.call, key)

@@ -31,10 +31,11 @@ async def show(runtime: Runtime, calls: Calls, turn: Turn) -> None:
         locks = [lock for lock in await tx.all(Lock, order="until") if lock.until > tx.now]
     mine = [part for each in operations if (part := await _for_approval(runtime, turn, each))]
     going = [await listings.operation_line(runtime, each) for each in operations if each.state != "previewed"]
+    going += await listings.put_back_lines(runtime, turn)
     unwell = [
         each
         for each in overview(await calls.summaries(turn.actor)).services
-        if each.state not in ("healthy", "stopped")
+        if each.state not in ("healthy", "stopping", "stopped")
     ]
     locked = [lock_text(lock) for lock in await listings.visible(runtime, turn, locks)]
 

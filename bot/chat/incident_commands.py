@@ -1,6 +1,5 @@
 """`incident …`: binds a channel to a service, keeps its timeline, and drafts its postmortem."""
 
-from contextlib import suppress
 from datetime import UTC, datetime
 
 from backends.contract import Json
@@ -10,7 +9,6 @@ from bot.chat.turn import Turn
 from bot.config.settings import Service
 from bot.domain.calls import call_on
 from bot.domain.meanings import RunIncidentCommand
-from bot.domain.people import LookupFailed
 from bot.domain.place import Place
 from bot.domain.quantities import span
 from bot.domain.replies import (
@@ -36,7 +34,7 @@ from bot.releases import recent
 from bot.runtime import Runtime
 from bot.store import audit, outbox
 from bot.store.database import Transaction
-from bot.store.tables import Incident
+from bot.store.tables import Incident, Message
 
 VERBS = ("start", "note", "timeline", "hold", "release", "end")
 MOST_ROWS = 30
@@ -55,7 +53,7 @@ async def run(runtime: Runtime, turn: Turn, words: str, known: Context | None) -
             raise Refusal(
                 "What should I note? Write it like ", code("incident note database failover began"), "."
             )
-        return await _note(runtime, turn, incident, service, {"text": rest})
+        return await _note(runtime, turn, incident, service, {"text": _with_links(rest, turn)})
     await _may_lead(runtime, turn, service)
     if verb == "end":
         return await _end(runtime, turn, incident)
@@ -67,9 +65,29 @@ async def add_message(runtime: Runtime, turn: Turn) -> None:
     incident, service = await _current(runtime, turn)
     incoming = turn.incoming
     began = datetime.fromtimestamp(float(incoming.ts or 0), UTC).isoformat()
-    await _note(
-        runtime, turn, incident, service, {"text": incoming.text, "author": incoming.author, "began": began}
-    )
+    detail = {"text": _with_links(incoming.text, turn), "author": incoming.author, "began": began}
+    async with runtime.store.read() as tx:
+        entries = await timeline.incident_entries(tx, incident)
+    if any(timeline.quoted_message(each.details) == timeline.quoted_message(detail) for each in entries):
+        raise Refusal("That message is in the timeline already.", private=True)
+    await _note(runtime, turn, incident, service, detail)
+
+
+async def press(runtime: Runtime, turn: Turn, verb: str) -> None:
+    """A button on the message that opened an incident, which may not be the channel's present one."""
+    async with runtime.store.read() as tx:
+        card = await tx.first(Message, channel=turn.incoming.channel, ts=turn.incoming.ts or "")
+        incident = await tx.first(Incident, channel=turn.place.channel, ended_at=None)
+    if not (card and incident) or card.created_at < incident.began_at:
+        raise Refusal("That incident has ended, so I did nothing.", private=True)
+    await run(runtime, turn, verb, None)
+
+
+def _with_links(words: str, turn: Turn) -> str:
+    """A link that had words of its own gets its address back."""
+    for label, url in turn.incoming.links:
+        words = words.replace(label, f"{label} ({url})", 1)
+    return words
 
 
 async def _start(runtime: Runtime, turn: Turn, words: str, known: Context) -> None:
@@ -178,8 +196,9 @@ async def _show(runtime: Runtime, turn: Turn, incident: Incident, service: Servi
     await Policy(runtime).may_read(service, turn.actor)
     async with runtime.store.read() as tx:
         entries = await timeline.incident_entries(tx, incident)
+    names = await timeline.names_in(runtime, entries[-MOST_ROWS:])
     rows = [
-        text("• ", when(timeline.happened_at(entry)), ": ", timeline.entry_text(entry))
+        text("• ", when(timeline.happened_at(entry)), ": ", timeline.entry_text(entry, names))
         for entry in entries[-MOST_ROWS:]
     ]
     parts = [line(joined(rows[start : start + 5])) for start in range(0, len(rows), 5)]
@@ -197,13 +216,8 @@ async def _show(runtime: Runtime, turn: Turn, incident: Incident, service: Servi
 async def _end(runtime: Runtime, turn: Turn, incident: Incident) -> None:
     async with runtime.store.read() as tx:
         entries = await timeline.incident_entries(tx, incident)
-    names = {}
-    for user in {
-        turn.user,
-        *(who for entry in entries for who in (entry.actor, entry.details.get("author")) if who),
-    }:
-        with suppress(LookupFailed):
-            names[user] = (await runtime.directory.person(user)).name if user[0] in "UW" else user
+    names = await timeline.names_in(runtime, entries)
+    names[turn.user] = (await Policy(runtime).admit(turn.user)).name
     key, place = turn.next_key(), Place(channel=incident.channel)
 
     async def end(tx: Transaction) -> None:

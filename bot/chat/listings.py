@@ -5,7 +5,7 @@ from typing import Protocol, TypeVar
 
 from bot.cards.previews import movement, subject
 from bot.chat.subjects import read_subject
-from bot.chat.timeline import entry_text
+from bot.chat.timeline import entry_text, names_in
 from bot.chat.turn import Turn
 from bot.domain.plans import OPEN_STATES
 from bot.domain.replies import (
@@ -26,11 +26,13 @@ from bot.domain.replies import (
     when,
 )  # fmt: skip
 from bot.operations.policy import CannotTell, Policy
+from bot.operations.put_backs import keep_button
 from bot.runtime import Runtime
-from bot.store import audit
+from bot.store import audit, lookups
 from bot.store.tables import Message, Operation
 
 MOST_OPERATIONS = 15
+MOST_PUT_BACKS = 6
 MOST_ENTRIES = 20
 HEADINGS = {"previewed": "Waiting for approval", "approved": "Scheduled", "started": "Running"}
 
@@ -89,6 +91,8 @@ async def operation_line(runtime: Runtime, operation: Operation) -> Part:
         if operation.plan.run_at and operation.state != "started"
         else ()
     )
+    if operation.state == "approved" and operation.progress.words:
+        timing = text(" Due, and waiting. ", operation.progress.words)
     timing += text(" Expires ", when(operation.expires_at), ".") if operation.state == "previewed" else ()
     cancel = (
         [Button(action="cancel", label="Cancel", value=operation.id)] if operation.state != "started" else []
@@ -106,6 +110,23 @@ async def operation_line(runtime: Runtime, operation: Operation) -> Part:
     )
 
 
+async def put_back_lines(runtime: Runtime, turn: Turn) -> list[Part]:
+    async with runtime.store.read() as tx:
+        owed = await lookups.put_backs(tx)
+    seen = {each.id for each in await visible(runtime, turn, (operation for _, operation in owed))}
+    return [
+        line(
+            bold(f"Put back {each.service} in {each.environment}"),
+            ": ", code(each.plan.prepared.after), " → ", code(each.plan.prepared.before), "\n",
+            text("Due, and waiting. ", row.waiting)
+            if row.waiting else text("Runs ", when(row.due_at or tx.now), "."),
+            buttons=[keep_button(each)],
+        )
+        for row, each in owed
+        if each.id in seen
+    ]  # fmt: skip
+
+
 async def pending(runtime: Runtime, turn: Turn, *, only_scheduled: bool) -> None:
     operations = [
         each for each in await open_operations(runtime, turn) if each.plan.run_at or not only_scheduled
@@ -114,12 +135,18 @@ async def pending(runtime: Runtime, turn: Turn, *, only_scheduled: bool) -> None
     for state, title in HEADINGS.items():
         if some := [each for each in operations[:MOST_OPERATIONS] if each.state == state]:
             parts += [heading(title), *[await operation_line(runtime, each) for each in some]]
-    if len(operations) > MOST_OPERATIONS:
-        parts.append(note(f"{len(operations) - MOST_OPERATIONS} newer ones are not shown."))
-    headline = (
-        bold(f"{len(operations)} pending") if operations else "Nothing is waiting, scheduled or running."
-    )
+    put_backs = await put_back_lines(runtime, turn)
+    parts += [heading("To be put back"), *put_backs[:MOST_PUT_BACKS]] if put_backs else []
+    if hidden := len(operations[MOST_OPERATIONS:]) + len(put_backs[MOST_PUT_BACKS:]):
+        parts.append(note(f"{hidden} newer ones are not shown."))
+    count = len(operations) + len(put_backs)
+    headline = bold(f"{count} pending") if count else "Nothing is waiting, scheduled or running."
     turn.tell(Reply(title=text(headline), parts=tuple(parts)))
+
+
+def _about(entry: audit.Entry) -> Text:
+    where = " in ".join(filter(None, (entry.service, entry.environment)))
+    return text(", ", bold(where)) if where else ()
 
 
 async def audit_trail(runtime: Runtime, turn: Turn, words: Sequence[str]) -> None:
@@ -133,9 +160,10 @@ async def audit_trail(runtime: Runtime, turn: Turn, words: Sequence[str]) -> Non
     ]
     if entries and not shown and asked.service:
         await Policy(runtime).may_read(runtime.fleet.service(asked.service, asked.environment), turn.actor)
+    names = await names_in(runtime, shown := shown[-MOST_ENTRIES:])
     rows = [
-        text(code(str(entry.seq)), " ", when(entry.moment), ": ", entry_text(entry))
-        for entry in shown[-MOST_ENTRIES:]
+        text(code(str(entry.seq)), " ", when(entry.moment), _about(entry), ": ", entry_text(entry, names))
+        for entry in shown
     ]
     scope = " in ".join(filter(None, (asked.service, asked.environment))) or "everything"
     parts = [line(joined(rows[start : start + 5])) for start in range(0, len(rows), 5)] or [

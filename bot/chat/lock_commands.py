@@ -9,7 +9,7 @@ from bot.config.settings import Service
 from bot.domain.quantities import parse_duration
 from bot.domain.replies import Refusal, code, member, note, say, text
 from bot.language import Context
-from bot.operations.lifecycle import Lifecycle
+from bot.operations.audit_channel import publish
 from bot.operations.policy import Policy
 from bot.operations.restrictions import lock_text
 from bot.runtime import Runtime
@@ -66,7 +66,7 @@ async def unlock(runtime: Runtime, turn: Turn, words: Sequence[str], known: Cont
         whose = () if existing.owner == turn.user else text(", which ", member(existing.owner), " had locked")
         words = text(member(turn.user), f" unlocked {scope}", whose, ".")
         await outbox.post(tx, key, turn.place, say(words, also), response_url=turn.incoming.response_url)
-        await Lifecycle(runtime).publish(tx, noted, words)
+        await publish(runtime, tx, noted, words)
 
     turn.effects.append(lift)
 
@@ -102,7 +102,7 @@ async def _lock(
             note("The default rollback still works. To lift it: ", lift)
         )
         await outbox.post(tx, key, turn.place, reply, response_url=turn.incoming.response_url)
-        await Lifecycle(runtime).publish(tx, noted, lock_text(fresh))
+        await publish(runtime, tx, noted, lock_text(fresh))
 
     turn.effects.append(take)
 

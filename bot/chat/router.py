@@ -82,7 +82,7 @@ class Router:
             )
         if incoming.kind in ("click", "form"):
             await self._buttons.handle(turn)
-            if not incoming.channel and incoming.kind == "click":  # pressed on App Home
+            if not (incoming.channel if incoming.kind == "click" else turn.place.channel):  # on App Home
                 await home.show(runtime, self._calls, turn)
         elif incoming.kind == "shortcut":
             await incident_commands.add_message(runtime, turn)

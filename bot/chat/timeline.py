@@ -2,10 +2,14 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
+from backends.contract import Json
+from bot.domain.people import LookupFailed
 from bot.domain.quantities import span
-from bot.domain.replies import Text, flat, member, text
+from bot.domain.replies import Span, Text, flat, link, member, text
+from bot.runtime import Runtime
 from bot.store import audit
 from bot.store.audit import Entry
 from bot.store.database import Transaction
@@ -13,23 +17,47 @@ from bot.store.tables import Incident
 
 LEAD_UP = timedelta(hours=3)  # what happened just before an incident is usually its cause
 MOST = 2000
+MOST_NAMES = 80  # Slack allows 100 look-ups a minute
+_USER = "[UW][A-Z0-9]{6,20}"
+_URL = re.compile(r"(https?://[^\s<>|\"`]*[^\s<>|\"`.,;:!?)'])")
 VERDICTS = ("succeeded", "failed", "unverified", "superseded")
 TOLD = (
     "previewed", "approved", "break-glass", "denied", "expired", "stale", "cancelled", *VERDICTS, "observed",
-    "regressed", "unhealthy", "locked", "unlocked", "alert", "incident", "note",
+    "regressed", "unhealthy", "locked", "unlocked", "alert", "incident", "note", "down", "recovered",
+    "corrected", "reverted",
 )  # fmt: skip
 
 
 async def incident_entries(tx: Transaction, incident: Incident) -> list[Entry]:
     names = {"service": incident.service, "environment": incident.environment}
     start = incident.began_at - LEAD_UP
-    entries = await audit.latest(tx, MOST, since=start, event=TOLD, **names)
-    own = [
-        each
-        for each in entries
-        if each.event not in ("incident", "note") or each.details.get("incident") == incident.id
-    ]
-    return sorted((each for each in own if happened_at(each) >= start), key=happened_at)
+    entries = await audit.latest(tx, MOST, since=start, until=incident.ended_at, event=TOLD, **names)
+    own: dict[object, Entry] = {}
+    for each in entries:
+        if each.event not in ("incident", "note") or each.details.get("incident") == incident.id:
+            own.setdefault(
+                quoted_message(each.details)
+                if each.event == "note" and "began" in each.details
+                else each.seq,
+                each,
+            )
+    return sorted((each for each in own.values() if happened_at(each) >= start), key=happened_at)
+
+
+def quoted_message(detail: Json) -> tuple[object, object]:
+    return detail.get("author"), detail.get("began")
+
+
+async def names_in(runtime: Runtime, entries: Sequence[Entry]) -> dict[str, str]:
+    """Of everyone who acted, was quoted or was mentioned."""
+    users = {
+        who for entry in entries for who in (entry.actor, *re.findall(rf'[@"]({_USER})\b', entry.detail))
+    }
+    names = {}
+    for user in sorted(each for each in users if re.fullmatch(_USER, each))[:MOST_NAMES]:
+        with suppress(LookupFailed):
+            names[user] = (await runtime.directory.person(user)).name
+    return names
 
 
 def happened_at(entry: Entry) -> datetime:
@@ -37,7 +65,19 @@ def happened_at(entry: Entry) -> datetime:
     return datetime.fromisoformat(entry.details.get("began") or entry.time)
 
 
-def entry_text(entry: Entry) -> Text:
+def entry_text(entry: Entry, names: Mapping[str, str]) -> Text:
+    """Within people's own words a mention becomes a name, which pings nobody, and a URL a link to itself."""
+
+    def readable(span: Span) -> Text:
+        words = re.sub(rf"@({_USER})\b", lambda found: f"@{names.get(found[1], found[1])}", span.text)
+        return text(
+            *(link(each, each) if number % 2 else each for number, each in enumerate(_URL.split(words)))
+        )
+
+    return text(*(readable(span) if span.kind == "text" else span for span in _sentence(entry)))
+
+
+def _sentence(entry: Entry) -> Text:
     detail, what = entry.details, f"the {entry.action}"
     who = (
         member(entry.actor)
@@ -60,9 +100,23 @@ def entry_text(entry: Entry) -> Text:
         ),
         "previewed": text(
             who,
-            f" previewed: {detail.get('title')} in {entry.environment}, {detail.get('from')} → "
-            f"{detail.get('to')}.",
+            f" previewed: {detail.get('title')} in {entry.environment}, ",
+            " → ".join(dict.fromkeys(map(str, (detail.get("from"), detail.get("to"))))),
+            ".",
         ),
+        "declined": text("Handrail found nothing to do in ", who, f'\'s "{detail.get("text", "")[:200]}"'),
+        "asked": text("Handrail asked ", who, f' a question about "{detail.get("text", "")[:200]}"'),
+        "locked": text(who, " locked it", f": {said}" if said else "."),
+        "unlocked": text(who, " unlocked it."),
+        "extended": text(who, f" extended {what}."),
+        "kept": text(who, f" dropped the put-back of {what}."),
+        "waiting": text(f"The {'put-back' if detail.get('follow_up') else entry.action} had to wait. {said}"),
+        "corrected": text(
+            f"A later look found {what} {'well' if detail.get('to') == 'succeeded' else 'failing'}. {said}"
+        ),
+        "reverted": text(f"The {entry.action} was set back to {detail.get('to')}, outside Handrail."),
+        **dict.fromkeys(("down", "recovered", "skipped", "configured", "keyed", "undelivered"), text(said)),
+        audit.BROKEN: text(f"The audit log is broken. {said}"),
         "approved": text(who, f" approved {what}."),
         "break-glass": text(who, f" broke glass: {said}"),
         "refused": text(who, f" was refused: {said[:200]}"),
@@ -85,28 +139,37 @@ def postmortem(incident: Incident, entries: Sequence[Entry], names: Mapping[str,
     """Recorded facts only. The thinking is left to people."""
 
     def row(entry: Entry) -> str:
-        named = tuple(
-            s.model_copy(update={"kind": "text", "text": names.get(s.text, s.text)})
-            if s.kind == "member"
-            else s
-            for s in entry_text(entry)
-        )
-        return f"- {_time(happened_at(entry))}: {_inert(flat(named))}"
+        def spelled(span: Span) -> str:
+            if span.url:
+                return f"<{span.url}>"
+            return _inert(names.get(span.text, span.text) if span.kind == "member" else flat((span,)))
+
+        return f"- {_time(happened_at(entry))}: {''.join(map(spelled, entry_text(entry, names))).strip()}"
 
     def section(title: str, *events: str) -> list[str]:
         rows = [row(entry) for entry in entries if not events or entry.event in events]
         return ["", f"## {title}", "", *(rows or ["None recorded."])]
 
+    starter = next((entry.actor for entry in entries if entry.event == "incident"), incident.owner)
     ended = incident.ended_at or incident.began_at
     lines = [
         f"# Postmortem draft: {_inert(incident.title)}",
         "",
         f"- Service: {_inert(incident.service)} in {_inert(incident.environment)}",
-        f"- Started: {_time(incident.began_at)}, by {_inert(names.get(incident.owner, incident.owner))}",
+        f"- Started: {_time(incident.began_at)}, by {_inert(names.get(starter, starter))}",
         f"- Ended: {_time(ended)}, after {span(ended - incident.began_at)}",
         f"- Time to mitigate: {time_to_mitigate(incident, entries)}",
         *section("Alerts", "alert"),
-        *section("Changes and verdicts", "observed", "previewed", "regressed", "unhealthy", *VERDICTS),
+        *section(
+            "Changes and verdicts",
+            "observed",
+            "previewed",
+            "regressed",
+            "unhealthy",
+            "corrected",
+            "reverted",
+            *VERDICTS,
+        ),
         *section("Approvals", "approved", "break-glass", "denied"),
         *section("Notes", "note"),
         *section("Timeline"),
@@ -146,4 +209,4 @@ def _time(moment: datetime) -> str:
 
 def _inert(words: str) -> str:
     """On one line, and with nothing that Markdown would make a link, an image or emphasis."""
-    return re.sub(r"[\\`*\[\]<>|~]|(?<!\w)_|_(?!\w)|:(?=//)", r"\\\g<0>", " ".join(words.split()))
+    return re.sub(r"[\\`*\[\]<>|~]|(?<!\w)_|_(?!\w)|:(?=//)", r"\\\g<0>", re.sub(r"\s+", " ", words))

@@ -8,27 +8,38 @@ import logging
 from datetime import timedelta
 
 from backends.contract import Attempt, Json, Refused, Stale, Step, Unclear, Unreachable
+from bot.cards.previews import subject
 from bot.config.settings import Service
+from bot.domain.people import SYSTEM
 from bot.domain.plans import EarlyEnd
 from bot.domain.progress import Outcome, Progress
 from bot.domain.quantities import span
-from bot.domain.replies import Piece, Refusal, Text, member, text, when
-from bot.operations import approvals, restrictions
-from bot.operations.lifecycle import Lifecycle, approvers
+from bot.domain.replies import Piece, Refusal, Text, flat, member, say, text, when
+from bot.operations import approvals, open_cards, restrictions
+from bot.operations.lifecycle import Lifecycle, approvers, record
 from bot.operations.members import Moved, moved_by
 from bot.operations.policy import CannotTell, Policy
 from bot.runtime import Runtime
+from bot.store import outbox, queues
 from bot.store.database import Transaction
 from bot.store.queues import Claim
 from bot.store.tables import Operation
 
 log = logging.getLogger(__name__)
 UNREACHABLE_FOR = timedelta(seconds=10)  # then say so, instead of surprising people with a late write
-LATEST_SCHEDULED_START = timedelta(minutes=2)
+LONGEST_HELD = timedelta(days=1)  # a scheduled change
+HELD_PACE = timedelta(seconds=3)
 
 
 class _NotYet(Exception):
     """Something in the way will soon be gone."""
+
+
+class _Postponed(Exception):
+    """A scheduled change is held up, for longer than a worker should stay with it."""
+
+    def __init__(self, *why: Piece) -> None:
+        self.why = text(*why)
 
 
 class _Ended(Exception):
@@ -51,6 +62,9 @@ class Applying:
         except _Ended as ended:
             await self._end_unchanged(ended.state, ended.why)
             return None
+        except _Postponed as postponed:
+            await self._postpone(postponed.why)
+            return None
         if outcome:
             await self._end_with_verdict(outcome)
         return None if outcome else self._operation
@@ -70,6 +84,8 @@ class Applying:
                 return self._stopped(str(error))
             except (Unreachable, Unclear) as error:
                 log.warning("%s", error)
+                if self._can_wait and self._operation.progress.intent is None:
+                    raise _Postponed(str(error)) from error
                 if self._out_of_time():
                     return self._stopped(str(error))
             except (_NotYet, CannotTell) as error:
@@ -87,7 +103,10 @@ class Applying:
             await self._settle(None if isinstance(landed, str) else landed)
             return None
         async with self._runtime.store.read() as tx:
+            await self._claim.current(tx)
             given = await approvers(tx, operation)
+            if self._can_wait:
+                await self._wait_if_held(tx)
         # The config may have been reloaded while this waited.
         key = operation.service, operation.environment
         self._service = self._runtime.config.services.get(key, self._service)
@@ -98,7 +117,14 @@ class Applying:
         attempt = Attempt(operation.id, _spelled(operation), given, self._record)
         try:
             receipt = await self._writer.apply(step, attempt)
-        except (Unreachable, Refused, Stale, _NotYet, _Ended):  # each promises that nothing was written
+        except (
+            Unreachable,
+            Refused,
+            Stale,
+            _NotYet,
+            _Postponed,
+            _Ended,
+        ):  # each promises that nothing was written
             await self._settle(None)
             raise
         log.info("Wrote: %s", step.description)
@@ -107,7 +133,7 @@ class Applying:
 
     async def _still_allowed(self, given: list[str]) -> None:
         operation, service = self._operation, self._service
-        self._not_too_late()
+        self._still_due()
         if operation.parent:
             return
         try:
@@ -153,19 +179,54 @@ class Applying:
             return False
         return True
 
-    def _not_too_late(self) -> None:
+    @property
+    def _can_wait(self) -> bool:
+        return self._operation.plan.run_at is not None and self._operation.state == "approved"
+
+    async def _wait_if_held(self, tx: Transaction) -> None:
+        """Before Slack and the platform are asked anything, since this is repeated while it waits."""
+        self._still_due()
+        moved = moved_by(self._runtime.fleet, self._service, self._operation.plan)
+        try:
+            await restrictions.check_all(tx, moved, self._operation.requester, slot=True)
+        except restrictions.Held as refusal:
+            raise _Postponed(refusal.cause) from None
+        except Refusal:
+            pass  # it ends the change, once the plan has been checked
+
+    async def _postpone(self, why: Text) -> None:
+        async with self._runtime.store.write() as tx:
+            operation = await self._claim.current(tx)
+            before = operation.progress
+            operation.progress = before.model_copy(update={"words": why, "held_at": tx.now})
+            queues.release(tx, operation, tx.now + HELD_PACE)
+            if why != before.words:
+                await self._lifecycle.draw(tx, operation)
+            if not before.held_at:
+                await record(tx, operation, "waiting", SYSTEM, {"reason": flat(why)})
+                told = say(
+                    operation.requester.shown,
+                    f": {subject(operation)} is due, and waits. ",
+                    why,
+                    tone="waiting",
+                )
+                await outbox.post(
+                    tx, f"{operation.card}:waiting", operation.thread, told, outbox.Priority.URGENT
+                )
+
+    def _still_due(self) -> None:
         operation, now, limit = (
             self._operation,
             self._runtime.clock.now(),
             self._service.rules.approval_expiry,
         )
+        if void := open_cards.why_void(self._runtime.fleet, operation):
+            raise _Ended(*void)
         if run_at := operation.plan.run_at:
-            if now > run_at + min(LATEST_SCHEDULED_START, limit):
+            since = operation.started_at or operation.progress.held_at or run_at
+            if now > min(since + limit, run_at + LONGEST_HELD) or operation.plan.is_over(now):
                 raise _Ended(
-                    "expired",
-                    "It missed its time, ",
-                    when(run_at),
-                    ", and I don't run a change late. Ask again if it is still needed.",
+                    "expired", "It missed its time, ", when(run_at), ", by too long to run on that approval."
                 )
         elif operation.approved_at and now > operation.approved_at + limit:
             raise _Ended(
@@ -187,7 +248,7 @@ class Applying:
 
     async def _clear_the_way(self, tx: Transaction, operation: Operation) -> None:
         """Runs after the backend has checked the plan, so that a stale rollback displaces nothing."""
-        self._not_too_late()
+        self._still_due()
         try:
             restrictions.check_writable(self._service)
             moved = moved_by(self._runtime.fleet, self._service, operation.plan)
@@ -196,7 +257,9 @@ class Applying:
             if not starting:
                 return
         except Refusal as refusal:
-            if isinstance(refusal, restrictions.Busy) and (operation.parent or operation.plan.run_at):
+            if isinstance(refusal, restrictions.Held) and self._can_wait:
+                raise _Postponed(refusal.cause) from None
+            if isinstance(refusal, restrictions.Busy) and operation.parent:
                 raise _NotYet(str(refusal)) from None
             raise _Ended(
                 "cancelled" if isinstance(refusal, restrictions.Busy) else "denied", refusal.reply.title

@@ -18,14 +18,15 @@ from bot.domain.history import History
 from bot.domain.people import Actor
 from bot.domain.place import Place
 from bot.domain.plans import Alternative, Plan
+from bot.domain.readings import ErrorsNow
 from bot.domain.replies import Refusal, call_button, code, listed, text
 from bot.domain.summaries import ServiceSummary
 from bot.operations import members, restrictions
 from bot.operations.lifecycle import Lifecycle, new_operation
 from bot.operations.policy import CannotTell, Policy
-from bot.releases import gates, records
+from bot.releases import gates, overview, records
 from bot.releases.tracker import Tracker
-from bot.runtime import Runtime
+from bot.runtime import Fleet, Runtime
 from bot.store import audit, lookups
 from bot.store.database import Transaction
 from bot.store.tables import Operation
@@ -74,10 +75,10 @@ class Calls:
         )
 
     async def summaries(self, actor: Actor, environment: str | None = None) -> list[ServiceSummary]:
-        """Every service that `actor` may see, from what the tracker last saw."""
+        """Every service that `actor` may see."""
         where = self._runtime.fleet.environment(environment) if environment else None
         allowed: dict[object, Refusal | None] = {}
-        found = []
+        found: list[Service] = []
         for service in self._runtime.config.services.values():
             if where and service.environment != where:
                 continue
@@ -89,10 +90,10 @@ class Calls:
                     raise
                 except Refusal as refusal:
                     allowed[audience] = refusal
-            found += [] if allowed[audience] else [self._tracker.summary(service)]
+            found += [] if allowed[audience] else [service]
         if not found and (refused := next(iter(allowed.values()), None)):
             raise refused
-        return found
+        return await overview.summaries(self._runtime, self._tracker, found)
 
     async def preview(self, request: CallRequest) -> Operation:
         action, store = self._runtime.fleet.action(request.call.action), self._runtime.store
@@ -114,6 +115,9 @@ class Calls:
         for other in moved[1:]:
             with other.explained():
                 await self._may_ask(other.service, request)
+        approver = request.place.direct and await self._policy.among(
+            request.actor.user or "", service.rules.approvers
+        )
 
         async with store.write() as tx:
             if known := await tx.first(Operation, origin=request.origin):
@@ -130,14 +134,19 @@ class Calls:
                     "them expire."
                 )
             old = await tx.get(Operation, request.replaces) if request.replaces else None
-            if old and old.state == "previewed" and old.requester.user == request.actor.user:
+            if (
+                old
+                and old.state in ("previewed", "approved" if old.plan.run_at else "")
+                and old.requester.user == request.actor.user
+            ):
                 await self._lifecycle.end_unchanged(
                     tx, old, "cancelled", "A newer preview replaces it.", by=request.actor.user
                 )
+            place, remarks = _place(self._runtime.fleet, service, plan, request, approver=approver)
             operation = new_operation(
-                tx.now, request.origin, service, call, plan, request.actor, request.place
+                self._runtime.fleet, tx.now, request.origin, service, call, plan, request.actor, place
             )
-            operation.remarks = request.remarks
+            operation.remarks = (*request.remarks, *remarks, *await _other_promises(tx, operation))
             await self._lifecycle.preview(tx, operation, _asked(request), request.response_url)
             self._count(tx, call.action, "previewed")
         return operation
@@ -185,18 +194,14 @@ class Calls:
         try:
             return action.arguments.model_validate(given)
         except ValidationError as error:
-            first = error.errors()[0]
-            name = next(iter(first["loc"]), "request")
             raise Refusal(
-                f"I cannot use that {name}: {first['msg'].lower()}. The form is ",
-                code(action.usage),
-                ".",
+                f"I cannot use {action.misfit(error)}. The form is ", code(action.usage), "."
             ) from None
 
     def _view(self, service: Service, action: Action, call: Call, timezone: str) -> CoreView:
         runtime = self._runtime
         binding = runtime.fleet.binding(service)
-        observe = _once(binding.observer.observe)
+        observe = _once(partial(self._tracker.latest.read, service))
 
         async def current(*, measure: bool) -> History:
             return await self._tracker.history(service, await observe(), measure=measure)
@@ -218,7 +223,11 @@ class Calls:
                 ours = await lookups.pausing(tx, service.name, service.environment)
             return SyncPause(ours.id, ours.started_at) if ours else SyncPause()
 
+        async def service_errors() -> ErrorsNow | None:
+            return await self._tracker.latest.read_errors(service, await observe())
+
         return CoreView(
+            service_errors=service_errors,
             sync_pause=pause,
             service=service,
             handles=binding.handles,
@@ -231,7 +240,7 @@ class Calls:
             measured_history=partial(current, measure=True),
             records=stored,
             elsewhere=elsewhere,
-            errors=partial(gates.errors_now, service.rules.verify, binding.metrics),
+            errors=partial(gates.errors_now, service.rules.verify, binding.metrics, now=runtime.clock.now()),
             redact=runtime.store.redact,
             options=call.options,
             timezone=timezone,
@@ -261,6 +270,42 @@ class Calls:
             raise Refusal(str(error), buttons=pause) from error
         except BackendError as error:
             raise Refusal(str(error), " Nothing was changed." if action.changes else "") from error
+
+
+def _place(
+    fleet: Fleet, service: Service, plan: Plan, request: CallRequest, *, approver: bool
+) -> tuple[Place, tuple[str, ...]]:
+    """A card that its requester cannot approve alone goes where the approvers can see it."""
+    rules, alerts = service.rules, fleet.config.file.alerts
+    alone = rules.approvals == 1 and rules.may_self_approve(plan.traits) and approver
+    if not request.place.direct or alone or rules.read_only:
+        return request.place, ()
+    choices: tuple[str | None, ...] = (rules.channel, alerts.channel if alerts else None)
+    if rules.channels is not None:
+        choices = (*(each for each in choices if each in rules.channels), *rules.channels)
+    if channel := next((each for each in choices if each and not each.startswith("D")), None):
+        return Place(channel=channel), ()
+    return request.place, (
+        f"Approvers see this only in their App Home. Set services.{service.name}.channel, or ask in a "
+        "channel.",
+    )
+
+
+async def _other_promises(tx: Transaction, operation: Operation) -> list[str]:
+    said = [
+        f"Once approved, it replaces the change to {each.plan.prepared.after} at that time."
+        for each in await lookups.scheduled_with(tx, operation)
+    ]
+    if operation.plan.revert_after:
+        for _, earlier in await lookups.put_backs(
+            tx, service=operation.service, environment=operation.environment
+        ):
+            if earlier.call.action == operation.call.action:
+                said.append(
+                    f"An earlier timed change still goes back to {earlier.plan.prepared.before}, once "
+                    "both have ended."
+                )
+    return said
 
 
 def _asked(request: CallRequest) -> Json:

@@ -12,9 +12,9 @@ from bot.domain.redaction import redact_evidence
 from bot.domain.replies import say
 from bot.operations.lifecycle import record
 from bot.releases import gates
+from bot.releases.announcements import roll_back_once
 from bot.releases.health import Failure
 from bot.releases.judge import Terms, judge
-from bot.releases.tracker import roll_back_once
 from bot.runtime import Runtime
 from bot.store import incidents, outbox, queues
 from bot.store.queues import Claim

@@ -2,7 +2,7 @@
 
 from bot.config.settings import Service
 from bot.domain.replies import Refusal, member, text
-from bot.operations import approvals, restrictions
+from bot.operations import approvals, open_cards, restrictions
 from bot.operations.lifecycle import Lifecycle, approvers
 from bot.operations.members import Moved, moved_by
 from bot.operations.policy import Policy
@@ -28,6 +28,11 @@ class Decisions:
             operation = await tx.get(Operation, name)
         if not operation:
             raise Refusal("I have no record of that card. Ask for the change again.", private=True)
+        if operation.state in open_cards.WAITING and open_cards.why_void(self._runtime.fleet, operation):
+            async with self._runtime.store.write() as tx:  # another replica made it, with an older config
+                await open_cards.end_if_void(self._runtime, tx, operation := await tx.one(Operation, name))
+        if (operation.service, operation.environment) not in self._runtime.config.services:
+            _still_waiting(operation)
         return operation, self._runtime.fleet.service(operation.service, operation.environment)
 
     async def approve(self, name: str, user: str, typed: str | None = None) -> None:
@@ -96,7 +101,7 @@ class Decisions:
     ) -> None:
         moved = self._moved(operation, service)
         counted: list[str] | None = None
-        needed = service.rules.approvals
+        needed = moved[0].service.rules.approvals
         while True:
             async with self._runtime.store.write() as tx:
                 operation = _still_waiting(await tx.one(Operation, operation.id))

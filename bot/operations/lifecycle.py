@@ -25,7 +25,6 @@ from bot.domain.replies import (
     Text,
     bold,
     channel,
-    code,
     flat,
     line,
     listed,
@@ -35,18 +34,26 @@ from bot.domain.replies import (
     text,
 )
 from bot.operations import members
-from bot.runtime import Runtime
-from bot.store import audit, incidents, outbox, queues, threads
+from bot.operations.audit_channel import publish
+from bot.runtime import Fleet, Runtime
+from bot.store import audit, incidents, lookups, outbox, queues, threads
 from bot.store.audit import Entry
 from bot.store.database import Transaction
 from bot.store.outbox import Priority
-from bot.store.tables import Approval, FollowUp, Message, Operation
+from bot.store.tables import Approval, FollowUp, Operation
 
 _FROM = {"approved": ("previewed",), "started": ("approved",)}
 
 
 def new_operation(
-    now: datetime, origin: str, service: Service, call: Call, plan: Plan, requester: Actor, place: Place
+    fleet: Fleet,
+    now: datetime,
+    origin: str,
+    service: Service,
+    call: Call,
+    plan: Plan,
+    requester: Actor,
+    place: Place,
 ) -> Operation:
     expiry = now + service.rules.approval_expiry
     return Operation(
@@ -56,7 +63,7 @@ def new_operation(
         environment=service.environment,
         state="previewed",
         call=call,
-        plan=plan,
+        plan=fleet.with_basis(service, plan),
         requester=requester,
         place=place,
         created_at=now,
@@ -97,6 +104,19 @@ async def plan_revert(tx: Transaction, operation: Operation, at: datetime) -> No
     await schedule_follow_up(tx, operation, "revert", at)
 
 
+async def _retry_put_back(tx: Transaction, child: Operation) -> None:
+    """One that changed nothing is still owed, unless a person withdrew it."""
+    if (
+        child.parent
+        and child.puts_back
+        and not child.ended_by
+        and not (child.outcome and child.outcome.written)
+    ):
+        tries = await tx.count(Operation, parent=child.parent)
+        pause = min(timedelta(seconds=2 * 4 ** min(tries, 6)), timedelta(hours=1))
+        await schedule_follow_up(tx, await tx.one(Operation, child.parent), "revert", tx.now + pause)
+
+
 class Lifecycle:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
@@ -135,7 +155,9 @@ class Lifecycle:
                 continue
             plan, call = each.plan.model_copy(update={"lead": lead.id}), call_on(each, lead.call.action)
             origin = members.origin_of(lead.id, each)
-            child = new_operation(tx.now, origin, service, call, plan, lead.requester, lead.thread)
+            child = new_operation(
+                self._runtime.fleet, tx.now, origin, service, call, plan, lead.requester, lead.thread
+            )
             child.parent, child.state, child.approved_at = lead.parent or lead.id, "approved", tx.now
             child.progress = Progress(receipts=lead.progress.receipts)
             tx.schedule(child, tx.now)
@@ -157,6 +179,10 @@ class Lifecycle:
             await self._announce_break_glass(tx, operation, user, break_glass)
         if break_glass or len(given) >= needed:
             _move(operation, "approved")
+            for rival in await lookups.scheduled_with(tx, operation):
+                await self.end_unchanged(
+                    tx, rival, "cancelled", "A newer change for the same time replaces it.", by=user
+                )
             operation.approved_at = tx.now
             queues.release(tx, operation, operation.plan.run_at or tx.now)
             waited = (tx.now - operation.created_at).total_seconds()
@@ -190,7 +216,8 @@ class Lifecycle:
             told.plus(verdicts.receipt(operation, noted)),
             Priority.URGENT,
         )
-        if state == "stale" and not operation.parent:
+        missed = state == "expired" and operation.approved_at and operation.plan.run_at
+        if (state == "stale" or (missed and not operation.plan.is_over(tx.now))) and not operation.parent:
             await schedule_follow_up(tx, operation, "preview-again", tx.now)
 
     async def end_with_verdict(self, tx: Transaction, operation: Operation, outcome: Outcome) -> None:
@@ -202,7 +229,7 @@ class Lifecycle:
             if each.outcome
         )
         operation.outcome = outcome = outcome.model_copy(
-            update={"evidence": evidence, "summary": redact(outcome.summary), "members": told}
+            update={"evidence": evidence, "summary": redact(outcome.summary), "cause": None, "members": told}
         )
         detail = {
             "summary": outcome.summary,
@@ -212,7 +239,10 @@ class Lifecycle:
         }
         noted = await self._record_end(tx, operation, outcome.verdict, SYSTEM, detail)
         rules = self._runtime.fleet.rules(operation.service, operation.environment)
-        reply = verdicts.verdict(operation, outcome, tx.now).plus(verdicts.receipt(operation, noted))
+        charted = rules.charts and outcome.error_rate is not None
+        reply = verdicts.verdict(operation, outcome, tx.now, charted=charted).plus(
+            verdicts.receipt(operation, noted)
+        )
         lead = await tx.one(Operation, plan.lead) if plan.lead else None
         if not lead or not (lead.state == "started" or lead.state == outcome.verdict == "superseded"):
             # Otherwise its lead's verdict tells it.
@@ -229,13 +259,15 @@ class Lifecycle:
             return
         if verdicts.rolls_back(operation, outcome):
             await schedule_follow_up(tx, operation, "rollback", tx.now)
-        if plan.revert_after and outcome.verdict != "superseded":
-            await plan_revert(tx, operation, (operation.started_at or tx.now) + plan.revert_after)
+        if plan.revert_after:
+            await plan_revert(
+                tx, operation, (plan.run_at or operation.started_at or tx.now) + plan.revert_after
+            )
         for reminder in plan.traits.reminders:
             await schedule_follow_up(tx, operation, reminder, tx.now + rules.reminder_every)
         if plan.prepared.resume:
             await schedule_follow_up(tx, operation, "pause-watch", tx.now)
-        if rules.charts and outcome.error_rate is not None:
+        if charted and outcome.verdict != "failed":  # a picture would push the cause off a phone's screen
             await schedule_follow_up(tx, operation, "chart", tx.now)
 
     async def draw(
@@ -244,12 +276,13 @@ class Lifecycle:
         operation: Operation,
         response_url: str | None = None,
         given: Sequence[str] | None = None,
+        priority: Priority = Priority.URGENT,
     ) -> Reply:
         rules = self._runtime.fleet.rules(operation.service, operation.environment)
         given = await approvers(tx, operation) if given is None else given
         reply = previews.card(operation, given, self._runtime.fleet.rules)
         # The buttons are gone already when a verdict comes, so that last edit can wait its turn.
-        priority = Priority.BACKGROUND if operation.outcome else Priority.URGENT
+        priority = Priority.BACKGROUND if operation.outcome else priority
         await outbox.post(
             tx,
             operation.card,
@@ -261,41 +294,22 @@ class Lifecycle:
         )
         return reply
 
-    async def publish(
-        self, tx: Transaction, noted: Entry, words: Text, priority: Priority = Priority.BACKGROUND
-    ) -> None:
-        """A line in the audit channel. It carries the chain's head, out of the database's reach."""
-        if where := self._runtime.config.file.slack.audit_channel:
-            reply = say(words).plus(note(f"Audit entry {noted.seq}, head ", code(noted.hash)))
-            await outbox.post(tx, f"audit:{noted.seq}", Place(channel=where), reply, priority)
-
-    async def publish_head(self) -> None:
-        """Covers the entries that get no line of their own, such as reads and refusals."""
-        async with self._runtime.store.write() as tx:
-            for last in await audit.latest(tx, 1):
-                if not await tx.count(Message, key=f"audit:{last.seq}"):
-                    await self.publish(tx, last, text("The audit log has grown since its last head."))
-
     async def _record_end(
         self, tx: Transaction, operation: Operation, state: str, actor: Actor, detail: Json
     ) -> Entry:
-        was_started = operation.state == "started"
         _move(operation, state)
         operation.ended_at = tx.now
         queues.release(tx, operation)
         noted = await record(tx, operation, state, actor, detail)
         given = await approvers(tx, operation)
-        has_card = not operation.plan.lead
-        if has_card:
+        if not operation.plan.lead:
             await self.draw(tx, operation, given=given)
-        if has_card and was_started and not await outbox.withdraw(tx, key := f"{operation.card}:progress"):
-            done = say(f"{previews.subject(operation)}: finished. The verdict is below.")
-            await outbox.post(tx, key, operation.thread, done, Priority.BACKGROUND)
+        await _retry_put_back(tx, operation)
         approved = text(", approved by ", listed(map(member, given), "and")) if given else ()
         words = text(
             bold(state.capitalize()), ": ", _headline(operation), approved, f". Operation {operation.id}."
         )
-        await self.publish(tx, noted, words)
+        await publish(self._runtime, tx, noted, words)
         tx.after_commit.append(self._runtime.telemetry.verdicts.labels(operation.call.action, state).inc)
         return noted
 
@@ -322,12 +336,10 @@ class Lifecycle:
         await outbox.post(
             tx, f"{operation.card}:break-glass", Place(channel=operation.place.channel), loud, Priority.URGENT
         )
-        await self.publish(tx, noted, words, Priority.URGENT)
+        await publish(self._runtime, tx, noted, words, Priority.URGENT)
 
     async def _mirror(self, tx: Transaction, operation: Operation, state: str, summary: str = "") -> None:
-        where = (
-            () if operation.place.channel.startswith("D") else text(" in ", channel(operation.place.channel))
-        )
+        where = () if operation.place.direct else text(" in ", channel(operation.place.channel))
         reply = say(
             bold(state.capitalize()),
             ": ",

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from backends.contract import AlsoMoved
 from bot.config.settings import Service
@@ -41,7 +41,11 @@ class Moved:
 def moved_by(fleet: Fleet, service: Service, plan: Plan) -> list[Moved]:
     """`service` first. A member that has left the config has no rules any more."""
     found = [(fleet.config.services.get((each.service, each.environment)), each) for each in plan.members]
-    return [Moved(service, plan), *(Moved(known, each.plan, True) for known, each in found if known)]
+    moved = [Moved(service, plan), *(Moved(known, each.plan, True) for known, each in found if known)]
+    return [
+        replace(each, service=replace(each.service, rules=each.service.rules.for_plan(each.plan)))
+        for each in moved
+    ]
 
 
 async def with_members(runtime: Runtime, service: Service, plan: Plan) -> Plan:
@@ -64,7 +68,9 @@ async def with_members(runtime: Runtime, service: Service, plan: Plan) -> Plan:
             f"Make the change in Git yourself, or give {service.name} a tag of its own there."
         )
     async with runtime.store.read() as tx:
-        members = [await _member(tx, fleet.config.services[key], plan, also) for key, also in found.items()]
+        members = [
+            await _member(tx, fleet, fleet.config.services[key], plan, also) for key, also in found.items()
+        ]
     confirm = next(filter(None, (plan.confirm, *(each.plan.confirm for each in members))), None)
     return plan.model_copy(
         update={
@@ -76,18 +82,23 @@ async def with_members(runtime: Runtime, service: Service, plan: Plan) -> Plan:
     )
 
 
-async def _member(tx: Transaction, service: Service, lead: Plan, also: AlsoMoved) -> Member:
+async def _member(tx: Transaction, fleet: Fleet, service: Service, lead: Plan, also: AlsoMoved) -> Member:
     history = await records.history(tx, service)
-    usual = history.last_stable
+    usual = (history.last_stable, *history.targets[:1])
     target = history.named(also.change.after)
     barrier = history.barrier_crossed_by(target.version if target else None)
     plan = Plan(
         title=f"{'Roll back' if lead.traits.goes_back else 'Deploy'} {service.name}",
         prepared=also.change,
-        traits=traits.member(lead.traits, routine=usual is not None and usual == target),
+        traits=traits.member(lead.traits, routine=target is not None and target in usual),
         confirm=f"{service}: {barrier}" if barrier else None,
     )
-    return Member(service=service.name, environment=service.environment, plan=plan, certain=also.certain)
+    return Member(
+        service=service.name,
+        environment=service.environment,
+        plan=fleet.with_basis(service, plan),
+        certain=also.certain,
+    )
 
 
 def check_covered(parent: Plan, child: Plan) -> None:

@@ -13,7 +13,15 @@ from bot.store.lookups import locks_on, open_incidents, running
 from bot.store.tables import Lock, Operation
 
 
-class Busy(Refusal):
+class Held(Refusal):
+    """By a lock, a freeze, an incident or another change, each of which ends."""
+
+    def __init__(self, cause: Text, advice: str = "") -> None:
+        super().__init__(cause, advice)
+        self.cause = cause
+
+
+class Busy(Held):
     """Another change has the service's one slot."""
 
 
@@ -69,7 +77,7 @@ async def _check_restrictions(tx: Transaction, service: Service, plan: Plan, req
     blocked_by = plan.traits.blocked_by
     why = await lock_or_freeze(tx, service, max(plan.run_at or tx.now, tx.now), blocked_by)
     if why or ("incident" in blocked_by and (why := await incident_hold(tx, service, requester))):
-        raise Refusal(why)
+        raise Held(why)
 
 
 def check_writable(service: Service) -> None:
@@ -103,10 +111,10 @@ async def _check_slot(tx: Transaction, service: Service, plan: Plan) -> list[Ope
         if other.plan.traits.role in plan.traits.runs_beside:
             continue
         if not plan.traits.interrupts:
+            busy = f'{service} is busy with "{other.plan.title}" ({other.plan.prepared.after}), asked for by '
             raise Busy(
-                f'{service} is busy with "{other.plan.title}" ({other.plan.prepared.after}), asked for by ',
-                other.requester.shown,
-                ". Ask again after its verdict, or roll back to interrupt it.",
+                text(busy, other.requester.shown, "."),
+                " Ask again after its verdict, or roll back to interrupt it.",
             )
         displaced.append(other)
     return displaced

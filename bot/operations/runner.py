@@ -6,7 +6,8 @@ from datetime import timedelta
 from bot.cards import previews
 from bot.domain.progress import Outcome
 from bot.domain.quantities import span
-from bot.domain.replies import Refusal, Reply, named, text, when
+from bot.domain.replies import Reply, named, text, when
+from bot.operations import open_cards
 from bot.operations.applying import Applying
 from bot.operations.lifecycle import Lifecycle, approvers
 from bot.operations.verification import Verification
@@ -31,11 +32,21 @@ class Runner:
         current_operation.set(operation.id)
         if operation.state == "previewed":
             return await self._remind_or_expire(claim)
-        try:
-            service = self._runtime.fleet.service(operation.service, operation.environment)
-        except Refusal:
-            return await self._give_up(claim, "The service has left the config.")
-        began = operation.started_at or operation.plan.run_at or operation.approved_at or operation.created_at
+        fleet = self._runtime.fleet
+        if operation.state == "approved" and open_cards.why_void(fleet, operation):
+            async with self._runtime.store.write() as tx:
+                await open_cards.end_if_void(self._runtime, tx, await claim.current(tx))
+            return None
+        if why := fleet.why_unbound(operation, operation.plan, written=True):
+            return await self._give_up(claim, why)
+        service = fleet.service(operation.service, operation.environment)
+        began = (
+            operation.started_at
+            or operation.progress.held_at
+            or operation.plan.run_at
+            or operation.approved_at
+            or operation.created_at
+        )
         if (
             operation.failures >= 3
             and self._runtime.clock.now() > began + service.rules.verify.timeout + GRACE
@@ -44,7 +55,9 @@ class Runner:
                 claim, f"Handrail kept failing on it. Its log has the cause, under {operation.id}."
             )
         if applied := await Applying(self._runtime, service, claim).run():
-            await Verification(self._runtime, self._tracker, service, claim, applied).run()
+            await Verification(
+                self._runtime, self._tracker, service, fleet.binding(service), claim, applied
+            ).run()
         self._tracker.nudge(service.name, service.environment)
         return None
 

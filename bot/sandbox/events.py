@@ -41,10 +41,18 @@ class Events:
             return
         where = {"channel": channel.id, "event_ts": ts}
         events = []
-        if not channel.user and not message.from_bot and f"<@{BOT_USER}>" in message.raw_text:
+        if not (channel.user or message.from_bot or message.me) and f"<@{BOT_USER}>" in message.raw_text:
             events.append(message.payload() | where | {"type": "app_mention"})
         if channel.user or self._channel_messages:
-            kind = "im" if channel.user else "group" if channel.private else "channel"
+            kind = (
+                "im"
+                if channel.user
+                else "mpim"
+                if channel.group_dm
+                else "group"
+                if channel.private
+                else "channel"
+            )
             events.append(event | where | {"channel_type": kind})
         if not message.from_bot:
             self._sent[message] = [self._delivery.wrap(each) for each in events]

@@ -8,6 +8,7 @@ from typing import Any
 
 from aiohttp import web
 
+from bot.domain.json_limits import TooMuch, check_json
 from bot.sandbox.delivery import Delivery, NotAcknowledged
 from bot.sandbox.people import People
 from bot.sandbox.records import Json, Message, View
@@ -146,7 +147,10 @@ class Page:
     async def _act(self, request: web.Request) -> web.Response:
         self._check(request.headers.get("X-Sandbox-Token", ""))
         try:
+            check_json(await request.read())
             result = await self._perform(request.match_info["action"], await request.json())
+        except TooMuch as error:
+            raise web.HTTPBadRequest(text=f"The request {error}.") from None
         except NotAcknowledged as error:
             raise web.HTTPGatewayTimeout(text=str(error)) from None
         except (KeyError, TypeError, AttributeError) as error:

@@ -43,9 +43,11 @@ class People:
 
         `raw` skips Slack's rewriting of the text. `age` back-dates it, like an event that arrives late.
         """
+        me, text = text.startswith("/me "), text.removeprefix("/me ")
         message = self._state.post(
             self.workspace.channel(channel).id,
             self.workspace.person(user).id,
+            me=me,
             raw_text=text if raw else self._typed(text),
             thread=thread_of(thread),
             broadcast=broadcast,
@@ -155,6 +157,8 @@ class People:
                 "channel_id": surface.channel,
                 "is_ephemeral": bool(surface.visible_to),
             } | ({"thread_ts": surface.thread} if surface.thread else {})
+            if any(each.thread == surface.ts for each in self._state.messages.values()):
+                payload |= {"message": shown.payload() | {"thread_ts": surface.ts}}  # as it has replies
             if surface.visible_to:  # Slack does not keep ephemeral messages, so it cannot send one back.
                 del payload["message"]
         return await self._delivery.send("interactive", payload)

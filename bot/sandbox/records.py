@@ -98,6 +98,8 @@ class Message:
     visible_to: str | None = None
     """Set on an ephemeral message."""
     broadcast: bool = False
+    me: bool = False
+    """Typed with `/me`."""
     edited: str | None = None
     deleted: bool = False
     posted_at: float = field(default_factory=loop_time)
@@ -151,7 +153,11 @@ class Message:
             "bot_id": author.bot and author.bot_id,
             "app_id": self.from_bot and APP,
             "user_team": author.team != TEAM and author.team,
-            "subtype": "thread_broadcast" if self.broadcast else self.files and "file_share",
+            "subtype": "thread_broadcast"
+            if self.broadcast
+            else "me_message"
+            if self.me
+            else self.files and "file_share",
         }
         always = {"type": "message", "ts": self.ts, "user": self.user, "text": self.raw_text}
         return always | {"team": author.team} | {key: value for key, value in optional.items() if value}

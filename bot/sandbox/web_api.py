@@ -16,6 +16,7 @@ from bot.sandbox.workspace import BOT, BOT_USER, TEAM, Channel, Person
 SCOPES = (
     *("app_mentions:read", "channels:history", "channels:read", "chat:write", "commands", "files:write"),
     *("groups:history", "groups:read", "im:history", "im:read", "im:write", "usergroups:read", "users:read"),
+    *("mpim:history", "mpim:read"),
 )
 
 

@@ -65,6 +65,7 @@ class Channel:
     shared: bool = False
     private: bool = False
     archived: bool = False
+    group_dm: bool = False
     user: str | None = None
     """For a DM, the person that the bot talks to."""
 
@@ -77,6 +78,7 @@ class Channel:
             "name": self.name,
             "is_channel": True,
             "is_im": False,
+            "is_mpim": self.group_dm,
             "is_private": self.private,
             "is_member": self.is_member,
             "is_shared": self.shared,

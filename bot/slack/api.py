@@ -103,7 +103,7 @@ async def sorted_out(call: Awaitable[Any]) -> Any:
         status = getattr(answer, "status_code", None) or getattr(answer, "status", 500)
         data = getattr(answer, "data", None)
         code = data.get("error") if isinstance(data, dict) else None
-        if status == 429 or code == "ratelimited":
+        if status == 429 or code in ("ratelimited", "rate_limited"):
             raise Throttled(_retry_after(answer.headers)) from None
         if status >= 500 or not code or code in _PASSING:
             raise NoAnswer(f"Slack answered {code or status}") from None

@@ -32,9 +32,17 @@ def message(reply: Reply) -> Json:
     }
 
 
-def bare(reply: Reply) -> Json:
-    """Only the words, for when Slack rejects the blocks. With no block at all it would parse the text."""
-    return message(reply) | {"blocks": [{"type": "section", "text": plain(str(reply), LONGEST_BLOCK)}]}
+def simpler(reply: Reply) -> list[Json]:
+    """Only the words, for when Slack rejects the blocks. Each is for when it rejects the one before too.
+
+    Slack lets only rich text replace rich text.
+    """
+    words, whole = str(reply), message(reply)
+    return [
+        whole | {"blocks": [{"type": "section", "text": plain(words, LONGEST_BLOCK)}]},
+        whole | {"blocks": [_rich(text(clip(words, LONGEST_BLOCK)))]},
+        {"text": notification(text(words), LONGEST_BLOCK), "blocks": [], "mrkdwn": False},
+    ]
 
 
 def home(reply: Reply) -> Json:

@@ -11,7 +11,7 @@ from bot.domain.people import LookupFailed
 from bot.domain.quantities import counted
 from bot.slack.api import Identity, Rejected, SlackApi, SlackFailure, Throttled, sorted_out
 from bot.slack.directory import SlackDirectory
-from bot.slack.manifest import SCOPES
+from bot.slack.manifest import GROUP_DM_SCOPES, SCOPES
 
 TOKENS = ("SLACK_BOT_TOKEN", "SLACK_APP_TOKEN", "SLACK_SIGNING_SECRET")
 AT_ONCE = 8
@@ -239,4 +239,7 @@ def _scopes(identity: Identity) -> list[Finding]:
         for scope, purpose in SCOPES.items()
         if scope not in identity.scopes
     ]
-    return lacking or [Finding(subject="Scopes", ok=True, detail=f"all {len(SCOPES)}")]
+    detail = f"all {len(SCOPES) + len(GROUP_DM_SCOPES)}"
+    if optional := [scope for scope in GROUP_DM_SCOPES if scope not in identity.scopes]:
+        detail = f"all but {' and '.join(optional)}, so in a group DM only mentions are heard"
+    return lacking or [Finding(subject="Scopes", ok=True, detail=detail)]

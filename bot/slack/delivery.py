@@ -8,23 +8,21 @@ from datetime import timedelta
 
 from backends.contract import Json
 from bot.domain.people import LookupFailed
-from bot.domain.place import Place
-from bot.domain.replies import Form, Reply, Upload, code, line, note, say
-from bot.operations.lifecycle import Lifecycle
+from bot.domain.replies import OWN_MESSAGE, Form, Reply, Upload, link, note, say
 from bot.runtime import Runtime
 from bot.slack import blocks, pictures
 from bot.slack.api import NoAnswer, Offline, Rejected, SlackApi, SlackFailure, Throttled, sorted_out
 from bot.slack.pacing import Pacing
+from bot.slack.rejections import CANNOT_POST, Rejections
 from bot.store import outbox, queues
-from bot.store.database import StoreError, Transaction
+from bot.store.database import StoreError
 from bot.store.queues import Claim, LeaseLost
-from bot.store.tables import Message, Operation
+from bot.store.tables import Message
 from bot.store.workers import Worker, backoff
 
 log = logging.getLogger(__name__)
-CANNOT_POST = ("not_in_channel", "channel_not_found", "is_archived", "restricted_action")
 TOKEN_TROUBLE = ("invalid_auth", "not_authed", "token_revoked", "token_expired", "account_inactive")
-MALFORMED = ("invalid_blocks", "msg_too_long", "msg_blocks_too_long")
+GONE = ("message_not_found", "cant_update_message", "edit_window_closed")
 DOWN_AFTER = 4  # calls in a row with no answer
 WITHHELD = note(
     "Logs are withheld, because people outside the organisation may be able to read this channel."
@@ -39,6 +37,7 @@ class Delivery:
     def __init__(self, runtime: Runtime, api: SlackApi) -> None:
         self._runtime, self._api, self._client = runtime, api, api.client
         self._pacing = Pacing(runtime.store.wakeups[Message].set)
+        self._rejections = Rejections(runtime, api)
         self._unanswered, self._probing = 0, asyncio.Lock()
         self.worker = Worker(runtime.store, Message, self._deliver, at_once=8, only=self._pacing.sendable)
 
@@ -61,7 +60,7 @@ class Delivery:
         message, unsure = claim.row, claim.taken_over or claim.row.failures > 0
         self._pacing.begin(message)
         try:
-            await self._wait_out_outage()
+            await self._wait_out_outage(claim)
             await self._try(claim, unsure=unsure)
         except (LeaseLost, StoreError):
             await self._repair(claim)
@@ -69,12 +68,14 @@ class Delivery:
         finally:
             self._pacing.end(message)
 
-    async def _wait_out_outage(self) -> None:
+    async def _wait_out_outage(self, claim: Claim[Message]) -> None:
         """Each post tried during an outage would have to be looked for afterwards, at 50 a minute."""
-        async with self._probing:
-            while self._unanswered >= DOWN_AFTER:
+        while self._unanswered >= DOWN_AFTER:
+            claim.touch()
+            async with self._probing:
                 try:
-                    await sorted_out(self._client.auth_test())
+                    if self._unanswered >= DOWN_AFTER:
+                        await sorted_out(self._client.auth_test())
                 except (Offline, NoAnswer):
                     await asyncio.sleep(1)
                     continue
@@ -106,7 +107,7 @@ class Delivery:
             self._unanswered = self._unanswered + 1 if isinstance(error, Offline | NoAnswer) else 0
             lasting = isinstance(error, Rejected) and str(error) not in TOKEN_TROUBLE
             if lasting or (isinstance(error, LookupFailed) and not error.temporary):
-                return await self._give_up(claim, str(error))
+                return await self._rejections.give_up(claim, str(error))
             log.warning("Will send a message again: %s", error)
             wait = timedelta(seconds=2) if isinstance(error, Offline) else backoff(min(message.failures, 4))
             return await self._later(claim, wait, unsure=unsure or not isinstance(error, Offline))
@@ -180,15 +181,41 @@ class Delivery:
             )
             return posted.get("channel") or channel, posted["ts"]
 
-        reply = await self._fit_for(message, channel)
+        reply = await self._linked(await self._fit_for(message, channel))
         try:
             return await send(blocks.message(reply))
         except Rejected as error:
-            if str(error) not in MALFORMED:
+            if str(error).startswith((*CANNOT_POST, *TOKEN_TROUBLE, *GONE)):
                 raise
-            # Better plain text than a lost verdict, or a decided card that keeps its buttons.
-            log.error("Slack rejected the blocks of %s: %s", message.key, error)
-            return await send(blocks.bare(reply))
+            rejection = error
+        # Better plain text than a lost verdict, or a decided card that keeps its buttons.
+        log.error("Slack rejected the blocks of %s: %s", message.key, rejection)
+        for content in blocks.simpler(reply):
+            with suppress(Rejected):
+                posted = await send(content)
+                await self._rejections.note_plain(message, str(rejection))
+                return posted
+        raise rejection
+
+    async def _linked(self, reply: Reply) -> Reply:
+        """With the address of each of our own messages that its title links to."""
+        spans = list(reply.title)
+        for number, span in enumerate(spans):
+            if span.url and span.url.startswith(OWN_MESSAGE):
+                async with self._runtime.store.read() as tx:
+                    target = await tx.first(Message, key=span.url.removeprefix(OWN_MESSAGE))
+                if target and target.ts:
+                    spans[number] = link(
+                        span.text, self._runtime.directory.link(target.channel, target.ts, None)
+                    )
+                elif target and target.due_at:
+                    raise _NotYet
+                else:
+                    return say(
+                        "I could not post the card where approvers can see it, so nothing was done. "
+                        "Ask in a channel that I am in."
+                    )
+        return reply.model_copy(update={"title": tuple(spans)})
 
     async def _fit_for(self, message: Message, channel: str) -> Reply:
         reply = Reply.model_validate_json(message.body)
@@ -266,52 +293,6 @@ class Delivery:
                 **described,
             )
         )
-
-    async def _give_up(self, claim: Claim[Message], cause: str) -> None:
-        message = claim.row
-        log.error("Cannot send a %s to %s: %s", message.kind, message.channel, cause)
-        if cause in CANNOT_POST and message.response_url and not message.ts:
-            with suppress(SlackFailure):
-                await self._api.respond(message.response_url, blocks.message(_uninvited(message)))
-        async with self._runtime.store.write() as tx:
-            row = await claim.current(tx)
-            row.error = cause
-            queues.release(tx, row)
-            card = await tx.get(Operation, row.key.removeprefix("op:")) if not row.ts else None
-            if card and card.state == "previewed":  # nobody can see it, so nobody may approve it
-                await Lifecycle(self._runtime).end_unchanged(
-                    tx, card, "cancelled", f"Its card could not be posted ({cause})."
-                )
-            if row.kind in ("form", "upload"):
-                await self._say_it_failed(tx, row, cause)
-
-    async def _say_it_failed(self, tx: Transaction, row: Message, cause: str) -> None:
-        place = Place(channel=row.channel, thread=row.thread)
-        if row.user:
-            await outbox.whisper(
-                tx, f"{row.key}:failed", place, row.user, say(f"The form did not open ({cause}). Try again.")
-            )
-        elif cause not in CANNOT_POST:
-            told = say(
-                f"I could not upload a file ({cause}). ", code("handrail doctor"), " shows how to fix that."
-            )
-            await outbox.post(tx, f"{row.key}:failed", place, told)
-
-
-def _uninvited(message: Message) -> Reply:
-    invite = code("/invite @Handrail")
-    if message.key.startswith("op:"):
-        return say(
-            "I cannot post in this channel, so nothing was done. Type ",
-            invite,
-            " and ask again, or ask in a DM.",
-        )
-    reply = Reply.model_validate_json(message.body).model_copy(update={"buttons": ()})
-    return reply.plus(
-        line(
-            "Only you can see this, because I cannot post in this channel. To change that, type ", invite, "."
-        )
-    )
 
 
 def _label(message: Message) -> str:

@@ -11,7 +11,9 @@ from bot.domain.requests import LONGEST_TEXT, Incoming
 from bot.language import plain_text
 from bot.slack.api import Identity
 
-PEOPLES_MESSAGES = (None, "thread_broadcast", "file_share")
+PEOPLES_MESSAGES = (None, "thread_broadcast", "file_share", "me_message")
+_LINK = re.compile(r"<(https?://[^\s<>|]{1,1000})\|([^<>]{1,300})>")
+MOST_LINKS = 20
 _WORDY = ("text", "fallback", "pretext", "title", "value")
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 Redact = Callable[[str], str]
@@ -70,7 +72,11 @@ def from_shortcut(body: Json, us: Identity, redact: Redact) -> Incoming:
     message = body["message"]
     words = message.get("text") or words_of(message)
     return Incoming(
-        kind="shortcut", text=_clean(words, redact), author=message.get("user"), **_interaction(body, us)
+        kind="shortcut",
+        text=_clean(words, redact),
+        links=_links(words, redact),
+        author=message.get("user"),
+        **_interaction(body, us),
     )
 
 
@@ -111,12 +117,14 @@ def _strings(node: Any) -> Iterator[str]:
 
 def _interaction(body: Json, us: Identity) -> Json:
     container, message = body.get("container") or {}, body.get("message") or {}
+    ts = None if container.get("is_ephemeral") else message.get("ts") or container.get("message_ts")
+    thread = message.get("thread_ts") or container.get("thread_ts")
     return {
         "user": body["user"]["id"],
         "outsider": _foreign(body["user"].get("team_id"), us),
         "channel": (body.get("channel") or {}).get("id") or container.get("channel_id") or "",
-        "ts": None if container.get("is_ephemeral") else message.get("ts") or container.get("message_ts"),
-        "thread": message.get("thread_ts") or container.get("thread_ts"),
+        "ts": ts,
+        "thread": None if thread == ts else thread,  # a message with replies names itself as its thread
         "trigger": body.get("trigger_id"),
         "response_url": body.get("response_url"),
     }
@@ -129,7 +137,22 @@ def _foreign(team: str | None, us: Identity) -> bool:
 
 def _typed(words: str, redact: Redact) -> Json:
     plain = plain_text(_storable(words[: 10 * LONGEST_TEXT]))
-    return {"too_long": True} if len(plain) > LONGEST_TEXT else {"text": redact(plain)}
+    return (
+        {"too_long": True}
+        if len(plain) > LONGEST_TEXT
+        else {"text": redact(plain), "links": _links(words, redact)}
+    )
+
+
+def _links(words: str, redact: Redact) -> tuple[tuple[str, str], ...]:
+    found = (
+        (plain_text(label), url.replace("&amp;", "&"))
+        for url, label in _LINK.findall(_storable(words[: 10 * LONGEST_TEXT]))
+    )
+    # Slack also makes a link of whatever looks like a host's name.
+    return tuple((redact(label), redact(url)) for label, url in found if label and not url.endswith(label))[
+        :MOST_LINKS
+    ]
 
 
 def _clean(words: str, redact: Redact) -> str:

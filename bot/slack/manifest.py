@@ -18,6 +18,8 @@ SCOPES = {
     "groups:history": "the same for private channels",
     "files:write": "charts, log files and postmortem drafts",
 }
+# An app that was installed without these works everywhere else.
+GROUP_DM_SCOPES = ("mpim:history", "mpim:read")
 
 
 def creation_link(command: str = "/ops", request_url: str | None = None) -> str:
@@ -38,7 +40,14 @@ def manifest(command: str = "/ops", request_url: str | None = None) -> Json:
         "usage_hint": "rollback checkout",
         "should_escape": False,
     }
-    events = ["app_home_opened", "app_mention", "message.channels", "message.groups", "message.im"]
+    events = [
+        "app_home_opened",
+        "app_mention",
+        "message.channels",
+        "message.groups",
+        "message.im",
+        "message.mpim",
+    ]
     return {
         "display_information": {
             "name": "Handrail",
@@ -61,7 +70,7 @@ def manifest(command: str = "/ops", request_url: str | None = None) -> Json:
             ],
             "slash_commands": [slash | url("url")],
         },
-        "oauth_config": {"scopes": {"bot": sorted(SCOPES)}},
+        "oauth_config": {"scopes": {"bot": sorted([*SCOPES, *GROUP_DM_SCOPES])}},
         "settings": {
             "event_subscriptions": url("request_url") | {"bot_events": events},
             "interactivity": {"is_enabled": True} | url("request_url"),

@@ -90,3 +90,46 @@ async def test_without_an_incident_its_commands_say_how_to_start_one(world):
     await world.start()
     for words in ("incident end", "incident note x", "incident"):
         assert "incident start" in (await world.ask(words)).text
+
+
+async def postmortem(world):
+    await world.slack.say("carol", "#ops", "@Handrail incident end")
+    return (await world.slack.wait_for_file("postmortem")).content.decode()
+
+
+async def test_the_postmortem_names_who_started_it_and_whom_a_note_mentions(world):
+    await world.start()
+    opened = await world.slack.wait_for(
+        "Incident:", after=await world.slack.say("alice", "#ops", "@Handrail incident start checkout")
+    )
+    await world.press("bob", opened, "incident_hold")
+    note = (
+        f"<@{world.slack.bot_user}> incident note <@U0DAVE0000> has "
+        "<https://x.example/a_b?c=1&amp;d=2|the graph> and <https://y.example/z>."
+    )
+    await world.answer_to(await world.slack.say("alice", "#ops", note, raw=True))
+    timeline = await world.ask("incident timeline")
+    assert "@Dave has the graph" in timeline.text and "U0DAVE0000" not in timeline.mentions
+    assert "https://y.example/z" in str(timeline.blocks)
+    draft = await postmortem(world)
+    assert ", by Alice\n" in draft and "U0" not in draft
+    assert "@Dave has the graph (<https://x.example/a_b?c=1&d=2>) and <https://y.example/z>." in draft
+
+
+async def test_an_ended_incident_takes_no_hold_and_no_later_change_and_a_quote_counts_once(world):
+    await world.start()
+    opened = await world.slack.wait_for(
+        "Incident:", after=await world.slack.say("alice", "#ops", "@Handrail incident start checkout")
+    )
+    said = await world.slack.say("dave", "#ops", "the cache is cold")
+    for user in ("alice", "bob"):
+        await world.slack.shortcut(user, said, "add_to_timeline")
+    await world.quiet()
+    await postmortem(world)
+    await world.change("scale checkout to 7")
+    timeline = (await world.ask("incident timeline")).text
+    assert timeline.count("the cache is cold") == 1 and "7 replicas" not in timeline
+    await world.slack.say("carol", "#ops", "@Handrail incident start payments")
+    await world.quiet()
+    assert "That incident has ended" in (await world.press("bob", opened, "incident_hold")).text
+    await world.card("deploy payments v2 to production")

@@ -200,9 +200,7 @@ class Chat:
         for message in sorted(
             messages, key=lambda m: (m.channel != first, m.channel, roots[m.channel, m.thread or m.ts])
         ):
-            # Progress is not posted at all when the verdict comes first.
-            skipped = message not in self._shown and message.text.endswith("The verdict is below.")
-            if not skipped and self._shown.get(message) != content(message):
+            if self._shown.get(message) != content(message):
                 self._write(message, messages[roots[message.channel, message.thread or message.ts]])
 
     def _write(self, message, root):

@@ -48,7 +48,7 @@ async def test_with_both_unhealthy_it_asks_which(shop):
     await ships(shop, "crash", "failed")
     question = await shop.ask("rollback checkout")
     assert "Which should I roll back?" in question.text
-    await shop.approve(await shop.press("alice", question, "The main workload"))
+    await shop.approve(await shop.press("alice", question, "Roll back the main workload"))
     assert state(shop) == ("v1", "v2")
 
 

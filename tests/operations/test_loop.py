@@ -28,7 +28,7 @@ async def test_a_deploy_is_previewed_approved_applied_once_and_verified(make_wor
     assert head in (await world.slack.wait_for("Succeeded", channel="#audit")).text
 
 
-async def test_one_progress_message_follows_the_rollout(world):
+async def test_progress_is_edited_into_the_card_and_the_verdict_comes_right_after_it(world):
     world.platform.startup = 0.5
     await world.start(verify={"hold": "1s"})
     card = await world.card("deploy checkout v2 to production")
@@ -36,8 +36,8 @@ async def test_one_progress_message_follows_the_rollout(world):
     progress = await world.slack.wait_for("Checking that they stay so", thread=card)
     verdict = await world.verdict(card)
     await world.quiet()
-    assert world.slack.replies(card) == [card, progress, verdict]
-    assert "finished" in progress.text
+    assert world.slack.replies(card) == [card, verdict] and progress is card
+    assert card.text.endswith("Succeeded.") and not verdict.earlier
 
 
 @pytest.mark.parametrize(("revision", "cause"), [("crash", "exited with code 1"), ("oom", "memory")])

@@ -131,7 +131,7 @@ async def test_read_only_previews_and_never_applies(world):
     await world.reconfigure(defaults={"read_only": True})
     preview = await world.ask("deploy checkout v2 to production")
     assert "v1 → v2" in preview.text and "Read-only" in preview.text and not preview.buttons
-    assert "read-only" in (await world.press("bob", earlier, "approve")).text
+    assert "read-only" in (await world.press("bob", earlier, "approve", stale=True)).text
     assert not world.platform.writes
 
 

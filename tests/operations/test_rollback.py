@@ -78,7 +78,7 @@ async def test_stable_comes_before_healthy_and_the_others_are_one_tap_away(shop)
     await ships(shop, "v3", "healthy")
     card = await shop.card("rollback checkout")
     assert "v3 → v1" in card.text and "will be replaced" in card.text
-    other = await instead(shop, card, "v2: served")
+    other = await instead(shop, card, "Roll back to v2 (served")
     assert "v3 → v2" in other.text and "v2 was only healthy, not stable" in other.text
     await shop.approve(other)
     assert running(shop) == ("v2", {}) and "approve" not in card.action_ids
@@ -122,7 +122,7 @@ async def test_an_unhealthy_or_young_edit_is_undone_and_then_the_release(shop, h
     await edits(shop, health, tool="k9s", POOL="0")
     card = await shop.card("rollback checkout")
     assert "Undoes the edit to env POOL, made with k9s" in card.text
-    assert [button for button in card.buttons if button.label.startswith("v1: served")]
+    assert [button for button in card.buttons if button.label.startswith("Roll back to v1 (served")]
     await shop.approve(card)
     assert running(shop) == ("v2", {})
     second = await shop.card("rollback checkout")

@@ -1,5 +1,6 @@
 """Planned capacity: approved now, run then."""
 
+import asyncio
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
@@ -49,24 +50,75 @@ async def test_it_runs_at_its_time_and_is_put_back(world):
     assert world.live().desired == 3
 
 
-async def test_a_run_missed_during_downtime_is_reported_and_not_run_late(world):
+async def test_it_runs_after_a_short_downtime(world):
     card, left = await scheduled(await world.start())
     await world.stop()
     world.skip(seconds=left + 600)
     await world.start()
+    assert "succeeded" in (await world.verdict(card)).text and world.live().desired == 8
+
+
+@pytest.mark.parametrize(("more", "offered"), [("", True), ("for 30m", False)])
+async def test_after_a_long_one_it_is_offered_again_unless_its_time_is_over(world, more, offered):
+    card, left = await scheduled(await world.start(), more)
+    await world.stop()
+    world.skip(seconds=left + 3600)
+    await world.start()
     assert "missed its time" in (await world.verdict(card)).text
-    assert not world.platform.writes
+    await world.ask("status checkout")
+    fresh = [each for each in world.slack.replies(card) if "approve" in each.action_ids]
+    assert bool(fresh) == offered and not world.platform.writes
+
+
+@pytest.mark.parametrize("obstacle", ["lock", "outage"])
+async def test_it_waits_in_view_and_runs_when_it_can(world, obstacle):
+    card, left = await scheduled(await world.start())
+    if obstacle == "lock":
+        await world.ask("lock checkout for 1d")
+    world.platform.unreachable, why = (
+        obstacle == "outage",
+        "locked by @alice" if obstacle == "lock" else "not answer",
+    )
+    world.skip(seconds=left)
+    assert why in (await world.slack.wait_for("is due, and waits", thread=card)).text
+    for _ in range(3):  # longer in all than an approval lasts
+        await world.stop()
+        world.skip(minutes=10)
+        await world.start()
+        await asyncio.sleep(1)
+    assert why in (await world.ask("scheduled")).text and not world.platform.writes
+    world.platform.unreachable = False
+    await world.ask("unlock checkout")
+    assert "succeeded" in (await world.verdict(card)).text and world.live().desired == 8
+
+
+async def test_a_correction_replaces_the_one_that_was_approved(world):
+    card, left = await scheduled(await world.start())
+    assert "cancelled" in (await world.ask("make that 10", thread=card)).text
+    second = await world.slack.wait_for("to 10 replicas", button="approve")
+    await world.slack.click("bob", second, "approve")
+    assert "1 pending" in (await world.ask("scheduled")).text
+    world.skip(seconds=left)
+    assert "succeeded" in (await world.verdict(second)).text and world.live().desired == 10
+
+
+async def test_of_two_for_the_same_minute_the_later_approval_stands(world):
+    first, _ = await scheduled(await world.start())
+    async with world.bot.runtime.store.read() as tx:
+        at = (await tx.first(Operation)).call.arguments["at"]
+    second = await world.card(f"scale checkout to 9 at {at}")
+    assert "replaces the change to 8 replicas" in second.text
+    await world.slack.click("bob", second, "approve")
+    assert "same time replaces it" in (await world.verdict(first)).text
 
 
 @pytest.mark.parametrize(
     ("meanwhile", "ending"),
-    [("lock", "locked by"), ("scale", "stale"), ("policy", "may no longer"), ("bounds", "1 to 5 replicas")],
+    [("scale", "stale"), ("policy", "may no longer"), ("bounds", "1 to 5 replicas")],
 )
 async def test_everything_is_checked_again_when_it_runs(world, meanwhile, ending):
     card, left = await scheduled(await world.start())
-    if meanwhile == "lock":
-        await world.ask("lock checkout for 1d")
-    elif meanwhile == "scale":
+    if meanwhile == "scale":
         world.platform.scale("checkout", replicas=12)
     elif meanwhile == "bounds":
         await world.reconfigure(defaults={"replicas": {"min": 1, "max": 5}})

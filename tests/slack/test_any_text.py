@@ -122,7 +122,7 @@ def assert_only_text(shown, notification=""):
 @given(REPLIES)
 @example(say("@", "here :", "smile", ":"))
 def test_any_reply_is_a_valid_message_and_home_tab(reply):
-    for content in (blocks.message(reply), blocks.bare(reply)):
+    for content in (blocks.message(reply), *blocks.simpler(reply)):
         assert_valid(content)
         assert_only_text(content["blocks"], content["text"])
     home = blocks.home(reply)

@@ -114,20 +114,6 @@ async def test_what_a_replica_sends_after_losing_its_lease_is_undone(world, late
     assert world.slack.messages("#ops") == kept and said(world) == ["root", "new"]
 
 
-async def test_progress_that_may_have_been_posted_never_turns_up_below_the_verdict(world):
-    await world.start()
-    await post(world, ("root", "root"))
-    await world.quiet()
-    world.slack.faults.next("chat.postMessage", "500")
-    await post(world, ("progress", "progress", THREAD, Priority.BACKGROUND))
-    await world.slack.until(lambda: len(world.slack.calls("chat.postMessage")) > 1)
-    async with world.bot.runtime.store.write() as tx:
-        assert not await outbox.withdraw(tx, "key:progress")
-        await outbox.post(tx, "key:verdict", THREAD, say("verdict"), Priority.URGENT)
-    await world.quiet()
-    assert said(world) == ["root", "progress", "verdict"]
-
-
 async def test_rejected_blocks_fall_back_to_words_that_are_not_parsed(world):
     await world.start()
     world.slack.faults.next("chat.postMessage", "error", error="invalid_blocks")

@@ -10,7 +10,7 @@ const HOME = "home";
 const narrow = matchMedia("(max-width: 760px)");
 const place = { channel: null, thread: null };
 const read = new Set();
-let awaitingReply = null; // The message just sent, whose thread opens when it is answered.
+let awaitingReply = null; // The message just sent or pressed, whose thread opens at its next reply.
 
 const readKey = (message) => `${world.me} ${message.channel} ${message.ts}`;
 const isUnread = (message) => message.user !== world.me && !read.has(readKey(message));
@@ -41,7 +41,7 @@ function draw() {
     // A DM belongs to one person, so after a switch it is the new person's that opens.
     Object.assign(place, { channel: (place.channel?.startsWith("D") ? dm() : world.channels[0]).id, thread: null });
   }
-  if (awaitingReply && repliesTo(awaitingReply).length) [place.thread, awaitingReply] = [awaitingReply, null];
+  if (awaitingReply && repliesTo(awaitingReply.ts).length > awaitingReply.replies) [place.thread, awaitingReply] = [awaitingReply.ts, null];
   const here = world.messages.filter((message) => message.channel === place.channel);
   const inChannel = here.filter((message) => !message.thread_ts || message.subtype === "thread_broadcast");
   const inThread = place.thread ? here.filter((message) => [message.ts, message.thread_ts].includes(place.thread)) : [];
@@ -165,7 +165,7 @@ function wirePane(pane, threadOf) {
     list.pinned = true;
     const sent = await act("say", { channel, text, thread });
     if (!sent) box.value ||= text;
-    else if (!thread && channel === place.channel) awaitingReply = sent.ts;
+    else if (!thread && channel === place.channel) awaitingReply = { ts: sent.ts, replies: 0 };
     draw();
   };
 }
@@ -189,6 +189,8 @@ narrow.onchange = () => document.body.classList.remove("menu-open");
 document.addEventListener("click", (event) => {
   const href = event.target.closest("a[href]")?.href;
   if (href && followLink(href)) event.preventDefault();
+  const ts = event.target.closest("#channel .button")?.closest(".message")?.dataset.ts;
+  if (ts) awaitingReply = { ts, replies: repliesTo(ts).length };
   if (!event.target.closest("#menu, #sidebar")) document.body.classList.remove("menu-open");
 });
 become(sessionStorage.getItem("user") ?? "", () => followLink(location.href));

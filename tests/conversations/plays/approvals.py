@@ -42,7 +42,8 @@ async def self_approval_covers_only_the_listed_kinds(chat):
     await chat.press("alice", down, "Approve")
     await chat.press("alice", await chat.ask("deploy checkout v2 to production"), "Approve")
     await chat.reconfigure("any scale may be self-approved", production={"self_approval": ["scale"]})
-    await chat.approve(down, "alice")
+    await chat.press("alice", down, "Approve")  # its card did not offer that
+    await chat.approve(await chat.ask("scale checkout to 4"), "alice")
 
 
 async def only_the_default_rollback_may_be_self_approved(chat):

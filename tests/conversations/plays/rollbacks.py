@@ -24,7 +24,7 @@ async def a_rollback_offers_other_releases(chat):
     await chat.release("v2", "healthy")
     await chat.release("v3", "healthy")
     card = await chat.ask("roll back checkout because carts are empty")
-    await chat.approve(await chat.press("alice", card, "v2: served"))
+    await chat.approve(await chat.press("alice", card, "Roll back to v2"))
 
 
 async def a_second_rollback_goes_back_further(chat):
@@ -80,11 +80,11 @@ async def crossing_a_barrier_needs_the_name_typed(chat):
 async def a_rollback_beside_a_canary_asks_which(chat):
     await chat.start()
     await chat.change("deploy checkout v2 to production canary 1")
-    await chat.press("alice", await chat.ask("rollback checkout"), "The main workload instead")
+    await chat.press("alice", await chat.ask("rollback checkout"), "Roll back the main workload instead")
     await chat.release("crash", "failed")
     question = await chat.ask("rollback checkout")
-    await chat.press("alice", question, "The canary")
-    await chat.press("alice", question, "The main workload")
+    await chat.press("alice", question, "Roll back the canary")
+    await chat.press("alice", question, "Roll back the main workload")
 
 
 async def a_failed_deploy_is_rolled_back_automatically(chat):

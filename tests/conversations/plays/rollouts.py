@@ -138,7 +138,7 @@ async def a_busy_service_takes_a_scale_up_and_a_rollback(chat):
     await chat.change("scale checkout to 4")
     await chat.expect("4 of 4 pods ready. Checking")
     rollback = await _begin(
-        chat, "rollback checkout", "Roll back checkout in production: 4 of 4 pods ready. Checking"
+        chat, "rollback checkout", "will be replaced.\nRunning. 4 of 4 pods ready. Checking"
     )
     chat.skip(minutes=5)
     await chat.verdict(rollback)

@@ -106,7 +106,22 @@ async def a_scheduled_scale_meets_a_lock(chat):
     card = await _scheduled(chat, "scale checkout to 10 at 08:00")
     await chat.ask("lock checkout for 1d load test")
     chat.skip(hours=3)
+    await chat.expect("is due, and waits")
+    await chat.ask("scheduled")
+    await chat.ask("unlock checkout")
     await chat.verdict(card)
+
+
+async def a_put_back_waits_for_a_lock(chat):
+    await chat.start()
+    await chat.change("scale checkout to 6 for 2h")
+    await chat.ask("scheduled")
+    await chat.ask("lock checkout for 1d load test", "carol")
+    chat.skip(hours=3)
+    await chat.expect("and that waits")
+    await chat.ask("scheduled")
+    await chat.ask("unlock checkout", "carol")
+    await chat.expect("3 of 3 pods ready")
 
 
 async def a_scheduled_scale_is_cancelled_from_the_list(chat):

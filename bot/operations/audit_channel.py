@@ -1,0 +1,129 @@
+"""Mirrors the audit chain's head to a channel, and checks the log against what was mirrored."""
+
+import logging
+import secrets
+from contextlib import suppress
+from datetime import datetime, timedelta
+
+from bot.domain.heads import Head
+from bot.domain.people import SYSTEM, LookupFailed
+from bot.domain.place import Place
+from bot.domain.replies import Text, bold, code, line, say, text
+from bot.runtime import Runtime
+from bot.store import audit, outbox
+from bot.store.audit import Entry
+from bot.store.database import Transaction
+from bot.store.outbox import Priority
+from bot.store.tables import Message
+
+log = logging.getLogger(__name__)
+TICK = 2.0  # seconds; a tick reads nothing unless a check is due
+HEADS_EVERY = timedelta(minutes=1)
+FIRST_WALK, WALK_EVERY = timedelta(minutes=10), timedelta(days=1)
+
+
+async def publish(
+    runtime: Runtime, tx: Transaction, noted: Entry, words: Text, priority: Priority = Priority.BACKGROUND
+) -> None:
+    """A line in the audit channel. It carries the chain's head, out of the database's reach."""
+    if where := runtime.config.file.slack.audit_channel:
+        reply = say(words).plus(Head(noted.seq, noted.hash).footer)
+        await outbox.post(tx, f"{outbox.AUDIT}{noted.key}", Place(channel=where), reply, priority)
+
+
+async def publish_head(runtime: Runtime) -> None:
+    """Covers the entries that get no line of their own, such as reads and refusals."""
+    async with runtime.store.write() as tx:
+        for last in await audit.latest(tx, 1):
+            if last.event != audit.BROKEN and not await tx.count(Message, key=f"{outbox.AUDIT}{last.key}"):
+                await publish(runtime, tx, last, text("The audit log has grown since its last head."))
+
+
+async def note_new_key(runtime: Runtime) -> None:
+    """Before the first entry of a start. From the log alone, a new key and a rewrite look the same."""
+    if not (key := runtime.store.audit_key):
+        return
+    async with runtime.store.write() as tx:
+        last = await audit.latest(tx, 2)
+        previous = last[0].hash if len(last) == 2 else ""
+        if last and last[-1].hash == audit.link(previous, last[-1], None) != audit.link(
+            previous, last[-1], key
+        ):
+            words = (
+                f"Audit entries up to {last[-1].seq} are not keyed. Unless HANDRAIL_AUDIT_KEY has just been "
+                "set for the first time, someone without the key rewrote the log."
+            )
+            log.warning("%s", words)
+            noted = await audit.append(tx, "keyed", SYSTEM, {"summary": words})
+            await publish(runtime, tx, noted, text(words), Priority.URGENT)
+
+
+class AuditWatch:
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime, now = runtime, runtime.clock.now()
+        self._heads_due: datetime = now
+        self._walk_due = now + FIRST_WALK
+        self._told: set[Head | str] = set()
+        self._found: str | None = None  # kept until it is raised, since the store may refuse the first try
+
+    async def tick(self) -> bool:
+        """Whether it raised a break."""
+        store, now = self._runtime.store, self._runtime.clock.now()
+        if not self._found and (store.lost_heads or now >= self._heads_due):
+            self._heads_due = now + HEADS_EVERY
+            self._found = await self._check_heads()
+        if not self._found and now >= self._walk_due:
+            problem = (await audit.verify(store)).problem
+            self._walk_due = now + WALK_EVERY
+            self._found = None if problem in self._told else problem
+            self._told.add(problem or "")
+        if not self._found:
+            return False
+        await self._raise(self._found)
+        self._found = None
+        return True
+
+    async def _check_heads(self) -> str | None:
+        store = self._runtime.store
+        heads = {*await self._mirrored(), *filter(None, [store.audit_head])} - self._told
+        async with store.read() as tx:
+            lost = [
+                head for head in sorted(heads, key=lambda each: each.seq) if not await audit.holds(tx, head)
+            ]
+            last = await audit.latest(tx, 1)
+        lost, store.lost_heads = lost + store.lost_heads, []
+        if not (lost := [head for head in lost if head not in self._told]):
+            return None
+        self._told.update(lost)
+        first, end = min(lost, key=lambda each: each.seq), last[0].seq if last else 0
+        if end < first.seq:
+            return f"It was cut: it ends at entry {end}, and it once had entry {first.seq}."
+        return f"It was cut or rewritten: entry {first.seq} is no longer the one with hash {first.hash[:16]}."
+
+    async def _mirrored(self) -> list[Head]:
+        """Newest first, back to the last break that was raised. From Slack, since our rows can be forged."""
+        heads = []
+        if where := self._runtime.config.file.slack.audit_channel:
+            with suppress(LookupFailed):
+                for head in filter(None, map(Head.in_message, await self._runtime.directory.said_in(where))):
+                    heads.append(head)
+                    if head.after_break:
+                        break
+        return heads
+
+    async def _raise(self, problem: str) -> None:
+        log.error("The audit log is broken. %s", problem)
+        async with self._runtime.store.write() as tx:
+            noted = await audit.append(tx, audit.BROKEN, SYSTEM, {"summary": problem})
+            if where := self._runtime.config.file.slack.audit_channel:
+                reply = say(bold("The audit log is broken."), f" {problem}", tone="alarm").plus(
+                    line(
+                        "Unless someone restored a backup, find out who can write to the database. "
+                        "Check it with ",
+                        code("handrail audit verify --strict"),
+                        ".",
+                    ),
+                    Head(noted.seq, noted.hash, after_break=True).footer,
+                )
+                key = f"{outbox.AUDIT}broken:{secrets.token_hex(8)}"
+                await outbox.post(tx, key, Place(channel=where), reply, Priority.URGENT)

@@ -1,0 +1,54 @@
+"""Operations that an earlier approval covers."""
+
+from collections.abc import Callable
+
+from backends.contract import Change, Prepared
+from bot.config.settings import Service
+from bot.domain.calls import call_on
+from bot.domain.people import SYSTEM, Actor
+from bot.domain.plans import Plan
+from bot.domain.replies import Refusal
+from bot.domain.traits import Traits
+from bot.operations.lifecycle import Lifecycle, new_operation
+from bot.operations.policy import Policy
+from bot.runtime import Runtime
+from bot.store.database import Transaction
+from bot.store.tables import Operation
+
+
+async def plan(
+    runtime: Runtime, service: Service, verb: str, change: Change, traits_of: Callable[[Prepared], Traits]
+) -> Plan:
+    prepared = await runtime.fleet.binding(service).prepare(change)
+    if not prepared.steps:
+        raise Refusal(f"{service} is already as it was before.")
+    notes = ("The earlier approval covers this.",)
+    return Plan(title=f"{verb} {service.name}", prepared=prepared, traits=traits_of(prepared), notes=notes)
+
+
+async def start(
+    runtime: Runtime,
+    tx: Transaction,
+    parent: Operation,
+    service: Service,
+    action: str,
+    planned: Plan,
+    origin: str,
+    actor: Actor = SYSTEM,
+) -> None:
+    if await tx.first(Operation, origin=origin):
+        return
+    child = new_operation(
+        runtime.fleet, tx.now, origin, service, call_on(service.target, action), planned, actor, parent.thread
+    )
+    child.parent = parent.id
+    await Lifecycle(runtime).start_covered(tx, child)
+
+
+async def may_steer(
+    runtime: Runtime, operation: Operation, service: Service, user: str, *, requester_too: bool
+) -> None:
+    if requester_too and user == operation.requester.user:
+        await Policy(runtime).may_request(service, Actor(user=user), fresh=True)
+    else:
+        await Policy(runtime).may_decide(service, user)

@@ -1,0 +1,116 @@
+"""What is done about a message that Slack will not take."""
+
+import logging
+from contextlib import suppress
+
+from bot.domain.people import SYSTEM
+from bot.domain.place import Place
+from bot.domain.replies import OWN_MESSAGE, Reply, code, line, note, say, text
+from bot.operations.audit_channel import publish
+from bot.operations.lifecycle import Lifecycle, record
+from bot.runtime import Runtime
+from bot.slack import blocks
+from bot.slack.api import SlackApi, SlackFailure
+from bot.store import outbox, queues
+from bot.store.database import Transaction
+from bot.store.queues import Claim
+from bot.store.tables import Message, Operation
+
+log = logging.getLogger(__name__)
+# Starts of error codes. The last has a whole family, such as `restricted_action_read_only_channel`.
+CANNOT_POST = ("not_in_channel", "channel_not_found", "is_archived", "no_permission", "restricted_action")
+
+
+class Rejections:
+    def __init__(self, runtime: Runtime, api: SlackApi) -> None:
+        self._runtime, self._api = runtime, api
+
+    async def note_plain(self, message: Message, cause: str) -> None:
+        if message.key.endswith(":verdict") and not message.ts:
+            async with self._runtime.store.write() as tx:
+                if operation := await _operation_of(tx, message):
+                    summary = f"Slack rejected its verdict ({cause}), so that went out as plain text."
+                    await record(tx, operation, "undelivered", SYSTEM, {"summary": summary})
+
+    async def give_up(self, claim: Claim[Message], cause: str) -> None:
+        message = claim.row
+        log.error("Cannot send a %s to %s: %s", message.kind, message.channel, cause)
+        unposted = message.kind == "post" and not message.ts
+        # A slash command works in a DM of two people, which a bot can neither join nor post in.
+        move = (
+            unposted
+            and message.channel.startswith("D")
+            and cause.startswith(CANNOT_POST)
+            and _is_card(message)
+        )
+        if unposted and message.response_url and cause.startswith(CANNOT_POST):
+            answer = (
+                say("I cannot post here, so the preview is in my DM with you.")
+                if move
+                else _instead(message, cause)
+            )
+            with suppress(SlackFailure):
+                await self._api.respond(message.response_url, blocks.message(answer))
+        async with self._runtime.store.write() as tx:
+            row = await claim.current(tx)
+            operation = await _operation_of(tx, row) if unposted else None
+            if operation and move and (user := operation.requester.user):
+                operation.place, row.channel, row.lane = Place(channel=user), user, f"{user}/{row.key}"
+                return queues.release(tx, row, tx.now)
+            row.error = cause
+            queues.release(tx, row)
+            if operation and _is_card(row) and operation.state == "previewed":  # nobody can see it
+                why = f"Its card could not be posted ({cause})."
+                await Lifecycle(self._runtime).end_unchanged(tx, operation, "cancelled", why)
+            elif operation and operation.outcome and row.key.endswith(":verdict"):
+                await self._send_elsewhere(tx, operation, row, cause)
+            elif row.kind in ("form", "upload"):
+                await _say_it_failed(tx, row, cause)
+        return None
+
+    async def _send_elsewhere(self, tx: Transaction, operation: Operation, row: Message, cause: str) -> None:
+        verdict, summary = Reply.model_validate_json(row.body), f"Slack would not take its verdict ({cause})."
+        noted = await record(tx, operation, "undelivered", SYSTEM, {"summary": summary})
+        words = text(verdict.title, ". ", *(part.text for part in verdict.parts[:1]))
+        await publish(self._runtime, tx, noted, text(words, f" {summary}"), outbox.Priority.URGENT)
+        if user := operation.requester.user:
+            plain = say(words).plus(note(f"{summary} Operation {operation.id}."))
+            await outbox.post(tx, f"{row.key}:direct", Place(channel=user), plain, outbox.Priority.URGENT)
+
+
+def _is_card(message: Message) -> bool:
+    return message.key.startswith("op:") and message.key.count(":") == 1
+
+
+async def _operation_of(tx: Transaction, message: Message) -> Operation | None:
+    return await tx.get(Operation, message.key.split(":")[1]) if message.key.startswith("op:") else None
+
+
+async def _say_it_failed(tx: Transaction, row: Message, cause: str) -> None:
+    place = Place(channel=row.channel, thread=row.thread)
+    if row.user:
+        told = say(f"The form did not open ({cause}). Try again.")
+        await outbox.whisper(tx, f"{row.key}:failed", place, row.user, told)
+    elif not cause.startswith(CANNOT_POST):
+        told = say(
+            f"I could not upload a file ({cause}). ", code("handrail doctor"), " shows how to fix that."
+        )
+        await outbox.post(tx, f"{row.key}:failed", place, told)
+
+
+def _instead(message: Message, cause: str) -> Reply:
+    """For the asker alone, by `response_url`."""
+    invitable = cause in ("not_in_channel", "channel_not_found") and not message.channel.startswith("D")
+    invite = code("/invite @Handrail")
+    if _is_card(message):
+        way = (
+            text("Type ", invite, " and ask again, or ask")
+            if invitable
+            else text("Ask in another channel, or")
+        )
+        return say("I cannot post in this channel, so nothing was done. ", way, " in a DM.")
+    way = text("in this channel. To change that, type ", invite, ".") if invitable else text("here.")
+    reply = Reply.model_validate_json(message.body)
+    title = text(*(span.text if (span.url or "").startswith(OWN_MESSAGE) else span for span in reply.title))
+    reply = reply.model_copy(update={"title": title, "buttons": ()})
+    return reply.plus(line("Only you can see this, because I cannot post ", way))

@@ -1,0 +1,71 @@
+"""A plan is tied to the workload and the policy that its card showed."""
+
+import asyncio
+
+import pytest
+
+from bot.operations import open_cards
+from tests.operations.test_schedule import scheduled
+
+
+async def change(world, how):
+    if how == "removed":
+        world.settings = world.settings | {"services": {"payments-api": {}}}
+    await world.reconfigure(**({"services": {"checkout": {"workload": "other"}}} if how == "moved" else {}))
+
+
+ENDINGS = pytest.mark.parametrize(("how", "ending"), [("removed", "cancelled"), ("moved", "stale")])
+
+
+@ENDINGS
+@pytest.mark.parametrize("approved", [False, True])
+async def test_a_waiting_card_ends_with_its_workload(world, how, ending, approved):
+    await world.start()
+    card = (await scheduled(world))[0] if approved else await world.card("restart checkout")
+    await change(world, how)
+    assert f": {ending}." in (await world.verdict(card)).text
+    await world.quiet()
+    assert not card.buttons and not world.platform.writes
+    assert "already ended" in (await world.press("bob", card, "deny", stale=True)).text
+
+
+@ENDINGS
+@pytest.mark.parametrize("press", ["approve", "deny", "its time"])
+async def test_so_does_one_that_another_replica_made_after_the_reload(world, monkeypatch, how, ending, press):
+    await world.start()
+    card, left = await scheduled(world) if press == "its time" else (await world.card("restart checkout"), 0)
+    monkeypatch.setattr(open_cards, "review", lambda _: asyncio.sleep(0))
+    await change(world, how)
+    world.skip(seconds=left) if left else await world.slack.click("bob", card, press)
+    assert f": {ending}." in (await world.verdict(card)).text and not world.platform.writes
+
+
+@pytest.mark.parametrize("how", ["removed", "moved"])
+async def test_a_written_change_is_verified_on_the_workload_that_it_was_written_to(world, how):
+    await world.start(verify={"hold": "5s"})
+    card = await world.card("deploy checkout v2 to production")
+    await world.slack.click("bob", card, "approve")
+    await world.slack.wait_for("stay so", thread=card)
+    await change(world, how)
+    assert "succeeded" in (await world.verdict(card)).text
+
+
+async def test_or_not_at_all_by_a_process_that_knows_only_another(world):
+    await world.start(verify={"hold": "5s"})
+    card = await world.card("deploy checkout v2 to production")
+    await world.slack.click("bob", card, "approve")
+    await world.slack.wait_for("stay so", thread=card)
+    await world.stop()
+    await world.start(services={"checkout": {"workload": "other"}})
+    verdict = (await world.verdict(card)).text
+    assert "is unverified" in verdict and "another workload" in verdict
+
+
+async def test_a_card_needs_the_approvals_that_it_showed_and_shows_who_may_give_them_now(world):
+    await world.start(production={"approvals": 2})
+    card = await world.card("restart checkout")
+    await world.reconfigure(production={"approvals": 1, "approvers": ["U0BOB00000", "U0DAVE0000"]})
+    await world.slack.click("bob", card, "approve")
+    await world.slack.wait_for("Needs 1 more of\n@dave", thread=card)
+    assert not world.platform.writes
+    assert "succeeded" in (await world.approve(card, "dave")).text

@@ -1,6 +1,6 @@
 """The fault run: real replicas on PostgreSQL are killed and frozen while people keep working.
 
-    python -m benchmarks.chaos [--operations 500] [--seed 1] [--unfenced] [--keep FOLDER]
+    python -m benchmarks.chaos [--operations 2000] [--seed 1] [--unfenced] [--keep FOLDER]
 
 The seed fixes the dice, not the timing, so two runs differ in detail. Exits 1 on any violation.
 """
@@ -18,13 +18,17 @@ from collections import Counter
 from contextlib import AsyncExitStack
 from pathlib import Path
 
+import httpx
 import psycopg
 
-from benchmarks.chaos import checker
+from benchmarks.chaos import checker, disk
 from benchmarks.chaos.crowd import Crowd
+from benchmarks.chaos.line import Line
 from benchmarks.chaos.platform import ServedPlatform
 from benchmarks.chaos.processes import Process
 from bot.sandbox import Channel, Sandbox, Workspace
+from bot.store.database import WRITE_LOCK
+from tests.lab.cluster import eventually
 from tests.postgres import Postgres
 
 REPLICAS = 3
@@ -39,6 +43,10 @@ FAULTS = (
     "freezes at a random moment",
     "cuts of every database connection",
     "cuts of every Slack socket",
+    "silences of every open database connection",
+    "silences of the platform",
+    "times with a full disk",
+    "reloads with another policy",
 )
 LEASES = """
     SELECT lease, lease_until FROM operations WHERE lease IS NOT NULL AND due_at IS NOT NULL
@@ -46,7 +54,7 @@ LEASES = """
 """
 UNFINISHED = """
     SELECT (SELECT count(*) FROM requests WHERE due_at IS NOT NULL)
-    + (SELECT count(*) FROM errands WHERE due_at IS NOT NULL AND kind = 'preview-again')
+    + (SELECT count(*) FROM errands WHERE due_at IS NOT NULL AND kind IN ('preview-again', 'revert'))
     + (SELECT count(*) FROM outbox WHERE due_at IS NOT NULL AND priority < 3)
 """
 AUDIT = """
@@ -56,23 +64,25 @@ AUDIT = """
 
 
 class FaultRun:
-    def __init__(self, database, folder, *, operations, seed, fenced=True, faults=None, spacing=10):
+    def __init__(self, database, folder, *, operations, seed, fenced=True, faults=None, spacing=25):
         """`faults` are inflicted once each. By default every kind is, one each `spacing` verdicts."""
         self._faults, self._spacing = faults, spacing
         self._url, self._folder, self._operations = database, folder, operations
         self._dice, self._names = random.Random(seed), (f"replica-{n}" for n in itertools.count(1))
-        self._quorums = {f"app{n:02}": 1 + n % 2 for n in range(min(20, max(1, operations // 3)))}
+        self._quorums = {f"app{n:02}": 1 + n % 2 for n in range(min(30, max(1, operations // 3)))}
+        self._gated, self._policy, self._outages = set(list(self._quorums)[::3]), 0, []
         workspace = Workspace.default()
         workspace.channels |= {f"C0{n.upper()}": Channel(f"C0{n.upper()}", n) for n in self._quorums}
         self._slack = Sandbox(workspace, rate_limits=False, echo=False, resend_after=(0, 1, 2, 4, 8, 8, 8, 8))
         self._platform, self._seed = ServedPlatform(seed, fenced=fenced), seed
         self.evidence = checker.Evidence(approvers=("bob", "carol"), audit_key=f"key-of-run-{seed}")
-        self._crowd = Crowd(self._slack, self._platform.simulation, self.evidence, seed)
+        self._crowd = Crowd(self._slack, self._platform.simulation, self.evidence, seed, operations)
         self._replicas, self._healthy, self._recoveries = {}, set(), []
         self.counts = Counter()
 
     async def run(self):
         async with AsyncExitStack() as stack:
+            self._line = stack.enter_context(Line(self._url))
             await stack.enter_async_context(self._slack)
             await stack.enter_async_context(self._platform)
             self._database = await stack.enter_async_context(
@@ -81,19 +91,27 @@ class FaultRun:
             stack.callback(lambda: [each.kill() for each in self._replicas.values()])
             await asyncio.gather(*(self._start_replica() for _ in range(REPLICAS)))
             await self._slack.connected(REPLICAS, 30)
+            await self._install_disk()
             began = time.monotonic()
             self._slack.faults.randomly(SLACK_FAULTS, self._seed)
             timing = asyncio.create_task(self._time_takeovers())
             stack.callback(timing.cancel)
             faults = asyncio.create_task(self._make_trouble())
             stack.callback(faults.cancel)
-            await asyncio.gather(
-                *map(self._crowd.work, self._quorums, self._quorums.values(), self._shares())
+            work = asyncio.gather(
+                *(
+                    self._crowd.work(name, quorum, name in self._gated)
+                    for name, quorum in self._quorums.items()
+                )
             )
+            stack.callback(work.cancel)
+            await asyncio.wait([work, faults], return_when=asyncio.FIRST_COMPLETED)
             if faults.done():
                 faults.result()
+            await work
             faults.cancel()
             self._platform.ambush = None
+            await self._database.execute(disk.FREE)
             await asyncio.gather(*self._recoveries)
             await self._settle()
             await self._crowd.deny_the_rest()
@@ -104,22 +122,35 @@ class FaultRun:
             await self._collect()
         return self
 
-    def _shares(self):
-        each, more = divmod(self._operations, len(self._quorums))
-        return [each + (number < more) for number in range(len(self._quorums))]
+    async def _install_disk(self):
+        async with self._database.transaction():  # behind the bot's own write lock, or the two could deadlock
+            await self._database.execute(f"SELECT pg_advisory_xact_lock({WRITE_LOCK})")
+            await self._database.execute(disk.INSTALL)
 
-    async def _start_replica(self):
-        name = next(self._names)
-        config = {
-            "database": self._url,
+    def _config(self, name):
+        verify = {"hold": f"{checker.HOLD}s", "timeout": f"{checker.TIMEOUT}s"}
+        gate = {"verify": {"error_rate": {"max": "2%"}}}
+        return {
+            "database": self._line.url,
             "listen": "127.0.0.1:0",
             "slack": {"audit_channel": "C0AUDIT000"},
             "models": {"embedded": {"enabled": False}},
             "backends": {"main": {"kind": "remote", "url": self._platform.url, "replica": name}},
-            "environments": {"production": {"approvers": ["S0ONCALL00"]}},
-            "defaults": {"replicas": {"max": 10}, "verify": {"hold": "500ms", "timeout": "2m"}},
-            "services": {service: {"approvals": quorum} for service, quorum in self._quorums.items()},
+            "environments": {"production": {"approvers": ["S0ONCALL00"], "approval_expiry": self._expiry}},
+            "defaults": {"replicas": {"max": 10}, "verify": verify, "charts": False},
+            "services": {
+                service: {"approvals": quorum} | (gate if service in self._gated else {})
+                for service, quorum in self._quorums.items()
+            },
         }
+
+    @property
+    def _expiry(self):
+        return f"{900 + self._policy}s"
+
+    async def _start_replica(self):
+        name = next(self._names)
+        config = self._config(name)
         environ = self._slack.environment | {"HANDRAIL_AUDIT_KEY": self.evidence.audit_key}
         self._replicas[name] = Process(self._folder, name, config, environ, "benchmarks.chaos.replica")
         await self._replicas[name].listening(120)
@@ -133,6 +164,12 @@ class FaultRun:
                 due += self._spacing
                 while len(self._healthy) < 2 or len(self._crowd.verdicts) < due:
                     await asyncio.sleep(0.1)
+                if dead := [
+                    each.ending
+                    for name, each in self._replicas.items()
+                    if name in self._healthy and not each.alive
+                ]:
+                    raise RuntimeError(f"A replica died by itself: {dead}")
                 await self._inflict(fault)
                 self.counts[fault] += 1
                 await asyncio.sleep(self._dice.uniform(0, 1))
@@ -142,7 +179,17 @@ class FaultRun:
 
     async def _inflict(self, fault):
         strike = self._freeze if fault.startswith("freezes") else self._kill
-        if "database" in fault:
+        if "open database" in fault:
+            self._outages.append((time.monotonic(), time.monotonic() + 12))
+            self._line.silence()
+        elif "platform" in fault:
+            self.evidence.platform_silent.append((time.time(), time.time() + 40))
+            self._platform.go_silent(seconds=20, calls=5)
+        elif "disk" in fault:
+            await self._fill_disk()
+        elif "reloads" in fault:
+            await self._reload()
+        elif "database" in fault:
             await self._rows(
                 "SELECT pg_terminate_backend(pid) FROM pg_stat_activity "
                 "WHERE datname = current_database() AND pid <> pg_backend_pid()"
@@ -169,6 +216,26 @@ class FaultRun:
             self._platform.ambush = ambush
             await struck.wait()
 
+    async def _fill_disk(self):
+        self._outages.append((time.monotonic(), time.monotonic() + 6))
+        await self._database.execute(disk.FILL)
+        await asyncio.sleep(2)
+        async with httpx.AsyncClient(trust_env=False, verify=False, timeout=10) as http:
+            for name in sorted(self._healthy):
+                if (await http.get(f"{self._replicas[name].url}/readyz?exclude=slack")).status_code != 503:
+                    self.evidence.other.append(f"{name} was ready on a full disk")
+        await asyncio.sleep(3)
+        await self._database.execute(disk.FREE)
+
+    async def _reload(self):
+        self._policy += 1
+        for name, replica in self._replicas.items():
+            replica.configure(self._config(name))
+        recorded = (
+            f"SELECT 1 FROM audit WHERE event = 'configured' AND strpos(detail, '\"{self._expiry}\"') > 0"
+        )
+        await eventually(lambda: self._rows(recorded), every=1)
+
     def _kill(self, name):
         self._healthy.discard(name)
         self._replicas[name].kill()
@@ -193,7 +260,8 @@ class FaultRun:
                 if held.get(token) != until:
                     del known[token]
                     if now - since > 7:  # a live holder renews well before that
-                        self.evidence.takeovers.append(now - since)
+                        outage = any(start < now and since < end for start, end in self._outages)
+                        (self.evidence.resumptions if outage else self.evidence.takeovers).append(now - since)
             for token, until in held.items():
                 known.setdefault(token, (until, now))
             await asyncio.sleep(0.2)
@@ -212,6 +280,7 @@ class FaultRun:
     async def _collect(self):
         evidence = self.evidence
         evidence.writes, evidence.said = self._platform.ledger, self._crowd.chat()
+        evidence.pods = self._platform.pods(self._quorums)
         evidence.audit = [list(row) for row in await self._rows(AUDIT)]
         evidence.other += self._slack.violations
         evidence.other += [
@@ -235,6 +304,8 @@ class FaultRun:
             f"{len(evidence.writes)} writes, {len(evidence.audit)} audit entries",
             f"{len(takeovers)} takeovers: median {statistics.median(takeovers or [0]):.1f} s, "
             f"longest {max(takeovers, default=0):.1f} s, limit {checker.TAKEOVER_LIMIT} s",
+            f"{len(evidence.resumptions)} more while the database was silent or full: "
+            f"longest {max(evidence.resumptions, default=0):.1f} s, limit {checker.RESUME_LIMIT} s",
             "",
             *(f"{count:6} {name}" for name, count in self.counts.items()),
             "",
@@ -246,7 +317,7 @@ class FaultRun:
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--operations", type=int, default=500)
+    parser.add_argument("--operations", type=int, default=2000)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--unfenced", action="store_true", help="the platform takes late writes: must fail")
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="keep the logs and the chat here")

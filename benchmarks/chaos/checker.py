@@ -8,9 +8,13 @@ import json
 import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import NamedTuple
 
 TAKEOVER_LIMIT = 15
+RESUME_LIMIT = 30  # for a takeover while the database itself is silent or full
+HOLD, TIMEOUT = 0.5, 60
+LATEST = 60  # seconds past its time, for a verdict, a scheduled change or a put-back
 EARLY = ("denied", "expired", "stale", "cancelled")
 ENDINGS = ("succeeded", "failed", "unverified", "superseded", *EARLY)
 VERDICT = re.compile(
@@ -22,6 +26,7 @@ KINDS = (
     "repeated changes",
     "lost changes",
     "untrue verdicts",
+    "late changes or verdicts",
     "requests without an answer",
     "operations without a verdict",
     "duplicate cards or verdicts",
@@ -38,6 +43,15 @@ class Write(NamedTuple):
     kind: str
     value: str
     at: float
+
+
+class Pod(NamedTuple):
+    service: str
+    revision: str
+    started: float
+    ended: float
+    healthy: bool
+    sampled: bool  # its metrics never stopped
 
 
 class Click(NamedTuple):
@@ -64,6 +78,9 @@ class Asked:
     operation: str | None = None
     must_run: bool = False  # enough people approved, and nobody said no
     moved: bool = False  # someone else changed the workload after the preview
+    lasts: float | None = None  # seconds until it is put back
+    before: str | None = None  # the count that it is put back to
+    run_at: float | None = None
 
 
 @dataclass
@@ -75,7 +92,10 @@ class Evidence:
     writes: list[Write] = field(default_factory=list)
     said: list[Said] = field(default_factory=list)
     audit: list[list] = field(default_factory=list)  # the table's rows, in the order of its columns
+    pods: list[Pod] = field(default_factory=list)
     takeovers: list[float] = field(default_factory=list)
+    resumptions: list[float] = field(default_factory=list)
+    platform_silent: list[tuple[float, float]] = field(default_factory=list)
     other: list[str] = field(default_factory=list)
 
 
@@ -91,10 +111,11 @@ def check(evidence):
     verdicts = defaultdict(list)
     for operation, ending in filter(None, (verdict_in(each.text) for each in evidence.said)):
         verdicts[operation].append(ending)
-    for judge in (_changes, _chat, _audit):
+    for judge in (_changes, _promises, _verdicts, _chat, _audit):
         for kind, what in judge(evidence, verdicts):
             found[kind].append(what)
     found["slow takeovers"] = [f"{each:.1f} s" for each in evidence.takeovers if each > TAKEOVER_LIMIT]
+    found["slow takeovers"] += [f"{each:.1f} s" for each in evidence.resumptions if each > RESUME_LIMIT]
     found["other faults"] = list(evidence.other)
     return found
 
@@ -102,7 +123,8 @@ def check(evidence):
 def _changes(evidence, verdicts):
     asked = {each.operation: each for each in evidence.asked if each.operation}
     writes = Counter(write.operation for write in evidence.writes)
-    for write in evidence.writes:
+    put_backs = {back for _, _, back in _timed(evidence)}
+    for write in (each for each in evidence.writes if each not in put_backs):
         request = asked.get(write.operation)
         approved_by = {
             click.user
@@ -119,16 +141,90 @@ def _changes(evidence, verdicts):
     for operation, request in asked.items():
         if request.must_run and not writes[operation]:
             yield "lost changes", f"{operation} was approved and never written: {verdicts.get(operation)}"
-    bad = {
-        write.operation
-        for write in evidence.writes
-        if write.value.startswith("crash") and write.kind != "scale"
-    }
+
+
+def _timed(evidence):
+    """Each timed change that was written, with the write that put it back: the next on its service."""
+    timed = {each.operation: each for each in evidence.asked if each.lasts and each.operation}
+    asked = {each.operation for each in evidence.asked}
+    for number, write in enumerate(evidence.writes):
+        if request := timed.get(write.operation):
+            after = next(
+                (each for each in evidence.writes[number + 1 :] if each.service == write.service), None
+            )
+            is_back = after and after.operation not in asked and after[2:4] == ("scale", request.before)
+            yield request, write, after if is_back else None
+
+
+def _times(evidence, *events):
+    return {row[3]: datetime.fromisoformat(row[1]).timestamp() for row in evidence.audit if row[2] in events}
+
+
+def _promises(evidence, verdicts):
+    started, ended = _times(evidence, "started"), _times(evidence, *ENDINGS)
+    locks = [
+        (
+            row[5],
+            *(datetime.fromisoformat(each).timestamp() for each in (row[1], json.loads(row[8])["until"])),
+        )
+        for row in evidence.audit
+        if row[2] == "locked"
+    ]
+    for request, write, back in _timed(evidence):
+        if not back:
+            yield "lost changes", f"{write} was never put back"
+            continue
+        due, began = (
+            started.get(write.operation, write.at) + request.lasts,
+            started.get(back.operation, back.at),
+        )
+        held = [(start, end) for service, start, end in locks if service == write.service and start < began]
+        if back.at < due or any(began < end for _, end in held):
+            yield "unapproved changes", f"{back} came before its time, or under a lock"
+        if back.at > max([due, ended.get(write.operation, due), *(end for _, end in held)]) + LATEST:
+            yield "late changes or verdicts", f"{back} was due at {due}"
+    written = {write.operation: write.at for write in evidence.writes}
+    for request in evidence.asked:
+        if (
+            request.run_at
+            and not 0 <= written.get(request.operation, request.run_at) - request.run_at <= LATEST
+        ):
+            yield "late changes or verdicts", f"{request} was written at {written[request.operation]}"
+    for operation, began in started.items():
+        if ended.get(operation, began) > began + TIMEOUT + HOLD + LATEST:
+            yield "late changes or verdicts", f"{operation} took {ended[operation] - began:.0f} s"
+
+
+def _verdicts(evidence, verdicts):
+    """Against the platform's own record of its pods, at the moment of the verdict."""
+    written, ended, pods = (
+        {each.operation: each for each in evidence.writes},
+        _times(evidence, *ENDINGS),
+        defaultdict(list),
+    )
+    for pod in evidence.pods:
+        pods[pod.service].append(pod)
     for operation, endings in verdicts.items():
-        if "succeeded" in endings and (not writes[operation] or operation in bad):
-            yield "untrue verdicts", f"{operation} is said to have succeeded"
-        if set(endings) & set(EARLY) and writes[operation]:
-            yield "untrue verdicts", f"{operation} is said to have changed nothing"
+        write, at = written.get(operation), ended.get(operation, 0)
+        if not write:
+            true = endings[0] in (*EARLY, "failed")
+        else:
+            alive = [pod for pod in pods[write.service] if pod.started <= at < pod.ended]
+            well = bool(alive) and all(pod.healthy and pod.sampled for pod in alive)
+            if write.kind == "scale":
+                arrived = len(alive) == int(write.value)
+            else:
+                arrived = all(pod.revision == write.value and pod.started <= at - HOLD for pod in alive)
+            unseen = any(start < at and write.at < end for start, end in evidence.platform_silent)
+            ours = [pod for pod in pods[write.service] if pod.revision == write.value]
+            true = {
+                "succeeded": well and arrived,
+                "failed": any(not pod.healthy for pod in ours),
+                "unverified": unseen or any(not pod.sampled for pod in ours),
+                "superseded": not arrived,
+            }.get(endings[0], False)
+        if not true:
+            yield "untrue verdicts", f"{operation} is said to have ended {endings[0]}, after {write}"
 
 
 def _chat(evidence, verdicts):

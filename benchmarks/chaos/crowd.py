@@ -5,13 +5,30 @@ import random
 import time
 from collections import Counter, defaultdict
 from contextlib import suppress
+from datetime import datetime
 from itertools import islice
+from zoneinfo import ZoneInfo
 
 from backends.demo import Behaviour
-from benchmarks.chaos.checker import Asked, Click, Said, verdict_in
+from benchmarks.chaos.checker import EARLY, Asked, Click, Said, verdict_in
 from bot.sandbox import NotAcknowledged
 
-PATIENCE = 90
+PATIENCE = 200
+KINDS = {
+    "deploy": 38,
+    "bad deploy": 8,
+    "scale": 20,
+    "timed scale": 8,
+    "scheduled scale": 1,
+    "restart": 15,
+    "rollback": 10,
+}
+BAD = {
+    "crash": Behaviour(fault="crash"),
+    "errors": Behaviour(error_rate=0.3),
+    # Its metrics stop early in the hold, and it then fails requests where nothing counts them.
+    "unsampled": Behaviour(sampled_for=0.2, error_rate=0.3, after=0.3),
+}
 DECISIONS = {"approve": 74, "race": 8, "deny": 4, "cancel": 4, "intrude": 6, "move": 4}
 
 
@@ -21,30 +38,50 @@ def card_of(message):
 
 
 class Crowd:
-    def __init__(self, slack, simulation, evidence, seed):
+    def __init__(self, slack, simulation, evidence, seed, operations):
         self._slack, self._simulation, self._evidence, self._seed = slack, simulation, evidence, seed
-        self.counts = Counter()
+        self.counts, self._left = Counter(), operations
         self._read, self._threads, self._hints = 0, defaultdict(list), Counter()
         self._cards, self.verdicts = {}, {}
 
-    async def work(self, service, quorum, operations):
-        """One service's share of the run, one operation after another."""
-        dice, refused = random.Random(f"{self._seed}/{service}"), False
-        while operations:
-            words, kind, value = self._wish(dice, service, only_deploy=refused)
-            message = await self._slack.say("alice", f"#{service}", f"@Handrail {words}")
-            self._evidence.asked.append(asked := Asked(message.ts, service, kind, value, quorum))
-            if dice.random() < 0.3:
-                self.counts["events resent"] += 1
-                await asyncio.sleep(dice.uniform(0, 0.3))
-                await self._slack.resend(message)
-            if not (card := await self._answer(message)):
-                self._evidence.other.append(f"No answer within {PATIENCE} s: {asked}")
-                return
-            asked.operation = card_of(card)
-            if not (refused := not asked.operation):
-                await self._decide(dice, asked, card)
-                operations -= 1
+    async def work(self, service, quorum, gated):
+        """One service's operations, one after another, until the run has had them all."""
+        dice = random.Random(f"{self._seed}/{service}")
+        while self._left:
+            self._left, refused = self._left - 1, False
+            while True:
+                words, wish = self._wish(dice, service, gated, only_deploy=refused)
+                message = await self._slack.say("alice", f"#{service}", f"@Handrail {words}")
+                self._evidence.asked.append(asked := Asked(message.ts, service, quorum=quorum, **wish))
+                if dice.random() < 0.3:
+                    self.counts["events resent"] += 1
+                    await asyncio.sleep(dice.uniform(0, 0.3))
+                    await self._slack.resend(message)
+                if not (card := await self._answer(message)):
+                    self._evidence.other.append(f"No answer within {PATIENCE} s: {asked}")
+                    return
+                asked.operation = card_of(card)
+                if not (refused := not asked.operation):
+                    break
+            await self._decide(dice, asked, card)
+            self.counts["scheduled changes"] += bool(asked.run_at and asked.must_run)
+            if asked.lasts and self.verdicts.get(asked.operation) == "succeeded":
+                await self._see_it_put_back(dice, asked)
+
+    async def _see_it_put_back(self, dice, asked):
+        self.counts["timed changes"] += 1
+        if dice.random() < 0.4:
+            self.counts["locks across a put-back's time"] += 1
+            await self._answer(
+                await self._slack.say("carol", f"#{asked.service}", f"@Handrail lock {asked.service} for 8s")
+            )
+            await asyncio.sleep(8)
+
+        def ended():
+            told = filter(None, (verdict_in(each.text) for each in self._threads[asked.thread]))
+            return any(name != asked.operation and how not in EARLY for name, how in told)
+
+        await self._until(ended)
 
     async def deny_the_rest(self):
         """The fresh previews that followed stale ones."""
@@ -58,29 +95,38 @@ class Crowd:
             for each in self._slack.messages(by=self._slack.bot_user)
         ]
 
-    def _wish(self, dice, service, only_deploy):
+    def _wish(self, dice, service, gated, only_deploy):
         live = self._simulation.observe(service).live
-        kinds = ["deploy", "crash", "scale", "restart", "rollback"]
-        kind = dice.choices(kinds, [40, 8, 27, 15, 10])[0]
-        if live.version.revision.startswith("crash"):
-            kind = "rollback"
-        if only_deploy or kind in ("deploy", "crash"):
-            crash = kind == "crash" and not only_deploy
-            revision = f"{'crash' if crash else 'v'}{dice.randrange(10**5, 10**6)}"
-            self._simulation.revisions[revision] = Behaviour(fault="crash") if crash else Behaviour()
-            return f"deploy {service} {revision} to production", "deploy", revision
-        if kind == "scale":
-            count = dice.choice([each for each in range(2, 7) if each != live.desired])
-            return f"scale {service} to {count}", "scale", str(count)
-        return f"{kind} {service}", "restore" if kind == "rollback" else kind, None
+        kind = dice.choices(list(KINDS), list(KINDS.values()))[0]
+        kind = (
+            "deploy" if only_deploy else "rollback" if live.version.revision.startswith(tuple(BAD)) else kind
+        )
+        if kind.endswith("deploy"):
+            name = "v" if kind == "deploy" else dice.choice(list(BAD)) if gated else "crash"
+            revision = f"{name}{dice.randrange(10**5, 10**6)}"
+            self._simulation.revisions[revision] = BAD.get(name, Behaviour())
+            self.counts["deploys asked for whose metrics stop"] += name == "unsampled"
+            return f"deploy {service} {revision} to production", {"kind": "deploy", "value": revision}
+        if not kind.endswith("scale"):
+            return f"{kind} {service}", {"kind": "restore" if kind == "rollback" else kind, "value": None}
+        count = dice.choice([each for each in range(2, 7) if each != live.desired])
+        words, wish = f"scale {service} to {count}", {"kind": "scale", "value": str(count)}
+        if kind == "timed scale":
+            return f"{words} for 8 seconds", wish | {"lasts": 8, "before": str(live.desired)}
+        if kind == "scheduled scale":
+            run_at = (time.time() + 110) // 60 * 60
+            zone = ZoneInfo(self._slack.workspace.person("alice").tz)
+            return f"{words} at {datetime.fromtimestamp(run_at, zone):%H:%M}", wish | {"run_at": run_at}
+        return words, wish
 
     async def _answer(self, message):
-        seen = 0
-        while await self._until(lambda seen=seen: len(self._threads[message.ts]) > seen):
-            reply, seen = self._threads[message.ts][seen], seen + 1
-            if not reply.text.startswith("My database"):
+        """Sends it again for as long as the only answer is that the database did not take it."""
+        replies, deadline = self._threads[message.ts], time.monotonic() + PATIENCE
+        while time.monotonic() < deadline and await self._until(lambda: replies):
+            if reply := next((each for each in replies if not each.text.startswith("My database")), None):
                 return reply
             await self._slack.resend(message)
+            await asyncio.sleep(1)
         return None
 
     async def _decide(self, dice, asked, card):
@@ -111,11 +157,12 @@ class Crowd:
             )
             if operation in self.verdicts or self._hints[card.channel] == hints:
                 return
+            await asyncio.sleep(1)
 
     async def _press(self, card, presses):
         async def press(user, button):
             for _ in range(20):  # Slack shows an error for a click that nobody acked
-                self._evidence.clicks.append(Click(card_of(card), user, button, time.monotonic()))
+                self._evidence.clicks.append(Click(card_of(card), user, button, time.time()))
                 with suppress(NotAcknowledged):
                     return await self._slack.click(user, card, button, stale=True)
             return None

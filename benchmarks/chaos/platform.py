@@ -5,10 +5,12 @@ Like Kubernetes, it takes any write that names the current version, however ofte
 
 import asyncio
 import json
+import math
 import random
 import time
 from collections import Counter
 from contextlib import aclosing, suppress
+from datetime import timedelta
 
 from aiohttp import web
 
@@ -16,7 +18,7 @@ from backends import contract
 from backends.contract import BackendError, Observation, Target
 from backends.demo import DemoPlatform
 from backends.demo.writer import DemoService
-from benchmarks.chaos.checker import Write
+from benchmarks.chaos.checker import Pod, Write
 from benchmarks.chaos.serving import Server
 
 
@@ -36,6 +38,7 @@ class ServedPlatform:
         self.simulation = DemoPlatform(startup=0.2)
         self.ledger, self.counts = [], Counter()
         self.ambush = None  # called with the replica's name at the next write; returns (before, after)
+        self._silent_until, self._unanswered = 0, 0
         self._random, self._fenced, self._receipts = random.Random(seed), fenced, {}
         self._drops = {"write": 0.06, "read": 0.01, "landed": 0.05, "observe": 0.01} if lossy else {}
 
@@ -47,6 +50,25 @@ class ServedPlatform:
     async def __aexit__(self, *_):
         await self._server.stop()
 
+    def go_silent(self, seconds, calls):
+        """Watches say nothing for that long, and that many readings are never answered."""
+        self._silent_until, self._unanswered = time.time() + seconds, calls
+
+    def pods(self, services):
+        """Its own record of every pod that has run."""
+        return [
+            Pod(
+                service,
+                pod.revision,
+                pod.started.timestamp(),
+                pod.ended.timestamp() if pod.ended else math.inf,
+                healthy=not pod.behaviour.fault and pod.behaviour.error_rate < 0.02,
+                sampled=pod.behaviour.sampled_for is None,
+            )
+            for service in services
+            for pod in self.simulation.workload(service).pods
+        ]
+
     async def _watch(self, request):
         targets = [Target(name, "production", None) for name in await request.json()]
         stream = web.StreamResponse()
@@ -54,6 +76,9 @@ class ServedPlatform:
         with suppress(ConnectionError):
             async with aclosing(self.simulation.watch(targets)) as events:
                 async for each in events:
+                    if (silence := self._silent_until - time.time()) > 0:
+                        await asyncio.sleep(silence)
+                        break
                     line = json.dumps([each.target.service, each.seen.model_dump(mode="json")])
                     await stream.write(f"{line}\n".encode())
         return stream
@@ -61,6 +86,9 @@ class ServedPlatform:
     async def _call(self, request):
         call, asked = request.match_info["call"], await request.json()
         service = DemoService(self.simulation, asked.pop("service"), "production")
+        if self._unanswered and call in ("observe", "change_status", "traffic"):
+            self._unanswered -= 1
+            await asyncio.Event().wait()
         roll, share = self._random.random(), self._drops.get(call, 0)
         try:  # half of the dropped calls take effect first
             answer = None if roll < share / 2 else await getattr(self, f"_{call}")(service, **asked)
@@ -73,6 +101,17 @@ class ServedPlatform:
 
     async def _observe(self, service):
         return (await service.observe()).model_dump(mode="json")
+
+    async def _traffic(self, service, instances, seconds):
+        found = await self._metrics(service).traffic(instances, timedelta(seconds=seconds))
+        return found and found.model_dump()
+
+    async def _coverage(self, service, instances, seconds):
+        found = await self._metrics(service).coverage(None, instances, timedelta(seconds=seconds))
+        return found.model_dump(mode="json")
+
+    def _metrics(self, service):
+        return self.simulation.bind(Target(service.find().service, "production", None)).metrics
 
     async def _prepare(self, service, kind, change):
         asked = getattr(contract, kind)
@@ -95,9 +134,7 @@ class ServedPlatform:
         else:
             self.simulation.enact(workload, payload, "handrail")
             value = payload["replicas"] if payload["kind"] == "scale" else payload["template"]["revision"]
-            self.ledger.append(
-                Write(operation, workload.service, payload["kind"], str(value), time.monotonic())
-            )
+            self.ledger.append(Write(operation, workload.service, payload["kind"], str(value), time.time()))
             answer = self._receipts[operation] = {"generation": workload.generation}
         if after:
             after()

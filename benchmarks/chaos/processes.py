@@ -23,7 +23,8 @@ def environment(more):
 class Process:
     def __init__(self, folder, name, config, environ, module="bot.cli"):
         self.name, self._log, self.frozen = name, folder / f"{name}.log", False
-        (path := folder / f"{name}.yaml").write_text(json.dumps(config))
+        self._config = path = folder / f"{name}.yaml"
+        self.configure(config)
         with self._log.open("w") as log:
             self._child = subprocess.Popen(
                 [sys.executable, "-m", module, "serve", "--config", path],
@@ -34,6 +35,9 @@ class Process:
                 stderr=log,
             )
 
+    def configure(self, config):
+        self._config.write_text(json.dumps(config))
+
     @property
     def output(self):
         return self._log.read_text()
@@ -41,6 +45,10 @@ class Process:
     @property
     def alive(self):
         return self._child.poll() is None
+
+    @property
+    def ending(self):
+        return f"{self.name} ended with {self._child.poll()}: {self.output[-500:]}"
 
     async def listening(self, timeout=60):
         def look():

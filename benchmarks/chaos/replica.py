@@ -9,6 +9,7 @@ from backends.contract import (
     BackendKind,
     Binding,
     ChangeStatus,
+    Coverage,
     Deploy,
     Evidence,
     Observation,
@@ -19,6 +20,7 @@ from backends.contract import (
     Scale,
     Settings,
     Stale,
+    Traffic,
     Unclear,
     Undo,
     Unreachable,
@@ -37,11 +39,13 @@ class Address(Settings):
 class Remote:
     def __init__(self, address, host):
         self.address, self.clock = address, host.clock
-        self.http = aiohttp.ClientSession(address.url, timeout=aiohttp.ClientTimeout(total=30))
+        self.http = aiohttp.ClientSession(
+            address.url, timeout=aiohttp.ClientTimeout()
+        )  # the bot's own must do
 
     def bind(self, target):
         service = RemoteService(self, target.service)
-        return Binding(service, service)
+        return Binding(service, service, metrics=service)
 
     async def watch(self, targets):
         named = {target.service: target for target in targets}
@@ -72,6 +76,13 @@ class RemoteService:
 
     async def observe(self):
         return Observation(**await self._ask("observe"))
+
+    async def traffic(self, instances, window):
+        found = await self._ask("traffic", instances=instances, seconds=window.total_seconds())
+        return found and Traffic(**found)
+
+    async def coverage(self, query, instances, window):
+        return Coverage(**await self._ask("coverage", instances=instances, seconds=window.total_seconds()))
 
     async def explain(self, instance):
         return Evidence()

@@ -10,9 +10,12 @@ from benchmarks.chaos.checker import KINDS, check, verdict_in
 
 
 def first_success(evidence):
+    lasting = {each.operation for each in evidence.asked if not each.lasts}
     verdicts = ((each, verdict_in(each.text)) for each in evidence.said)
     said, name = next(
-        (each, verdict[0]) for each, verdict in verdicts if verdict and verdict[1] == "succeeded"
+        (each, verdict[0])
+        for each, verdict in verdicts
+        if verdict and verdict[1] == "succeeded" and verdict[0] in lasting
     )
     card = next(each for each in evidence.said if each.card == name)
     return name, card, said, next(each for each in evidence.writes if each.operation == name)
@@ -45,6 +48,14 @@ def spoil(evidence, how):
             evidence.audit[5][7] = "someone else"
         case "a cut tail":
             del evidence.audit[len(evidence.audit) // 2 :]
+        case "pods that were not healthy":
+            evidence.pods = [each._replace(healthy=False) for each in evidence.pods]
+        case "metrics that had stopped":
+            evidence.pods = [each._replace(sampled=False) for each in evidence.pods]
+        case "never put back":
+            next(each for each in evidence.asked if each.operation == name).lasts = 8
+        case "written long after its time":
+            next(each for each in evidence.asked if each.operation == name).run_at = write.at - 61
         case "a slow takeover":
             evidence.takeovers.append(15.1)
     return evidence
@@ -57,6 +68,10 @@ NOTICED_AS = [
     ("written twice", "repeated changes"),
     ("never written", "lost changes"),
     ("never written", "untrue verdicts"),
+    ("pods that were not healthy", "untrue verdicts"),
+    ("metrics that had stopped", "untrue verdicts"),
+    ("never put back", "lost changes"),
+    ("written long after its time", "late changes or verdicts"),
     ("no answer", "requests without an answer"),
     ("no verdict", "operations without a verdict"),
     ("a second card", "duplicate cards or verdicts"),

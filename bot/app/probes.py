@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 from starlette.requests import Request
@@ -9,6 +10,7 @@ from starlette.responses import JSONResponse, Response
 
 from bot.store.database import Store, StoreError
 from bot.store.queues import loop_time
+from bot.store.tables import Probe
 from bot.store.workers import Worker
 
 PATIENCE = 3.0
@@ -45,8 +47,12 @@ class Probes:
         return task.result() if task.done() else "not answering"
 
     async def _write(self) -> str | None:
-        try:
+        """The error's own words may name a host, and this route needs no token."""
+        with suppress(StoreError):
             await self._store.check_writable()
-        except StoreError:  # its cause may name a host, and this route needs no token
+            return None
+        with suppress(StoreError):
+            async with self._store.read() as tx:
+                await tx.count(Probe)
             return "takes no writes"
-        return None
+        return "not answering"

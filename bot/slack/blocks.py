@@ -37,7 +37,7 @@ def simpler(reply: Reply) -> list[Json]:
 
     Slack lets only rich text replace rich text.
     """
-    words, whole = str(reply), message(reply)
+    words, whole = str(reply).strip() or "…", message(reply)
     return [
         whole | {"blocks": [{"type": "section", "text": plain(words, LONGEST_BLOCK)}]},
         whole | {"blocks": [_rich(text(clip(words, LONGEST_BLOCK)))]},

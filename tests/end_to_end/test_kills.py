@@ -12,6 +12,7 @@ from benchmarks.chaos.crowd import card_of
 from benchmarks.chaos.platform import ServedPlatform
 from benchmarks.chaos.processes import Process
 from benchmarks.chaos.proxy import Proxy
+from bot.app.probes import ANSWER_LASTS
 from bot.sandbox import Sandbox
 from tests.lab.cluster import eventually
 from tests.world import merged
@@ -123,7 +124,7 @@ async def test_one_deploy_is_killed_before_its_write_after_it_and_while_verifyin
     assert await cluster.tag_of("web") == "v2"
 
     process = site.launch()
-    await site.slack.wait_for("ready", thread=card, after=card, timeout=PATIENCE)
+    await site.slack.wait_for("Checking that they stay so", timeout=PATIENCE)
     process.kill()
     assert site.events(card)[-1] == "started"
 
@@ -212,6 +213,7 @@ async def test_with_the_database_down_nothing_changes_people_are_told_and_it_rec
         assert await readiness(process) == (503, {"slack": "ok", "database": "not answering"})
     finally:
         await asyncio.to_thread(postgres.start)
+    await asyncio.sleep(ANSWER_LASTS)
     assert (await readiness(process))[0] == 200
     assert not platform.ledger and len(site.slack.replies(asked)) == 1
 

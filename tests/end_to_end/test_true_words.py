@@ -49,6 +49,9 @@ async def test_a_release_that_no_pod_has_run_is_unverified_until_one_does(world,
 async def test_a_sidecar_that_crashes_twice_and_settles_gets_a_follow_up(world, cluster):
     script = "echo x >>/dev/shm/runs; [ $(wc -l </dev/shm/runs) -gt 2 ] || exit 1; exec sleep 9999"
     sidecar = {"name": "proxy", "image": cluster.image("v1"), "command": ["sh", "-c", script]}
+    # Or the kubelet may call it ready in the moment before it exits.
+    settled = ["sh", "-c", "[ $(wc -l </dev/shm/runs) -gt 2 ]"]
+    sidecar["readinessProbe"] = {"exec": {"command": settled}, "periodSeconds": 1}
     manifest = cluster.manifest("checkout", replicas=0)
     manifest["spec"]["template"]["spec"]["containers"].append(sidecar)
     await cluster.apply(manifest)

@@ -122,7 +122,9 @@ def assert_only_text(shown, notification=""):
 @given(REPLIES)
 @example(say("@", "here :", "smile", ":"))
 def test_any_reply_is_a_valid_message_and_home_tab(reply):
-    for content in (blocks.message(reply), *blocks.simpler(reply)):
+    *with_blocks, bare = blocks.simpler(reply)
+    assert (bare["blocks"], bare["mrkdwn"]) == ([], False) and bare["text"] and "<" not in bare["text"]
+    for content in (blocks.message(reply), *with_blocks):
         assert_valid(content)
         assert_only_text(content["blocks"], content["text"])
     home = blocks.home(reply)

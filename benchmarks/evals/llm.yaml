@@ -5,6 +5,7 @@ models:
     name: local
     base_url: http://127.0.0.1:18080/v1
     timeout: 5m
+    guarded: false
 
 backends:
   main: {kind: kubernetes}

@@ -27,6 +27,6 @@ ACTION = ChangeAction(
     name="abort",
     summary="Stop an Argo Rollout that is under way, and go back to its stable pods",
     arguments=ServiceArguments,
-    exact_only=True,
+    embedded=False,
     plan=plan,
 )

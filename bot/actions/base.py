@@ -44,9 +44,9 @@ class Action:
     name: str
     summary: str  # for models and agents
     arguments: type[Arguments] = ServiceArguments
-    # How people ask for it. The embedded model learns from all of them, and LLMs see the first four.
+    # How people ask for it. The embedded model learns from all of them, and LLMs see the first two.
     examples: tuple[str, ...] = ()
-    exact_only: bool = False  # only its command, a button, the form or MCP ask for it, and no sentence
+    embedded: bool = True  # whether the embedded reader may pick it; an LLM is offered every action
     needs: type[Change] | Literal["logs"] | None = None  # it is refused on a platform that lacks this
 
     @property
@@ -85,6 +85,16 @@ class Action:
         return f"that {slot.label if slot else 'request'}: {cause[:1].lower()}{cause[1:].rstrip('.')}"
 
     @cached_property
+    def environment_last(self) -> tuple[Slot, ...]:
+        return tuple(sorted(self.slots, key=lambda slot: isinstance(slot, Environment)))
+
+    def described(self, arguments: Mapping[str, Any]) -> str:
+        """Such as "scale checkout to 8 in staging"."""
+        given = [(slot, arguments.get(slot.name)) for slot in self.environment_last]
+        parts = [slot.summary(value) for slot, value in given if value is not None]
+        return " ".join(filter(None, (self.name, *parts)))
+
+    @cached_property
     def usage(self) -> str:
         """The exact command."""
         return " ".join(filter(None, (self.name, *(slot.usage for slot in self.slots))))
@@ -103,8 +113,3 @@ class ReadAction(Action):
 
 
 Actions = Mapping[str, Action]  # by name, as the registry hands them down
-
-
-def spoken(actions: Actions) -> Actions:
-    """Those that a sentence can ask for."""
-    return {name: action for name, action in actions.items() if not action.exact_only}

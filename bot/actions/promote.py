@@ -38,6 +38,6 @@ ACTION = ChangeAction(
     name="promote",
     summary="Let an Argo Rollout that is under way go on to its next step",
     arguments=ServiceArguments,
-    exact_only=True,
+    embedded=False,
     plan=plan,
 )

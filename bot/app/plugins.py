@@ -16,7 +16,8 @@ from bot.app import plugin_backends
 from bot.chat import bot_commands
 from bot.config.installed import BadPlugin
 from bot.config.settings import Rules
-from bot.language.evaluation import ASK, NO_CHANGE
+from bot.language.controls import ASK, CANCEL
+from bot.language.evaluation import NO_CHANGE
 from bot.language.examples import NONE
 from bot.mcp import tools
 
@@ -25,6 +26,7 @@ _RESERVED = {
     *bot_commands.VERBS,
     tools.WAIT,
     ASK,
+    CANCEL,
     NO_CHANGE,
     NONE,
     "roll",

@@ -1,16 +1,16 @@
-"""Commands that steer the bot itself. They are typed exactly: no model chooses one."""
+"""Commands that steer the bot itself. They are typed or pressed: a model can only offer one."""
 
 from collections.abc import Sequence
 
 from bot.chat import context, incident_commands, listings, lock_commands
 from bot.chat.turn import Turn
-from bot.domain.replies import Reply, block, bold, code, line, note, text
-from bot.language import Interpreter
+from bot.domain.replies import Refusal, Reply, block, bold, code, line, note, text
+from bot.language import Interpreter, lock_terms
 from bot.runtime import Runtime
 
 VERBS = ("help", "pending", "scheduled", "audit", "lock", "unlock", "incident")
 USAGE = (
-    "lock checkout [for 2h] [reason]",
+    "lock checkout [in staging] [for 2h] [reason]",
     "unlock checkout",
     "incident start checkout [in production] [title]",
     "incident note … | timeline | hold | release | end",
@@ -19,9 +19,9 @@ USAGE = (
 )
 
 
-async def run(runtime: Runtime, turn: Turn, interpreter: Interpreter) -> bool:
+async def run(runtime: Runtime, turn: Turn, typed: str, interpreter: Interpreter) -> bool:
     """False if the text is not one of them."""
-    first, *others = turn.incoming.text.strip("`").split(maxsplit=1) or ["help"]
+    first, *others = typed.strip("`").split(maxsplit=1) or ["help"]
     verb, rest = first.lower().rstrip("?!."), "".join(others)
     words = rest.split()
     if verb == "help" and (not words or (len(words) == 1 and _is_topic(runtime, words[0]))):
@@ -32,8 +32,19 @@ async def run(runtime: Runtime, turn: Turn, interpreter: Interpreter) -> bool:
         await listings.audit_trail(runtime, turn, words)
     elif verb in ("lock", "unlock") and _names_a_subject(runtime, words):
         known = (await context.gather(runtime, turn, interpreter)).context
-        await (lock_commands.lock if verb == "lock" else lock_commands.unlock)(runtime, turn, words, known)
+        terms = lock_terms.read(interpreter.read(f"{verb} {rest}"), known, runtime.clock.now())
+        await (lock_commands.lock if verb == "lock" else lock_commands.unlock)(runtime, turn, terms)
     elif verb == "incident" and (not words or words[0].lower() in incident_commands.VERBS):
+        if (
+            words
+            and words[0].lower() in incident_commands.TAKE_NO_WORDS
+            and lock_terms.puts_off(interpreter.read(rest))
+        ):
+            raise Refusal(
+                "That sounds like later, so I did nothing. When it is time, say ",
+                code(f"incident {words[0].lower()}"),
+                ".",
+            )
         await incident_commands.run(
             runtime, turn, rest, (await context.gather(runtime, turn, interpreter)).context
         )

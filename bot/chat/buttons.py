@@ -2,7 +2,7 @@
 
 from typing import assert_never
 
-from bot.chat import forms, incident_commands, lock_commands, log_pages
+from bot.chat import bot_commands, forms, incident_commands, lock_commands, log_pages
 from bot.chat.call_replies import CallReplies
 from bot.chat.messages import Messages
 from bot.chat.turn import Turn
@@ -57,6 +57,8 @@ class Buttons:
                 await PutBacks(runtime).extend(meaning.operation, meaning.ends, turn.user)
             case meanings.RunIncidentCommand():
                 await incident_commands.press(runtime, turn, meaning.incident)
+            case meanings.RunCommand():
+                await bot_commands.run(runtime, turn, meaning.text, self._messages.interpreter)
             case meanings.ShowChart():
                 await self._chart(turn, runtime.fleet.service(meaning.service, meaning.environment))
             case meanings.SubmitRequest():

@@ -63,6 +63,8 @@ class CallReplies:
         except Refusal as refusal:  # the other request of the same message may still be answered
             refused = refusal
             turn.refuse(refusal)
+            if call.then:
+                turn.answer(say(f"What was to follow has no card either: {self._calls.steps_after(call)}."))
             turn.effects.append(lambda tx: self._calls.note(tx, request, refused))
             self._remember(turn, call, None)  # "make that 10" corrects a refused request too
 

@@ -6,10 +6,10 @@ from datetime import timedelta
 
 from bot.chat.turn import Turn
 from bot.domain.people import LookupFailed
-from bot.language import Context, Interpreter, Question, plain_text
+from bot.language import Card, Context, Interpreter, Question, plain_text
 from bot.runtime import Runtime
 from bot.store import threads
-from bot.store.tables import Incident, Thread
+from bot.store.tables import AlertGroup, Incident, Thread
 
 # The top of a DM is one endless thread, so its subject goes stale.
 DM_MEMORY = timedelta(hours=1)
@@ -28,8 +28,13 @@ async def gather(runtime: Runtime, turn: Turn, interpreter: Interpreter) -> Sour
         has_past = incoming.thread or incoming.direct or (incoming.kind == "click" and place.thread)
         thread = await threads.recall(tx, place) if has_past else None
         incident = await tx.first(Incident, channel=place.channel, ended_at=None)
-    if thread and not place.thread and tx.now - thread.updated_at > DM_MEMORY:
-        thread = None
+        if thread and not place.thread and tx.now - thread.updated_at > DM_MEMORY:
+            thread = None
+        operations = (
+            await threads.operations(tx, place, thread.operation) if thread and thread.operation else ()
+        )
+        kind, _, number = (place.thread or "").partition(":")
+        alert = await tx.get(AlertGroup, int(number)) if kind == "alert" and number.isdigit() else None
 
     layers: list[tuple[str, str | None, str | None]] = []
     if thread and (thread.service or thread.environment):
@@ -56,6 +61,13 @@ async def gather(runtime: Runtime, turn: Turn, interpreter: Interpreter) -> Sour
         environment=found.get("environment"),
         previous=thread.previous if thread else None,
         question=Question.model_validate(question["question"]) if question else None,
+        cards=tuple(
+            Card(operation=each.id, call=each.call, state=each.state, own=each.requester.user == turn.user)
+            for each in operations
+        ),
+        alert=alert.group.name if alert else None,
+        timezone=turn.timezone,
+        addressed=incoming.addressed,
     )
     return SourcedContext(context, sources, thread)
 

@@ -7,7 +7,6 @@ from bot.actions.slots import Slot
 from bot.cards.previews import movement, subject
 from bot.domain.calls import Catalogue
 from bot.domain.replies import Form, Input, bold, text
-from bot.language import drafts
 from bot.store.tables import Operation
 
 
@@ -51,7 +50,7 @@ def request_form(catalogue: Catalogue, actions: Actions) -> Form:
 def as_command(action: Action, answers: Mapping[str, str]) -> str:
     """The exact command that the request form stands for. What it lacks is asked for afterwards."""
     detail, parts = _detail(action), [action.name]
-    for slot in drafts.environment_last(action):
+    for slot in action.environment_last:
         if answer := answers.get("detail" if slot is detail else slot.name, "").strip():
             parts.append(slot.from_form(answer))
     return " ".join(parts)

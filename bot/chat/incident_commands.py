@@ -37,6 +37,7 @@ from bot.store.database import Transaction
 from bot.store.tables import Incident, Message
 
 VERBS = ("start", "note", "timeline", "hold", "release", "end")
+TAKE_NO_WORDS = ("hold", "release", "end")
 MOST_ROWS = 30
 
 

@@ -3,12 +3,10 @@
 from collections.abc import Sequence
 from datetime import timedelta
 
-from bot.chat.subjects import read_subject
 from bot.chat.turn import Turn
 from bot.config.settings import Service
-from bot.domain.quantities import parse_duration
 from bot.domain.replies import Refusal, code, member, note, say, text
-from bot.language import Context
+from bot.language.lock_terms import LockTerms
 from bot.operations.audit_channel import publish
 from bot.operations.policy import Policy
 from bot.operations.restrictions import lock_text
@@ -21,12 +19,11 @@ USUAL = timedelta(hours=4)
 LONGEST = timedelta(days=30)
 
 
-async def lock(runtime: Runtime, turn: Turn, words: Sequence[str], known: Context) -> None:
-    duration, words = _duration(words)
-    name, services, rest = _scope(runtime, words, known, "lock")
-    await _lock(
-        runtime, turn, name, services, duration, " ".join(rest).removeprefix("because ").strip(' "')[:300]
-    )
+async def lock(runtime: Runtime, turn: Turn, terms: LockTerms) -> None:
+    if terms.duration is not None and not timedelta() < terms.duration <= LONGEST:
+        raise Refusal(f"A lock lasts up to {LONGEST.days} days. For longer, set a freeze in the config.")
+    for name, services in _scopes(runtime, terms):
+        await _lock(runtime, turn, name, services, terms.duration or USUAL, terms.reason)
 
 
 async def after_rollback(runtime: Runtime, turn: Turn, operation: Operation, service: Service) -> None:
@@ -34,8 +31,12 @@ async def after_rollback(runtime: Runtime, turn: Turn, operation: Operation, ser
     await _lock(runtime, turn, service.name, [service], USUAL, reason)
 
 
-async def unlock(runtime: Runtime, turn: Turn, words: Sequence[str], known: Context) -> None:
-    name, services, _ = _scope(runtime, words, known, "unlock")
+async def unlock(runtime: Runtime, turn: Turn, terms: LockTerms) -> None:
+    for name, services in _scopes(runtime, terms):
+        await _unlock(runtime, turn, name, services)
+
+
+async def _unlock(runtime: Runtime, turn: Turn, name: str, services: Sequence[Service]) -> None:
     environment, approver = services[0].environment, await _approves_all(runtime, turn, services)
     scope = f"{name} in {environment}" if name else environment
     key = turn.next_key()
@@ -119,44 +120,18 @@ async def _approves_all(runtime: Runtime, turn: Turn, services: Sequence[Service
     return True
 
 
-def _scope(
-    runtime: Runtime, words: Sequence[str], known: Context, verb: str
-) -> tuple[str, list[Service], Sequence[str]]:
-    """The service's name ("" for a whole environment), what that covers, and the words left over."""
-    subject = read_subject(runtime.fleet, words)
-    whole = subject.environment and not subject.service and words[0].lower() != "in"
-    if whole and (
-        everything := [s for s in runtime.config.services.values() if s.environment == subject.environment]
-    ):
-        return "", everything, subject.rest
-    if not (name := subject.service or known.service):
-        raise Refusal(
-            "Name a service or an environment: ",
-            code(f"{verb} checkout"),
-            " or ",
-            code(f"{verb} production"),
-            ".",
+def _scopes(runtime: Runtime, terms: LockTerms) -> list[tuple[str, list[Service]]]:
+    """Each service's name ("" for a whole environment), and what that covers."""
+    if terms.services:
+        named = (
+            runtime.fleet.service(name, place) for name in terms.services for place in terms.environments
         )
-    service = runtime.fleet.service(name, subject.environment or known.environment)
-    return service.name, [service], subject.rest
-
-
-def _duration(words: Sequence[str]) -> tuple[timedelta, list[str]]:
-    """Takes "for 2h" or "for 2 hours" out of the words. "for the migration" is a reason."""
-    for start, word in enumerate(words[:-1]):
-        if word.lower() != "for" or not words[start + 1][0].isdigit():
-            continue
-        for end in (start + 3, start + 2):
-            try:
-                duration = parse_duration(" ".join(words[start + 1 : end]).rstrip(",:"))
-            except ValueError:
-                continue
-            if not timedelta() < duration <= LONGEST:
-                raise Refusal(
-                    f"A lock lasts up to {LONGEST.days} days. For longer, set a freeze in the config."
-                )
-            return duration, [*words[:start], *words[end:]]
-        raise Refusal(
-            f'I cannot read "{words[start + 1]}" as a duration. Give a number and a unit, such as 90m or 2h.'
-        )
-    return USUAL, list(words)
+        return [(service.name, [service]) for service in named]
+    scopes = []
+    for place in map(runtime.fleet.environment, terms.environments):
+        if not (
+            everything := [each for each in runtime.config.services.values() if each.environment == place]
+        ):
+            raise Refusal(f"{place} has no services.")
+        scopes.append(("", everything))
+    return scopes

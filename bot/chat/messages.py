@@ -1,14 +1,16 @@
 """Words become calls, or one short question."""
 
 from backends.contract import Json
-from bot.chat import context
+from bot.chat import bot_commands, context
 from bot.chat.call_replies import CallReplies
 from bot.chat.context import SourcedContext
 from bot.chat.turn import Turn
 from bot.domain.calls import Call
-from bot.domain.meanings import AnswerQuestion
-from bot.domain.replies import Button, Refusal, member, note, prose, say
-from bot.language import Interpreter, Question, Understanding
+from bot.domain.meanings import AnswerQuestion, RunCommand
+from bot.domain.replies import Button, Refusal, code, member, note, prose, say
+from bot.language import Interpreter, Question, Understanding, controls
+from bot.operations.decisions import Decisions
+from bot.operations.policy import CannotTell
 from bot.runtime import Runtime
 from bot.store import audit, outbox, threads
 from bot.store.database import Transaction
@@ -39,17 +41,21 @@ class Messages:
             if understood.stood_in
             else []
         )
-        for number, call in enumerate(understood.calls):
-            corrected = (
-                around.thread.operation if understood.corrects and around.thread and not number else None
-            )
+        corrected = understood.card or (around.thread.operation if around.thread else None)
+        corrected = corrected if understood.corrects else None
+        for call in self._chained(understood):
+            if call.action in controls.CONTROLS:
+                await self._control(turn, call, understood, [*understood.remarks, *stood_in])
+                continue
+            changes = self._runtime.fleet.action(call.action).changes
             await self._replies.carry_out(
                 turn,
                 call,
                 detail,
-                remarks=(*_borrowed(call, understood, around), *stood_in),
-                replaces=corrected,
+                remarks=(*_borrowed(call, understood, around), *understood.remarks, *stood_in),
+                replaces=corrected if changes else None,
             )
+            corrected = None if changes else corrected
         if understood.message or not (understood.calls or understood.question):
             told = say(
                 prose(understood.message or "I found nothing to do in that. Say `help` to see what I can do.")
@@ -57,18 +63,48 @@ class Messages:
             turn.tell(told.plus(*map(note, stood_in)))
         if understood.question:
             self._ask(turn, understood.question, str(detail["text"]), stood_in)
-        if not understood.calls:
-            result = "asked" if understood.question else "declined"
+        if all(call.action in controls.CONTROLS for call in understood.calls):
+            result = "asked" if understood.question else "read" if understood.calls else "declined"
             turn.effects.append(
                 lambda tx: audit.append(tx, result, turn.user, detail | {"channel": turn.place.channel})
             )
             self._runtime.telemetry.requests.labels("none", result).inc()
+
+    def _chained(self, understood: Understanding) -> list[Call]:
+        """Of changes that must go in order, only the first gets a card now."""
+        actions = self._runtime.fleet.actions
+        changes = [
+            call for call in understood.calls if call.action in actions and actions[call.action].changes
+        ]
+        if not (understood.in_order and changes):
+            return list(understood.calls)
+        others = [call for call in understood.calls if call not in changes]
+        return [changes[0].model_copy(update={"then": tuple(changes[1:])}), *others]
+
+    async def _control(self, turn: Turn, call: Call, understood: Understanding, remarks: list[str]) -> None:
+        if call.action == controls.HELP:
+            turn.tell(bot_commands.help_reply(self._runtime))
+        elif call.action == controls.CANCEL:
+            try:
+                await Decisions(self._runtime).cancel(understood.card or "", turn.user)
+            except CannotTell:
+                raise
+            except Refusal as refusal:  # told even to someone who did not mention us
+                turn.refuse(refusal)
+        else:
+            command = controls.command(call)
+            button = Button(
+                action="run", label=command[:75], meaning=RunCommand(text=command), style="primary"
+            )
+            offer = say("Nothing is done yet. Press to run ", code(command), ".")
+            turn.answer(offer.plus(*map(note, remarks), buttons=[button]))
 
     def _account(self, words: str, understood: Understanding, asked: Json | None) -> Json:
         telemetry = self._runtime.telemetry
         for usage in understood.usage:
             telemetry.model_cost.labels(usage.model).inc(usage.cost or 0)
             telemetry.model_tokens.labels(usage.model, "input").inc(usage.input_tokens)
+            telemetry.model_tokens.labels(usage.model, "cached").inc(usage.cached_tokens)
             telemetry.model_tokens.labels(usage.model, "output").inc(usage.output_tokens)
         return {
             "text": words,
@@ -116,6 +152,7 @@ def _borrowed(call: Call, understood: Understanding, around: SourcedContext) -> 
     for name in understood.from_context:
         if (value := call.arguments.get(name)) is not None:
             known_there = getattr(around.context, name, None) == value
-            source = around.sources[name] if known_there else "the earlier request in this thread"
+            earlier = "the earlier request in this thread" if around.context.previous else "the pasted text"
+            source = around.sources[name] if known_there else earlier
             by_source.setdefault(source, []).append(f"{name.removesuffix('_seconds')} {value}")
     return [f"From {source}: {', '.join(values)}." for source, values in by_source.items()]

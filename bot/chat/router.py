@@ -68,7 +68,9 @@ class Router:
             return context.remember_post(turn, self.messages.interpreter)
         if incoming.outsider:
             raise barred("outsider")
-        await self._policy.admit(turn.user, fresh=incoming.kind in ("click", "form"))
+        turn.timezone = (
+            await self._policy.admit(turn.user, fresh=incoming.kind in ("click", "form"))
+        ).timezone
         if incoming.kind == "home":
             return await home.show(runtime, self._calls, turn)
         age = runtime.clock.now() - (incoming.sent_at or request.created_at)
@@ -91,7 +93,10 @@ class Router:
                 forms.request_form(runtime.config.catalogue, runtime.fleet.actions),
                 SubmitRequest(place=turn.place),
             )
-        elif not (incoming.addressed and await bot_commands.run(runtime, turn, self.messages.interpreter)):
+        elif not (
+            incoming.addressed
+            and await bot_commands.run(runtime, turn, incoming.text, self.messages.interpreter)
+        ):
             await self.messages.handle(turn, incoming.text)
         return None
 

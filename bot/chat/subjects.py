@@ -21,7 +21,11 @@ def read_subject(fleet: Fleet, words: Sequence[str]) -> Subject:
         name = rest.pop(0).rstrip(",:")
         environment = None if catalogue.service(name) else catalogue.environment(name)
         service = None if environment else fleet.service_name(name)
-    if not environment and len(rest) >= 2 and rest[0].lower() == "in":
+    # "on" may also open a title: "on fire".
+    placed = len(rest) >= 2 and (
+        rest[0].lower() == "in" or (rest[0].lower() == "on" and catalogue.environment(rest[1].rstrip(",:")))
+    )
+    if not environment and placed:
         environment, rest = fleet.environment(rest[1].rstrip(",:")), rest[2:]
     elif not environment and rest and (environment := catalogue.environment(rest[0].rstrip(",:"))):
         rest = rest[1:]

@@ -24,6 +24,7 @@ class Turn:
     repeated: bool  # an earlier try may have got partway
     effects: list[Effect] = field(default_factory=list)
     operation: str | None = None  # whose card was pressed
+    timezone: str = "UTC"  # the person's
     _count: int = 0
 
     @property

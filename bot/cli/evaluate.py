@@ -31,46 +31,45 @@ def evaluate(config: Config, actions: Actions, file: Path, as_json: bool) -> int
         ]
         print(json.dumps({"summary": summary(outcomes), "cases": listed}))
     else:
-        print("\n".join(_report(outcomes)))
+        print("\n".join(report(outcomes)))
     return 0
 
 
+async def score(interpreter: Interpreter, config: Config, actions: Actions, case: Case, user: str) -> Outcome:
+    text, changes = Redactor(config.file.redaction.patterns)(plain_text(case.text)), changes_among(actions)
+    started = time.perf_counter()
+    understood = await interpreter.understand(text, case.thread.context() if case.thread else Context(), user)
+    got, *also = shapes(understood, changes)
+    return Outcome(
+        changes=changes,
+        text=case.text,
+        got=got,
+        by=understood.by,
+        seconds=time.perf_counter() - started,
+        expect=case.expect,
+        also=tuple(also),
+        expect_also=case.also,
+        stood_in=understood.stood_in,
+        usage=understood.usage,
+    )
+
+
 async def _run(config: Config, actions: Actions, cases: Sequence[Case]) -> list[Outcome]:
-    interpreter, changes = Interpreter(config, actions, os.environ, SystemClock()), changes_among(actions)
-    redact = Redactor(config.file.redaction.patterns)
-    watched = sys.stderr.isatty()
+    interpreter, watched = Interpreter(config, actions, os.environ, SystemClock()), sys.stderr.isatty()
     outcomes = []
     try:
         await interpreter.warm(progress=watched)
         for number, case in enumerate(cases, 1):
             if watched:
                 print(f"{number} of {len(cases)}", end="\r", file=sys.stderr)
-            context = Context(**case.thread.model_dump()) if case.thread else Context()
-            started = time.perf_counter()
             # Each case is its own user, so that the limit on calls does not skew the score.
-            understood = await interpreter.understand(
-                redact(plain_text(case.text)), context, f"eval-{number}"
-            )
-            got, *also = shapes(understood, changes)
-            outcomes.append(
-                Outcome(
-                    changes=changes,
-                    text=case.text,
-                    got=got,
-                    by=understood.by,
-                    seconds=time.perf_counter() - started,
-                    expect=case.expect,
-                    also=tuple(also),
-                    stood_in=understood.stood_in,
-                    usage=understood.usage,
-                )
-            )
+            outcomes.append(await score(interpreter, config, actions, case, f"eval-{number}"))
     finally:
         await interpreter.close()
     return outcomes
 
 
-def _report(outcomes: Sequence[Outcome]) -> list[str]:
+def report(outcomes: Sequence[Outcome]) -> list[str]:
     lines = []
     for outcome in outcomes:
         if outcome.exact:
@@ -78,7 +77,7 @@ def _report(outcomes: Sequence[Outcome]) -> list[str]:
         kind = "WRONG CHANGE" if outcome.wrong_change else "Missed" if outcome.expect else "Unlabelled"
         lines.append(f"{kind} ({outcome.by}): {json.dumps(outcome.text, ensure_ascii=False)}")
         if outcome.expect:
-            lines.append(f"  expected {json.dumps(outcome.expect)}")
+            lines += [f"  expected {json.dumps(shape)}" for shape in (outcome.expect, *outcome.expect_also)]
         lines += [f"  got      {json.dumps(shape)}" for shape in (outcome.got, *outcome.also)]
     totals = summary(outcomes)
     rate = f" ({totals['exact_rate']:.1%})" if totals["labelled"] else ""

@@ -186,6 +186,21 @@ class Model(Settings):
     api_key_env: str | None = None  # the provider's usual variable when left out
     region: str | None = None  # Bedrock
     timeout: Duration = timedelta(seconds=30)
+    # When left out, a hosted model has tools and no guard, and a compatible server the reverse.
+    guarded: bool | None = None  # a change needs the embedded reader's agreement too
+    tool_calling: bool | None = None  # without it, the same calls come through a JSON schema
+
+    @property
+    def hosted(self) -> bool:
+        return self.provider != "openai-compatible"
+
+    @property
+    def is_guarded(self) -> bool:
+        return not self.hosted if self.guarded is None else self.guarded
+
+    @property
+    def calls_tools(self) -> bool:
+        return self.hosted if self.tool_calling is None else self.tool_calling
 
 
 class EmbeddedModel(Settings):

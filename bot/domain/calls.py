@@ -19,6 +19,7 @@ class Call(Value):
     action: str
     arguments: dict[str, Any]  # valid for the action's `Arguments`, with canonical names
     options: Options = Options()
+    then: tuple["Call", ...] = ()  # each is previewed once the one before it has succeeded
 
 
 class Located(Protocol):

@@ -48,6 +48,11 @@ class RunIncidentCommand(Value):
     incident: str
 
 
+class RunCommand(Value):
+    kind: Literal["command"] = "command"
+    text: str  # one of the bot's own, such as "lock checkout for 1h"
+
+
 class ShowChart(Value):
     kind: Literal["chart"] = "chart"
     service: str
@@ -80,7 +85,14 @@ def _tagged(stored: Any) -> Any:
 
 
 ButtonMeaning = (
-    MakeCall | AnswerQuestion | ShowLogPage | SendLogFile | Extend | RunIncidentCommand | ShowChart
+    MakeCall
+    | AnswerQuestion
+    | ShowLogPage
+    | SendLogFile
+    | Extend
+    | RunIncidentCommand
+    | RunCommand
+    | ShowChart
 )
 FormMeaning = SubmitRequest | SubmitApproval
 Meaning = Annotated[ButtonMeaning | FormMeaning, Discriminator("kind"), BeforeValidator(_tagged)]

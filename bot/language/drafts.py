@@ -8,59 +8,62 @@ from bot.actions import slots
 from bot.actions.base import Action, Actions
 from bot.domain.calls import Call, Catalogue
 from bot.domain.doubts import CONFIRM
-from bot.language.meaning import Arguments, Context, Draft, Question, Understanding
+from bot.language.meaning import Context, Draft, Question, Understanding
 
 MOST_CALLS = 5
 
 
-def described(action: Action, arguments: Arguments) -> str:
-    """Such as "scale checkout to 8 in staging"."""
-    given = [(slot, arguments.get(slot.name)) for slot in environment_last(action)]
-    parts = [slot.summary(value) for slot, value in given if value is not None]
-    return " ".join(filter(None, (action.name, *parts)))
-
-
-def environment_last(action: Action) -> list[slots.Slot]:
-    return sorted(action.slots, key=lambda slot: isinstance(slot, slots.Environment))
-
-
 def settle(
-    drafts: Sequence[Draft], context: Context, catalogue: Catalogue, actions: Actions
+    drafts: Sequence[Draft], context: Context, catalogue: Catalogue, actions: Actions, in_order: bool = False
 ) -> Understanding:
-    calls: list[Call] = []
+    """Requests that are `in_order` all wait for a question about any of them."""
+
+    def described(draft: Draft) -> str:
+        return actions[draft.action].described(draft.arguments)
+
+    completed = [_completed(draft, actions[draft.action], context, catalogue) for draft in drafts]
+    distinct = [draft for at, draft in enumerate(completed) if draft not in completed[:at]]
+    taken, left, notes = distinct[:MOST_CALLS], distinct[MOST_CALLS:], []
+    if left:
+        named = ", ".join(f"`{described(draft)}`" for draft in left)
+        notes.append(f"I take {MOST_CALLS} requests at a time, so I left out {named}.")
     question = None
-    borrowed: list[str] = []
-    notes: list[str] = []
-    corrects = False
-    for draft in drafts[:MOST_CALLS]:
-        action = actions[draft.action]
-        draft = _completed(draft, action, context, catalogue)
-        if draft.doubts and question:
-            notes.append(f"I left out `{described(action, draft.arguments)}`. Ask for it next.")
-        elif draft.doubts:
-            doubt = draft.doubts[0]
-            text = doubt.text or f"Do you want me to {described(action, draft.arguments)}?"
-            question = Question(text=text, choices=tuple(doubt.options), draft=draft)
-        elif problem := _invalid(draft, action):
+    if any(draft.doubts for draft in taken):
+        held = [each for each in taken if each.doubts or (in_order and actions[each.action].changes)]
+        at, asked = next((at, draft) for at, draft in enumerate(held) if draft.doubts)
+        doubt, taken = asked.doubts[0], [draft for draft in taken if draft not in held]
+        question = Question(
+            text=doubt.text or f"Do you want me to {described(asked)}?",
+            choices=tuple(doubt.options),
+            draft=asked,
+            before=tuple(held[:at]),
+            after=tuple(held[at + 1 :]),
+            in_order=in_order,
+        )
+    calls: list[Call] = []
+    kept: list[Draft] = []
+    for draft in taken:
+        call = Call(action=draft.action, arguments=draft.arguments, options=draft.options)
+        if problem := _invalid(draft, actions[draft.action]):
             notes.append(problem)
-        elif (call := Call(action=draft.action, arguments=draft.arguments)) in calls:
+            if in_order:
+                return Understanding(message=f"{problem} The steps depend on each other, so none has a card.")
+        elif call in calls:
             continue
-        elif action.changes and any(_clash(call, other) for other in calls):
-            notes.append(f"I left out `{described(action, draft.arguments)}`. Ask for it next.")
+        elif actions[call.action].changes and any(_clash(call, c) for c in calls):
+            notes.append(f"I left out `{described(draft)}`. Ask for it next.")
         else:
             calls.append(call)
-            borrowed += draft.from_context
-            corrects = corrects or draft.corrects
-            notes += filter(None, [draft.note])
-    if left := drafts[MOST_CALLS:]:
-        first = described(actions[left[0].action], left[0].arguments)
-        notes.append(f"I take {MOST_CALLS} requests at a time, so I left out `{first}` and any after it.")
+            kept.append(draft)
     return Understanding(
         calls=tuple(calls),
         question=question,
         message=" ".join(dict.fromkeys(notes)) or None,
-        from_context=tuple(dict.fromkeys(borrowed)),
-        corrects=corrects,
+        remarks=tuple(dict.fromkeys(draft.note for draft in kept if draft.note)),
+        in_order=in_order,
+        from_context=tuple(dict.fromkeys(name for draft in kept for name in draft.from_context)),
+        corrects=any(draft.corrects for draft in kept),
+        card=next((draft.card for draft in kept if draft.card), None),
     )
 
 
@@ -90,15 +93,17 @@ def _completed(draft: Draft, action: Action, context: Context, catalogue: Catalo
             del arguments[slot.name]
             doubts.append(doubt)
     for name, value in known.items():
-        if value and missing(name):
+        if value and missing(name) and name in action.arguments.model_fields:
             arguments[name] = value
             borrowed.append(name)
-    for slot in reversed(environment_last(action)):
+    for slot in reversed(action.environment_last):
         if missing(slot.name) and (default := slot.assume(call)) is not None:
             arguments[slot.name] = default
-    doubts += filter(None, [slot.ask(call) for slot in environment_last(action) if missing(slot.name)])
+    doubts += filter(None, [slot.ask(call) for slot in action.environment_last if missing(slot.name)])
     if not doubts:  # until then, None keeps the context from filling a gap left on purpose
         arguments = {name: value for name, value in arguments.items() if value is not None}
+    if any(doubt.about == CONFIRM and doubt.text for doubt in doubts):  # one confirmation is enough
+        doubts = [doubt for doubt in doubts if doubt.text]
     doubts.sort(key=lambda doubt: (doubt.about != "service", doubt.about == CONFIRM))
     update = {"arguments": arguments, "doubts": tuple(doubts), "from_context": tuple(borrowed)}
     return draft.model_copy(update=update)

@@ -12,7 +12,6 @@ from typing import Any
 
 from bot.actions.base import Actions
 from bot.language.examples import NONE, SAMPLE_NAMES, examples
-from bot.language.meaning import Proposal
 from bot.language.words import Names, Word, read
 
 REPOSITORY = "Xenova/all-MiniLM-L6-v2"
@@ -93,12 +92,12 @@ class Classifier:
         nearness = np.stack([self._nearness(vector) for vector in self._examples])
         self._votes = np.linalg.solve(nearness + _SMOOTHING * np.eye(len(pairs)), wanted)
 
-    def propose(self, words: Sequence[Word]) -> Proposal:
+    def classify(self, words: Sequence[Word]) -> str | None:
         if len(words) > _LONGEST // 2:  # a long message has its request at one end
             words = [*words[: _LONGEST // 4], *words[-_LONGEST // 4 :]]
         scores = self._nearness(self._embed(masked(words))) @ self._votes
         label = self._labels[int(scores.argmax())]
-        return Proposal(action=None if label == NONE else label)
+        return None if label == NONE else label
 
     def _nearness(self, vector: Any) -> Any:
         import numpy as np

@@ -10,10 +10,12 @@ from pydantic import Field, ValidationError
 
 from backends.contract import Value
 from bot.actions.base import Actions
+from bot.domain.calls import Call
 from bot.domain.json_limits import TooMuch, check_json
-from bot.language.meaning import Understanding, Usage
+from bot.language.controls import ASK, CONTROLS
+from bot.language.meaning import Card, Context, Understanding, Usage
 
-ASK, NO_CHANGE = "ask", "no-change"
+NO_CHANGE = "no-change"
 Shape = dict[str, Any]
 
 
@@ -24,12 +26,27 @@ class BadFile(Exception):
 class Thread(Value):
     service: str | None = None
     environment: str | None = None
+    card: Shape | None = None  # the call that is waiting for approval
+
+    def context(self) -> Context:
+        if not self.card:
+            return Context(service=self.service, environment=self.environment)
+        arguments = {name: value for name, value in self.card.items() if name != "action"}
+        call = Call(action=self.card["action"], arguments=arguments)
+        return Context(
+            service=self.service or arguments.get("service"),
+            environment=self.environment or arguments.get("environment"),
+            previous=call,
+            cards=(Card(operation="card", call=call, state="previewed"),),
+        )
 
 
 class Case(Value):
     text: str
     expect: Shape | None = None
+    also: tuple[Shape, ...] = ()  # further calls that the message asks for
     thread: Thread | None = None
+    tags: tuple[str, ...] = ()
 
 
 class Outcome(Value):
@@ -40,6 +57,7 @@ class Outcome(Value):
     seconds: float
     expect: Shape | None = None
     also: tuple[Shape, ...] = ()  # further calls from the same message
+    expect_also: tuple[Shape, ...] = ()
     stood_in: str | None = None
     usage: tuple[Usage, ...] = ()
 
@@ -47,14 +65,19 @@ class Outcome(Value):
     def exact(self) -> bool:
         if self.expect is None or self.wrong_change:
             return False
+        if self.expect_also:
+            shapes = (self.got, *self.also)
+            return all(
+                any(_matches(got, each) for got in shapes) for each in (self.expect, *self.expect_also)
+            )
         return self.expect["action"] == NO_CHANGE or _matches(self.got, self.expect)
 
     @property
     def wrong_change(self) -> bool:
         """Any change that differs from the label, in an argument or altogether."""
-        expect = self.expect
+        labels = [] if self.expect is None else [self.expect, *self.expect_also]
         changes = [shape for shape in (self.got, *self.also) if shape["action"] in self.changes]
-        return expect is not None and any(not _matches(shape, expect) for shape in changes)
+        return bool(labels) and any(not any(_matches(shape, each) for each in labels) for shape in changes)
 
     @property
     def needless_question(self) -> bool:
@@ -116,9 +139,15 @@ def _case(line: str, where: str, actions: Actions) -> Case:
         raise BadFile(
             f"{where}: {key}: {first['msg']}. A line has `text`, and may have `expect` and `thread`."
         ) from error
-    known = [*actions, ASK, NO_CHANGE]
-    if case.expect is not None and case.expect.get("action") not in known:
-        raise BadFile(f"{where}: expect.action must be one of {', '.join(known)}.")
+    known = [*actions, *CONTROLS, ASK, NO_CHANGE]
+    labels = (
+        ("expect", case.expect),
+        ("thread.card", case.thread.card if case.thread else None),
+        *(("also", each) for each in case.also),
+    )
+    for key, shape in labels:
+        if shape is not None and shape.get("action") not in known:
+            raise BadFile(f"{where}: {key}.action must be one of {', '.join(known)}.")
     return case
 
 
@@ -142,6 +171,7 @@ def summary(outcomes: Sequence[Outcome]) -> dict[str, Any]:
         "p95_seconds": seconds[math.ceil(len(seconds) * 0.95) - 1],
         "model_calls": len(usage),
         "input_tokens": sum(each.input_tokens for each in usage),
+        "cached_tokens": sum(each.cached_tokens for each in usage),
         "output_tokens": sum(each.output_tokens for each in usage),
         "cost": sum(costs) if costs else None,
     }

@@ -73,5 +73,5 @@ _NOT_REQUESTS = (
 
 
 def examples(actions: Actions) -> dict[str, tuple[str, ...]]:
-    own = {name: action.examples or (action.usage,) for name, action in actions.items()}
+    own = {name: action.examples or (action.usage,) for name, action in actions.items() if action.embedded}
     return {**own, NONE: _NOT_REQUESTS}

@@ -1,27 +1,20 @@
-"""Short replies that lean on what came before: answers, corrections and "same in staging"."""
+"""Short replies that lean on what came before: answers, corrections, "cancel that" and "promote it"."""
+
+import re
+from collections.abc import Sequence
 
 from bot.actions import slots
-from bot.actions.base import Action, spoken
+from bot.actions.base import Action, Actions
 from bot.actions.slots import Slot
 from bot.actions.slots.revisions import FLOATING, LAST_STABLE
-from bot.domain.calls import Call
-from bot.domain.doubts import (
-    CANCEL,
-    CONFIRM,
-    LABEL_LENGTH,
-    MOST_CHOICES,
-    Doubt,
-    confirmation,
-    unknown,
-)
-from bot.language import amounts, drafts
+from bot.domain.calls import Call, Options
+from bot.domain.doubts import CANCEL, CONFIRM, LABEL_LENGTH, MOST_CHOICES, confirmation, unknown
+from bot.language import controls, markers
 from bot.language import vocabulary as v
-from bot.language.clauses import Message, keys_of, of_kind
-from bot.language.cues import Cue
-from bot.language.filling import has_reader
-from bot.language.meaning import Arguments, Context, Draft, Question
-from bot.language.mood import Mood
-from bot.language.words import Names, Word, leading
+from bot.language.meaning import Arguments, Card, Context, Draft, Question, Understanding
+from bot.language.message import Message, keys_of, of_kind
+from bot.language.values import values
+from bot.language.words import leading
 
 _SMALL_TALK = (
     v.FILLERS | v.PREPOSITIONS | v.ARTICLES | v.PRONOUNS | v.REPLICAS | v.REVISION_LABELS | v.CORRECTIONS
@@ -29,44 +22,51 @@ _SMALL_TALK = (
     | v.words("i not use try go lets do can you its be should service env environment last past since only")
     | v.words("tomorrow canary up down about filter")
 )  # fmt: skip
+_OPENS_ONE = re.compile(
+    r"(?:(?:ok|okay|oh|oops|sorry|no|wait|actually|please|hmm)\W+)*"
+    r"(?:(?:make|change) (?:that|it)|cancel|never ?mind|nvm|scratch that|forget (?:it|that)|promote)\b",
+    re.IGNORECASE,
+)
+
+
+def may_be_for_a_card(text: str) -> bool:
+    """Whether a reply with no mention is worth reading at all."""
+    return len(text) < 80 and bool(_OPENS_ONE.match(text))
 
 
 def declines(message: Message) -> bool:
-    keys = [key for clause in message.clauses for key in clause.keys]
+    keys = [word.key for word in of_kind(message.words, "word") if word.key not in v.FILLERS]
     rest = keys
     while length := leading(rest, (*v.RETRACTIONS, ("n",), ("none",), ("neither",))):
         rest = rest[length:]
-    return bool(keys) and set(rest) <= v.PRONOUNS and rest != keys
+    named = "cancel" in keys and len(of_kind(message.words, "word", "service", "environment")) == len(
+        message.words
+    )
+    plain = len(of_kind(message.words, "word")) == len(message.words)
+    about_it = v.PRONOUNS | (
+        v.ARTICLES | v.words("card preview request in on for") | set(v.VERBS) if named else set()
+    )
+    return (plain or named) and rest != keys and set(rest) <= about_it
 
 
-def answered(question: Question, message: Message, names: Names) -> Draft | None:
+def answered(question: Question, message: Message, actions: Actions) -> Draft | None:
     """The question's draft with this answer in it, or None if the message is something else."""
-    draft = question.draft
-    if draft is None or not draft.doubts or draft.action not in message.actions:
+    draft, names = question.draft, message.names
+    if draft is None or not draft.doubts or draft.action not in actions or _asks(message):
         return None
-    doubt, action = draft.doubts[0], message.actions[draft.action]
+    doubt, action = draft.doubts[0], actions[draft.action]
     asked = next((slot for slot in action.slots if slot.name == doubt.about), None)
-    if any(clause.asks and not leading(clause.keys, v.FRAMES) for clause in message.clauses):
-        return None
-    typed = message.text.strip().strip("`\"'").rstrip(".!")
+    typed, keys = message.text.strip().strip("`\"'").rstrip(".!"), keys_of(message.words)
     patch = doubt.options.get(typed)
-    if patch is None:
+    if patch is None and (not isinstance(asked, slots.RevisionSlot) or typed.casefold() == LAST_STABLE):
         patch = next((p for label, p in doubt.options.items() if label.casefold() == typed.casefold()), None)
-        if isinstance(asked, slots.RevisionSlot) and typed.casefold() != LAST_STABLE:
-            patch = None  # letter for letter
-    keys = keys_of(message.words)
     plain = all(word.kind == "word" for word in message.words) and keys <= v.YES | v.FILLERS | v.PRONOUNS
-    agrees = plain and (keys & v.YES or typed.casefold() in ("go ahead", "please"))
     offered = [patch for label, patch in doubt.options.items() if label != CANCEL]
-    if patch is None and agrees and len(offered) == 1:
+    if patch is None and plain and (keys & v.YES or keys == {"please"}) and len(offered) == 1:
         patch = offered[0]
-    if (
-        patch is None
-        and isinstance(asked, slots.Target)
-        and keys & v.words("stable previous good")
-        and len(keys) <= 5
-    ):
-        patch = None if keys & v.NEGATIONS else {doubt.about: LAST_STABLE}
+    stable = keys & v.words("stable previous good") and len(keys) <= 5 and not keys & v.NEGATIONS
+    if patch is None and isinstance(asked, slots.Target) and stable:
+        patch = {doubt.about: LAST_STABLE}
     if patch is None and doubt.about != CONFIRM:
         given = _given(action, message, asked)
         patch = given if given and doubt.about in given else None
@@ -79,7 +79,8 @@ def answered(question: Question, message: Message, names: Names) -> Draft | None
             likely = names.resembling(lone, "service" if doubt.about == "service" else "environment")
             again = unknown(doubt.about, lone.text, names.catalogue, likely)
             return draft.model_copy(update={"doubts": (again, *draft.doubts[1:])})
-    if patch is None and asked and not has_reader(asked) and not _opens_a_request(message):
+    new_request = bool(message.words) and message.words[0].key in actions
+    if patch is None and asked and asked.typed_as_is and not new_request:
         first, _, rest = typed.partition(" ")
         labelled = bool(rest) and first.lower() in asked.keywords
         if (value := asked.read(rest.strip("`\"' ") if labelled else typed)) is not None:
@@ -98,63 +99,156 @@ def answered(question: Question, message: Message, names: Names) -> Draft | None
     )
 
 
-def _opens_a_request(message: Message) -> bool:
-    return any(word.key in message.actions for word in message.words[:1])
+def _asks(message: Message) -> bool:
+    return bool(message.asks) and message.words[0].key not in ("can", "could")
 
 
-def lost_reference(message: Message, context: Context) -> Question | None:
+def _meant(cards: Sequence[Card], message: Message) -> list[Card]:
+    """Those that the message names, and of these the person's own."""
+    for kind in ("service", "environment"):
+        named = {word.value for word in of_kind(message.words, kind)}
+        cards = [card for card in cards if card.call.arguments.get(kind) in named] or cards
+    cards = [card for card in cards if card.call.action in keys_of(message.words)] or cards
+    return [card for card in cards if card.own] or list(cards)
+
+
+def _which(cards: Sequence[Card], words: str) -> Understanding:
+    """Each button is `words` again, with the names of one card."""
+    labels = (words.format(**{"action": card.call.action, **card.call.arguments}) for card in cards)
+    choices = tuple(dict.fromkeys(label for label in labels if len(label) <= LABEL_LENGTH))
+    return Understanding(question=Question(text="Which card do you mean?", choices=choices[:MOST_CHOICES]))
+
+
+def cancelling(message: Message, context: Context, *, outright: bool) -> Understanding | None:
+    """Only the word "cancel" withdraws someone else's card, or one that is approved."""
+    waiting = [card for card in context.cards if card.waiting]
+    named = {word.value for word in of_kind(message.words, "service", "environment")}
+    fitting = [card for card in waiting or context.cards[:1] if named <= set(card.call.arguments.values())]
+    cards = _meant(
+        [card for card in fitting if outright or (card.own and card.state == "previewed")], message
+    )
+    if (
+        len({(card.call.action, *map(card.call.arguments.get, ("service", "environment"))) for card in cards})
+        > 1
+    ):
+        return _which(cards, "cancel the {action} for {service} in {environment}")
+    if cards:
+        return Understanding(calls=(Call(action=controls.CANCEL, arguments={}),), card=cards[0].operation)
+    return (
+        Understanding(message="No such card is waiting here. `pending` lists those that are.")
+        if outright
+        else None
+    )
+
+
+def promoting(message: Message, context: Context, default_environment: str | None) -> Draft | None:
+    """ "Promote it": the canary, else what has succeeded elsewhere, else a staged release."""
+    keys = keys_of(message.words)
+    if "promote" not in keys or not keys <= _SMALL_TALK - {"no", "not", "wait"} | {
+        "promote",
+        "looks",
+        "good",
+    }:
+        return None
+    deploys = [card for card in context.cards if card.call.action == "deploy"]
+    if not deploys or _asks(message) or of_kind(message.words, "revision", "service", "number"):
+        return None
+    card = next((each for each in deploys if not each.waiting), deploys[0])
+    given, places = card.call.arguments, [word.value for word in of_kind(message.words, "environment")]
+    here = {name: given[name] for name in ("service", "environment")}
+    if given.get("canary") and "revision" in given and set(places) <= {here["environment"]}:
+        onward = here | {"revision": given["revision"]}
+        return Draft(action="deploy", arguments=onward, options=Options(reading="promote"))
+    if places[-1:] not in ([], [here["environment"]]) or (
+        card.state == "succeeded" and here["environment"] != default_environment and not given.get("canary")
+    ):
+        onward = {
+            "service": here["service"],
+            "source": here["environment"],
+            "environment": (places or [None])[-1],
+        }
+        return Draft(action="deploy", arguments={name: value for name, value in onward.items() if value})
+    return Draft(action="promote", arguments=here)
+
+
+def lost_reference(message: Message, context: Context, actions: Actions) -> Question | None:
     """For "same in staging" with no earlier request. The buttons are exact commands."""
     keys = keys_of(message.words)
     if context.previous or "same" not in keys or not keys <= _SMALL_TALK or len(keys) == len(message.words):
         return None
     named = {word.kind: word.value for word in message.words}
     place = {name: named.get(name) or getattr(context, name) for name in ("service", "environment")}
-    labels = [drafts.described(action, place) for action in spoken(message.actions).values()]
+    labels = [action.described(place) for action in actions.values() if action.embedded]
     text = "I have no earlier request here to repeat. What should I do?"
     return Question(
         text=text, choices=tuple(label for label in labels if len(label) <= LABEL_LENGTH)[:MOST_CHOICES]
     )
 
 
-def corrects(message: Message) -> bool:
-    opening = {word.key for word in message.words[:2]}
-    keys = keys_of(message.words)
-    marked = opening & (v.CORRECTIONS - {"make", "change"}) or keys & {"instead", "meant"}
-    restated = [word.key for word in message.words[:2]] in (
-        ["make", "that"],
-        ["make", "it"],
-        ["change", "that"],
-    )
-    return bool(marked or restated) and not keys & (v.REPEATS - {"again"})
+def _corrects(message: Message) -> bool:
+    marked = message.marked(markers.CORRECTS, message.words[:2]) or keys_of(message.words) & {
+        "instead",
+        "meant",
+    }
+    return bool(marked) and not keys_of(message.words) & (v.REPEATS - {"again"})
 
 
-def varied(previous: Call, message: Message) -> tuple[Draft, bool] | None:
-    """The previous call with the values that the message gives, and whether it replaces that call."""
-    if previous.action not in message.actions or not message.clauses:
-        return None
-    action = message.actions[previous.action]
-    changes = action.changes
+def corrected_by(draft: Draft, message: Message, context: Context) -> Card | None:
+    """The person's waiting card that a new request takes the place of."""
+    own = [card for card in context.cards if card.own and card.waiting]
+    for card in own:
+        given = card.call.arguments
+        same = all(
+            draft.arguments.get(name, given.get(name)) == given.get(name)
+            for name in ("service", "environment")
+        )
+        if same and card.call.action == draft.action and card.state == "previewed":
+            return card
+    return _meant(own, message)[0] if own and _corrects(message) and len(_meant(own, message)) == 1 else None
+
+
+def varied(message: Message, context: Context, actions: Actions) -> Draft | Understanding | None:
+    """An earlier call with the values that the message gives. A correction goes to the card that waits."""
     keys = keys_of(message.words)
-    asking = any(clause.asks for clause in message.clauses) or bool(keys & {"what", "how"})
-    if changes and asking and not leading(message.clauses[0].keys, v.FRAMES):
+    repeats = bool(keys & v.REPEATS) or message.openers[0] in ("and", "also", "then") or "now" in keys
+    replaces = _corrects(message) or not repeats
+    waiting = [card for card in context.cards if card.waiting and card.call.action in actions]
+    fitting = _meant([card for card in waiting if _patch(card.call, message, actions)], message)
+    card = fitting[0] if fitting and replaces and not _asks(message) else None
+    if card and len(fitting) > 1 and not of_kind(message.words, "service", "environment"):
+        said = message.text.rstrip(".!").replace("{", "").replace("}", "")
+        return _which(fitting, said + " for {service} in {environment}")
+    previous = card.call if card else context.previous
+    if not previous or previous.action not in actions:
         return None
-    patch = _given(action, message, None)
-    repeats = bool(keys & v.REPEATS) or message.clauses[0].opener in ("and", "also", "then") or "now" in keys
+    action, patch = actions[previous.action], _patch(previous, message, actions)
     if patch is None or not (patch or keys & {"again", "repeat"}):
         return None
+    if action.changes and (_asks(message) or keys & {"what", "how"}):
+        return None
     arguments = dict(previous.arguments)
-    doubts: tuple[Doubt, ...] = ()
-    replaces = corrects(message) or not repeats
     if patch.get("service", arguments.get("service")) != arguments.get("service"):
         # One service's revision means nothing to another.
         arguments = _without(action, arguments, slots.Reason, *(() if replaces else (slots.RevisionSlot,)))
     if (revision := action.slot(slots.Revision)) and revision.name in patch:
         arguments = _without(action, arguments, slots.Source)
-    if changes and not (repeats or corrects(message) or keys & v.words("make use try do")):
-        doubts = (confirmation(),)
-    kept = tuple(name for name in _without(action, arguments, slots.Reason) if name not in patch)
-    draft = Draft(action=previous.action, arguments=arguments | patch, doubts=doubts, from_context=kept)
-    return draft, replaces and changes
+    plain = repeats or _corrects(message) or (card and keys) or keys & v.words("make use try do")
+    return Draft(
+        action=previous.action,
+        arguments=arguments | patch,
+        doubts=(confirmation(),) if action.changes and not plain else (),
+        from_context=tuple(name for name in _without(action, arguments, slots.Reason) if name not in patch),
+        corrects=replaces and action.changes,
+        card=card.operation if card else None,
+    )
+
+
+def _patch(call: Call, message: Message, actions: Actions) -> Arguments | None:
+    action = actions[call.action]
+    canary = action.slot(slots.Canary)
+    return _given(
+        action, message, canary if canary and canary.name in call.arguments else None, answers=False
+    )
 
 
 def _without(action: Action, arguments: Arguments, *kinds: type[Slot]) -> Arguments:
@@ -162,60 +256,36 @@ def _without(action: Action, arguments: Arguments, *kinds: type[Slot]) -> Argume
     return {name: value for name, value in arguments.items() if name not in dropped}
 
 
-def _given(action: Action, message: Message, asked: Slot | None) -> Arguments | None:
+def _given(action: Action, message: Message, asked: Slot | None, *, answers: bool = True) -> Arguments | None:
     """The arguments in a message that holds nothing else. None if it does, or if one has no place."""
     allowed = (
         _SMALL_TALK
         | {"what", "how", action.name}
-        | (v.FACTORS.keys() | {"add", "remove"} if asked else set())
+        | (v.FACTORS.keys() | {"add", "remove"} if answers else set())
     )
     if not message.words or not keys_of(message.words) <= allowed:
         return None
-    if any(word.key == "no" and message.after(word) for word in message.words[1:]):
-        return None
-    replicas, time = action.slot(slots.Replicas), action.slot(slots.Time)
-    wanted = [word for word in message.words if not message.excluded(word)]
-    if any(word.key == "not" and not any(map(message.excluded, message.following(word))) for word in wanted):
-        return None
+    for word in message.words:
+        negates = word.key == "not" and not any(map(message.excluded, message.tail(word)))
+        if negates or (word.key == "no" and message.lead(word) and message.after(word)):
+            return None
+    left = [word for word in message.words if word.kind != "word" and not message.excluded(word)]
     patch: Arguments = {}
-    for word in wanted:
-        if word.kind == "word" or (word.kind in ("number", "step", "factor", "percent") and replicas):
-            continue
-        slot = next(filter(None, map(action.slot, _homes(word, asked, message))), None)
-        if slot is None or slot.name in patch:
+    for slot in sorted(action.slots, key=lambda slot: (slot != asked, not isinstance(slot, slots.Source))):
+        found = [
+            (value, word) for value, word in values(slot, message) if word in left or word.kind == "word"
+        ]
+        if isinstance(slot, slots.Source) and slot != asked:
+            found = [pair for pair in found if message.before(pair[1]) == "from"]
+        elif isinstance(slot, slots.Canary) and slot == asked:
+            found = [(word.value, word) for word in of_kind(left, "number")]
+        elif isinstance(slot, slots.Target):
+            found = [(word.text, word) for word in of_kind(left, "revision")]
+        elif slot.typed_as_is or isinstance(slot, slots.Reason):
+            found = [(word.text, word) for word in of_kind(left, "quote") if isinstance(slot, slots.Filter)]
+        if len({value for value, _ in found}) > 1:
             return None
-        patch[slot.name] = word.text if isinstance(slot, slots.RevisionSlot | slots.Text) else word.value
-    if "tomorrow" in keys_of(wanted):
-        if not time or time.name not in patch:
-            return None
-        patch[time.name] = f"tomorrow {patch[time.name]}"
-    if replicas:
-        verb = next((word for word in wanted if word.key in ("add", "remove", "make")), None)
-        cue = Cue(action.name, Mood.ORDER, message.clauses[0], verb, list(message.words))
-        count = amounts.replicas_of(cue, message)
-        if isinstance(count, Doubt) or (count is None and of_kind(wanted, "number", "percent")):
-            return None
-        if count is not None:
-            patch[replicas.name] = count
-    return patch
-
-
-def _homes(word: Word, asked: Slot | None, message: Message) -> tuple[type[Slot], ...]:
-    """The kinds of slot that a word could fill."""
-    match word.kind:
-        case "service":
-            return (slots.Service,)
-        case "environment":
-            origin = isinstance(asked, slots.Source) or message.before(word) == "from"
-            return (slots.Source,) if origin else (slots.Environment,)
-        case "revision":
-            return (slots.RevisionSlot,)
-        case "duration":
-            return () if message.before(word) == "in" else (slots.Duration,)
-        case "time":
-            return (slots.Time,)
-        case "number" if isinstance(asked, slots.Canary) or "canary" in keys_of(message.words):
-            return (slots.Canary,)
-        case "quote":
-            return (slots.Filter,)
-    return ()
+        if found:
+            patch[slot.name], left = found[0][0], [word for word in left if word is not found[0][1]]
+    scheduled = (time := action.slot(slots.Time)) and time.name in patch
+    return None if left or ("tomorrow" in keys_of(message.words) and not scheduled) else patch

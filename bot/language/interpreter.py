@@ -1,4 +1,4 @@
-"""Tries each way of understanding in turn: an answer, an exact command, a follow-up, then models."""
+"""Tries each way of understanding in turn: an answer, an exact command, a follow-up, then readers."""
 
 import asyncio
 import logging
@@ -11,14 +11,16 @@ from datetime import datetime, timedelta
 from pathlib import Path
 
 from backends.contract import Clock, Finding
-from bot.actions.base import Actions, spoken
+from bot.actions.base import Actions
 from bot.config.settings import Config, Model
-from bot.domain.doubts import confirmation
-from bot.language import commands, drafts, embedded, followups, prompt, words
-from bot.language.clauses import Message, of_kind
-from bot.language.grounding import NO_REQUEST, Grounded, ground
+from bot.domain.doubts import CANCEL
+from bot.language import checking, commands, drafts, embedded, followups, prompt, reader, words
+from bot.language.checking import Checked
+from bot.language.conclusion import NO_REQUEST, concluded
+from bot.language.controls import CONTROLS
 from bot.language.llm import Llm, NoAnswer
 from bot.language.meaning import By, Context, Draft, Proposal, Understanding, Usage
+from bot.language.message import Message
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +38,6 @@ class _Sentence:
     """One sentence on its way through the models."""
 
     message: Message
-    heard: list[words.Word]
     context: Context
     user: str
     usage: list[Usage] = field(default_factory=list)
@@ -53,7 +54,7 @@ class Interpreter:
         connections: Connections | None = None,
     ) -> None:
         self._config, self._actions, self._clock = config, actions, clock
-        self._spoken = actions = spoken(actions)
+        self._offered = actions = {**actions, **CONTROLS}
         self._names = words.Names(config.catalogue)
         models = config.file.models
         self._llms: dict[By, Llm] = {}
@@ -84,13 +85,20 @@ class Interpreter:
             await llm.close()
 
     async def check(self) -> list[Finding]:
-        findings = []
+        findings, catalogue = [], self._config.catalogue
+        service = next(iter(catalogue.services), "everything")
         for role, llm in self._llms.items():
             subject = f"{role} model"
             try:
-                _, usage = await llm.propose("is checkout healthy?")
+                proposal, usage = await llm.propose(f"Message: is {service} healthy?", catalogue)
                 detail = f"{llm.settings.name} answered in {usage.seconds:.1f} s"
-                findings.append(Finding(subject=subject, ok=True, detail=detail))
+                if proposal.drafts:
+                    findings.append(Finding(subject=subject, ok=True, detail=detail))
+                else:
+                    fix = "Use a stronger model, or check `tool_calling`."
+                    findings.append(
+                        Finding(subject=subject, ok=False, detail=f"{detail}, but made no call", fix=fix)
+                    )
             except NoAnswer as error:
                 findings.append(Finding(subject=subject, ok=False, detail=str(error), fix=error.fix))
         if self._config.file.models.embedded.enabled:
@@ -106,106 +114,135 @@ class Interpreter:
         """The catalogue's services and environments in someone else's post, in order."""
         return self._names.mentioned(text)
 
+    def read(self, text: str) -> Message:
+        """For the bot's own commands, which take names and durations as sentences do."""
+        return Message(text, self._names)
+
     async def understand(self, text: str, context: Context, user: str) -> Understanding:
-        text = words.unwrapped(text)
+        text, question = words.unwrapped(text), context.question
         command = commands.parse(text, self._config.catalogue, self._actions)
-        if command and not context.question:
+        if command and not question and not (context.cards and command.action == "promote"):
             return self._settled([command], context)
-        heard = words.read(text, self._names)
-        if len(heard) > _MOST_WORDS:
+        earlier = question.words if question and question.words else ""
+        if len(words.read(f"{earlier}\n{text}", self._names)) > _MOST_WORDS:
             advice = "Ask in a sentence or two, and put logs in a code block."
             return Understanding(message=f"That is more than {_MOST_WORDS} words. {advice}")
-        message = Message(text, heard, self._actions)
-        if question := context.question:
-            if followups.declines(message):
+        message = await self._message(text)
+        if question:
+            if followups.declines(message) and text not in set(question.choices) - {CANCEL}:
                 return Understanding(message="OK, I dropped it. Nothing was changed.")
-            if answer := followups.answered(question, message, self._names):
-                return self._settled([answer], context)
+            if answer := followups.answered(question, message, self._offered):
+                return self._settled([*question.before, answer, *question.after], context, question.in_order)
             if question.draft:  # what was being asked about is now the subject
                 known = {name: question.draft.arguments.get(name) for name in ("service", "environment")}
                 context = context.model_copy(update={name: value for name, value in known.items() if value})
+        if promotion := followups.promoting(message, context, self._config.catalogue.default_environment):
+            return self._settled([promotion], context)
         if command:
             return self._settled([command], context)
         if not message.words:
             return Understanding(message=NO_REQUEST)
-        if context.previous and (variation := followups.varied(context.previous, message)):
-            draft, corrects = variation
-            return self._settled([draft.model_copy(update={"corrects": corrects})], context)
-        if question := followups.lost_reference(message, context):
-            return Understanding(question=question)
-        return await self._read_sentence(_Sentence(Message(text, heard, self._spoken), heard, context, user))
+        if earlier:
+            message = await self._message(f"{earlier}\n{text}")
+        elif followed := self._follow_up(message, context):
+            return followed
+        if not (context.addressed or question):
+            return Understanding(by="embedded")
+        return await self._read_sentence(_Sentence(message, context, user))
 
-    def _settled(self, found: Sequence[Draft], context: Context) -> Understanding:
-        return drafts.settle(found, context, self._config.catalogue, self._actions)
+    async def _message(self, text: str) -> Message:
+        if not self._llms:
+            return Message(text, self._names)
+        return await asyncio.to_thread(Message, text, self._names, any_language=True)
+
+    def _follow_up(self, message: Message, context: Context) -> Understanding | None:
+        if context.cards and followups.declines(message):
+            outright = any(word.key == "cancel" for word in message.words)
+            if cancelled := followups.cancelling(message, context, outright=outright):
+                return cancelled
+        if varied := followups.varied(message, context, self._actions):
+            return self._settled([varied], context) if isinstance(varied, Draft) else varied
+        lost = followups.lost_reference(message, context, self._actions)
+        return Understanding(question=lost) if lost else None
+
+    def _settled(self, found: Sequence[Draft], context: Context, in_order: bool = False) -> Understanding:
+        return drafts.settle(found, context, self._config.catalogue, self._offered, in_order)
 
     async def _read_sentence(self, sentence: _Sentence) -> Understanding:
         by: By = "default"
-        grounded = await self._ask("default", sentence)
-        if (grounded is None or not grounded.agreed) and (better := await self._ask("strong", sentence)):
-            by, grounded = "strong", better
+        checked = await self._ask("default", sentence)
+        if (checked is None or not checked.held) and (better := await self._ask("strong", sentence)):
+            by, checked = "strong", better
         stood_in = None
-        if grounded is None:
+        if checked is None:
             by, stood_in = "embedded", sentence.failure
             try:
-                classifier = await self._classifier()
+                checked = await self._embedded(sentence, await self._classifier())
             except embedded.Unavailable as error:
                 cause = f"{sentence.failure}." if sentence.failure else str(error)
                 text = (
                     f"I can't read sentences right now, so nothing was changed. {cause} {_EXACT_STILL_WORK}"
                 )
                 return Understanding(message=text, usage=tuple(sentence.usage))
-            proposal = await asyncio.to_thread(classifier.propose, sentence.heard)
-            grounded = ground(sentence.message, proposal, sentence.context, self._names)
+        note = None
         if by == "default" and not sentence.failure:
-            grounded = await self._second_opinion(grounded, sentence)
-        found = list(grounded.drafts)
-        if found and sentence.context.previous and followups.corrects(sentence.message):
-            found[0] = found[0].model_copy(update={"corrects": self._actions[found[0].action].changes})
-        result = self._settled(found, sentence.context)
-        said = " ".join(filter(None, (grounded.message, result.message))) or None
+            checked, note = await self._second_opinion(checked, sentence)
+        result = concluded(checked, sentence.message, sentence.context, self._offered)
+        said = " ".join(filter(None, (result.message, note))) or None
         update = {"message": said, "by": by, "stood_in": stood_in, "usage": tuple(sentence.usage)}
         return result.model_copy(update=update)
 
-    async def _proposal(self, role: By, sentence: _Sentence) -> Proposal | None:
-        if role not in self._llms:
+    def _check(self, proposal: Proposal, sentence: _Sentence) -> Checked:
+        return checking.check(proposal, sentence.message, sentence.context, self._offered, self._clock.now())
+
+    async def _embedded(self, sentence: _Sentence, classifier: embedded.Classifier | None) -> Checked:
+        classify = classifier.classify if classifier else lambda _: None
+        proposal = await asyncio.to_thread(
+            reader.propose, sentence.message, sentence.context, self._offered, classify
+        )
+        return await asyncio.to_thread(self._check, proposal, sentence)
+
+    async def _ask(self, role: By, sentence: _Sentence) -> Checked | None:
+        if not (llm := self._llms.get(role)):
             return None
-        named = list(dict.fromkeys(word.value for word in of_kind(sentence.message.words, "service")))
         try:
             self._count_call(sentence.user)
-            proposal, usage = await self._llms[role].propose(prompt.request(sentence.message.text, named))
+            request = prompt.request(sentence.message, sentence.context, self._clock.now())
+            proposal, usage = await llm.propose(request, self._config.catalogue)
         except NoAnswer as error:
             log.warning("No answer from the %s model: %s", role, error)
             sentence.failure = sentence.failure or str(error)
             sentence.usage += filter(None, [error.usage])
             return None
         sentence.usage.append(usage)
-        return proposal
+        checked = await asyncio.to_thread(self._check, proposal, sentence)
+        if not llm.settings.is_guarded:
+            return checked
+        try:
+            classifier = await self._classifier()
+        except embedded.Unavailable:
+            classifier = None  # an order that names its action needs none
+        return checking.guarded(checked, await self._embedded(sentence, classifier), self._offered)
 
-    async def _ask(self, role: By, sentence: _Sentence) -> Grounded | None:
-        if (proposal := await self._proposal(role, sentence)) is None:
-            return None
-        return ground(sentence.message, proposal, sentence.context, self._names, defer=role == "strong")
+    async def _second_opinion(self, checked: Checked, sentence: _Sentence) -> tuple[Checked, str | None]:
+        def calls(draft: Draft) -> list[dict[str, object]]:
+            found = self._settled([draft], sentence.context).calls
+            return [{**call.arguments, "action": call.action, "reason": None} for call in found]
 
-    async def _second_opinion(self, grounded: Grounded, sentence: _Sentence) -> Grounded:
-        def guarded(draft: Draft) -> bool:
-            for call in self._settled([draft], sentence.context).calls:
-                key = (call.arguments.get("service", ""), call.arguments.get("environment", ""))
-                if self._actions[call.action].changes and key in self._config.services:
-                    return self._config.services[key].rules.second_opinion
-            return False
+        def needs_one(draft: Draft) -> bool:
+            keys = [(str(call.get("service")), str(call.get("environment"))) for call in calls(draft)]
+            services = [self._config.services[key] for key in keys if key in self._config.services]
+            return self._offered[draft.action].changes and any(each.rules.second_opinion for each in services)
 
-        if "strong" not in self._llms or not any(map(guarded, grounded.drafts)):
-            return grounded
-        opinion = await self._proposal("strong", sentence)
-        if opinion is None:
-            note = f"There was no second opinion on this: {sentence.failure}."
-            return replace(grounded, message=" ".join(filter(None, (grounded.message, note))))
-        if opinion.action in {draft.action for draft in grounded.drafts}:
-            return grounded
-        doubted = {"doubts": (confirmation(),)}
-        return replace(
-            grounded, drafts=tuple(d.model_copy(update=doubted) if guarded(d) else d for d in grounded.drafts)
+        if "strong" not in self._llms or not any(map(needs_one, checked.drafts)):
+            return checked, None
+        if (opinion := await self._ask("strong", sentence)) is None:
+            return checked, f"There was no second opinion on this: {sentence.failure}."
+        agreed = list(map(calls, opinion.drafts))
+        found = (
+            checking.doubted(d) if needs_one(d) and calls(d) not in agreed else d for d in checked.drafts
         )
+        return replace(checked, drafts=tuple(found)), None
 
     def _count_call(self, user: str) -> None:
         now, most = self._clock.now(), self._config.file.models.calls_per_minute
@@ -224,7 +261,7 @@ class Interpreter:
         now = self._clock.now()
         failed = self._loading and self._loading[0].done() and self._loading[0].exception()
         if self._loading is None or (failed and now - self._loading[1] > _RETRY_LOADING):
-            self._loading = (_load(self._folder, progress, self._spoken), now)
+            self._loading = (_load(self._folder, progress, self._actions), now)
         loading = self._loading[0]
         if loading.done():
             return loading.result()

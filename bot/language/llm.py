@@ -9,18 +9,21 @@ from typing import TYPE_CHECKING, Any
 
 from bot.actions.base import Actions
 from bot.config.settings import Model
+from bot.domain.calls import Catalogue
+from bot.domain.json_limits import TooMuch, check_json
 from bot.domain.quantities import span
 from bot.language import prompt
+from bot.language.controls import ASK
 from bot.language.examples import NONE
-from bot.language.meaning import Proposal, Usage
+from bot.language.meaning import MOST_PROPOSED, Draft, Proposal, Usage
 from bot.language.providers import Closer, Misconfigured, connect
 
 if TYPE_CHECKING:
     from pydantic_ai import models
     from pydantic_ai.messages import ModelMessage, ModelResponse
 
-_MOST_TOKENS = 1024  # room for models that think first
-_TOOL = "choose_action"
+_MOST_TOKENS = 2048  # for a compatible server; a hosted model may think at length, and has its time-out
+_UNREAD, _DECLINED = "gave a reply that I could not read", "declined to read the message"
 
 
 class NoAnswer(Exception):
@@ -60,12 +63,12 @@ class Llm:
         if connected:
             await connected[1]()
 
-    async def propose(self, request: str) -> tuple[Proposal, Usage]:
+    async def propose(self, request: str, catalogue: Catalogue) -> tuple[Proposal, Usage]:
         model = await self.load()
         started = time.perf_counter()
         try:
             async with asyncio.timeout(self.settings.timeout.total_seconds()):
-                response = await self._request(model, request)
+                response = await self._request(model, request, catalogue)
         except Exception as error:  # each SDK has its own, and none of them may lose the request
             usage = Usage(model=self.settings.name, seconds=time.perf_counter() - started)
             cause, fix = self._explained(error)
@@ -74,39 +77,61 @@ class Llm:
         usage = Usage(
             model=self.settings.name,
             input_tokens=response.usage.input_tokens,
+            cached_tokens=response.usage.cache_read_tokens,
             output_tokens=response.usage.output_tokens,
             cost=await asyncio.to_thread(self._cost, response),
             seconds=seconds,
         )
-        if proposal := _proposal(response, self._actions):
-            return proposal, usage
-        fix = "Use a model or server that supports tool calls or JSON schemas."
-        raise NoAnswer(f"{self.settings.name} gave a reply that I could not read", fix, usage)
+        try:
+            return _proposal(response, self._actions, self.settings.calls_tools), usage
+        except NoAnswer as error:
+            raise NoAnswer(f"{self.settings.name} {error}", error.fix, usage) from error
 
-    async def _request(self, model: "models.Model", request: str) -> "ModelResponse":
+    async def _request(self, model: "models.Model", request: str, catalogue: Catalogue) -> "ModelResponse":
         from pydantic_ai.direct import model_request
+        from pydantic_ai.messages import (
+            InstructionPart,
+            ModelRequest,
+            ModelResponse,
+            TextPart,
+            UserPromptPart,
+        )
         from pydantic_ai.models import ModelRequestParameters
         from pydantic_ai.output import OutputObjectDefinition
         from pydantic_ai.settings import ModelSettings
         from pydantic_ai.tools import ToolDefinition
 
-        local = self.settings.provider == "openai-compatible"
-        schema, messages = prompt.schema(self._actions), _messages(request, local, self._actions)
-        tool = ToolDefinition(name=_TOOL, parameters_json_schema=schema, kind="output", strict=False)
-        parameters = ModelRequestParameters(
-            output_mode="auto",
-            output_tools=[tool],
-            output_object=OutputObjectDefinition(json_schema=schema, name=_TOOL, strict=False),
+        with_tools, actions = self.settings.calls_tools, self._actions
+        told = [InstructionPart(prompt.instructions(actions, catalogue, with_tools=with_tools))]
+        turns: list[ModelMessage] = []
+        if with_tools:
+            offered = [
+                ToolDefinition(name=name, description=words, parameters_json_schema=schema, strict=False)
+                for name, (words, schema) in prompt.tools(actions).items()
+            ]
+            parameters = ModelRequestParameters(function_tools=offered, instruction_parts=told)
+        else:
+            shape = OutputObjectDefinition(json_schema=prompt.schema(actions), name="calls", strict=False)
+            parameters = ModelRequestParameters(
+                output_mode="native" if not self.settings.hosted else "prompted",
+                output_object=shape,
+                instruction_parts=told,
+            )
+            for text, answer in prompt.worked(actions):
+                turns += [ModelRequest(parts=[UserPromptPart(text)]), ModelResponse(parts=[TextPart(answer)])]
+        # Several hosted models refuse a temperature.
+        settings = (
+            ModelSettings(cache={"messages": False})
+            if self.settings.hosted
+            else ModelSettings(temperature=0, max_tokens=_MOST_TOKENS)
         )
-        settings = ModelSettings(max_tokens=_MOST_TOKENS)
-        if local:  # several hosted models refuse a temperature
-            settings["temperature"] = 0
-        return await model_request(
-            model, messages, model_settings=settings, model_request_parameters=parameters
-        )
+        if self.settings.provider == "anthropic":  # it needs a cap, and must be streamed under a large one
+            settings["max_tokens"] = 4 * _MOST_TOKENS
+        turns.append(ModelRequest(parts=[UserPromptPart(request)]))
+        return await model_request(model, turns, model_settings=settings, model_request_parameters=parameters)
 
     def _cost(self, response: "ModelResponse") -> float | None:
-        if self.settings.provider == "openai-compatible":
+        if not self.settings.hosted:
             return None
         try:
             return float(response.cost().total_price)
@@ -114,57 +139,94 @@ class Llm:
             return None
 
     def _explained(self, error: Exception) -> tuple[str, str]:
-        from pydantic_ai.exceptions import ModelConnectionError, ModelTimeoutError
+        from pydantic_ai import exceptions as known
 
         status = getattr(error, "status_code", None)
-        if isinstance(error, TimeoutError | ModelTimeoutError):
-            return (
-                f"did not answer in {span(self.settings.timeout)}",
+        code = f" (HTTP {status})" if isinstance(status, int) and status >= 400 else ""
+        slow = f"did not answer in {span(self.settings.timeout)}"
+        causes: tuple[tuple[object, str, str], ...] = (
+            (
+                isinstance(error, TimeoutError | known.ModelTimeoutError),
+                slow,
                 "Raise its `timeout`, or use a faster model.",
-            )
-        if status in (401, 403) or "Credentials" in type(error).__name__:
-            return "refused or lacks its credentials", "Check the key and what it may use."
-        if status == 404:
-            return "was not found (HTTP 404)", "Check its `name` and `base_url`."
-        if status == 429:
-            return "is rate limited (HTTP 429)", "Wait, or raise the quota with the vendor."
-        if isinstance(status, int) and status >= 400:
-            return f"failed (HTTP {status})", "Check the vendor's status, and the model's `name`."
-        if isinstance(error, ModelConnectionError | OSError) or "Connect" in type(error).__name__:
-            return "could not be reached", "Check its `base_url` and the network."
-        return "gave a reply that I could not read", "Check that `base_url` is this provider's API."
+            ),
+            (isinstance(error, known.ContentFilterError), _DECLINED, "Say it in other words."),
+            (
+                isinstance(error, known.ModelQuotaExceededError),
+                f"has used up its quota{code}",
+                "Add credit with the vendor.",
+            ),
+            (
+                isinstance(error, known.ModelContextWindowExceededError),
+                f"has too small a context for the tools{code}",
+                "Give it 8,192 tokens or more.",
+            ),
+            (
+                status in (401, 403)
+                or isinstance(error, known.ModelAuthenticationError)
+                or "Credentials" in type(error).__name__,
+                "refused or lacks its credentials",
+                "Check the key and what it may use.",
+            ),
+            (status == 404, f"was not found{code}", "Check its `name` and `base_url`."),
+            (status == 429, f"is rate limited{code}", "Wait, or raise the quota with the vendor."),
+            (code and status < 500, f"rejected the request{code}", "Check its `name`, and `tool_calling`."),  # type: ignore[operator]
+            (code, f"failed{code}", "Check the vendor's status."),
+            (
+                isinstance(error, known.ModelConnectionError | OSError) or "Connect" in type(error).__name__,
+                "could not be reached",
+                "Check its `base_url` and the network.",
+            ),
+            (
+                isinstance(error, known.UserError | known.ModelRequestRejectedError),
+                f"was not asked: its client library refused the request ({type(error).__name__})",
+                "Check `tool_calling`, or upgrade Handrail.",
+            ),
+        )
+        unread = _UNREAD, "Check that `base_url` is this provider's API."
+        return next(((cause, fix) for fits, cause, fix in causes if fits), unread)
 
 
-def _messages(request: str, as_turns: bool, actions: Actions) -> "list[ModelMessage]":
-    """Small models learn best from turns. Where the answer is a tool call, text turns would mislead."""
-    from pydantic_ai.messages import ModelRequest, ModelResponse, SystemPromptPart, TextPart, UserPromptPart
-
-    system = prompt.instructions(actions)
-    turns: list[ModelMessage] = []
-    for text, action in prompt.shown(actions):
-        if as_turns:
-            answer = json.dumps({"action": action})
-            turns += [ModelRequest(parts=[UserPromptPart(text)]), ModelResponse(parts=[TextPart(answer)])]
-        else:
-            system += f'\n"{text}" is {action}'
-    return [
-        ModelRequest(parts=[SystemPromptPart(system)]),
-        *turns,
-        ModelRequest(parts=[UserPromptPart(request)]),
-    ]
-
-
-def _proposal(response: "ModelResponse", actions: Actions) -> Proposal | None:
+def _proposal(response: "ModelResponse", actions: Actions, with_tools: bool) -> Proposal:
+    if response.finish_reason == "content_filter":
+        raise NoAnswer(_DECLINED, "Say it in other words.")
+    if response.finish_reason == "length":
+        raise NoAnswer("ran out of tokens before it had answered", "Use a model that thinks less.")
     try:
-        if response.tool_calls:
-            reply: Any = response.tool_calls[0].args_as_dict()
+        if with_tools and not (response.parts or response.finish_reason):
+            raise ValueError("no reply")
+        if response.tool_calls or with_tools:
+            calls = [_arguments(each.args) | {"action": each.tool_name} for each in response.tool_calls]
         else:  # a server that ignores the schema may wrap the object in prose or a code fence
-            text = (response.text or "").rpartition("</think>")[2]
-            reply = json.JSONDecoder().raw_decode(text, text.index("{"))[0]
-        action = reply["action"]
-        if action != NONE and action not in actions:
-            return None
-    except (ValueError, KeyError, TypeError, AssertionError, RecursionError):
-        return None
-    hints = {name: reply[name] for name in ("service", "filter") if isinstance(reply.get(name), str)}
-    return Proposal(action=None if action == NONE else action, **hints)
+            reply = _object((response.text or "").rpartition("</think>")[2])
+            calls = reply.get("calls", [reply])
+        calls = [call for call in calls if call["action"] != NONE]
+        strangers = [call for call in calls if call["action"] not in actions and call["action"] != ASK]
+    except (ValueError, KeyError, TypeError, TooMuch) as error:
+        raise NoAnswer(_UNREAD, "Use a model or server that supports tool calls or JSON schemas.") from error
+    if strangers:
+        raise NoAnswer("called a tool that does not exist", "Use a stronger model.")
+    if len(calls) > MOST_PROPOSED:
+        raise NoAnswer(
+            f"made {len(calls)} calls at once, and the most is {MOST_PROPOSED}", "Use a stronger model."
+        )
+    drafts = (
+        Draft(
+            action=call["action"],
+            arguments={k: x for k, x in call.items() if isinstance(x, str | int | float)},
+        )
+        for call in calls
+        if call["action"] != ASK
+    )
+    asked = next((str(call.get("question") or "") for call in calls if call["action"] == ASK), None)
+    return Proposal(drafts=tuple(drafts), question=asked)
+
+
+def _arguments(given: str | dict[str, Any] | None) -> dict[str, Any]:
+    return _object(given or "{}") if isinstance(given, str) else given or {}
+
+
+def _object(text: str) -> dict[str, Any]:
+    check_json(text.encode(errors="replace"))
+    found: dict[str, Any] = json.JSONDecoder().raw_decode(text, text.index("{"))[0]
+    return found

@@ -44,20 +44,25 @@ def connect(settings: Model, environ: Mapping[str, str]) -> "tuple[models.Model,
 
 def _openai(settings: Model, key: str | None) -> "tuple[models.Model, Closer]":
     from openai import AsyncOpenAI
-    from pydantic_ai.models.openai import OpenAIChatModel
+    from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel, OpenAIResponsesModelSettings
     from pydantic_ai.profiles.openai import OpenAIModelProfile
     from pydantic_ai.providers.openai import OpenAIProvider
 
     client = AsyncOpenAI(base_url=settings.base_url, api_key=key or "unused", max_retries=0)
-    profile = None
-    if settings.provider == "openai-compatible":
+    provider = OpenAIProvider(openai_client=client)
+    if not settings.hosted:
         profile = OpenAIModelProfile(
             supports_json_schema_output=True,
-            default_structured_output_mode="native",
             openai_chat_supports_max_completion_tokens=False,
+            openai_chat_function_tools_require_reasoning_off=False,
         )
-    provider = OpenAIProvider(openai_client=client)
-    return OpenAIChatModel(settings.name, provider=provider, profile=profile), client.close
+        return OpenAIChatModel(settings.name, provider=provider, profile=profile), client.close
+    chat = OpenAIChatModel(settings.name, provider=provider)
+    # Newer models take tools only through the Responses API, and a proxy may have only the older one.
+    if settings.base_url and not chat.profile.get("openai_chat_function_tools_require_reasoning_off"):
+        return chat, client.close
+    unstored = OpenAIResponsesModelSettings(openai_store=False)
+    return OpenAIResponsesModel(settings.name, provider=provider, settings=unstored), client.close
 
 
 def _anthropic(settings: Model, key: str | None) -> "tuple[models.Model, Closer]":

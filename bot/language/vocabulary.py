@@ -1,4 +1,6 @@
-"""The English that grounding knows, as classes of words. Keys are lower case, without apostrophes."""
+"""The English that code knows, as classes of words. Keys are lower case, without apostrophes."""
+
+import re
 
 
 def words(text: str) -> frozenset[str]:
@@ -38,6 +40,11 @@ DOWN = words("""
     down remove drop cut reduce decrease lower shrink trim downscale scaledown fewer less minus off away
     shave shed back kill
 """)
+STEPS = words("add remove shave shed throw")  # the number after one is a step, and no count to reach
+REMOVES = words("kill pull yank take")
+ONE_POD = words("pod replica instance worker copy")
+OR = words("or oder o ou of lub или")
+RELEASES = words("release deploy deployment rollout push change version build update ship")
 MORE = words("more extra additional another further")
 FEWER = words("fewer less")
 FACTORS = {"double": 2, "twice": 2, "triple": 3, "quadruple": 4, "halve": 0.5, "half": 0.5}
@@ -87,10 +94,18 @@ COURTESIES = phrases("""
     when you have a sec, when you have a minute, when you get a moment, when you get a minute, when possible,
     when you have a chance, when ready, when youre ready, whenever youre ready, whenever you can, thank you,
     as soon as possible, as soon as you can, right now, right away, straight away, at once, for me, for us,
-    for now, real quick, go ahead, do me a favour, do me a favor, good morning, one more time, once more,
+    real quick, go ahead, do me a favour, do me a favor, good morning, one more time, once more,
     once again, as well, no rush, no worries, no problem, dont wait, be so kind as to, just in case,
     just to be safe, to be safe
 """)
+# These hold an "if" or a "when" that sets no condition.
+COURTESY = re.compile(
+    r"\b(?:(?:let me know|lmk|tell me|ping me|check|see|wonder) (?:when|if|once)|if (?:you|u|possible)"
+    r"|when(?:ever)? (?:you|u|possible|ready)|as soon as (?:possible|you)|once (?:more|again)|at once"
+    r"|if that'?s ok|just in case|s'il (?:te|vous)|si (?:puedes|possible)"
+    r"|se (?:puder|puoi)|wenn (?:du|möglich))",
+    re.IGNORECASE,
+)
 ARTICLES = words("the a an this that these those our my your its some another")
 PRONOUNS = words("it them em this that these those one thing things")
 PEOPLE = words("i we you u someone somebody anyone anybody id wed ya")
@@ -109,6 +124,7 @@ FINITE = AUXILIARIES | words("""
     went goes took takes looks look seems seem broke breaks keeps keep kept got gets works fails happens
     says said shows runs causes means makes made ran came began hung threw throws returns feels sucks
 """)
+STATES = words("its theyre thats theres im ive weve")
 OUTCOMES = words("""
     done complete successful success ok okay fine good stuck broken pending underway ongoing progress
     unnecessary failure still incoming
@@ -140,21 +156,32 @@ CORRECTIONS = words("no nope nah actually instead meant mean rather sorry oops w
 REPEATS = words("same also too again likewise ditto repeat")
 YES = words("yes y yeah yep yup sure ok okay correct confirm right go do preview now proceed")
 
-# The words before a verb that make it a request.
-FRAMES = phrases("""
-    can you, could you, would you, will you, can u, could u, can ya, can we, could we, can someone,
-    could someone, can somebody, could somebody, can anyone, lets, let us, need to, needs to, have to, has to,
-    got to, gotta, ive got to, weve got to, must, should, ought to, want to, wanna, like to, would like to,
-    want you to, need you to, like you to, would like you to, time to, better, had better, try to, help me,
-    help us, go, think, reckon, guess, any chance you could, any chance you can, any chance we can,
-    would you be able to, are you able to, going to need to, gonna need to, need someone to, feel free to,
-    proceed to, make sure to, be sure to, dont forget to, force, hard, soft, rolling, rollout
+SUGGESTIONS = phrases("how about, what about, why not, why dont, can i, ok to, shall we, we could, should we")
+_ASKING = (
+    r"(?:(?:can|could|would|will) (?:you|u|we|someone) |lets |(?:we |i )?(?:need|want|should) (?:to )?)?"
+)
+ASKS_FOR_HELP = re.compile(
+    r"what (?:else )?(?:can|do) (?:you|u) do.*|how do (?:i use (?:you|this)|you work).*"
+    r"|(?:what|which|list|show)(?: \w+){0,3} commands.*|(?:i need |can you )?help(?: me)?"
+)
+ASKS_FOR_A_CONTROL = re.compile(
+    _ASKING + r"(?:(?P<incident>(?:start|open|declare|raise|begin|end|close|resolve) (?:\w+ ){0,2}incident)"
+    r"|(?P<unlock>unlock|unfreeze|(?:lift|remove|release|drop) (?:\S+ ){0,3}lock)|lock|freeze|put a lock)\b"
+)
+PURPOSES = words("""
+    clear pick handle cope save fix flush free see get make stop drain absorb deal test reload help keep meet
+    cover catch cut reduce apply verify check unblock recover prepare
 """)
-# The words before a noun, a gerund or a participle that do: "needs a restart", "get it deployed".
-WANTS = phrases("""
-    need, needs, want, like, would like, requires, require, could use, could do with, do, trigger, start, run,
-    perform, initiate, execute, kick off, give, get, have, request, requesting, time for, try, mind, be,
-    can i get, can i have, could i get, could i have, may i have, proceed with, with, begin, force, issue
+# Small words that leave an order plain.
+PLAIN = words("""
+    up down out off away forward ahead we i svc app application workload code statefulset api last recent most
+    current known bad broken faulty buggy failing stuck fix hotfix patch number size total whole entire way
+    live straight directly exactly only about around like least as many much and be running whatever todays
+    how there canary times needed just rid horizontally time should
+""")
+SYMPTOMS = words("""
+    customers users people logins login p99 p95 everyone nothing something graphs metrics tests sentry datadog
+    pagerduty grafana
 """)
 WANTING = words("need needs want like requires require should must")
 MANNERS = words("rolling full clean fresh hard soft graceful immediate good little another new")
@@ -175,7 +202,7 @@ FOREIGN = THINGS | words("""
 UNSUPPORTED = words("""
     delete destroy drain cordon uncordon exec ssh wipe purge flush truncate rotate grant revoke approve deny
     create rename migrate disable enable pause resume suspend shutdown terminate uninstall block unblock
-    page mute silence merge edit evict nuke write book order invite shut freeze unfreeze lock unlock
+    page mute silence merge edit evict nuke write book order invite shut
 """)
 # After "rollback" or "deploy", these make it the name of something.
 TOPICS = words("""
@@ -217,5 +244,9 @@ ORDINARY = (
     | CONJUNCTIONS | HEDGES | HABITS | PAST_TIMES | LATER | CORRECTIONS | REPEATS | YES | WANTING | MANNERS
     | LIGHT_VERBS | UP | DOWN | REPLICAS | REVISION_LABELS | CHANGE_NOUNS | SHOW | FILTER_MARKS | LOG_TOPICS
     | EARLIER | EVERYTHING | OTHERS | REPORTING | frozenset(FACTORS) | words("env environment")
-    | frozenset().union(*VERBS.values(), *READS.values(), *FRAMES, *WANTS)
+    | frozenset().union(*VERBS.values(), *READS.values())
+    | words("""
+    got gotta ought wanna better reckon guess chance gonna feel free proceed forget force trigger perform
+    initiate execute request requesting begin
+""")
 )  # fmt: skip

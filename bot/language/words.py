@@ -1,6 +1,7 @@
 """Splits a message into words, and marks those that could be an argument."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
@@ -8,7 +9,9 @@ from typing import Any, Literal
 
 from bot.domain import measures
 from bot.domain.calls import Catalogue
+from bot.language import markers
 from bot.language import vocabulary as v
+from bot.language.markers import CJK
 from bot.language.spelling import corrected, one_slip, ordinary
 
 Kind = Literal[
@@ -17,18 +20,23 @@ Kind = Literal[
 ]  # fmt: skip
 
 _LEVEL = "(?:ERROR|WARN|WARNING|INFO|DEBUG|FATAL)"
-# Blocks, quoted lines, struck words and log lines are what someone else said.
+# Blocks, quoted lines, struck words, forwards, alerts and log lines are what someone else said.
 _PASTED = re.compile(
-    r"```.*?(?:```|\Z)|(?<!\S)~[^~\n]+~|^>[^\n]*"
+    r"```.*?(?:```|\Z)|(?<!\S)~[^~\n]+~|^>>>.*|^>[^\n]*"
+    r"|^\W*(?i:fwd?:|forwarded (?:message|from)|begin forwarded).*"
+    r"|(?<=\n)\W*\[(?:FIRING|RESOLVED)[^\n]*|\A\W*\[(?:FIRING|RESOLVED)[^\n]*(?=\n)"
     r"|(?:^|(?<=: ))(?:\[?\d{4}-\d\d-\d\d[T ]\d|\{\")[^\n]*"
     rf"|(?:(?<=\n)|(?<=: ))\[?{_LEVEL}\b[^\n]*|\A\[?{_LEVEL}[:\]][^\n]*",
     re.DOTALL | re.MULTILINE,
 )
+_NUMERALS = "零一二两三四五六七八九十百"
+_LETTER = rf"[^\W{CJK}]"
 _TOKEN = re.compile(
-    r"""(?P<quote>"[^"\n]*"|`[^`\n]*`|(?<!\w)'[^\n]+?'(?!\w))
+    rf"""(?P<quote>"[^"\n]*"|`[^`\n]*`|(?<!\w)'[^\n]+?'(?!\w)|「[^」\n]*」)
     |(?P<skip>(?<!\w):[a-z_+-][\w+-]*:|(?<!\S)[@\#][A-Za-z][\w.-]*)
-    |(?P<word>-{1,2}>|=>|[→&=]|\d{1,3},\d{3}\b|(?:(?<!\S)[+-]|[×/])?\w(?:(?:[\w.:/@+='-](?<!->))*\w)?[%×]?)
-    |(?P<stop>[,;.!?:\n()—–]|(?<!\S)-+(?!\S))""",
+    |(?P<stop>[,;.!?:\n()—–、。，！？；：]|(?<!\S)-+(?!\S))
+    |(?P<word>-{{1,2}}>|=>|[→&=]|\d{{1,3}},\d{{3}}\b|[{_NUMERALS}]+|(?:(?![{_NUMERALS}、。「])[{CJK}])+
+      |(?:(?<!\S)[+-]|[×/])?{_LETTER}(?:(?:(?:{_LETTER}|[.:/@+='-])(?<!->))*{_LETTER})?(?:[ ]?[%％]|×)?)""",
     re.VERBOSE,
 )
 _REVISION = re.compile(
@@ -51,6 +59,7 @@ class Word:
     kind: Kind = "word"
     value: Any = None
     quoted: bool = False
+    clause: int = 0
 
     @property
     def strange(self) -> bool:
@@ -97,6 +106,10 @@ class Names:
         return list(dict.fromkeys(spelled[s] for s in close))
 
 
+def pasted(text: str) -> str:
+    return "\n".join(found[0] for found in _PASTED.finditer(text))
+
+
 def without_pasted(text: str, filler: str | None = None) -> str:
     """Blanks keep the other words' positions; a filler is for showing the text to a model."""
     return _PASTED.sub(lambda found: filler or "\n".ljust(len(found[0])), text)
@@ -109,7 +122,13 @@ def unwrapped(text: str) -> str:
     return inner if text.startswith("`") and text.endswith("`") and not {"`", "\n"} & set(inner) else text
 
 
-def read(text: str, names: Names) -> list[Word]:
+def in_english(words: Sequence[Word]) -> bool:
+    plain = [word for word in words if word.kind == "word" and word.key.isalpha()]
+    return 2 * sum(word.strange for word in plain) < max(1, len(plain))
+
+
+def read(text: str, names: Names, *, foreign: bool = False) -> list[Word]:
+    """With `foreign`, numbers and units of other languages count too, which can take a second."""
     raw = list(_scan(without_pasted(text), names))
     keys = [word.key for word in raw]
     found: list[Word] = []
@@ -119,6 +138,8 @@ def read(text: str, names: Names) -> list[Word]:
         if word.kind == "word":
             before = found[-1].key if found else ""
             kind, value, used = _classify(raw[at : at + 8], keys[at : at + 8], before, names)
+            if foreign and kind in ("word", "number", "duration"):
+                kind, value, used = _in_any_language(keys[at : at + 8], before) or (kind, value, used)
             end = raw[at + used - 1].end
             key = corrected(word.key) if kind == "word" else " ".join(keys[at : at + used])
             if kind == "word" and used > 1:
@@ -153,10 +174,16 @@ def _parts(token: str, start: int, names: Names) -> Iterator[Word]:
 
     def part(first: int, last: int) -> Word:
         text = token[first:last]
-        return Word(text, text.casefold().replace("'", ""), start + first, start + last)
+        key = unicodedata.normalize("NFKC", text).casefold().replace("'", "").replace(" ", "")
+        return Word(text, key, start + first, start + last)
 
-    if token[-2:].lower() == "'s" and names.find(token[:-2]):
-        yield part(0, len(token) - 2)
+    stem, _, ending = token.partition("'")
+    if ending.isalpha() and (names.find(stem) or stem[-1:].isdigit()):  # "auth's", and Turkish cases
+        yield part(0, len(stem))
+        return
+    head, _, noun = token.rpartition("-")
+    if noun.istitle() and noun.isalpha() and names.find(head) and not names.find(token):  # "auth-Logs"
+        yield from (part(0, len(head)), part(len(head) + 1, len(token)))
         return
     label, equals, value = token.partition("=")
     if value and (label.lower() in _SETTINGS or names.find(label)):
@@ -185,6 +212,9 @@ def _classify(run: Sequence[Word], keys: Sequence[str], before: str, names: Name
     if len(run) > 1 and run[0].strange and (name := names.find(keys[0] + keys[1])):
         return *name, 2  # "front end"
     key = keys[0]
+    for english, translated in markers.TRANSLATED.items():
+        if translated.search(key) and (name := names.find(english) or names.find(english[:4])):
+            return *name, 1
     if length := leading(keys, v.COURTESIES):
         return "word", None, length
     if clock := measures.time_of_day(keys):
@@ -211,6 +241,22 @@ def _classify(run: Sequence[Word], keys: Sequence[str], before: str, names: Name
     if _REVISION.fullmatch(key):
         return "revision", run[0].text, 1
     return "word", None, 1
+
+
+def _in_any_language(keys: Sequence[str], before: str) -> tuple[Kind, Any, int] | None:
+    hour = re.fullmatch(r"([0-9]{1,2})h([0-9]{2})?", keys[0]) if before in ("à", "às", "vers") else None
+    if hour and (clock := measures.time_of_day([f"{hour[1]}:{hour[2] or '00'}", *keys[1:]])):
+        return "time", *clock
+    if measures.duration(keys, before):
+        return None
+    if span := measures.foreign_duration(keys):
+        return "duration", *span
+    if keys[0].isdigit() or not (counted := measures.number(keys, foreign=True)):
+        return None
+    # "un" is also "a", and a lone syllable may be anything.
+    doubtful = counted[0] == 1 or len(keys[0]) == 1 or keys[0] == "on"
+    counts = any(map(markers.PODS.match, keys[counted[1] : counted[1] + 2]))
+    return ("number", *counted) if counts or not doubtful else None
 
 
 def leading(keys: Sequence[str], phrases: Iterable[tuple[str, ...]]) -> int:

@@ -146,10 +146,20 @@ class Calls:
             operation = new_operation(
                 self._runtime.fleet, tx.now, request.origin, service, call, plan, request.actor, place
             )
+            if call.then:
+                remarks = (
+                    *remarks,
+                    f"Each next step gets its card after a success: {self.steps_after(call)}.",
+                )
             operation.remarks = (*request.remarks, *remarks, *await _other_promises(tx, operation))
             await self._lifecycle.preview(tx, operation, _asked(request), request.response_url)
             self._count(tx, call.action, "previewed")
         return operation
+
+    def steps_after(self, call: Call) -> str:
+        return "; ".join(
+            self._runtime.fleet.action(each.action).described(each.arguments) for each in call.then
+        )
 
     async def _may_ask(self, service: Service, request: CallRequest) -> None:
         await self._policy.may_request(service, request.actor, fresh=True)

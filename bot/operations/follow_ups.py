@@ -12,7 +12,7 @@ from backends.contract import (
     Version,
 )
 from bot.actions import slots
-from bot.cards import verdicts
+from bot.cards import previews, verdicts
 from bot.config.settings import Service
 from bot.domain import afterwards, traits
 from bot.domain.calls import call_on
@@ -53,6 +53,7 @@ class FollowUps:
             "paused": (pauses.remind, ""),
             "pause-watch": (pauses.watch, ""),
             "preview-again": (self._preview_again, "There is no fresh preview."),
+            "next": (self._next, "The next step has no card."),
             "chart": (self._chart, ""),
         }
 
@@ -65,7 +66,7 @@ class FollowUps:
         handle, not_done = self._handlers[claim.row.kind]
         try:
             why = self._runtime.fleet.why_unbound(operation, operation.plan, written=True)
-            if why and claim.row.kind != "preview-again":
+            if why and claim.row.kind not in ("preview-again", "next"):
                 raise Refusal(why)
             await handle(
                 claim, operation, self._runtime.fleet.service(operation.service, operation.environment)
@@ -146,6 +147,26 @@ class FollowUps:
                 (remark,),
             )
         )
+        await self._done(claim, operation)
+
+    async def _next(self, claim: Claim[FollowUp], operation: Operation, service: Service) -> None:
+        first, *rest = operation.call.then
+        call, steps = first.model_copy(update={"then": tuple(rest)}), self._calls.steps_after(operation.call)
+        if operation.state != "succeeded":
+            raise Refusal(
+                f"It was to follow a success, so this is not done: {steps}.",
+                buttons=[call_button("preview", "Preview it anyway", call)],
+            )
+        remark = f"This follows {previews.subject(operation)}, which has succeeded."
+        request = CallRequest(
+            call, operation.requester, operation.thread, claim.row.id, {"follows": operation.id}, (remark,)
+        )
+        try:
+            await self._calls.preview(request)
+        except Refusal as refusal:
+            raise Refusal(
+                refusal.reply.title, f" Not done: {steps}.", buttons=refusal.reply.buttons
+            ) from refusal
         await self._done(claim, operation)
 
     async def _chart(self, claim: Claim[FollowUp], operation: Operation, service: Service) -> None:

@@ -219,6 +219,8 @@ class Lifecycle:
         missed = state == "expired" and operation.approved_at and operation.plan.run_at
         if (state == "stale" or (missed and not operation.plan.is_over(tx.now))) and not operation.parent:
             await schedule_follow_up(tx, operation, "preview-again", tx.now)
+        elif operation.call.then:
+            await schedule_follow_up(tx, operation, "next", tx.now)
 
     async def end_with_verdict(self, tx: Transaction, operation: Operation, outcome: Outcome) -> None:
         redact, plan = tx.store.redact, operation.plan
@@ -255,6 +257,8 @@ class Lifecycle:
                 logs_allowed=rules.logs_in_shared_channels,
             )
         await self._mirror(tx, operation, outcome.verdict, outcome.summary)
+        if operation.call.then:
+            await schedule_follow_up(tx, operation, "next", tx.now)
         if not outcome.written:
             return
         if verdicts.rolls_back(operation, outcome):

@@ -16,6 +16,7 @@ from slack_bolt.response import BoltResponse
 
 from backends.contract import Json
 from bot.domain.requests import Incoming
+from bot.language import may_be_for_a_card
 from bot.slack import incoming
 from bot.slack.api import SlackApi, SlackFailure, sorted_out
 from bot.slack.directory import SlackDirectory
@@ -133,7 +134,11 @@ class Listeners:
         try:
             # People's talk among themselves is not even stored.
             if request.addressed or await threads.awaits(
-                self._store, request.place, request.user, request.text
+                self._store,
+                request.place,
+                request.user,
+                request.text,
+                about_a_card=may_be_for_a_card(request.text),
             ):
                 await self._inbox.put(key, request)
         except StoreError as error:

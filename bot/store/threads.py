@@ -3,12 +3,15 @@
 from datetime import datetime, timedelta
 from typing import Any
 
+from sqlmodel import col
+
 from backends.contract import Json
 from bot.domain.place import Place
 from bot.store.database import Store, Transaction
-from bot.store.tables import Message, Thread
+from bot.store.tables import Message, Operation, Thread
 
 POSTING_LOOKS = 10
+MOST_CARDS = 10
 QUESTION_LASTS = timedelta(minutes=30)
 
 
@@ -45,16 +48,30 @@ async def remember(tx: Transaction, place: Place, **known: Any) -> None:
     tx.add(thread.sqlmodel_update(known | {"updated_at": tx.now}))
 
 
+async def operations(tx: Transaction, place: Place, latest: str) -> list[Operation]:
+    """Those that people asked for here, newest first."""
+    is_card = col(Message.key).like("op:%") & col(Message.key).not_like("op:%:%")
+    posts = await tx.all(
+        Message, is_card, order="-id", limit=MOST_CARDS, channel=place.channel, thread=place.thread
+    )
+    # A thread may also hang under its card, and the card of a DM may be in a channel.
+    keys = (latest, place.thread or "", *(post.key for post in posts))
+    found = await tx.all(Operation, order="-created_at", id=tuple(key.removeprefix("op:") for key in keys))
+    return [operation for operation in found if not operation.parent]
+
+
 def open_question(thread: Thread | None, now: datetime) -> Json | None:
     asked = thread.question if thread else None
     return asked if asked and now - datetime.fromisoformat(asked["at"]) < QUESTION_LASTS else None
 
 
-async def awaits(store: Store, place: Place, user: str, words: str) -> bool:
-    """Whether a reply with no mention is for us: any of the asker's, or a choice that anyone names."""
+async def awaits(store: Store, place: Place, user: str, words: str, *, about_a_card: bool) -> bool:
+    """Whether a reply with no mention is for us: the asker's, anyone's choice, or one to a card."""
     place = await canonical(store, place)
     async with store.read() as tx:
         thread = await recall(tx, place)
+    if thread and thread.operation and about_a_card:
+        return True
     if not (thread and (asked := open_question(thread, tx.now))):
         return False
     return user == thread.asked or words.casefold() in (

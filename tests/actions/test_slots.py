@@ -89,7 +89,7 @@ async def test_a_named_value_is_never_cut_short_or_dropped(more, name):
 
 async def test_slots_are_found_in_a_sentence_whatever_their_fields_are_called():
     sentence = "could you tune auth to safe with memory 1Gi until 5pm"
-    understood = await said(sentence, "2h", "yes", models={"embedded": {"enabled": True}})
+    understood = await said(sentence, "2h", models={"embedded": {"enabled": True}})
     assert world.shape(understood) == [USUAL | {"lasting": 7200}]
 
 

@@ -1,7 +1,7 @@
 import pytest
 
-from bot.language import Context
-from tests.language.world import shape, without_models
+from bot.language import Context, lock_terms
+from tests.language.world import StillClock, shape, without_models
 
 HERE = {"service": "checkout", "environment": "production"}
 STAGING = {"environment": "staging"}
@@ -80,3 +80,8 @@ async def test_a_service_may_be_called_anything():
     for name in ("logs", "in", "42"):
         result = await reader.understand(f"scale {name} to 3 in staging", Context(), "U1")
         assert shape(result) == [{"action": "scale", "service": name, "replicas": 3, **STAGING}]
+
+
+def test_a_lock_on_a_service_whose_name_is_a_verb():
+    terms = lock_terms.read(without_models().read("lock search for an hour"), Context(), StillClock().now())
+    assert (terms.services, terms.duration.total_seconds(), terms.reason) == (("search",), 3600, "")

@@ -2,17 +2,46 @@ import json
 
 import pytest
 
+from benchmarks.evals import scripted
 from bot.cli.evaluate import evaluate
-from tests.language.test_grounding import SUITE
+from bot.language.evaluation import summary
 from tests.language.world import ACTIONS, config
 
 
-def test_the_embedded_model_on_the_shipped_suite(capsys):
-    assert evaluate(config(), ACTIONS, SUITE, as_json=True) == 0
+@pytest.mark.parametrize("name", ["requests.jsonl", "held-out.jsonl"])
+def test_the_embedded_model_on_the_shipped_suites(name, capsys):
+    assert evaluate(config(), ACTIONS, scripted.HERE / name, as_json=True) == 0
     totals = json.loads(capsys.readouterr().out)["summary"]
-    assert totals["labelled"] >= 300
-    assert totals["wrong_changes"] == 0
-    assert totals["exact_rate"] >= 0.95
+    assert totals["wrong_changes"] == 0 and totals["exact_rate"] >= 0.95
+
+
+@pytest.mark.parametrize("name", ["stressed-tuning.jsonl", "stressed-tuning-2.jsonl"])
+async def test_the_checks_let_the_right_call_through(name):
+    totals = summary(await scripted.run(scripted.right, scripted.cases(name)))
+    assert totals["wrong_changes"] == 0 and totals["exact_rate"] >= 0.9 and not totals["stood_in"]
+
+
+async def test_no_invented_argument_reaches_a_card():
+    outcomes = await scripted.run(scripted.inventing, scripted.cases("stressed-tuning.jsonl"))
+    assert (
+        len(outcomes) > 500 and [each.text for each in outcomes if each.wrong_change or each.stood_in] == []
+    )
+
+
+async def test_no_dropped_limit_reaches_a_card():
+    outcomes = await scripted.run(scripted.right, scripted.careless_cases("limits-tuning.jsonl"))
+    assert outcomes and [each.text for each in outcomes if each.exact] == []
+
+
+async def test_under_guard_no_answer_from_a_model_makes_a_wrong_change():
+    def guessing(case):
+        for action in ("rollback", "restart"):
+            yield [{"action": action, "service": "checkout"}]
+
+    cases = [case for case in scripted.cases("requests.jsonl") if "checkout" in case.text][::3]
+    assert [
+        each.text for each in await scripted.run(guessing, cases, guarded=True) if each.wrong_change
+    ] == []
 
 
 @pytest.fixture

@@ -1,7 +1,7 @@
 import pytest
 
 from bot.domain.calls import Call
-from bot.language import Context, Question
+from bot.language import Card, Context, Question
 from tests.language.world import shape, without_models
 
 SCALE = Call(action="scale", arguments={"service": "auth", "environment": "production", "replicas": 5})
@@ -96,8 +96,9 @@ async def test_one_services_revision_is_not_carried_to_another():
 
 
 async def test_a_sentence_can_correct_too(reader):
-    result = await reader.understand("no, restart it instead", Context(service="auth", previous=SCALE), "U1")
-    assert (result.calls[0].action, result.corrects) == ("restart", True)
+    context = Context(service="auth", cards=(Card(operation="op1", call=SCALE, state="previewed"),))
+    result = await reader.understand("no, restart it instead", context, "U1")
+    assert (result.calls[0].action, result.corrects, result.card) == ("restart", True, "op1")
 
 
 async def test_same_with_nothing_before_it_is_asked_about(reader):

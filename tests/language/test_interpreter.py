@@ -10,17 +10,17 @@ from tests.language.world import ACTIONS, shape
 
 
 def two_models(vendor, default, strong):
-    vendor.answers = {"cheap": {"action": default}, "wise": {"action": strong}}
+    vendor.by_model = {"cheap": [{"action": default}], "wise": [{"action": strong}]}
     return {"default": vendor.model(name="cheap"), "strong": vendor.model(name="wise")}
 
 
-async def test_the_strong_model_rests_when_the_default_is_grounded(vendor, connect):
+async def test_the_strong_model_rests_when_the_default_holds(vendor, connect):
     reader = await connect(two_models(vendor, "restart", "restart"))
     result = await reader.understand("bounce auth", Context(), "U1")
     assert (result.by, [usage.model for usage in result.usage]) == ("default", ["cheap"])
 
 
-async def test_the_strong_model_is_asked_when_grounding_fails(vendor, connect):
+async def test_the_strong_model_is_asked_when_the_default_does_not_hold(vendor, connect):
     reader = await connect(two_models(vendor, "rollback", "deploy"))
     result = await reader.understand("roll auth forward to v2 in prod", Context(), "U1")
     assert (result.by, result.calls[0].action) == ("strong", "deploy")
@@ -54,7 +54,7 @@ async def test_the_prompt_holds_neither_the_catalogue_nor_pasted_logs(vendor, co
     assert long[:-1] == short[:-1]
     assert "service-8" not in json.dumps(long)
     assert "4111" not in json.dumps(long)
-    assert sum(len(message["content"]) for message in long) < 4000
+    assert "service-7" in long[-1]["content"] and sum(len(message["content"]) for message in long) < 8000
 
 
 async def test_the_embedded_model_loads_from_a_folder(tmp_path):

@@ -12,6 +12,7 @@ MODELS = {
     "bedrock": "amazon.nova-micro-v1:0",
     "openai-compatible": "local",
 }
+PROSE = "I have rolled everything back."
 KEY = "test-" + "key-0001"
 ENVIRON = {
     "ANTHROPIC_API_KEY": KEY,
@@ -24,10 +25,10 @@ ENVIRON = {
 
 class Vendor:
     def __init__(self):
-        self.answer = {"action": "none"}
-        self.answers = {}  # by model name, for tests with two models
-        self.fault = None  # an HTTP status, "hang", "html" or "empty"
-        self.text = None  # sent in place of the JSON answer
+        self.calls = []  # each as {"action": …, its arguments}
+        self.by_model = {}  # for tests with two models
+        self.fault = None  # an HTTP status, "hang", "html", "empty" or "refusal"
+        self.text = None  # sent in place of the JSON answer, or of a call's arguments
         self.requests = []
         self._closing = asyncio.Event()
 
@@ -64,59 +65,125 @@ class Vendor:
         if isinstance(self.fault, int):
             error = {"code": self.fault, "type": "error", "message": f"no, {KEY}"}
             return web.json_response({"error": error, "message": f"no, {KEY}"}, status=self.fault)
-        answer = self.answers.get(body.get("model"), self.answer)
-        if request.path.endswith("/chat/completions"):
-            return web.json_response(self._openai(body, answer))
-        if request.path.endswith("/messages"):
-            return web.json_response(self._anthropic(body, answer))
-        if request.path.endswith(":generateContent"):
-            return web.json_response(self._google(body, answer))
-        assert request.path.endswith("/converse")
-        return web.json_response(self._bedrock(body, answer))
+        calls = [
+            (call["action"], {name: value for name, value in call.items() if name != "action"})
+            for call in self.by_model.get(body.get("model"), self.calls)
+        ]
+        refuses = self.fault == "refusal"
+        formats = {
+            "/chat/completions": self._chat,
+            "/responses": self._responses,
+            "/messages": self._anthropic,
+            ":generateContent": self._google,
+            "/converse": self._bedrock,
+        }
+        [write] = [each for ending, each in formats.items() if request.path.endswith(ending)]
+        return web.json_response(write(body, [] if refuses else calls, refuses))
 
-    def _openai(self, body, answer):
-        message = {"role": "assistant", "content": self.text or json.dumps(answer)}
+    def _chat(self, body, calls, refuses):
+        listed = [{"action": name, **arguments} for name, arguments in calls]
+        message = {"role": "assistant", "content": self.text or json.dumps({"calls": listed})}
         if "tools" in body:
-            function = {"name": body["tools"][0]["function"]["name"], "arguments": json.dumps(answer)}
-            message = {
-                "role": "assistant",
-                "tool_calls": [{"id": "1", "type": "function", "function": function}],
-            }
+            functions = [{"name": name, "arguments": self.text or json.dumps(each)} for name, each in calls]
+            made = [
+                {"id": str(at), "type": "function", "function": each} for at, each in enumerate(functions)
+            ]
+            message = {"role": "assistant", "content": None if made else PROSE, "tool_calls": made or None}
         return {
             "id": "1",
             "object": "chat.completion",
             "created": 1767600000,
             "model": body["model"],
-            "choices": [{"index": 0, "message": message, "finish_reason": "stop"}],
-            "usage": {"prompt_tokens": 700, "completion_tokens": 9, "total_tokens": 709},
+            "choices": [
+                {"index": 0, "message": message, "finish_reason": "content_filter" if refuses else "stop"}
+            ],
+            "usage": {
+                "prompt_tokens": 700,
+                "completion_tokens": 9,
+                "total_tokens": 709,
+                "prompt_tokens_details": {"cached_tokens": 600},
+            },
         }
 
-    def _anthropic(self, body, answer):
+    def _responses(self, body, calls, refuses):
+        output = [
+            {
+                "type": "function_call",
+                "id": f"fc_{at}",
+                "call_id": f"c{at}",
+                "name": name,
+                "arguments": json.dumps(each),
+            }
+            for at, (name, each) in enumerate(calls)
+        ]
+        said = (
+            {"type": "refusal", "refusal": "No."}
+            if refuses
+            else {"type": "output_text", "text": PROSE, "annotations": []}
+        )
+        prose = {
+            "type": "message",
+            "id": "msg_1",
+            "role": "assistant",
+            "status": "completed",
+            "content": [said],
+        }
+        return {
+            "id": "resp_1",
+            "object": "response",
+            "created_at": 1767600000,
+            "status": "completed",
+            "model": body["model"],
+            "output": output or [prose],
+            "parallel_tool_calls": True,
+            "tool_choice": "auto",
+            "tools": [],
+            "usage": {
+                "input_tokens": 700,
+                "input_tokens_details": {"cached_tokens": 600},
+                "output_tokens": 9,
+                "output_tokens_details": {"reasoning_tokens": 0},
+                "total_tokens": 709,
+            },
+        }
+
+    def _anthropic(self, body, calls, refuses):
+        uses = [
+            {"type": "tool_use", "id": f"t{at}", "name": name, "input": each}
+            for at, (name, each) in enumerate(calls)
+        ]
         return {
             "id": "1",
             "type": "message",
             "role": "assistant",
             "model": body["model"],
-            "content": [{"type": "tool_use", "id": "1", "name": body["tools"][0]["name"], "input": answer}],
-            "stop_reason": "tool_use",
-            "usage": {"input_tokens": 700, "output_tokens": 9},
+            "content": uses or [{"type": "text", "text": PROSE}],
+            "stop_reason": "refusal" if refuses else "tool_use" if uses else "end_turn",
+            "usage": {"input_tokens": 100, "cache_read_input_tokens": 600, "output_tokens": 9},
         }
 
-    def _google(self, body, answer):
-        call = {"name": body["tools"][0]["functionDeclarations"][0]["name"], "args": answer}
+    def _google(self, body, calls, refuses):
+        parts = [{"functionCall": {"name": name, "args": each}} for name, each in calls] or [{"text": PROSE}]
+        usage = {"promptTokenCount": 700, "cachedContentTokenCount": 600, "candidatesTokenCount": 9}
         return {
             "candidates": [
-                {"content": {"role": "model", "parts": [{"functionCall": call}]}, "finishReason": "STOP"}
+                {
+                    "content": {"role": "model", "parts": parts},
+                    "finishReason": "SAFETY" if refuses else "STOP",
+                }
             ],
             "modelVersion": MODELS["google"],
-            "usageMetadata": {"promptTokenCount": 700, "candidatesTokenCount": 9, "totalTokenCount": 709},
+            "usageMetadata": usage | {"totalTokenCount": 709},
         }
 
-    def _bedrock(self, body, answer):
-        use = {"toolUseId": "1", "name": body["toolConfig"]["tools"][0]["toolSpec"]["name"], "input": answer}
+    def _bedrock(self, body, calls, refuses):
+        uses = [
+            {"toolUse": {"toolUseId": f"t{at}", "name": name, "input": each}}
+            for at, (name, each) in enumerate(calls)
+        ]
         return {
-            "output": {"message": {"role": "assistant", "content": [{"toolUse": use}]}},
-            "stopReason": "tool_use",
-            "usage": {"inputTokens": 700, "outputTokens": 9, "totalTokens": 709},
+            "output": {"message": {"role": "assistant", "content": uses or [{"text": PROSE}]}},
+            "stopReason": "content_filtered" if refuses else "tool_use" if uses else "end_turn",
+            "usage": {"inputTokens": 100, "cacheReadInputTokens": 600, "outputTokens": 9, "totalTokens": 709},
             "metrics": {"latencyMs": 1},
         }

@@ -1,5 +1,7 @@
 """Finds what a JSON Schema has lost since an earlier version of it. Additions are no loss."""
 
+import re
+
 WORDING = ("title", "description", "examples", "$schema", "$defs")
 FLOORS = ("minimum", "exclusiveMinimum", "minLength", "minItems", "minProperties")
 CEILINGS = ("maximum", "exclusiveMaximum", "maxLength", "maxItems", "maxProperties")
@@ -62,6 +64,11 @@ def _takes_type_and_value(was, now):
     return now.get("type") in types and ("const" not in now or now["const"] == was.get("const", ...))
 
 
+def _adds_an_optional_end(was, now):
+    added = now.removeprefix(was[:-1])[:-1] if was.endswith("$") and now.startswith(was[:-1]) else ""
+    return bool(re.fullmatch(r"\((?:[^()]|\([^()]*\))*\)\?", added))
+
+
 def _losses(was, now, at, output):
     found = []
     for keyword, value in now.items():
@@ -69,6 +76,8 @@ def _losses(was, now, at, output):
             stricter = keyword not in was or value > was[keyword]
         elif keyword in CEILINGS:
             stricter = keyword not in was or value < was[keyword]
+        elif keyword == "pattern" and _adds_an_optional_end(was.get(keyword, ""), value):
+            stricter = False
         else:  # nothing here can tell whether another pattern, say, takes as much
             stricter = keyword not in UNDERSTOOD and value != was.get(keyword)
         if stricter and was.get("type") != "null":

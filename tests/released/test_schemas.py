@@ -23,6 +23,7 @@ def block(required=(), **properties):
         ({"type": "number"}, COUNT, "no longer takes number"),
         (COUNT | {"maximum": 9}, COUNT | {"maximum": 5}, "now has maximum 5"),
         (COUNT, COUNT | {"minimum": 1}, "now has minimum 1"),
+        (TEXT | {"pattern": "^v( x)?$"}, TEXT | {"pattern": "^v$"}, "now has pattern '^v$'"),
         (TEXT, TEXT | {"pattern": "^v"}, "now has pattern '^v'"),
         ({"items": {"type": ["string", "integer"]}}, {"items": TEXT}, "[] no longer takes integer"),
         ({"type": "object"}, block(), ".* is no longer allowed"),

@@ -32,6 +32,8 @@ class Canary(Count):
     keywords: tuple[str, ...] = ("canary",)
     least: int = 1
 
+    typed_as_is = False
+
 
 @dataclass(frozen=True, kw_only=True)
 class Replicas(Slot):
@@ -40,6 +42,8 @@ class Replicas(Slot):
     description: str = 'A count, or "+3", "-2" or "x2"'
     keywords: tuple[str, ...] = ("to", "by")
     hint: str = "a number of replicas"
+
+    typed_as_is = False
 
     def constrained(self, annotation: Any) -> Any:
         relative = Annotated[str, Field(pattern=r"^([+-]?\d{1,9}|x\d{1,4}(\.\d{1,4})?)$")]

@@ -71,6 +71,7 @@ class Slot:
 
     pattern: ClassVar[str] = ""  # that a whole value matches
     longest: ClassVar[int | None] = None
+    typed_as_is: ClassVar[bool] = True  # in a sentence too; other kinds have many wordings
 
     def bound(self, name: str, required: bool) -> Self:
         slot = replace(self, name=name, required=required)
@@ -136,7 +137,7 @@ class Slot:
 
     def summary(self, value: object) -> str:
         """Its part of "Do you want me to scale checkout to 8?"."""
-        return self.spell(value) if self.needed else ""
+        return self.spell(value)
 
     # Gaps
 

@@ -14,6 +14,8 @@ class Service(Slot):
     bare: bool = True
     sample: str | None = "checkout"
 
+    typed_as_is = False
+
     longest = 100
 
     def summary(self, value: object) -> str:
@@ -34,6 +36,8 @@ class Service(Slot):
 @dataclass(frozen=True, kw_only=True)
 class _NamesAnEnvironment(Slot):
     sample: str | None = None
+
+    typed_as_is = False
 
     def parse(self, command: Command, keyword: str) -> str | Doubt | None:
         word, catalogue = command.take(), command.catalogue

@@ -16,6 +16,7 @@ class RevisionSlot(Slot):
     hint: str = "a revision to deploy or roll back to"
 
     longest = 300
+    typed_as_is = False
 
     def doubt(self, value: object) -> Doubt | None:
         if str(value).casefold() not in FLOATING:

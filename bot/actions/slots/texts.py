@@ -46,6 +46,10 @@ class Reason(Slot):
     sample: str | None = None
 
     longest = 500
+    typed_as_is = False
+
+    def summary(self, value: object) -> str:
+        return ""
 
     def parse(self, command: Command, keyword: str) -> str | None:
         reason = command.take_rest()

@@ -1,45 +1,16 @@
+"""The embedded reader, alone and as a guard."""
+
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 
-from bot.actions.base import spoken
-from bot.language import Context, commands, drafts, plain_text, words
-from bot.language.clauses import Message
-from bot.language.evaluation import Outcome, changes_among, read_cases, shapes
-from bot.language.grounding import ground
-from bot.language.meaning import Proposal
+from bot.language import Context
 from tests.language import world
 from tests.language.world import ACTIONS, shape
 
-SUITE = Path(__file__).parents[2] / "benchmarks/evals/requests.jsonl"
-
-
-def test_no_answer_from_a_model_makes_a_wrong_change():
-    catalogue = world.config().catalogue
-    names = words.Names(catalogue)
-    wrong, changes = [], changes_among(ACTIONS)
-    for case in read_cases(SUITE, ACTIONS):
-        text = plain_text(case.text)
-        if commands.parse(text, catalogue, ACTIONS):
-            continue
-        message = Message(text, words.read(text, names), spoken(ACTIONS))
-        context = Context(**case.thread.model_dump()) if case.thread else Context()
-        for action in (*spoken(ACTIONS), None):
-            grounded = ground(
-                message, Proposal(action=action, service="auth", filter="made up"), context, names
-            )
-            got, *also = shapes(drafts.settle(grounded.drafts, context, catalogue, ACTIONS), changes)
-            outcome = Outcome(
-                changes=changes, text=text, got=got, also=also, by="default", seconds=0, expect=case.expect
-            )
-            if outcome.wrong_change or got.get("filter") == "made up":
-                wrong.append((text, got))
-    assert wrong == []
-
 
 def brief(result):
-    return [drafts.described(ACTIONS[call.action], call.arguments) for call in result.calls]
+    return [ACTIONS[call.action].described(call.arguments) for call in result.calls]
 
 
 @pytest.mark.parametrize(
@@ -112,7 +83,7 @@ async def test_another_teams_names(text, calls, reader):
 
 async def test_a_new_action_needs_only_its_registry_entry(vendor, connect):
     snooze = replace(ACTIONS["restart"], name="snooze", summary="Quieten alerts", examples=("hush cart",))
-    vendor.answer = {"action": "snooze"}
+    vendor.calls = [{"action": "snooze"}]
     reader = await connect({"default": vendor.model()}, actions={**ACTIONS, "snooze": snooze})
     for text in ("snooze auth in stg", "could you snooze auth on staging?"):
         result = await reader.understand(text, Context(), "U1")
@@ -120,3 +91,49 @@ async def test_a_new_action_needs_only_its_registry_entry(vendor, connect):
     assert "snooze auth" in (await reader.understand("hush auth", Context(), "U1")).question.text
     assert not (await reader.understand("don't snooze auth", Context(), "U1")).calls
     assert "Quieten alerts" in vendor.requests[0][2]["messages"][0]["content"]
+
+
+@pytest.mark.parametrize(
+    ("text", "call"),
+    [
+        ("kill the new checkout release", "rollback checkout in production"),
+        ("revert the checkout migration release", "rollback checkout in production"),
+        ("undo the flag change on checkout", "rollback checkout in production"),
+        ("we need checkout at 10 before the newsletter goes out", "scale checkout to 10 in production"),
+        ("scale search to 10 at 18:00 UTC please", "scale search to 10 at 18:00 UTC in production"),
+        ("scale search to 10 from 18:00 to 20:30", "scale search to 10 at 18:00 for 150m in production"),
+        ("scale search to 10 at 6pm PST", "scale search to 10 at 18:00 America/Los_Angeles in production"),
+    ],
+)
+async def test_loose_wordings(text, call, reader):
+    assert brief(await reader.understand(text, Context(), "U1")) == [call]
+
+
+@pytest.mark.parametrize(("guarded", "cards"), [(None, 0), (True, 0), (False, 1)])
+async def test_a_guard_asks_about_what_only_the_model_read(guarded, cards, vendor, connect):
+    vendor.calls = [{"action": "rollback", "service": "checkout"}]
+    reader = await connect({"default": vendor.model(guarded=guarded)})
+    result = await reader.understand("checkout ist kaputt, bitte zurückrollen", Context(), "U1")
+    assert (len(result.calls), bool(result.question)) == (cards, not cards)
+
+
+async def test_a_guard_asks_about_what_only_the_reader_read(vendor, connect):
+    vendor.calls = [{"action": "status", "service": "auth"}]
+    reader = await connect({"default": vendor.model("anthropic", guarded=True)})
+    result = await reader.understand("please bounce auth", Context(), "U1")
+    assert not result.calls and result.question.text == "Do you want me to restart auth in production?"
+
+
+async def test_a_guard_asks_about_the_service_that_the_model_passed_over(vendor, connect):
+    vendor.calls = [{"action": "rollback", "service": "checkout"}]
+    reader = await connect({"default": vendor.model()})
+    result = await reader.understand("roll back checkout and auth together", Context(), "U1")
+    assert brief(result) == ["rollback checkout in production"]
+    assert result.question.text == "Do you want me to rollback auth in production?"
+
+
+async def test_too_many_requests_are_refused_whole(reader):
+    result = await reader.understand(
+        "deploy auth " + " and ".join(f"v{n}" for n in range(190)), Context(), "U1"
+    )
+    assert not (result.calls or result.question) and "more than 10 requests" in result.message

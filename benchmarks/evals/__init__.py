@@ -1,0 +1,1 @@
+"""Labelled requests, and scripted models that show what the checks earn without a real one."""

@@ -1,0 +1,115 @@
+"""What `lock` and `unlock` cover, and for how long, as typed."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from bot.actions import slots
+from bot.domain.replies import Refusal, prose
+from bot.language import markers
+from bot.language import vocabulary as v
+from bot.language.meaning import Context
+from bot.language.message import Message, keys_of, of_kind
+from bot.language.words import Word
+
+_BETWEEN = v.words("in on for the next env environment please pls only just")
+
+
+@dataclass(frozen=True)
+class LockTerms:
+    services: tuple[str, ...]  # as typed, so perhaps unknown; none for whole environments
+    environments: tuple[str | None, ...]  # None is the default one
+    duration: timedelta | None
+    reason: str
+
+
+def read(message: Message, known: Context, now: datetime) -> LockTerms:
+    """After the verb come names, places and a duration. The reason follows, and may hold the last two."""
+    verb, *words = message.words
+    services: list[str] = []
+    places: list[str] = []
+    used = [verb]
+    for word in words:
+        if message.openers[word.clause] not in ("", "and", ",", "until", "till"):
+            break
+        if _names_a_service(word, message, first=not services):
+            services.append(word.value or word.text)
+        elif _names_a_place(word, message):
+            places.append(word.value or word.text)
+        elif word.kind not in ("duration", "time") and word.key not in _BETWEEN:
+            break
+        used.append(word)
+    while used[-1].kind == "word" and used[-1].key in _BETWEEN:
+        used.pop()
+    whole = places and not services and words[0].key not in ("in", "on")
+    if not (services or whole):
+        if not known.service:
+            raise Refusal(
+                prose(f"Name a service or an environment: `{verb.key} checkout` or `{verb.key} production`.")
+            )
+        services = [known.service]
+    later = [word.value for word in of_kind(words, "environment") if message.before(word) in ("in", "on")]
+    duration, spent = _duration(message, used, known, now) if verb.key == "lock" else (None, None)
+    reason = message.text[used[-1].end :].strip(" ,:-").removeprefix("because ")
+    if spent and spent not in used:
+        reason = reason.replace(f"for {spent.text}", "")
+    return LockTerms(
+        services=tuple(dict.fromkeys(services)),
+        environments=tuple(dict.fromkeys(places or later[:1])) or (known.environment,),
+        duration=duration,
+        reason=" ".join(reason.split()).strip(' "')[:300],
+    )
+
+
+def _names_a_service(word: Word, message: Message, *, first: bool) -> bool:
+    """A later one must be an item of a list: in "lock auth, search is migrating" it opens the reason."""
+    if first:
+        return word.kind == "service" or (word is message.words[1] and word.strange)
+    bare = keys_of(message.tail(word)) <= _BETWEEN
+    listed = not message.lead(word) and (bare or message.openers[word.clause] == "and")
+    return listed and (
+        word.kind == "service" or (word.strange and bare and message.openers[word.clause] == "and")
+    )
+
+
+def _names_a_place(word: Word, message: Message) -> bool:
+    before = message.before(word)
+    unknown = before == "in" or (before == "on" and word.key in v.ENVIRONMENT_LIKE)
+    return word.kind == "environment" or (word.kind == "word" and word.key not in _BETWEEN and unknown)
+
+
+def _duration(
+    message: Message, used: list[Word], known: Context, now: datetime
+) -> tuple[timedelta | None, Word | None]:
+    tomorrow = message.marked(markers.TOMORROW)
+    vague = None
+    for word in message.words:
+        after_for = message.before(word, {"the", "next", "rest", "of", "this"}) == "for"
+        until = message.openers[word.clause] in ("until", "till") and len(message.lead(word)) < 3
+        if word.kind == "duration" and (word in used or after_for):
+            return timedelta(seconds=word.value), word
+        if word.kind == "time" and until and message.marked(markers.LATER) == tomorrow:
+            return slots.Time.next(
+                f"{'tomorrow ' if tomorrow else ''}{word.value}", now, known.timezone
+            ) - now, word
+        if word.key[:1].isdigit() and word.kind != "time" and (after_for or until):
+            raise Refusal(
+                f'I cannot read "{word.text}" as a duration. Give a number and a unit, such as 90m or 2h.'
+            )
+        if word.key in v.LATER | {"day", "night"} and (
+            after_for or until or message.words[len(used) :] == [word]
+        ):
+            vague = vague or word
+    if vague:
+        raise Refusal(
+            prose(f'I cannot tell how long "{vague.key}" is. Write it like `for 12h` or `until 09:00`.')
+        )
+    return None, None
+
+
+def puts_off(message: Message) -> bool:
+    """As in "incident end when the graphs are flat"."""
+    waits = (
+        message.marked(markers.CONDITION) or message.marked(markers.LATER) or message.marked(markers.AFTER)
+    )
+    timed = [w for w in of_kind(message.words, "time", "duration") if message.before(w) in ("in", "at")]
+    return bool(waits or timed or message.asks or keys_of(message.words) & v.words("yet dont wait maybe"))

@@ -51,5 +51,6 @@ def command(call: Call) -> str:
     given = call.arguments
     if given.get("step") == "end":
         return "incident end"
-    words = CONTROLS[call.action].described(given)
-    return words if "service" in given or call.action == "incident" else words.replace(" in ", " ", 1)
+    if "service" not in given and call.action != "incident":  # the environment takes the service's place
+        given = given | {"service": given.get("environment"), "environment": None}
+    return CONTROLS[call.action].described(given)

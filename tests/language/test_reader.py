@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from bot.language import Context
+from bot.language import Context, controls
 from tests.language import world
 from tests.language.world import ACTIONS, shape
 
@@ -137,3 +137,11 @@ async def test_too_many_requests_are_refused_whole(reader):
         "deploy auth " + " and ".join(f"v{n}" for n in range(190)), Context(), "U1"
     )
     assert not (result.calls or result.question) and "more than 10 requests" in result.message
+
+
+async def test_a_lock_covers_an_environment_only_if_that_is_named(reader):
+    assert (
+        "Which service" in (await reader.understand("can you lock it for 1h", Context(), "U1")).question.text
+    )
+    [call] = (await reader.understand("can you lock staging for 1h", Context(), "U1")).calls
+    assert controls.command(call) == "lock staging for 1h"

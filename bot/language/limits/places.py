@@ -52,6 +52,9 @@ def service(request: Request) -> Iterator[Doubt]:
             yield choice(slot.name, "Which service do you mean?", others)
         elif request.action.changes and assumed in [word.value for word in named if message.excluded(word)]:
             yield choice(slot.name, "Which service do you mean?", message.names.catalogue.services)
+        elif request.action.name in ("lock", "unlock") and not (assumed or "environment" in call.words):
+            # With no service it would cover the whole default environment.
+            yield choice(slot.name, "Which service do you mean?", message.names.catalogue.services)
 
 
 def environment(request: Request) -> Iterator[Doubt]:

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import os
-import resource
 import shutil
 import sys
 from collections.abc import Mapping
@@ -17,6 +16,9 @@ SECONDS = 10
 MOST_OUTPUT = 10_000_000
 MOST_MEMORY = 1_000_000_000
 AT_ONCE = 4
+# The limit is set before the program starts. Set from here afterwards, a busy event loop made it too late.
+_LIMIT = f'ulimit -d {MOST_MEMORY // 1024} 2>/dev/null; exec "$@"'
+_LIMITED = ("/bin/sh", "-c", _LIMIT, "sh") if sys.platform == "linux" else ()
 _NO_PROXY = "http://127.0.0.1:0"  # nothing can listen on that port
 
 
@@ -41,15 +43,12 @@ class Programs:
             pipe = asyncio.subprocess.PIPE
             try:
                 process = await asyncio.create_subprocess_exec(
-                    program, *arguments, cwd=folder, env=environment,
+                    *_LIMITED, program, *arguments, cwd=folder, env=environment,
                     stdin=asyncio.subprocess.DEVNULL, stdout=pipe, stderr=pipe,
                 )  # fmt: skip
             except OSError as error:
                 raise NotRendered(f"{name} could not be run ({error.strerror})") from None
             try:
-                if sys.platform == "linux":
-                    with contextlib.suppress(OSError):  # it may have ended already
-                        resource.prlimit(process.pid, resource.RLIMIT_DATA, (MOST_MEMORY, MOST_MEMORY))
                 async with asyncio.timeout(SECONDS):
                     out, err = await gather(_read(name, process.stdout), _read(name, process.stderr))
                     await process.wait()
@@ -60,6 +59,8 @@ class Programs:
                     with contextlib.suppress(ProcessLookupError):
                         process.kill()
                     await process.communicate()
+        if process.returncode in (126, 127):  # the shell's own
+            raise NotRendered(f"{name} could not be run")
         if process.returncode and "fatal error: " in err:
             raise _past_limit(name, f"needed more than {MOST_MEMORY // 10**9} GB of memory")
         if process.returncode:

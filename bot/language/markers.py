@@ -50,7 +50,7 @@ LATER = _any(r"""
     demain ce_soir cette_nuit lundi vendredi mais_tarde amanhã à_noite più_tardi domani stasera stanotte
     straks vanavond vannacht później jutro wieczorem позже завтра вечером ночью yarın bu_(gece|akşam) 後で
     weekdays month_end on_the_(hour|\d+(st|nd|rd|th)) (quarter|half)_past madrugada domattina полуноч* 凌晨
-    あとで 明日 今夜 今晩 稍后 明天 今晚 나중 내일
+    come_(the_)?(morning|evening|night\w*) あとで 明日 今夜 今晩 明朝 稍后 明天 明[早晚] 今晚 나중 내일
 """)
 UNTIL = _any("until till til bis hasta jusqu* até fino finché tot(dat)? dopóki пока kadar まで 直到 까지")
 DURING = _any("during for_the_(duration|length) (through|thru)_the_night")
@@ -63,13 +63,14 @@ TEMPORARY = _any(r"""
     mientras provisoi* pour_(l'instant|le_moment|la_nuit) pendant le_temps por_enquanto fim_de_semana per_ora
     fine_settimana tijdelijk voorlopig even(tjes)?_op tymczasow* na_razie na_chwilę na_noc временно выходн*
     на_(ночь|время) geçici hafta_sonu* şimdilik 一時 週末 しばらく の間 临时 暂时 周末 期间 임시 잠시 잠깐
-    주말 동안 for_a_\w+_(bit|sec|while) for_the_length ride_out (not|nothing)_permanent* enquanto на_час* 一阵
+    주말 동안 for_a_(\w+_)?(bit|sec*|while|min*|tick|spell) for_the_length ride_out (not|nothing)_permanent*
+    enquanto на_час* 一阵 (short|quick|brief)_burst then_(put|take|scale|drop|bring)_it_back \w+l[ıiuü]ğ[ıiuü]n[ae]
 """)
 CONDITION = _any(r"""
     if unless once when(ever)? as_soon_as as_long_as provided assuming in_case pending subject_to wenn falls
     sobald sofern nachdem si(?!\sè) s'il cuando en_cuanto quand lorsque dès_que une_fois se quando assim_que
     caso appena als zodra indien wanneer jeśli jeżeli gdy kiedy jak_tylko если когда как_только eğer
-    so_long_as the_moment contingent iff on_my_(go|signal) a_patto tenzij jak_s\w+ \w{3,}[ıiuü]nc[ae] 는_대로
+    so_long_as the_moment contingent iff on_my_(go|signal) a_patto tenzij jak_\w+(ą|ie|się) jak_s\w+ \w{3,}[ıiuü]nc[ae] 는_대로
     完再 *[aeiıuü][rz]s[ae] もし たら なら 場合 次第 如果 要是 等到 的话 만약 [으하되나]면
 """)
 AFTER = _any("after nach después_de tras après depois_d* dopo nadat po после sonra 後に 之后 以后 후에")
@@ -88,10 +89,11 @@ ONLY_PART = _any(r"""
     (two|three)_of_the a_(third|quarter|handful|sliver)_of a_couple_(\w+_)?pods pods?_(older|that|which)
     cohort tenant tier trickle some_of not_all
     (single|one|that|this|oldest|first|a)_(\w+_)?(pod|instance|replica) (a_few|a_couple(_of)?)_pods
+    any_one spare_the all_save whatever_(\w+_)?pods shards?_\d ring_\d \d+_in_\d+_(requests|users)
     only_the_(\w+_){1,2}(pods?|ones?) the_one_(that|which|on)
     (bad|stuck|broken|crashing|hung|slow|sick)_(pod|instance) for_(\w+_)(users|customers|tenants) except
     apart_from other_than all_but (only|just)_for (only|just)_to_(internal|beta|some)
-    (slice|fraction|share|portion|subset|bit)_of gradual* nur_(ein*|die|den|für) nicht_alle außer
+    (slice|fraction|share|portion|subset|bit)_of gradual* nur_(ein*|die|den|für|auf) nicht_alle außer
     solo_(un*|el|la|para) sólo no_todos excepto menos_el salvo seulement un_seul* pas_tous sauf
     só_(um*|o|para) apenas exceto soltanto tranne alleen behalve tylko oprócz только кроме sadece yalnız*
     solo_en menos_el tirando metà_dei пару 절반만 yüzde hariç だけ のみ 以外 只 仅 除了 [개대나]만 제외

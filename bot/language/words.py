@@ -44,6 +44,7 @@ _REVISION = re.compile(
     r"|(?:release|rel|build|pr|rc|sha|git|main|master|hotfix|nightly|commit|r|b)[-_.]?(?=[\w.-]*\d)[\d-][\w.-]*"
     r"|(?:release|hotfix|sha|git|main|master|commit)[-_/](?=[\w.-]*\d)[\w.-]+"
 )
+_POD_SUFFIX = re.compile(r"-(?=[a-z]*[0-9])[0-9a-z]{4,10}-[0-9a-z]{3,5}$")
 _LONGEST_POST = 50_000
 _FACTOR = re.compile(r"[x×]([0-9]{1,3}(?:\.[0-9]{1,3})?)|([0-9]{1,3}(?:\.[0-9]{1,3})?)[x×]")
 _SETTINGS = v.words("replicas env environment service version tag revision since image namespace canary")
@@ -88,7 +89,8 @@ class Names:
     def mentioned(self, text: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
         """The services and environments in any text, in order, as in `service:checkout,env:prod`."""
         tokens = [token.strip(".-_") for token in re.findall(r"[\w.-]+", text[:_LONGEST_POST])]
-        found = list(dict.fromkeys(filter(None, map(self.find, tokens))))
+        names = (self.find(token) or self.find(_POD_SUFFIX.sub("", token)) for token in tokens)
+        found = list(dict.fromkeys(filter(None, names)))
         return (
             tuple(name for kind, name in found if kind == "service"),
             tuple(name for kind, name in found if kind == "environment"),

@@ -15,14 +15,14 @@ def test_the_embedded_model_on_the_shipped_suites(name, capsys):
     assert totals["wrong_changes"] == 0 and totals["exact_rate"] >= 0.95
 
 
-@pytest.mark.parametrize("name", ["stressed-tuning.jsonl", "stressed-tuning-2.jsonl"])
+@pytest.mark.parametrize("name", ["stressed-tuning.jsonl", "stressed-tuning-3.jsonl"])
 async def test_the_checks_let_the_right_call_through(name):
     totals = summary(await scripted.run(scripted.right, scripted.cases(name)))
     assert totals["wrong_changes"] == 0 and totals["exact_rate"] >= 0.9 and not totals["stood_in"]
 
 
 async def test_no_invented_argument_reaches_a_card():
-    outcomes = await scripted.run(scripted.inventing, scripted.cases("stressed-tuning.jsonl"))
+    outcomes = await scripted.run(scripted.inventing, scripted.cases("stressed-tuning-3.jsonl"))
     assert (
         len(outcomes) > 500 and [each.text for each in outcomes if each.wrong_change or each.stood_in] == []
     )

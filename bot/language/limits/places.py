@@ -71,7 +71,9 @@ def environment(request: Request) -> Iterator[Doubt]:
     if typed:
         unclear = any(word in request.rest and _outranks(word, typed, request) for word in others)
     else:
-        unclear = chosen in ruled_out or any(word.clause not in request.theirs for word in others)
+        pasted = message.names.mentioned(message.pasted)[1]
+        elsewhere = request.action.changes and bool(pasted) and chosen not in pasted
+        unclear = elsewhere or chosen in ruled_out or any(w.clause not in request.theirs for w in others)
     if unclear or (typed and chosen == call.value(slots.Source)):
         yield choice(
             slot.name, "In which environment?", [e for e in catalogue.environments if e not in ruled_out]
@@ -127,6 +129,5 @@ def _stands_as_a_place(word: Word, request: Request) -> bool:
         return False
     ends_it = word.clause == request.start.clause and keys_of(message.tail(word)) <= v.FILLERS | {"only"}
     bare = message.before(word) in ("in", "on") and request.follows(word) and ends_it
-    return bare or (
-        message.after(word) in v.ENVIRONMENT_NOUNS and message.before(word, v.ARTICLES) in _PLACING
-    )
+    placed = message.before(word, v.ARTICLES) in _PLACING | {"for"}
+    return bare or (message.after(word) in v.ENVIRONMENT_NOUNS and placed)

@@ -72,9 +72,11 @@ class Request:
         if not message.english:
             return len(own) > 2 and (word.kind != "word" or word.clause < min(self.clauses))
         if self.follows(word) and (
-            keys_of(clause) & _NARROWS or message.openers[word.clause] in ("but", "until")
+            keys_of(clause) & _NARROWS or message.openers[word.clause] in ("but", "until", "while")
         ):
             return False
+        if word.clause < min(self.clauses) and len(own) > 1 and message.before(word) not in v.PREPOSITIONS:
+            return True  # "oldest job 26 min, add 5"
         told = states(clause) or message.marked(markers.METRICS, clause)
         return bool(told or (len(own) > 2 and message.before(word) != "for"))
 

@@ -15,7 +15,9 @@ from bot.language.sources import about
 from bot.language.values import values
 from bot.language.words import Word
 
-_OPENS_ONE = v.words("as in on so the pending subject contingent iff")  # a condition, with no conjunction
+_OPENS_ONE = v.words(
+    "as in on so long the pending subject contingent iff"
+)  # a condition, with no conjunction
 
 
 def _spans(request: Request) -> list[Word]:
@@ -85,6 +87,9 @@ def condition(request: Request) -> Iterator[Doubt]:
     message, found = request.message, request.marked(markers.CONDITION)
     if message.english:  # where "si" and "als" would be slips
         found = [w for w in found if message.openers[w.clause] in v.CONDITIONS or w.key in _OPENS_ONE]
+    first = message.words[0]
+    if first.key == "should" and of_kind(message.tail(first)[:1], "service"):  # "should auth fail, …"
+        found.append(first)
     if not request.several:  # where "after" gives their order
         found += [word for word in request.marked(markers.AFTER) if _waits(word, request)]
     if found:

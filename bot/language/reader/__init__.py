@@ -17,7 +17,10 @@ def propose(message: Message, context: Context, actions: Actions, classify: Clas
     own = {name: action for name, action in actions.items() if action.embedded and name not in CONTROLS}
     controls = list(filter(None, (_control(clause, message) for clause in message.clauses)))
     orders = [each for each in orders_in(message, own) if all(each.verb not in c.words for c in controls)]
+    waiting = [card.call.action for card in context.cards if card.waiting and card.own]
     for order in orders:
+        if order.action == "deploy" and not order.named and waiting[:1] == ["rollback"]:
+            order.action = "rollback"  # "go to v2 instead" corrects that card
         # With no verb of its own and no service, only the embedded model can tell it from other talk.
         if not (order.named or of_kind(order.words, "service")):
             order.sure = order.sure and order.action in (classify(order.words), classify(message.words))

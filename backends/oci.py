@@ -7,7 +7,7 @@ import re
 import ssl
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import httpx
 
@@ -26,6 +26,8 @@ TAG = re.compile(r"\w[\w.-]{0,127}", re.ASCII)
 DIGEST = re.compile(r"sha256:[0-9a-f]{64}|sha512:[0-9a-f]{128}")
 LOOPBACK = re.compile(r"(localhost|127(\.\d{1,3}){3}|\[::1\])(:\d+)?")
 MAX_TAG_PAGES = 10
+MOST_REMEMBERED = 500
+OCI = "org.opencontainers.image."
 
 
 @dataclass(frozen=True)
@@ -103,6 +105,7 @@ class Registries:
         self._timeout = timeout
         self._clients: dict[bool, httpx.AsyncClient] = {}
         self._opening = asyncio.Lock()
+        self._labels: dict[Image, dict[str, str]] = {}
         self._authorizations: dict[tuple[str, str], str] = {}
 
     async def digest(self, image: Image) -> str | None:
@@ -126,6 +129,27 @@ class Registries:
 
     async def exists(self, image: Image) -> bool:
         return await self.digest(image) is not None
+
+    async def labels(self, image: Image) -> dict[str, str]:
+        """Its labels, over its manifest's annotations. Empty if none can be read."""
+        if image not in self._labels or not image.digest:
+            found: dict[str, str] = {}
+            with contextlib.suppress(ValueError, LookupError, TypeError, AttributeError):
+                manifest = await self._document(image, "manifests", image.digest or image.tag or "latest")
+                found |= manifest.get("annotations") or {}
+                if "manifests" in manifest:  # every architecture is built from the same commit
+                    manifest = await self._document(image, "manifests", manifest["manifests"][0]["digest"])
+                    found |= manifest.get("annotations") or {}
+                config = await self._document(image, "blobs", manifest["config"]["digest"])
+                found |= config["config"].get("Labels") or {}
+            self._labels = dict(list(self._labels.items())[-MOST_REMEMBERED:])
+            self._labels[image] = {key: str(value) for key, value in found.items() if key.startswith(OCI)}
+        return self._labels[image]
+
+    async def _document(self, image: Image, kind: str, name: str) -> Any:
+        if not (DIGEST.fullmatch(name) or TAG.fullmatch(name)):
+            raise ValueError(name)
+        return (await self._ask("GET", image, f"{kind}/{name}")).json()
 
     async def tags(self, image: Image) -> list[str]:
         """Up to 10,000 of the repository's tags."""

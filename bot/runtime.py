@@ -54,10 +54,25 @@ class Fleet:
 
     def service(self, word: str, environment: str | None) -> Service:
         name, where = self.service_name(word), self.environment(environment)
+        if name in self.config.catalogue.groups or where in self.config.catalogue.pipelines:
+            raise Refusal(f"That takes one service in one environment, and {name} in {where} is several.")
         if not (service := self.config.services.get((name, where))):
             places = [each for owner, each in self.config.services if owner == name]
             raise Refusal(f"{name} does not run in {where}. It runs in ", listed(places, "and"), ".")
         return service
+
+    def waves(self, word: str | None) -> tuple[tuple[str, ...], ...]:
+        """The environments of a pipeline, or the one that is named."""
+        name = self.environment(word)
+        return self.config.catalogue.pipelines.get(name, ((name,),))
+
+    def services(self, word: str, environment: str | None) -> list[Service]:
+        """Of a group or a pipeline, all that exist, in order. Otherwise the one."""
+        name, services = self.service_name(word), self.config.services
+        places = [place for wave in self.waves(environment) for place in wave]
+        names = self.config.catalogue.groups.get(name, (name,))
+        found = [services[each, place] for place in places for each in names if (each, place) in services]
+        return found or [self.service(names[0], places[0])]
 
     def binding(self, service: Service) -> Binding:
         return self.bindings[service.name, service.environment]

@@ -91,3 +91,10 @@ services:
     verify: {error_rate: null}
   auth:
     replicas: {min: 1, max: 12}
+
+# Deployed and rolled back on one card, in this order.
+groups:
+  billing: {services: [billing-worker, payments-api]}
+
+pipelines:
+  everywhere: {waves: [[staging], [production]]}

@@ -39,7 +39,7 @@ CONFIG = {
     "services": {"checkout": {"channel": "C0INCIDENT"}, "payments-api": {"aliases": ["payments"]}},
 }
 VERDICT = re.compile(
-    r"(succeeded|failed|is unverified|was superseded) after|: (denied|expired|stale|cancelled)\."
+    r"(succeeded|failed|is unverified|was superseded|stopped) after|: (denied|expired|stale|cancelled)\."
 )
 
 

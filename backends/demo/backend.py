@@ -9,6 +9,7 @@ from pydantic import Field
 from backends.contract import (
     BackendError,
     Binding,
+    ConfigSource,
     Finding,
     Observation,
     Settings,
@@ -40,8 +41,15 @@ class DemoBackend(Simulation):
         async def sync_is_off() -> bool:
             return service.find().paused
 
+        async def config() -> list[ConfigSource]:
+            return list(service.find().reads.values())
+
         logs = telemetry if self.has_logs else None
-        return Binding(service, service, logs, telemetry, labels, sync_is_off=sync_is_off)
+        address = f"demo|{target.environment}/{target.service}"
+        addresses = frozenset({address, f"{address}|{target.placement!r}"})
+        return Binding(
+            service, service, logs, telemetry, labels, {}, addresses, sync_is_off=sync_is_off, config=config
+        )
 
     async def watch(self, targets: Sequence[Target]) -> AsyncIterator[WatchEvent]:
         named = {(target.service, target.environment): target for target in targets}

@@ -4,7 +4,9 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from backends.contract import (
+    AlsoMoved,
     Change,
+    ConfigEdit,
     Deploy,
     Difference,
     FieldPath,
@@ -99,7 +101,39 @@ class DemoPlanner:
             env = {name: value for name, value in old.env.items() if name not in edited}
             env |= {name: value for name, value in live.env.items() if name in edited}
             old = old.model_copy(update={"env": env})
-        return self._rollout(old, "restore")
+        if change.only:
+            kept = {"env": ("env",), "resources": ("fields",), "edits": ("env", "fields")}[change.only]
+            old = live.model_copy(update={name: getattr(old, name) for name in kept})
+        return self._with_config(old, change.config)
+
+    def _with_config(self, template: Template, edits: Sequence[ConfigEdit]) -> Prepared:
+        workload, config = self._workload, dict[str, dict[str, str | None]]()
+        due = [each for each in edits if workload.reads[each.source].values.get(each.key) != each.before]
+        for each in due:
+            if workload.reads[each.source].values.get(each.key) != each.after:
+                raise Refused(
+                    f"{each.key} of {each.source} changed again since. Undo the later change first."
+                )
+            config.setdefault(each.source, {})[each.key] = each.before
+        if not due:
+            return self._rollout(template, "restore")
+        stamp = f"{self._simulation.clock.now().isoformat()} {workload.generation}"
+        plan = self._rollout(template.model_copy(update={"restarted": stamp}), "restore")
+        readers = [
+            AlsoMoved(
+                name=other.service,
+                addresses=(f"demo|{other.environment}/{other.service}",),
+                change=Prepared(steps=(), before="", after="", verify="write"),
+                certain=False,
+                reads=name,
+            )
+            for name in config
+            for other in self._simulation.readers(workload.environment, name)
+            if other is not workload
+        ]
+        step = plan.steps[0].model_copy(update={"payload": plan.steps[0].payload | {"config": config}})
+        shown = (*plan.differences, *(each.reversed().shown() for each in due))
+        return plan.model_copy(update={"steps": (step,), "differences": shown, "also": tuple(readers)})
 
     def restart(self, change: Restart) -> Prepared:
         stamp = f"{self._simulation.clock.now().isoformat()} {self._workload.generation}"

@@ -7,7 +7,10 @@ from typing import Any
 
 from backends.contract import (
     BackendKind,
+    ConfigSource,
     FieldPath,
+    Run,
+    Schedule,
     Trouble,
 )
 from backends.demo.backend import DemoBackend, DemoPlacement, DemoSettings
@@ -58,6 +61,52 @@ class DemoPlatform(DemoBackend):
             name: value for name, value in {**template["env"], **env}.items() if value is not None
         }
         self.enact(workload, {"kind": "edit", "template": template}, tool, at)
+
+    def add_config(
+        self, *services: str, environment: str = PRODUCTION, name: str, values: Mapping[str, str]
+    ) -> None:
+        """A ConfigMap that these services read when their pods start."""
+        source = ConfigSource(name=f"ConfigMap {name}", order=0, values=dict(values))
+        for service in services:
+            self.workload(service, environment).reads[source.name] = source
+            self._wake([(service, environment)])
+
+    def edit_config(
+        self,
+        name: str,
+        environment: str = PRODUCTION,
+        *,
+        values: Mapping[str, str | None],
+        tool: str = "kubectl",
+        behaviour: Behaviour | None = None,
+    ) -> None:
+        """As in `edit_env`, but no pod is replaced."""
+        if behaviour:
+            self._bad_env |= {(key, value): behaviour for key, value in values.items() if value is not None}
+        self.write_config(environment, f"ConfigMap {name}", values, tool, None)
+
+    def restart(self, service: str, environment: str = PRODUCTION) -> None:
+        workload = self.workload(service, environment)
+        template = workload.live.template.model_dump() | {"restarted": f"by hand {workload.generation}"}
+        self.enact(workload, {"kind": "restart", "template": template}, "kubectl")
+
+    def schedule(self, service: str, environment: str = PRODUCTION, *, when: str = "0 3 * * *") -> None:
+        """Make it a CronJob, which runs only when `run` says so."""
+        self.scale(service, environment, replicas=0)
+        self.workload(service, environment).schedule = Schedule(when=when)
+
+    def run(self, service: str, environment: str = PRODUCTION) -> None:
+        workload = self.workload(service, environment)
+        assert workload.schedule
+        run = Run(
+            name=f"{service}-{len(workload.schedule.runs) + 1}",
+            revision=workload.live.template.revision,
+            state="failed" if workload.live.behaviour.fault else "succeeded",
+            began=self.clock.now(),
+            current=True,
+        )
+        workload.schedule = workload.schedule.model_copy(update={"runs": (run, *workload.schedule.runs)})
+        self._touch(workload)
 
     def scale(self, service: str, environment: str = PRODUCTION, *, replicas: int) -> None:
         """As kubectl, or as the autoscaler if there is one."""

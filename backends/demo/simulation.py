@@ -9,6 +9,7 @@ from datetime import datetime, timedelta
 from backends.contract import (
     Change,
     Clock,
+    ConfigSource,
     Json,
     Observation,
     Refused,
@@ -93,6 +94,8 @@ class Simulation:
         for path, value in payload.get("fields", ()):
             if not is_within(tuple(path), TEMPLATE):
                 workload.fields[tuple(path)] = value
+        for name, values in payload.get("config", {}).items():
+            self.write_config(workload.environment, name, values, tool, payload.get("operation"))
         if kind in ("pause", "resume"):
             workload.paused = kind == "pause"
         elif kind == "scale":
@@ -101,12 +104,28 @@ class Simulation:
             workload.resize(workload.live, workload.replicas, now, self.startup)
         elif "template" in payload:
             group = self._group(workload.service, Template(**payload["template"]), tool, now)
+            read = (pair for source in workload.reads.values() for pair in source.values.items())
+            group.behaviour = next(filter(None, map(self._bad_env.get, read)), group.behaviour)
             if kind == "canary":
                 workload.canary = group
                 workload.resize(group, payload["count"], now, self.startup)
             else:
                 workload.roll(group, self.startup)
         self._touch(workload)
+
+    def readers(self, environment: str, name: str) -> list[Workload]:
+        return [w for w in self._workloads.values() if w and w.environment == environment and name in w.reads]
+
+    def write_config(
+        self, environment: str, name: str, values: Mapping[str, str | None], tool: str, operation: str | None
+    ) -> None:
+        self._made += 1
+        for workload in self.readers(environment, name):
+            merged = {key: value for key, value in {**workload.reads[name].values, **values}.items() if value}
+            workload.reads[name] = ConfigSource(
+                name=name, order=self._made, values=merged, tools={"": tool}, operation=operation
+            )
+            self._wake([(workload.service, environment)])
 
     def _group(self, service: str, template: Template, tool: str, since: datetime) -> PodGroup:
         behaviour = self.revisions.get(f"{service}:{template.revision}") or self.revisions.get(

@@ -11,11 +11,13 @@ from pydantic import Field
 
 from backends.contract import (
     Cohort,
+    ConfigSource,
     Difference,
     FieldPath,
     Instance,
     Json,
     Observation,
+    Schedule,
     Trouble,
     Value,
     Version,
@@ -187,6 +189,8 @@ class Workload:
     fields: dict[FieldPath, Any] = field(default_factory=dict)  # those outside its template
     autoscaler: tuple[int, int] | None = None
     trouble: Trouble | None = None
+    schedule: Schedule | None = None
+    reads: dict[str, ConfigSource] = field(default_factory=dict)  # by name
     pods: list[Pod] = field(default_factory=list)  # with those that have ended, for past metrics
     extra_log: list[tuple[datetime, str]] = field(default_factory=list)
     receipts: dict[str, Json] = field(default_factory=dict)
@@ -256,6 +260,10 @@ class Workload:
             )
 
         live, bounds = cohort(self.live), self.autoscaler
+        runs = (
+            run.model_copy(update={"current": run.revision == live.version.revision})
+            for run in (self.schedule.runs if self.schedule else ())
+        )
         return Observation(
             identity=self.identity,
             generation=self.generation,
@@ -266,5 +274,7 @@ class Workload:
             trouble=self.trouble,
             autoscaler=f"HPA {self.service} ({bounds[0]} to {bounds[1]})" if bounds else None,
             owner=self.owner,
+            schedule=self.schedule and self.schedule.model_copy(update={"runs": tuple(runs)}),
+            config_mark=" ".join(str(each.order) for each in self.reads.values()),
             stopping=len(self._stopping(now)),
         )

@@ -106,7 +106,7 @@ class DemoService:
         if fault and fault.refusal:
             raise Refused(fault.refusal)
         if not fault or fault.landed:
-            simulation.enact(workload, step.payload, "handrail")
+            simulation.enact(workload, step.payload | {"operation": attempt.operation}, "handrail")
             workload.receipts[key] = {"generation": workload.generation}
             what = (step.payload["kind"], step.description, step.payload, simulation.clock.now())
             simulation.writes.append(Write(attempt.operation, self._service, self._environment, *what))

@@ -3,6 +3,7 @@
 import posixpath
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 from backends.contract import (
     BackendError,
@@ -17,6 +18,7 @@ from backends.contract import (
 )
 from backends.git.controllers import controller_of
 from backends.git.github import GitHub
+from backends.git.joining import join
 from backends.git.planner import CommitPlanner
 from backends.git.programs import Programs
 from backends.git.repository import Repository
@@ -68,7 +70,13 @@ class GitBackend:
         addresses = service.cluster.addresses | {
             service.address(place, name) for place in places for name in names
         }
-        return replace(service.cluster, writer=writer, refusals=refusals, addresses=addresses)
+        return replace(
+            service.cluster,
+            writer=writer,
+            refusals=refusals,
+            addresses=addresses,
+            join=partial(join, service),
+        )
 
     def watch(self, targets: Sequence[Target]) -> AsyncIterator[WatchEvent]:
         return self._cluster.watch(targets)

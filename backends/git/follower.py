@@ -15,7 +15,8 @@ from backends.git.formats import DesiredState
 from backends.git.github import PullRequest
 from backends.git.planner import shows
 from backends.git.service import GitService
-from backends.kubernetes.objects import Ref
+from backends.kubernetes.differences import fields_of
+from backends.kubernetes.objects import Ref, fingerprint
 from backends.kubernetes.plans import Goal
 from backends.kubernetes.writer import has_images
 
@@ -90,6 +91,8 @@ class Follower:
         return ChangeStatus(state="pending", detail=detail, link=ours.link)
 
     def _way_back(self, goal: Json, seen: Observation) -> str:
+        if "fields" in goal:
+            return "The workload is as it was, but Git still has the commit, so a later sync would ship it."
         target, counts = self._service.target, "git" in goal and not goal["git"]["image"]
         verb, value = (
             ("scale", f"to {seen.live.desired} in")
@@ -202,4 +205,8 @@ class Follower:
 
 
 def _shows(goal: Json, seen: Observation) -> bool:
+    if "fields" in goal:
+        snapshot = seen.live.version.snapshot
+        live = fields_of(snapshot["template"], snapshot["container"])
+        return all(fingerprint(live.get(name)) == wanted for name, wanted in goal["fields"].items())
     return shows(DesiredState(**goal["git"]), seen) if "git" in goal else has_images(seen, goal["images"])

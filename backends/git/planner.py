@@ -1,6 +1,7 @@
 """Turns a deploy, a rollback or a scale into the edit of one file. Writes nothing."""
 
 import contextlib
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from backends.cancellation import gather
@@ -15,6 +16,7 @@ from backends.contract import (
     Refused,
     Restore,
     Scale,
+    SharedWrite,
     Stale,
     Step,
     Undo,
@@ -92,23 +94,17 @@ class CommitPlanner:
         return await self._rollout(start, direct, goes_back=False)
 
     async def restore(self, change: Restore, seen: Observation) -> Prepared:
-        old, live, service = change.version, seen.live.version, self.service
-        start, direct = await gather(self.start(seen), service.access.rehearse(change, seen))
-        compare, kept = service.cluster.observer.compare, change.keep_edits_since
-        since = {d.field for d in compare(kept, live)} if kept else set()
-        if others := [
-            d.field for d in compare(live, old) if not d.field.endswith("image") and d.field not in since
-        ]:
-            listed = ", ".join(others[:5]) + (" and more" if others[5:] else "")
-            if (old.release or old.artifact) == (live.release or live.artifact):
-                raise Owned(
-                    f"This would put back {listed}, and Handrail commits only images and replica counts. "
-                    f"Revert that change in {service.source.slug}.",
-                    can_pause=service.placement.emergency_pause,
-                )
-            warning = f"Only the image goes back. These stay as they are now: {listed}."
-            direct = direct.model_copy(update={"warnings": (*direct.warnings, warning)})
+        """Of the image alone."""
+        start, direct = await gather(self.start(seen), self.service.access.rehearse(change, seen))
         return await self._rollout(start, direct, goes_back=True)
+
+    async def survey(self, start: Start) -> tuple[Survey, Outlook, bool]:
+        """The service's build as it is, how a commit would fare, and whether it needs a pull request."""
+        desired = self.service.desired_state(start.seen, start.live, image=start.seen.live.version.artifact)
+        with self._building():
+            survey, outlook, by_pull_request = await self._begin(start, desired)
+            await survey.run(desired, outlook)
+        return survey, outlook, by_pull_request
 
     async def try_out(self, start: Start, desired: DesiredState) -> list[str]:
         """For `doctor`: raises what a preview would, and gives what one would leave unchecked."""
@@ -118,6 +114,14 @@ class CommitPlanner:
 
     async def recheck(self, precondition: Json, seen: Observation, tip: str) -> None:
         """The branch has moved since the preview, and another file may have changed what the edit does."""
+        entries = await self.service.repository.entries(tip) if "reads" in precondition else {}
+        for path, blob in precondition.get("reads", {}).items():
+            if path not in entries or entries[path].blob != blob:
+                raise Stale(
+                    f"{path} has changed on {self.service.source.branch} since the preview. Ask again."
+                )
+        if "desired" not in precondition:
+            return
         start, desired = await self.start(seen, tip), DesiredState(**precondition["desired"])
         try:
             now = await self._judge(start, [desired], goes_back=True)
@@ -217,35 +221,43 @@ class CommitPlanner:
         return self._commit(plan, start, judged, f"Scale {name} to {count}", {})
 
     async def _judge(self, start: Start, choices: list[DesiredState], *, goes_back: bool = False) -> _Judged:
-        service, outlook = self.service, Outlook()
-        try:
-            tree, by_pull_request = await gather(
-                Tree.of(service.repository, start.tip), service.needs_pull_request()
-            )
-            if controller := controller_of(service, start.live.owner):
-                try:
-                    outlook = await controller.outlook(
-                        tree, choices[0], self.clock.now(), direct=not by_pull_request
-                    )
-                except Owned:
-                    raise
-                except Refused as error:
-                    outlook.warnings.append(
-                        f"Not checked: whether {start.live.owner} will take the commit, or how its sync "
-                        f"ends. {error}"
-                    )
-            survey = Survey(service, tree, start.file, start.live)
+        with self._building():
+            survey, outlook, by_pull_request = await self._begin(start, choices[0])
             review = await Reviewer(survey, outlook, self.registries, goes_back).review(choices)
-            files = await outlook.build.reads(tree) if outlook.build else tree.entries
-        except (BuildFailed, NotRendered) as error:
-            raise Refused(
-                f"{service.path} cannot be checked: {error}. Fix that in Git, then ask again."
-            ) from None
-        inputs = fingerprint({path: tree.entries[path].blob for path in files})
+            files = await outlook.build.reads(survey.tree) if outlook.build else survey.tree.entries
+        inputs = fingerprint({path: survey.tree.entries[path].blob for path in files})
         return _Judged(review, outlook, by_pull_request, inputs)
 
+    async def _begin(self, start: Start, desired: DesiredState) -> tuple[Survey, Outlook, bool]:
+        service, outlook = self.service, Outlook()
+        tree, by_pull_request = await gather(
+            Tree.of(service.repository, start.tip), service.needs_pull_request()
+        )
+        if controller := controller_of(service, start.live.owner):
+            try:
+                outlook = await controller.outlook(
+                    tree, desired, self.clock.now(), direct=not by_pull_request
+                )
+            except Owned:
+                raise
+            except Refused as error:
+                outlook.warnings.append(
+                    f"Not checked: whether {start.live.owner} will take the commit, or how its sync "
+                    f"ends. {error}"
+                )
+        return Survey(service, tree, start.file, start.live), outlook, by_pull_request
+
+    @contextlib.contextmanager
+    def _building(self) -> Iterator[None]:
+        try:
+            yield
+        except (BuildFailed, NotRendered) as error:
+            raise Refused(
+                f"{self.service.path} cannot be checked: {error}. Fix that in Git, then ask again."
+            ) from None
+
     def _commit(self, plan: Prepared, start: Start, judged: _Judged, title: str, bound: Json) -> Prepared:
-        service, source, seen = self.service, self.service.source, start.seen
+        service, seen = self.service, start.seen
         review, outlook, can_pause = judged.review, judged.outlook, service.placement.emergency_pause
         desired = review.desired.model_dump(mode="json")
         goal = plan.goal | {"git": desired, "identity": seen.identity, "base": start.tip}
@@ -258,17 +270,48 @@ class CommitPlanner:
                 f"Find out why {seen.owner or 'the controller'} has not synced it. {why}".strip(),
                 can_pause=can_pause,
             )
-        title += f" in {service.target.environment}"
-        where = f"{'a new branch' if judged.by_pull_request else source.branch} of {source.slug}"
-        bound |= {"blob": start.file.blob, "identity": seen.identity, "rollout": seen.live.version.rollout}
-        bound |= {"tip": start.tip, "desired": desired, "effect": review.effect}
+        bound |= {"desired": desired, "effect": review.effect}
         bound["inputs"] = judged.inputs if outlook.ships_all else None
+        plan = plan.model_copy(
+            update={
+                "goal": goal | {"mark": outlook.mark, "watched": review.watched},
+                "diff": excerpt(service.path, start.file.text, review.text),
+                "notes": (*plan.notes, *review.notes),
+                "warnings": (*plan.warnings, *review.warnings),
+                "also": tuple(review.also),
+            }
+        )
+        return self.with_commit(
+            plan, start, title, bound, {"text": review.text}, judged.by_pull_request, outlook
+        )
+
+    def with_commit(
+        self,
+        plan: Prepared,
+        start: Start,
+        title: str,
+        bound: Json,
+        content: Json,
+        by_pull_request: bool,
+        outlook: Outlook,
+    ) -> Prepared:
+        """`content` has the service's own file as `text`, or any as `files`."""
+        service, source, seen = self.service, self.service.source, start.seen
+        title += f" in {service.target.environment}"
+        what = ", ".join(each["path"] for each in content.get("files", ())) or service.path
+        where = f"{'a new branch' if by_pull_request else source.branch} of {source.slug}"
+        bound = bound | {
+            "blob": start.file.blob,
+            "identity": seen.identity,
+            "rollout": seen.live.version.rollout,
+        }
+        bound["tip"] = start.tip
         place = {"url": source.url, "branch": source.branch, "path": service.path}
-        verb = "branch" if judged.by_pull_request else "commit"
-        payload = {"git": verb, "title": title, "text": review.text, "place": place}
-        steps = [Step(description=f"Commit {service.path} to {where}", precondition=bound, payload=payload)]
-        note = f"Commits {service.path} to {where}, then waits for {seen.owner or 'the cluster'} to sync it."
-        if judged.by_pull_request:
+        verb = "branch" if by_pull_request else "commit"
+        payload = {"git": verb, "title": title, "place": place} | content
+        steps = [Step(description=f"Commit {what} to {where}", precondition=bound, payload=payload)]
+        note = f"Commits {what} to {where}, then waits for {seen.owner or 'the cluster'} to sync it."
+        if by_pull_request:
             payload = {"git": "pull-request", "title": title, "place": place}
             steps.append(Step(description="Open a pull request", precondition={}, payload=payload))
             note = f"Opens a pull request against {source.branch} of {source.slug}."
@@ -276,11 +319,9 @@ class CommitPlanner:
         return plan.model_copy(
             update={
                 "steps": (*steps, *outlook.remedies),
-                "goal": goal | {"mark": outlook.mark, "watched": review.watched},
-                "diff": excerpt(service.path, start.file.text, review.text),
-                "notes": tuple(dict.fromkeys((note, *plan.notes, *review.notes))),
-                "warnings": tuple(dict.fromkeys((*outlook.warnings, *plan.warnings, *review.warnings))),
-                "also": tuple(review.also),
-                "can_pause": can_pause,
+                "notes": tuple(dict.fromkeys((note, *plan.notes))),
+                "warnings": tuple(dict.fromkeys((*outlook.warnings, *plan.warnings))),
+                "can_pause": service.placement.emergency_pause,
+                "shared": SharedWrite(place=f"{verb} {source.url} {source.branch}", steps=len(steps)),
             }
         )

@@ -129,16 +129,30 @@ class Repository:
     async def recent(self, branch: str) -> list[tuple[str, list[str], str]]:
         """The last commits, oldest first, each with its parents and the operation that made it."""
         async with self._copy:  # or another fetch could cut the history short again
-            ref = f"refs/heads/{branch}"
-            result = await self._remote(
-                ["fetch", "--quiet", "--no-tags", f"--depth={RECENT}"], f"+{ref}:{ref}"
-            )
-            if result.code:
-                raise self._failure(result)
+            ref = await self._deepen(branch)
             fields = "%H|%P|%(trailers:key=Handrail-Operation,valueonly,separator=%x20)"
             listed = await self._local("log", "--topo-order", "--reverse", f"--format={fields}", ref)
         rows = (line.split("|", 2) for line in listed.split("\n"))
         return [(commit, parents.split(), operation) for commit, parents, operation in rows]
+
+    async def edits(self, branch: str, paths: Collection[str]) -> list[tuple[str, str, str]]:
+        """What the last commits did to these files, newest first: a path, and its text before and after."""
+        async with self._copy:
+            ref = await self._deepen(branch)
+            flags = ("--first-parent", "-m", "--raw", "-z", "--no-abbrev", "--no-renames", "--format=")
+            listed = await self._local("log", *flags, ref)
+        edited = re.findall(r":100\d{3} 100\d{3} (\w+) (\w+) M\0([^\0]+)", listed)
+        rows = [(path, old, new) for old, new, path in edited if path in paths]
+        blobs = await self.blobs({name for _, *names in rows for name in names})
+        texts = {name: content.decode(errors="replace") for name, content in blobs.items()}
+        return [(path, texts[old], texts[new]) for path, old, new in rows]
+
+    async def _deepen(self, branch: str) -> str:
+        ref = f"refs/heads/{branch}"
+        result = await self._remote(["fetch", "--quiet", "--no-tags", f"--depth={RECENT}"], f"+{ref}:{ref}")
+        if result.code:
+            raise self._failure(result)
+        return ref
 
     async def entries(self, commit: str) -> dict[str, Entry]:
         """Every file and link. Git itself never checks out a path with dots for a folder."""
@@ -178,16 +192,16 @@ class Repository:
         except UnicodeDecodeError:
             raise Refused(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
 
-    async def commit(self, parent: str, message: str, change: tuple[str, str, str] | None = None) -> str:
-        """A local commit. `change` is a file's path, mode and text."""
+    async def commit(self, parent: str, message: str, *changes: tuple[str, str, str]) -> str:
+        """A local commit. Each change is a file's path, mode and text."""
         tree = f"{parent}^{{tree}}"
-        if change:
-            path, mode, text = change
-            blob = await self._local("hash-object", "-w", "--no-filters", "--stdin", stdin=text)
+        if changes:
             index = Path(await self._home(), f"index-{secrets.token_hex(8)}")
             try:
                 await self._local("read-tree", parent, index=index)
-                await self._local("update-index", "--cacheinfo", mode, blob, path, index=index)
+                for path, mode, text in changes:
+                    blob = await self._local("hash-object", "-w", "--no-filters", "--stdin", stdin=text)
+                    await self._local("update-index", "--cacheinfo", mode, blob, path, index=index)
                 tree = await self._local("write-tree", index=index)
             finally:
                 await asyncio.to_thread(index.unlink, missing_ok=True)

@@ -52,11 +52,12 @@ class GitService:
             release=(owner.namespace, owner.name) if isinstance(owner, Flux) and from_chart else None,
         )
 
-    async def file(self, commit: str | None = None) -> File:
-        file = await self.repository.file(commit or await self.repository.tip(self.source.branch), self.path)
+    async def file(self, commit: str | None = None, path: str | None = None) -> File:
+        path = path or self.path
+        file = await self.repository.file(commit or await self.repository.tip(self.source.branch), path)
         if file is None:
             raise Refused(
-                f"There is no {self.path} on {self.source.branch} of {self.source.slug}. Check `git.path`."
+                f"There is no {path} on {self.source.branch} of {self.source.slug}. Check `git.path`."
             )
         return file
 

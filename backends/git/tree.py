@@ -2,7 +2,8 @@
 
 import asyncio
 import posixpath
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -83,6 +84,13 @@ class Tree:
     def text(self, path: str) -> str:
         """Of a file that was loaded."""
         return self._contents[self.entries[path].blob].decode("utf-8-sig", errors="replace")
+
+    def with_texts(self, texts: Mapping[str, str]) -> "Tree":
+        """The same, but for these files, which must exist."""
+        replaced = {path: replace(self.entries[path], blob=f"edited:{path}") for path in texts}
+        tree = Tree(self._repository, self.commit, self.entries | replaced)
+        tree._contents = self._contents | {f"edited:{path}": text.encode() for path, text in texts.items()}
+        return tree
 
     async def export(self, paths: Collection[str], into: Path) -> None:
         """These files, and the links that stay inside the repository."""

@@ -30,18 +30,21 @@ from backends.contract import (
     Undo,
     Unreachable,
 )
-from backends.git.controllers import manual_sync
+from backends.git.controllers import controller_of, manual_sync
 from backends.git.follower import Follower
 from backends.git.github import PullRequest
 from backends.git.planner import CommitPlanner
 from backends.git.service import GitService
+from backends.git.undoing import Undoing
+from backends.kubernetes.plans import Edit
 from backends.oci import Image, Registries
 
 MOST_TRIES = 8
 HISTORY = 1000  # commits searched for one whose answer was lost
 
 
-def _message(title: str, attempt: Attempt) -> str:
+def _message(payload: Json, attempt: Attempt) -> str:
+    title = "\n\n".join(filter(None, (payload["title"], "\n".join(payload.get("titles", ())))))
     trailers = [("Requested-by", attempt.requester), *(("Approved-by", name) for name in attempt.approvers)]
     trailers.append(("Handrail-Operation", attempt.operation))
     return f"{title}\n\n" + "".join(f"{key}: {' '.join(value.split())}\n" for key, value in trailers)
@@ -61,7 +64,7 @@ class GitWriter:
         """Listed one by one: a change that the cluster gains would otherwise be written behind Git's back."""
         table: dict[type[Change], Planner] = {
             Deploy: partial(self._commit_or_pause, self._planner.deploy),
-            Restore: partial(self._commit_or_pause, self._planner.restore),
+            Restore: partial(self._commit_or_pause, Undoing(self._service, self._planner).restore),
             Scale: partial(self._commit_or_pause, self._planner.scale),
             Undo: self._undo,
             Restart: self._on_cluster,
@@ -103,11 +106,13 @@ class GitWriter:
         service, source, payload = self._service, self._service.source, step.payload
         if payload["git"] == "sync":
             return await manual_sync.apply(service, step, attempt)
+        if payload["git"] == "await":
+            return await self._await_sync([Edit.model_validate(each) for each in payload["edits"]])
         if payload["place"] != {"url": source.url, "branch": source.branch, "path": service.path}:
             raise Stale(
                 f"The `git` block of {service.target.service} has changed since the preview. Ask again."
             )
-        message, own = _message(payload["title"], attempt), f"handrail/{attempt.operation}"
+        message, own = _message(payload, attempt), f"handrail/{attempt.operation}"
         if payload["git"] == "pull-request":
             await attempt.record({})
             body = (
@@ -126,11 +131,7 @@ class GitWriter:
                     await service.cluster.observer.observe(),
                     await service.repository.tip(source.branch),
                 )
-                file = await service.repository.file(tip, service.path)
-                if file is None or file.blob != step.precondition["blob"]:
-                    raise Stale(
-                        f"{service.path} has changed on {source.branch} since the preview. Ask again."
-                    )
+                files = await self._files(step, tip)
                 if (seen.identity, seen.live.version.rollout) != tuple(
                     map(step.precondition.get, ("identity", "rollout"))
                 ):
@@ -141,9 +142,7 @@ class GitWriter:
                     await self._planner.recheck(step.precondition, seen, tip)
                 if resolves := step.precondition.get("resolves"):
                     await self._check_tag(**resolves)
-                commit = await service.repository.commit(
-                    tip, message, (service.path, file.mode, payload["text"])
-                )
+                commit = await service.repository.commit(tip, message, *files)
                 await attempt.record({"commit": commit, "parent": tip})
                 if await service.repository.push(
                     commit, own if payload["git"] == "branch" else source.branch
@@ -155,6 +154,29 @@ class GitWriter:
         raise Unreachable(
             f"{source.branch} of {source.slug} moved on each of {MOST_TRIES} tries. Try again shortly."
         )
+
+    async def _await_sync(self, edits: Sequence[Edit]) -> Json:
+        """Writes nothing. The operation asks again, until its deadline."""
+        access = self._service.access
+        waiting = [edit.ref for edit in edits if not edit.stands(await access.api.find(edit.ref))]
+        if not waiting:
+            return {}
+        if controller := controller_of(self._service, (await access.live()).owner):
+            with contextlib.suppress(BackendError):  # it then finds the commit at its own pace
+                await controller.refresh(self._clock.now())
+        raise Unreachable(f"The commit has not reached {waiting[0]}. Restart the service once it has.")
+
+    async def _files(self, step: Step, tip: str) -> list[tuple[str, str, str]]:
+        service, files = self._service, []
+        own = {"path": service.path, "blob": step.precondition["blob"], "text": step.payload.get("text")}
+        for each in step.payload.get("files", [own]):
+            file = await service.repository.file(tip, each["path"])
+            if file is None or file.blob != each["blob"]:
+                raise Stale(
+                    f"{each['path']} has changed on {service.source.branch} since the preview. Ask again."
+                )
+            files.append((each["path"], file.mode, each["text"]))
+        return files
 
     async def _check_tag(self, image: str, digest: str, lenient: bool) -> None:
         try:
@@ -216,7 +238,7 @@ class GitWriter:
         return "unknown"
 
     async def change_status(self, goal: Json, receipts: Sequence[Json], seen: Observation) -> ChangeStatus:
-        if "git" in goal or goal.get("kind") == "images":
+        if "git" in goal or "fields" in goal or goal.get("kind") == "images":
             return await self._follower.status(goal, receipts, seen)
         return await self._cluster.change_status(goal, receipts, seen)
 

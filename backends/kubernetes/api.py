@@ -77,6 +77,7 @@ class Api:
         fields: str = "",
         trim: Callable[[Json], Json | None] | None = None,
         cached: bool = False,
+        metadata_only: bool = False,
     ) -> tuple[list[Json], str]:
         """Every page's items, and the version to watch from. `trim` bounds the memory that it takes.
 
@@ -86,8 +87,10 @@ class Api:
         if cached:
             params |= {"resourceVersion": "0", "limit": ""}
         items: list[Json] = []
+        headers = {"Accept": METADATA_ONLY.replace("Metadata;", "MetadataList;")} if metadata_only else {}
         while True:
-            page = _body(await self._call("GET", ref, params={k: v for k, v in params.items() if v}))
+            asked = {key: value for key, value in params.items() if value}
+            page = _body(await self._call("GET", ref, params=asked, headers=headers))
             found = page.get("items") or []
             items += filter(None, map(trim, found)) if trim else found
             params["continue"] = page["metadata"].get("continue", "")
@@ -139,12 +142,13 @@ class Api:
 
     @contextlib.asynccontextmanager
     async def stream(
-        self, ref: Ref, params: Mapping[str, str], *, part: str = "", silence: float = 15
+        self, ref: Ref, params: Mapping[str, str], *, part: str = "", silence: float = 15, accept: str = "*/*"
     ) -> AsyncIterator[httpx.Response]:
         timeout = httpx.Timeout(silence, connect=TIMEOUT.connect)
+        options: Json = {"params": params, "timeout": timeout, "headers": {"Accept": accept}}
         for last_try in (False, True):
             sessions = await self._open()
-            async with self._send(sessions[1], "GET", ref, part, params=params, timeout=timeout) as response:
+            async with self._send(sessions[1], "GET", ref, part, **options) as response:
                 if response.is_success:
                     yield response
                     return

@@ -10,7 +10,7 @@ API_VERSIONS = {
     "Event": "v1",
     "Service": "v1",
     "ConfigMap": "v1",
-    "CronJob": "batch/v1",
+    "Secret": "v1",
     "AnalysisRun": "argoproj.io/v1alpha1",
     "SelfSubjectAccessReview": "authorization.k8s.io/v1",
     **{kind.name: kind.api_version for kind in WORKLOAD_KINDS.values()},

@@ -3,12 +3,14 @@
 from collections.abc import AsyncIterator, Sequence
 from functools import partial
 
-from backends.contract import Binding, Finding, Host, Target, WatchEvent
+from backends.contract import Binding, ConfigSource, Finding, Host, Target, WatchEvent
 from backends.kubernetes.access import Access
 from backends.kubernetes.api import Api
 from backends.kubernetes.checks import Checks
+from backends.kubernetes.config_sources import ConfigSources
 from backends.kubernetes.gitops import GitOps
-from backends.kubernetes.location import Location
+from backends.kubernetes.kinds import WORKLOAD_KINDS
+from backends.kubernetes.location import Location, holder_of
 from backends.kubernetes.logs import PodLogs
 from backends.kubernetes.objects import address_of
 from backends.kubernetes.reader import HpaLists, Reader, Remembered
@@ -31,6 +33,7 @@ class Kubernetes:
             ca_file=settings.registry_ca_file,
         )
         self._remembered = Remembered(HpaLists(self.api), ReleaserLists(self.api), TagNames(self.registries))
+        self._config = ConfigSources(self.api)
         self._cluster = f"{settings.kubeconfig or ''}|{settings.context or ''}"
 
     def bind(self, target: Target) -> Binding:
@@ -44,7 +47,15 @@ class Kubernetes:
             refusals=refusals(location),
             addresses=frozenset({address_of(self._cluster, location.workload)}),
             sync_is_off=partial(writer.gitops.sync_is_off, location.workload),
+            config=partial(self._read_config, location),
         )
+
+    async def _read_config(self, location: Location) -> Sequence[ConfigSource]:
+        ref = location.workload
+        item = await self.api.get(ref)
+        if holder := holder_of(ref, item):
+            ref, item = holder, await self.api.get(holder)
+        return await self._config.of(ref, WORKLOAD_KINDS[ref.kind].template(item))
 
     def access(self, target: Target) -> Access:
         writer = self._writer(Location.of(target))
@@ -55,10 +66,10 @@ class Kubernetes:
 
     def _writer(self, location: Location) -> KubernetesWriter:
         gitops = GitOps(self.api, self._settings.argocd_namespace, location.placement.emergency_pause)
-        return KubernetesWriter(self._reader(location), self.registries, gitops)
+        return KubernetesWriter(self._reader(location), self.registries, gitops, self._cluster)
 
     def watch(self, targets: Sequence[Target]) -> AsyncIterator[WatchEvent]:
-        return Watch(self.api, self._clock, targets).events()
+        return Watch(self.api, self._clock, targets, self._config).events()
 
     async def check(self, targets: Sequence[Target]) -> Sequence[Finding]:
         checks = Checks(self.api, self.registries, self._settings.argocd_namespace)

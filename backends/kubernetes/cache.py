@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 from backends.contract import BackendError, Json, Unreachable
-from backends.kubernetes.api import Api, Expired, Forbidden, NotFound
+from backends.kubernetes.api import METADATA_ONLY, Api, Expired, Forbidden, NotFound
 from backends.kubernetes.autoscalers.base import scaled_by
 from backends.kubernetes.autoscalers.hpa import HPA, trim_hpa
 from backends.kubernetes.kinds import WORKLOAD_KINDS
@@ -25,6 +25,7 @@ RELIST_SECONDS = 300  # a watch only wakes us early; the list is the truth
 WATCH_SECONDS = 10  # the server ends each watch after this, which proves that the line is alive
 SILENCE_SECONDS = WATCH_SECONDS + 3
 MAX_RETRY_SECONDS = 15
+MARKS_ONLY = ("ConfigMap", "Secret")  # of these, only the version is kept
 _EVENT_REASONS = ("FailedMount", "FailedCreate", "Failed")
 _METADATA = (
     "name",
@@ -93,7 +94,9 @@ class CollectionCache:
         return "type=Warning" if self.ref.kind == "Event" else ""
 
     async def _list(self) -> str:
-        entries, version = await self._api.listing(self.ref, fields=self._fields, trim=self._entry)
+        entries, version = await self._api.listing(
+            self.ref, fields=self._fields, trim=self._entry, metadata_only=self.ref.kind in MARKS_ONLY
+        )
         filed: dict[Key, dict[str, str]] = defaultdict(dict)
         for entry in entries:
             for key in entry["keys"]:
@@ -121,7 +124,8 @@ class CollectionCache:
         """Gives the version to go on from."""
         params = {"watch": "1", "resourceVersion": version, "allowWatchBookmarks": "true"}
         params |= {"timeoutSeconds": str(seconds), "fieldSelector": self._fields}
-        async with self._api.stream(self.ref, params, silence=SILENCE_SECONDS) as response:
+        accept = METADATA_ONLY if self.ref.kind in MARKS_ONLY else "application/json"
+        async with self._api.stream(self.ref, params, silence=SILENCE_SECONDS, accept=accept) as response:
             rest = b""
             async for chunk in response.aiter_bytes():  # not by text lines: U+2028 and U+0085 end those too
                 *lines, rest = (rest + chunk).split(b"\n")
@@ -167,6 +171,8 @@ def _pick(source: Json, keys: tuple[str, ...]) -> Json:
 def _trim(kind: str, item: Json) -> tuple[Key, Json | None]:
     """What the object is filed under, and the part of it that an observation needs, if any."""
     metadata = _pick(item["metadata"], _METADATA)
+    if kind in MARKS_ONLY:
+        return (kind, metadata["name"]), {"version": item["metadata"]["resourceVersion"]}
     if kind == HPA:
         return scaled_by(item), trim_hpa(item)
     if kind == "Event":

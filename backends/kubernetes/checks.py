@@ -158,7 +158,8 @@ async def permission(api: Api, namespace: str, rule: Rule) -> Finding:
         return Finding(subject=subject, ok=False, detail=str(error), fix="Run this check again.")
     if lacking := [verb for verb, may in zip(rule.verbs, allowed, strict=True) if not may]:
         fix = f"Add to Handrail's Role in {namespace}: {json.dumps(rule.as_rbac() | {'verbs': lacking})}"
-        return Finding(
-            subject=subject, ok=False, detail=f"May not {', '.join(lacking)} {rule.resource}.", fix=fix
-        )
+        detail = f"May not {', '.join(lacking)} {rule.resource}."
+        if rule.optional:
+            return Finding(subject=subject, ok=True, detail=f"{detail} It is optional. {fix}")
+        return Finding(subject=subject, ok=False, detail=detail, fix=fix)
     return Finding(subject=subject, ok=True, detail=f"{', '.join(rule.verbs)} {rule.resource}")

@@ -17,7 +17,7 @@ class _Hidden(str):
 
 
 def differences(before: Json, after: Json, container: str) -> tuple[Difference, ...]:
-    old, new = _fields(before, container), _fields(after, container)
+    old, new = fields_of(before, container), fields_of(after, container)
     found = []
     for field in sorted(old.keys() | new.keys(), key=lambda name: (not name.endswith("image"), name)):
         was, now = old.get(field), new.get(field)
@@ -30,7 +30,8 @@ def differences(before: Json, after: Json, container: str) -> tuple[Difference, 
     return tuple(found)
 
 
-def _fields(template: Json, app: str) -> dict[str, str]:
+def fields_of(template: Json, app: str) -> dict[str, str]:
+    """By the names that differences have. Unredacted."""
     fields: dict[str, str] = {}
     for container in containers(template):
         prefix = "" if container["name"] == app else f"{container['name']}: "
@@ -40,7 +41,7 @@ def _fields(template: Json, app: str) -> dict[str, str]:
     for key, value in template["spec"].items():
         if key not in ("containers", "initContainers"):
             fields.update(_flatten(key, key, value))
-    metadata = with_annotation(template, RESTARTED_AT, None)["metadata"]
+    metadata = with_annotation({"metadata": {}} | template, RESTARTED_AT, None)["metadata"]
     for kind in ("label", "annotation"):
         for key, value in metadata.get(f"{kind}s", {}).items():
             fields[f"{kind} {key}"] = _Hidden(value) if key == _LAST_APPLIED else value

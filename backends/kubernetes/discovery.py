@@ -15,10 +15,10 @@ from backends.kubernetes.objects import Ref, annotations_of, controller_of, is_l
 from backends.kubernetes.ownership import owner_of
 from backends.kubernetes.releasers import RELEASERS
 from backends.kubernetes.settings import ClusterSettings
-from backends.kubernetes.templates import DEFAULT_CONTAINER
+from backends.kubernetes.templates import DEFAULT_CONTAINER, image_of
 from backends.oci import Image
 
-_CRON_JOB = "CronJob"
+_PART_OF = ("app.kubernetes.io/part-of", "app.kubernetes.io/instance")
 # The cluster's own machinery, which is left out unless it is asked for by name.
 _SYSTEM = re.compile(
     r"(kube|openshift|gke|gmp|cattle|amazon|azure|linkerd|knative)(-.+)?|.+-(system|operator)"
@@ -51,6 +51,8 @@ class Workload:
     owner: str | None = None  # "Argo CD application shop"
     helm_release: str | None = None
     released_by: str | None = None  # "Flagger"
+    image: str = ""  # the app's repository
+    part_of: str | None = None  # the application or release that its labels give
 
 
 @dataclass(frozen=True)
@@ -86,9 +88,6 @@ async def survey(settings: ClusterSettings, host: Host, namespaces: Sequence[str
         for (kind, namespace), listed in sorted(items.items()):
             if namespace in system:
                 continue
-            if kind == _CRON_JOB:
-                names = ", ".join(map(name_of, listed))
-                notes.append(f"Left out, since Handrail does not manage CronJobs: {names} in {namespace}.")
             for item in listed if kind in WORKLOAD_KINDS else ():
                 ref = Ref(kind, namespace, name_of(item))
                 if holder := WORKLOAD_KINDS[kind].template_holder(item):
@@ -110,7 +109,7 @@ async def survey(settings: ClusterSettings, host: Host, namespaces: Sequence[str
 async def _list(api: Api, namespaces: Sequence[str], notes: list[str]) -> dict[tuple[str, str], list[Json]]:
     """By kind and namespace. A login may see only some kinds, but must see one in each namespace."""
     usual = [name for name, kind in WORKLOAD_KINDS.items() if not kind.tool]
-    kinds = list(dict.fromkeys((*usual, HPA, *WORKLOAD_KINDS, *RELEASERS, _CRON_JOB)))
+    kinds = list(dict.fromkeys((*usual, HPA, *WORKLOAD_KINDS, *RELEASERS)))
     found: dict[tuple[str, str], list[Json]] = {}
     for namespace in namespaces:
         answers = await asyncio.gather(
@@ -172,6 +171,8 @@ def describe(ref: Ref, item: Json, scalers: Sequence[Json]) -> Workload:
         owner=str(owner) if owner and owner.syncs else None,
         helm_release=owner.name if owner and not owner.syncs else None,
         released_by=kind.tool,
+        image=image_of(template, container).name,
+        part_of=next(filter(None, map((labels_of(template) | labels_of(item)).get, _PART_OF)), None),
     )
 
 

@@ -27,7 +27,7 @@ from backends.kubernetes.objects import (
 )
 from backends.kubernetes.ownership import sync_owner_of
 from backends.kubernetes.releasers.base import Released
-from backends.kubernetes.templates import app_container
+from backends.kubernetes.templates import app_container, image_of
 from backends.kubernetes.versions import tool_of, version_of
 from backends.oci import Image
 
@@ -154,6 +154,8 @@ class ServiceState:
     def observe(self, now: datetime) -> Observation:
         self.deadlines.clear()
         main, serving, stage = self.main, self.serving, self.stage
+        if main.kind.scheduled:
+            return self._between_runs()
         live, previous, trouble = self._cohorts(serving, self.container, now)
         held = sum(cohort.desired for cohort in previous) if serving.partition else 0
         settled = (
@@ -183,6 +185,23 @@ class ServiceState:
             stage=stage,
             stopping=sum(is_leaving(pod) and not has_ended(pod) for pod in self.pods)
             + self._of_removed_canary(),
+        )
+
+    def _between_runs(self) -> Observation:
+        def revision_of(template: Json) -> str:
+            return image_of(template, app_container(template, self.location, strict=False)).revision
+
+        main, container = self.main, self.container
+        tool = tool_of(main.kind, main.workload, fingerprint(main.template))
+        version = version_of(main.template, container, main.workload, main.running(main.template), tool=tool)
+        owner = sync_owner_of(main.ref, main.workload)
+        return Observation(
+            identity=uid_of(main.workload),
+            generation=main.workload["metadata"].get("generation", 0),
+            live=Cohort(version=version, desired=0),
+            settled=True,
+            owner=str(owner) if owner else None,
+            schedule=main.kind.schedule(main.workload, main.revisions, revision_of),
         )
 
     def _of_removed_canary(self) -> int:

@@ -1,4 +1,4 @@
-"""Every permission that the backend uses. There is no access to Secrets, and no exec."""
+"""Every permission that the backend uses. There is no exec, and by default no access to Secrets."""
 
 from backends.contract import Json
 from backends.kubernetes.autoscalers import AUTOSCALERS
@@ -12,7 +12,9 @@ _OF_ANY_SERVICE = (
     Rule("", "pods", READ, "judge rollouts"),
     Rule("", "pods/log", ("get",), "show logs"),
     Rule("", "events", ("list", "watch"), "name the cause of a failure"),
-    Rule("", "configmaps", ("get",), "warn of a ConfigMap that changed"),
+    Rule("", "configmaps", ("get",), "record changes to a ConfigMap"),
+    Rule("", "configmaps", ("list", "watch"), "notice such a change at once", optional=True),
+    Rule("", "configmaps", ("patch",), "undo such a change", optional=True),
 )
 # Each group of rules, after the name of what needs it.
 _IN_A_SERVICES_NAMESPACE = (

@@ -12,6 +12,7 @@ from backends.kubernetes.objects import Path, Ref, dig, fingerprint, uid_of
 from backends.kubernetes.owners import OWNER_MARKS
 
 Bound = Literal["at least", "at most"]
+OPERATION = "handrail/operation"  # a label that says which step wrote an object
 REPLICAS: Path = ("spec", "replicas")
 
 
@@ -26,6 +27,7 @@ class Guard(Value):
     ref: Ref
     uid: str | None  # None for an object that an earlier step creates
     fields: tuple[tuple[Path, str], ...] = ()
+    wanted: tuple[tuple[Path, str], ...] = ()  # as good as `fields`: another plan may have set them
 
     @classmethod
     def of(cls, ref: Ref, item: Json, *paths: Path) -> "Guard":
@@ -37,7 +39,7 @@ class Guard(Value):
         if self.uid not in (None, uid_of(item)):
             return f"{self.ref} was deleted and made again"
         for path, seen in self.fields:
-            if fingerprint(dig(item, *path)) != seen:
+            if (now := fingerprint(dig(item, *path))) != seen and (path, now) not in self.wanted:
                 what = (
                     "owner" if path in OWNER_MARKS else "pod template" if path[-1] == "template" else path[-1]
                 )

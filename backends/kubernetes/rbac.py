@@ -13,6 +13,7 @@ class Rule:
     resource: str
     verbs: tuple[str, ...]
     purpose: str
+    optional: bool = False  # `doctor` names its lack, and does not fail on it
 
     def as_rbac(self) -> Json:
         return {"apiGroups": [self.group], "resources": [self.resource], "verbs": list(self.verbs)}

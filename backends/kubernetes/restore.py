@@ -2,21 +2,34 @@
 
 import asyncio
 import contextlib
+import copy
 from dataclasses import replace
-from datetime import datetime
+from datetime import UTC
 
 from backends.cancellation import gather
 from backends.contract import BackendError, Json, Prepared, Refused, Restore, Unreachable, Version
 from backends.kubernetes.api import METADATA_ONLY, NotFound
+from backends.kubernetes.config_restore import PutBack, last_change, put_back
 from backends.kubernetes.diagnosis import is_ready
 from backends.kubernetes.merge import carry_edits
-from backends.kubernetes.objects import annotations_of, created, moment
+from backends.kubernetes.objects import annotations_of, moment, uid_of
+from backends.kubernetes.plans import Goal
 from backends.kubernetes.rollouts import PlanBuilder
-from backends.kubernetes.templates import BARRIER, config_maps, containers, image_of, with_image
+from backends.kubernetes.templates import (
+    BARRIER,
+    RESTARTED_AT,
+    config_uses,
+    containers,
+    image_of,
+    with_annotation,
+    with_image,
+)
 from backends.kubernetes.versions import image_id_of
 from backends.oci import Image
+from backends.provenance import commits_between
 
 REGISTRY_SECONDS = 2  # a registry that is down never holds up a rollback
+_FIELDS = {"env": ("env", "envFrom"), "resources": ("resources",)}
 
 
 async def restore(builder: PlanBuilder, change: Restore) -> Prepared:
@@ -32,21 +45,35 @@ async def restore(builder: PlanBuilder, change: Restore) -> Prepared:
             f"{target.revision} ran in container {container}, and {main.ref} now uses "
             f"{builder.state.container}. Deploy that revision instead."
         )
-    if (base := change.keep_edits_since) and "template" in base.snapshot:
-        artifact = str(image_of(template, container))
-        template = carry_edits(
-            with_image(base.snapshot["template"], base.snapshot["container"], artifact),
-            with_image(main.template, builder.state.container, artifact),
-            template,
+    template = _with_edits_kept(builder, change, template, container)
+    commits = None
+    if change.only:
+        target = builder.live
+    else:
+        older = replace(image_of(template, container), digest=target.release)
+        template, _, commits = await gather(
+            _pin_if_needed(builder, template, container, target),
+            _check_config_maps(builder, template, target, {each.source for each in change.config}),
+            commits_between(builder.registries, older, builder.live_image),
         )
-    template, _ = await gather(
-        _pin_if_needed(builder, template, container, target), _check_config_maps(builder, template, target)
-    )
+    config = await put_back(builder, change.config)
+    if config.edits and template == main.template and not config.restart:
+        return _config_alone(builder, config)
+    restarts = config.restart and bool(builder.state.running(template))  # or every pod is new anyway
+    if restarts:
+        stamp = builder.reader.clock.now().astimezone(UTC).isoformat(timespec="microseconds")
+        template = with_annotation(template, RESTARTED_AT, stamp)
+        builder.draft.notes.append(f"{main.ref} is restarted, so that its pods read the config again.")
     # A barrier belongs to the release that it came with.
     barrier = target.snapshot.get("barrier")
     leaves = builder.live.release != target.release and annotations_of(main.workload).get(BARRIER) != barrier
     extra = {"metadata": {"annotations": {BARRIER: barrier}}} if leaves else None
-    result = await builder.roll_out(template, f"Restore {main.ref} to {target.revision}", extra=extra)
+    # GitOps controllers leave a restart's stamp alone.
+    owned = with_annotation(template, RESTARTED_AT, None) != with_annotation(
+        main.template, RESTARTED_AT, None
+    )
+    words = f"Restore {main.ref} to {target.revision}" if owned or not restarts else f"Restart {main.ref}"
+    result = await builder.roll_out(template, words, extra=extra, check_owner=owned or not restarts)
     if restored := sorted(
         {name for _, name in _variables(main.kind.template(result)) - _variables(main.template)}
     ):
@@ -54,7 +81,50 @@ async def restore(builder: PlanBuilder, change: Restore) -> Prepared:
             f"This brings back env {', '.join(restored)}. A later `kubectl apply` or `helm upgrade` will not "
             "remove it again; `kubectl set env` will."
         )
-    return builder.finish_rollout(result, target.release, going_back=True)
+    plan = builder.finish_rollout(
+        result, target.release, tuple(config.edits), going_back=True, commits=commits, also=config.readers
+    )
+    return plan.model_copy(update={"differences": (*plan.differences, *config.differences)})
+
+
+def _with_edits_kept(builder: PlanBuilder, change: Restore, template: Json, container: str) -> Json:
+    live, app, base = builder.state.main.template, builder.state.container, change.keep_edits_since
+    if not (base and "template" in base.snapshot):
+        return live if change.only else template
+    artifact = str(image_of(live, app) if change.only else image_of(template, container))
+    since = with_image(base.snapshot["template"], base.snapshot["container"], artifact)
+    template = with_image(template, container, artifact) if change.only else template
+    if change.only in _FIELDS:
+        template = _with_fields_of(since, template, _FIELDS[change.only])
+    if change.only:
+        template = with_annotation(template, RESTARTED_AT, annotations_of(live).get(RESTARTED_AT))
+    return carry_edits(since, with_image(live, app, artifact), template)
+
+
+def _with_fields_of(template: Json, source: Json, fields: tuple[str, ...]) -> Json:
+    template, theirs = copy.deepcopy(template), {each["name"]: each for each in containers(source)}
+    for container in containers(template):
+        other = theirs.get(container["name"], dict(container))
+        for name in fields:
+            container.pop(name, None)
+        container.update({name: other[name] for name in fields if name in other})
+    return template
+
+
+def _config_alone(builder: PlanBuilder, config: PutBack) -> Prepared:
+    main, live = builder.state.main, builder.live
+    if main.kind.scheduled:
+        builder.draft.notes.append(f"{main.ref} reads it at its next run.")
+    elif main.active:
+        builder.draft.notes.append("No pod is restarted: those that run now began before the change.")
+    return builder.draft.finish(
+        Goal(kind="edits", uid=uid_of(main.workload), edits=tuple(config.edits)),
+        before=live.revision,
+        after=live.revision,
+        verify="write",
+        differences=config.differences,
+        also=config.readers,
+    )
 
 
 def _name(container: Json) -> str:
@@ -111,30 +181,27 @@ async def _digests(builder: PlanBuilder, image: Image, exact: Image) -> list[str
     return None
 
 
-async def _check_config_maps(builder: PlanBuilder, template: Json, target: Version) -> None:
+async def _check_config_maps(
+    builder: PlanBuilder, template: Json, target: Version, restored: set[str]
+) -> None:
     """Pods read their config when they start, so the last start that worked is the time that counts."""
     started = moment(target.snapshot.get("started")) or target.since
 
     async def check(name: str, needed: bool) -> str | None:
         ref = builder.state.main.ref.beside("ConfigMap", name)
         try:
-            changed = _last_change(await builder.api.get(ref, accept=METADATA_ONLY))
+            changed = last_change(await builder.api.get(ref, accept=METADATA_ONLY))
         except NotFound:
             return f"{ref}, which {target.revision} needs, no longer exists." if needed else None
         except BackendError:
             return f"{ref} could not be read, so it may have changed since {target.revision} ran."
-        if started and changed > started:
+        if started and changed > started and str(ref) not in restored:
             return (
                 f"{ref} changed at {changed:%Y-%m-%d %H:%M} UTC, after the pods of {target.revision} last "
                 "started. It is not rolled back."
             )
         return None
 
-    found = await gather(*(check(*use) for use in sorted(config_maps(template).items())))
+    uses = config_uses(template, "ConfigMap")
+    found = await gather(*(check(name, uses[name].needed) for name in sorted(uses)))
     builder.draft.warnings += filter(None, found)
-
-
-def _last_change(config_map: Json) -> datetime:
-    entries = config_map["metadata"].get("managedFields", ())
-    writers = [each for each in entries if {"f:data", "f:binaryData"} & each.get("fieldsV1", {}).keys()]
-    return max([created(config_map), *filter(None, (moment(each.get("time")) for each in writers))])

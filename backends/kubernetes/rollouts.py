@@ -1,8 +1,10 @@
 """Plans that change the main workload's pod template: deploy and restart, and what restore shares."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, timedelta
+from typing import Any
 
+from backends.cancellation import gather
 from backends.contract import (
     Deploy,
     Json,
@@ -41,6 +43,7 @@ from backends.kubernetes.templates import (
 )
 from backends.kubernetes.versions import WRITTEN, image_id_of, version_of, written_mark
 from backends.oci import Image, Registries
+from backends.provenance import commits_between
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,7 @@ class PlanBuilder:
     gitops: GitOps
     state: ServiceState
     draft: Draft
+    cluster: str  # as in `address_of`
 
     @property
     def api(self) -> Api:
@@ -63,6 +67,10 @@ class PlanBuilder:
         return version_of(
             main.template, self.state.container, main.workload, self.state.running(main.template)
         )
+
+    @property
+    def live_image(self) -> Image:
+        return replace(image_of(self.state.main.template, self.state.container), digest=self.live.release)
 
     async def pin(self, current: Image, change: Deploy | StartCanary) -> Image:
         immutable = self.state.location.placement.immutable_tags
@@ -166,7 +174,10 @@ class PlanBuilder:
             )
         if self.draft.is_empty:
             return
-        if not (serving := self.state.serving).replicas:
+        serving = self.state.serving
+        if main.kind.scheduled:
+            self.draft.notes.append(f"{main.ref} takes this from its next run. One under way is left alone.")
+        elif not serving.replicas:
             self.draft.warnings.append(f"{serving.ref} has no pods, so nothing will show whether this works.")
         if stage := self.state.stage:
             self.draft.notes.append(
@@ -192,6 +203,7 @@ class PlanBuilder:
         edits: tuple[Edit, ...] = (),
         *,
         going_back: bool = False,
+        **more: Any,
     ) -> Prepared:
         main, container, live = self.state.main, self.state.container, self.live
         template = main.kind.template(result)
@@ -205,6 +217,7 @@ class PlanBuilder:
         before, after = live.revision, version.revision
         if before == after and live.release and version.release and live.release != version.release:
             before, after = (f"{each.revision} ({str(each.release)[7:19]})" for each in (live, version))
+        replaces = len(kept) < sum(map(is_ready, serving.active)) or (not kept and serving.replicas > 0)
         return self.draft.finish(
             Goal(
                 kind="rollout",
@@ -218,8 +231,8 @@ class PlanBuilder:
             verify="rollout",
             version=version,
             differences=differences(main.template, template, container),
-            replaces_instances=len(kept) < sum(map(is_ready, serving.active))
-            or (not kept and serving.replicas > 0),
+            replaces_instances=None if main.kind.scheduled else replaces,
+            **more,
         )
 
 
@@ -274,8 +287,11 @@ async def deploy(builder: PlanBuilder, change: Deploy) -> Prepared:
         draft.notes.append(f"The same image is also set on: {', '.join(shared)}.")
     if canary := state.observe(builder.reader.clock.now()).canary:
         draft.warnings.append(f"The canary of {canary.version.revision} keeps running.")
-    result = await builder.roll_out(template, f"Set the image of {main.ref} to {image.revision}")
-    return builder.finish_rollout(result, image.digest)
+    result, commits = await gather(
+        builder.roll_out(template, f"Set the image of {main.ref} to {image.revision}"),
+        commits_between(builder.registries, builder.live_image, image),
+    )
+    return builder.finish_rollout(result, image.digest, commits=commits)
 
 
 async def restart(builder: PlanBuilder, change: Restart) -> Prepared:

@@ -17,9 +17,8 @@ from backends.kubernetes.diagnosis import is_ready
 from backends.kubernetes.kinds import WORKLOAD_KINDS
 from backends.kubernetes.objects import Ref, dig, fingerprint, is_leaving, is_observed, labels_of, uid_of
 from backends.kubernetes.owners.argocd import running_sync
-from backends.kubernetes.plans import REPLICAS, Guard, Write
+from backends.kubernetes.plans import OPERATION, REPLICAS, Guard, Write
 
-OPERATION = "handrail/operation"
 SCALE_OPERATION = "handrail/scale-operation"  # its own label, since a scale may run beside a rollout
 FENCE = "handrail/fence"
 TRIES = 10

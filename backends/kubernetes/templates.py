@@ -1,6 +1,7 @@
 """Pod templates as raw JSON, so that fields which we do not know survive."""
 
 import json
+from dataclasses import dataclass, field
 from typing import Any
 
 from backends.contract import Json, Refused
@@ -81,24 +82,44 @@ def patched(item: Json, patch: Json) -> Json:
     return {key: value for key, value in merged.items() if value is not None}
 
 
-def config_maps(template: Json) -> dict[str, bool]:
-    """Each ConfigMap that the pods use, and whether they need it."""
-    uses: list[Any] = []
+@dataclass
+class ConfigUse:
+    """How the pods use one ConfigMap or Secret."""
+
+    keys: set[str] | None = field(default_factory=set)  # None for all
+    needed: bool = False  # they cannot start without it
+    refreshed: bool = False  # a volume brings its changes into running pods
+
+
+def config_uses(template: Json, kind: str) -> dict[str, ConfigUse]:
+    """By name. `kind` is ConfigMap or Secret."""
+    word, found = kind[0].lower() + kind[1:], dict[str, ConfigUse]()
+
+    def add(source: Json | None, keys: list[str], *, refreshed: bool = False) -> None:
+        if source and (name := source.get("name") or source.get("secretName")):
+            use = found.setdefault(name, ConfigUse())
+            use.keys = use.keys | set(keys) if keys and use.keys is not None else None
+            use.needed |= not source.get("optional")
+            use.refreshed |= refreshed
+
+    mounts = [mount for container in containers(template) for mount in container.get("volumeMounts", ())]
+    whole = {mount["name"] for mount in mounts if not (mount.get("subPath") or mount.get("subPathExpr"))}
     for volume in template["spec"].get("volumes", ()):
-        uses += [source.get("configMap") for source in (volume, *(dig(volume, "projected", "sources") or ()))]
+        for source in (volume, *(dig(volume, "projected", "sources") or ())):
+            items = [item["key"] for item in dig(source, word, "items") or ()]
+            add(source.get(word), items, refreshed=volume["name"] in whole)
     for container in containers(template):
-        uses += [source.get("configMapRef") for source in container.get("envFrom", ())]
-        uses += [dig(variable, "valueFrom", "configMapKeyRef") for variable in container.get("env", ())]
-    needed: dict[str, bool] = {}
-    for use in uses:
-        if use and use.get("name"):
-            needed[use["name"]] = needed.get(use["name"], False) or not use.get("optional")
-    return needed
+        for source in container.get("envFrom", ()):
+            add(source.get(f"{word}Ref"), [])
+        for variable in container.get("env", ()):
+            if reference := dig(variable, "valueFrom", f"{word}KeyRef"):
+                add(reference, [reference["key"]])
+    return found
 
 
-def keyed(field: str, items: Any) -> dict[str, Json] | None:
+def keyed(name: str, items: Any) -> dict[str, Json] | None:
     """A list whose items have an identity, by that identity. None for any other value."""
-    key = {"volumeMounts": "mountPath", "ports": "containerPort"}.get(field, "name")
+    key = {"volumeMounts": "mountPath", "ports": "containerPort"}.get(name, "name")
     if not isinstance(items, list) or not all(isinstance(item, dict) and key in item for item in items):
         return None
     found = {str(item[key]): item for item in items}

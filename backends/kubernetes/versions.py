@@ -84,5 +84,10 @@ def tool_of(kind: WorkloadKind, workload: Json, rollout: str) -> str | None:
     # Times are whole seconds. In a tie, the entry with fewer fields is the edit made on top.
     writers = template_writers(kind, workload)
     last = max(writers, key=lambda entry: (entry.get("time", ""), -len(str(entry["fieldsV1"]))), default={})
-    manager: str = last.get("manager", "")
+    return tool_named(last)
+
+
+def tool_named(entry: Json) -> str | None:
+    """By an entry of `managedFields`."""
+    manager: str = entry.get("manager", "")
     return "kubectl" if manager.startswith("kubectl") else manager or None

@@ -1,6 +1,7 @@
 """Observations of many services from one set of watches for each namespace."""
 
 import asyncio
+import contextlib
 import logging
 from collections import defaultdict
 from collections.abc import AsyncIterator, Sequence
@@ -9,14 +10,16 @@ from functools import partial
 from backends.contract import BackendError, Clock, Json, Observation, Target, Unreachable, WatchEvent
 from backends.kubernetes.api import Api, missing
 from backends.kubernetes.autoscalers.hpa import HPA
-from backends.kubernetes.cache import CollectionCache, Key
+from backends.kubernetes.cache import MARKS_ONLY, CollectionCache, Key
+from backends.kubernetes.config_sources import RIGHTS_LAST, SECRET, ConfigSources
 from backends.kubernetes.kinds import DEFAULT_KIND, WORKLOAD_KINDS
 from backends.kubernetes.location import Location, holder_of
-from backends.kubernetes.objects import Ref, name_of, uid_of
+from backends.kubernetes.objects import Ref, fingerprint, name_of, uid_of
 from backends.kubernetes.observation import ServiceState, WorkloadObjects
 from backends.kubernetes.releasers import RELEASERS
 from backends.kubernetes.releasers.base import Released
 from backends.kubernetes.releasers.flagger import Flagger, canary_behind, primary_of
+from backends.kubernetes.templates import config_uses
 
 log = logging.getLogger(__name__)
 
@@ -24,8 +27,9 @@ SETTLE_SECONDS = 0.02  # one change arrives as several events on several watches
 
 
 class Watch:
-    def __init__(self, api: Api, clock: Clock, targets: Sequence[Target]) -> None:
-        self._clock, self._targets = clock, targets
+    def __init__(self, api: Api, clock: Clock, targets: Sequence[Target], config: ConfigSources) -> None:
+        self._api, self._clock, self._targets, self._config = api, clock, targets, config
+        self._tasks: list[asyncio.Task[None]] = []
         self._locations = [Location.of(target) for target in targets]
         self._caches: dict[Ref, CollectionCache] = {}
         self._dirty: set[int] = set()
@@ -40,7 +44,7 @@ class Watch:
                 self._caches[ref].optional &= not needed
 
     async def events(self) -> AsyncIterator[WatchEvent]:
-        tasks = [asyncio.create_task(cache.run()) for cache in self._caches.values()]
+        self._tasks += [asyncio.create_task(cache.run()) for cache in self._caches.values()]
         last: dict[int, int] = {}
         try:
             while True:
@@ -60,7 +64,7 @@ class Watch:
             for timer in self._timers.values():
                 timer.cancel()
             # A cancellation that meets another outcome inside a library can be lost, so it is repeated.
-            while running := [task for task in tasks if task.cancel()]:
+            while running := [task for task in self._tasks if task.cancel()]:
                 await asyncio.wait(running, timeout=0.5)
 
     def _changed(self, namespace: str, key: Key | None) -> None:
@@ -90,6 +94,8 @@ class Watch:
             state = self._state(location, keys)
             now = self._clock.now()
             seen = state.observe(now)
+            if mark := self._config_mark(state.main, keys):
+                seen = seen.model_copy(update={"config_mark": mark})
         except BackendError as failure:
             return failure
         except Exception as failure:  # one odd workload must not end the tracking of the rest
@@ -122,6 +128,25 @@ class Watch:
         scaled = state.serving.ref
         state.hpa = next(iter(self._caches[ref.beside(HPA)].under((scaled.kind, scaled.name))), None)
         return state
+
+    def _config_mark(self, main: WorkloadObjects, keys: set[Key]) -> str:
+        """A namespace's ConfigMaps or Secrets are watched only once some service reads one."""
+        marks = []
+        for kind in MARKS_ONLY:
+            for name, use in config_uses(main.template, kind).items():
+                if (ref := main.ref.beside(kind)) not in self._caches:
+                    self._caches[ref] = CollectionCache(self._api, ref, partial(self._changed, ref.namespace))
+                    self._tasks.append(asyncio.create_task(self._follow_config(ref)))
+                marks.append((name, sorted(use.keys or ()), self._item(ref._replace(name=name), keys)))
+        return fingerprint(marks) if marks else ""
+
+    async def _follow_config(self, ref: Ref) -> None:
+        while ref.kind == SECRET:
+            with contextlib.suppress(BackendError):
+                if await self._config.may_watch_secrets(ref.namespace):
+                    break
+            await asyncio.sleep(RIGHTS_LAST)
+        await self._caches[ref].run()
 
     def _item(self, ref: Ref, keys: set[Key]) -> Json | None:
         keys.add((ref.kind, ref.name))

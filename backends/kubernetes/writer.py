@@ -70,6 +70,8 @@ def refusals(location: Location) -> dict[type[Change], str]:
     found: dict[type[Change], str] = {}
     if why := location.kind.why_unscalable:
         found[Scale] = f"{location.workload} {why}, so it cannot be scaled."
+    if location.kind.scheduled:
+        found[Restart] = f"{location.workload} starts fresh pods for each run, so it cannot be restarted."
     if location.canary is None:
         found[RemoveCanary] = found[PromoteCanary] = canary.none_running(location)
         found[StartCanary] = (
@@ -84,6 +86,7 @@ class KubernetesWriter:
     reader: Reader
     registries: Registries
     gitops: GitOps
+    cluster: str = ""  # as in `address_of`
 
     @cached_property
     def changes(self) -> Mapping[type[Change], Planner]:
@@ -99,7 +102,7 @@ class KubernetesWriter:
     ) -> Prepared:
         state = await self.reader.state()
         draft = Draft(pause_sync, state.main.ref, rehearsal)
-        builder = PlanBuilder(self.reader, self.registries, self.gitops, state, draft)
+        builder = PlanBuilder(self.reader, self.registries, self.gitops, state, draft, self.cluster)
         return await plan(builder, change)
 
     async def apply(self, step: Step, attempt: Attempt) -> Json:

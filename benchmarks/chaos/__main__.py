@@ -50,11 +50,13 @@ FAULTS = (
 )
 LEASES = """
     SELECT lease, lease_until FROM operations WHERE lease IS NOT NULL AND due_at IS NOT NULL
+    UNION ALL SELECT lease, lease_until FROM batches WHERE lease IS NOT NULL AND due_at IS NOT NULL
     UNION ALL SELECT lease, lease_until FROM requests WHERE lease IS NOT NULL AND due_at IS NOT NULL
 """
 UNFINISHED = """
     SELECT (SELECT count(*) FROM requests WHERE due_at IS NOT NULL)
     + (SELECT count(*) FROM errands WHERE due_at IS NOT NULL AND kind IN ('preview-again', 'revert'))
+    + (SELECT count(*) FROM batches WHERE due_at IS NOT NULL AND state != 'previewed')
     + (SELECT count(*) FROM outbox WHERE due_at IS NOT NULL AND priority < 3)
 """
 AUDIT = """
@@ -71,8 +73,15 @@ class FaultRun:
         self._dice, self._names = random.Random(seed), (f"replica-{n}" for n in itertools.count(1))
         self._quorums = {f"app{n:02}": 1 + n % 2 for n in range(min(30, max(1, operations // 3)))}
         self._gated, self._policy, self._outages = set(list(self._quorums)[::3]), 0, []
+        self._groups = {
+            f"group{n}": tuple(f"group{n}-{part}" for part in ("worker", "web", "api"))
+            for n in range(max(1, len(self._quorums) // 6))
+        }
+        self._members = {each: 2 for some in self._groups.values() for each in some}
         workspace = Workspace.default()
-        workspace.channels |= {f"C0{n.upper()}": Channel(f"C0{n.upper()}", n) for n in self._quorums}
+        workspace.channels |= {
+            f"C0{n.upper()}": Channel(f"C0{n.upper()}", n) for n in self._quorums | self._groups
+        }
         self._slack = Sandbox(workspace, rate_limits=False, echo=False, resend_after=(0, 1, 2, 4, 8, 8, 8, 8))
         self._platform, self._seed = ServedPlatform(seed, fenced=fenced), seed
         self.evidence = checker.Evidence(approvers=("bob", "carol"), audit_key=f"key-of-run-{seed}")
@@ -102,7 +111,8 @@ class FaultRun:
                 *(
                     self._crowd.work(name, quorum, name in self._gated)
                     for name, quorum in self._quorums.items()
-                )
+                ),
+                *(self._crowd.work_on_group(*each) for each in self._groups.items()),
             )
             stack.callback(work.cancel)
             await asyncio.wait([work, faults], return_when=asyncio.FIRST_COMPLETED)
@@ -140,8 +150,9 @@ class FaultRun:
             "defaults": {"replicas": {"max": 10}, "verify": verify, "charts": False},
             "services": {
                 service: {"approvals": quorum} | (gate if service in self._gated else {})
-                for service, quorum in self._quorums.items()
+                for service, quorum in (self._quorums | self._members).items()
             },
+            "groups": {name: {"services": list(services)} for name, services in self._groups.items()},
         }
 
     @property
@@ -280,7 +291,7 @@ class FaultRun:
     async def _collect(self):
         evidence = self.evidence
         evidence.writes, evidence.said = self._platform.ledger, self._crowd.chat()
-        evidence.pods = self._platform.pods(self._quorums)
+        evidence.pods = self._platform.pods(self._quorums | self._members)
         evidence.audit = [list(row) for row in await self._rows(AUDIT)]
         evidence.other += self._slack.violations
         evidence.other += [

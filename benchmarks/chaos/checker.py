@@ -7,7 +7,7 @@ import hmac
 import json
 import re
 from collections import Counter, defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import NamedTuple
 
@@ -21,10 +21,15 @@ VERDICT = re.compile(
     rf"(?:(succeeded|failed|unverified|superseded) after|: ({'|'.join(EARLY)})\.).*, operation (\w{{12}})$",
     re.DOTALL,
 )
+GROUP_ENDING = re.compile(
+    rf"(?:(succeeded|failed|unverified|stopped) after|: ({'|'.join(EARLY)})\.).*the batch (\w{{12}})$",
+    re.DOTALL,
+)
 KINDS = (
     "unapproved changes",
     "repeated changes",
     "lost changes",
+    "groups out of order",
     "untrue verdicts",
     "late changes or verdicts",
     "requests without an answer",
@@ -81,6 +86,7 @@ class Asked:
     lasts: float | None = None  # seconds until it is put back
     before: str | None = None  # the count that it is put back to
     run_at: float | None = None
+    members: tuple[str, ...] = ()  # of a group, in the order in which they must go
 
 
 @dataclass
@@ -105,12 +111,21 @@ def verdict_in(text):
     return found and (found[3], found[1] or found[2])
 
 
+def ending_in(text):
+    """Like `verdict_in`, and for a group's card too."""
+    found = GROUP_ENDING.search(text)
+    return (found[3], found[1] or found[2]) if found else verdict_in(text)
+
+
 def check(evidence):
     """Every violation, by kind."""
     found = {kind: [] for kind in KINDS}
     verdicts = defaultdict(list)
     for operation, ending in filter(None, (verdict_in(each.text) for each in evidence.said)):
         verdicts[operation].append(ending)
+    evidence, faults = _by_member(evidence, verdicts)
+    for kind, what in faults:
+        found[kind].append(what)
     for judge in (_changes, _promises, _verdicts, _chat, _audit):
         for kind, what in judge(evidence, verdicts):
             found[kind].append(what)
@@ -118,6 +133,54 @@ def check(evidence):
     found["slow takeovers"] += [f"{each:.1f} s" for each in evidence.resumptions if each > RESUME_LIMIT]
     found["other faults"] = list(evidence.other)
     return found
+
+
+def _by_member(evidence, verdicts):
+    """Each group as requests and clicks for its members, so that all else is judged as for any change."""
+    members, ended, endings = defaultdict(dict), {}, defaultdict(list)
+    for row in evidence.audit:
+        if card := json.loads(row[8]).get("batch"):
+            members[card][row[5]] = row[3]
+            ended |= {row[3]: row[2]} if row[2] in ENDINGS else {}
+    for each in evidence.said:
+        if found := GROUP_ENDING.search(each.text):
+            endings[found[3]].append(found[1] or found[2])
+    for card, own in members.items():
+        for operation in own.values():  # one that never started is told of by its group's ending
+            if endings[card] and ended.get(operation) in EARLY:
+                verdicts[operation].append(ended[operation])
+    asked = [each for each in evidence.asked if not each.members]
+    faults, written, at = (
+        [],
+        {each.operation: each.at for each in evidence.writes},
+        _times(evidence, "succeeded"),
+    )
+    for request in (each for each in evidence.asked if each.members and each.operation):
+        own, clear_since = members[request.operation], 0
+        for service in (each for each in request.members if each in own):
+            operation = own[service]
+            must_run = request.must_run and clear_since is not None
+            asked.append(
+                replace(request, service=service, operation=operation, must_run=must_run, members=())
+            )
+            if operation in written and (clear_since is None or written[operation] < clear_since):
+                faults.append(("groups out of order", f"{operation} did not wait for a success: {request}"))
+            clear_since = None if clear_since is None else at.get(operation)
+    for card, own in members.items():
+        if len(endings[card]) != 1:
+            kind = "duplicate cards or verdicts" if endings[card] else "operations without a verdict"
+            faults.append((kind, f"the group's card {card} ended {endings[card]}"))
+        elif (endings[card] == ["succeeded"]) != all(each in at for each in own.values()):
+            faults.append(("untrue verdicts", f"the group's card {card} is said to have {endings[card][0]}"))
+    clicks = [
+        click._replace(operation=each)
+        for click in evidence.clicks
+        for each in (members[click.operation].values() if click.operation in members else [click.operation])
+    ]
+    # A group's card stands for its first member's.
+    first = {card: next(iter(own.values())) for card, own in members.items() if own}
+    said = [each._replace(card=first.get(each.card, each.card)) for each in evidence.said]
+    return replace(evidence, asked=asked, clicks=clicks, said=said), faults
 
 
 def _changes(evidence, verdicts):

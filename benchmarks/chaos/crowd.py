@@ -10,7 +10,7 @@ from itertools import islice
 from zoneinfo import ZoneInfo
 
 from backends.demo import Behaviour
-from benchmarks.chaos.checker import EARLY, Asked, Click, Said, verdict_in
+from benchmarks.chaos.checker import EARLY, Asked, Click, Said, ending_in, verdict_in
 from bot.sandbox import NotAcknowledged
 
 PATIENCE = 200
@@ -67,6 +67,31 @@ class Crowd:
             self.counts["scheduled changes"] += bool(asked.run_at and asked.must_run)
             if asked.lasts and self.verdicts.get(asked.operation) == "succeeded":
                 await self._see_it_put_back(dice, asked)
+
+    async def work_on_group(self, group, services):
+        """Deploys and rollbacks of the whole group. Now and then one member's new version crashes."""
+        dice = random.Random(f"{self._seed}/{group}")
+        while self._left:
+            self._left -= 1
+            revision, card = f"v{dice.randrange(10**5, 10**6)}", None
+            self._simulation.revisions[revision] = Behaviour()
+            if dice.random() < 0.25:
+                self._simulation.revisions[f"{dice.choice(services)}:{revision}"] = BAD["crash"]
+            wishes = [(f"deploy {group} {revision} to production", "deploy", revision, services)]
+            wishes[:0] = [(f"rollback {group}", "restore", None, services[::-1])] * (dice.random() < 0.3)
+            for words, kind, value, order in wishes:  # a rollback may have nowhere to go
+                message = await self._slack.say("alice", f"#{group}", f"@Handrail {words}")
+                asked = Asked(message.ts, dice.choice(services), kind, value, quorum=2, members=order)
+                self._evidence.asked.append(asked)
+                if not (card := await self._answer(message)):
+                    self._evidence.other.append(f"No answer within {PATIENCE} s: {asked}")
+                    return
+                if card_of(card):
+                    break
+            asked.operation = card_of(card)
+            if asked.operation:
+                self.counts["groups"] += 1
+                await self._decide(dice, asked, card)
 
     async def _see_it_put_back(self, dice, asked):
         self.counts["timed changes"] += 1
@@ -136,6 +161,8 @@ class Crowd:
             short = [("bob", "approve")] * 2 * (asked.quorum - 1)
             await self._press(card, [*short, *((who, "approve") for who in ("alice", "dave", "guest"))])
             await asyncio.sleep(1)
+        if decision == "move" and asked.kind == "restore" and asked.members:
+            decision = "approve"  # that member may not be on the card
         if decision == "move":
             self._simulation.deploy(asked.service, revision=f"v{dice.randrange(10**6, 10**7)}")
         asked.must_run, asked.moved = decision == "approve", decision == "move"
@@ -191,6 +218,6 @@ class Crowd:
                 self._threads[message.thread].append(message)
                 if name := card_of(message):
                     self._cards.setdefault(name, message)
-                if verdict := verdict_in(message.text):
+                if verdict := ending_in(message.text):
                     self.verdicts[verdict[0]] = verdict[1]
         self._read = len(messages)

@@ -18,7 +18,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks.drills import argocd, deploys, rollbacks, workloads
+from benchmarks.drills import argocd, deploys, releases, rollbacks, workloads
 from benchmarks.drills.players import HOLD, Result, complaints, play
 from benchmarks.drills.stopwatch import verdict_delays
 
@@ -140,25 +140,34 @@ def on_argocd(drills, folder):
     return not any(each.complaint for each in played)
 
 
+def of_releases(drills, folder):
+    faults = asyncio.run(releases.play_all(drills, folder))
+    print("| Drill | Ends right |\n|---|---|")
+    for drill, fault in zip(drills, faults, strict=True):
+        print(f"| {drill.__doc__} | {f'**no**: {fault!r}' if fault else 'yes'} |")
+    return not any(faults)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--only", default="", metavar="WORD", help="play the drills with this in their name")
     parser.add_argument("--transcripts", type=Path, metavar="FILE", help="write what each side said here")
     parser.add_argument("--argocd", action="store_true", help="play the drills on real Argo CD")
+    parser.add_argument("--releases", action="store_true", help="play those of groups, waves and config")
     options = parser.parse_args()
     if not (os.environ.get("HANDRAIL_TEST_KUBECONFIG") and os.environ.get("HANDRAIL_TEST_PROMETHEUS")):
         parser.error('no test cluster. Run: tests/lab/cluster.sh up && eval "$(tests/lab/cluster.sh env)"')
     if options.argocd and not os.environ.get("HANDRAIL_TEST_ARGOCD"):
         parser.error('no Argo CD. Run: eval "$(tests/lab/argocd.sh)"')
     every = {drill.name: drill for drill in (*deploys.DRILLS, *rollbacks.DRILLS, *workloads.DRILLS)}
-    if options.argocd:
-        every = {drill.__doc__: drill for drill in argocd.DRILLS}
+    if options.argocd or options.releases:
+        every = {drill.__doc__: drill for drill in (argocd if options.argocd else releases).DRILLS}
     if not (drills := [drill for name, drill in every.items() if options.only.lower() in name.lower()]):
         parser.error(f"no drill has that name. They are: {' | '.join(every)}")
     logging.getLogger().setLevel(logging.ERROR)
     with tempfile.TemporaryDirectory() as folder:
-        if options.argocd:
-            return 0 if on_argocd(drills, Path(folder)) else 1
+        if options.argocd or options.releases:
+            return 0 if (on_argocd if options.argocd else of_releases)(drills, Path(folder)) else 1
         return 0 if asyncio.run(measure(drills, Path(folder), options.transcripts)) else 1
 
 

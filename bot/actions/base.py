@@ -4,7 +4,7 @@ An action turns arguments into a plan or a report. It never writes: approval, lo
 verification and audit happen in `bot.operations`, so an action cannot forget them.
 """
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, Any, Literal, TypeVar
@@ -13,10 +13,9 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from backends.contract import Change, Value
 from bot.actions.slots import Environment, Service, Slot
-from bot.actions.view import CoreView
+from bot.actions.view import CoreView, EstateView
 from bot.domain.plans import Plan
 from bot.domain.replies import Reply
-from bot.domain.summaries import ServiceSummary
 
 S = TypeVar("S", bound=Slot)
 
@@ -107,9 +106,10 @@ class ChangeAction(Action):
 
 @dataclass(frozen=True, kw_only=True)
 class ReadAction(Action):
-    read: Callable[[Any, CoreView], Awaitable[Report]]
+    read: Callable[[Any, CoreView], Awaitable[Report]] | None = None  # of one service
     reports: tuple[type[Report], ...]
-    overview: Callable[[Sequence[ServiceSummary]], Report] | None = None  # when no service is named
+    survey: Callable[[Any, EstateView], Awaitable[Report]] | None = None  # of several, or with none named
+    surveys: Callable[[Mapping[str, Any]], bool] = lambda _: False  # even one service, with these arguments
 
 
 Actions = Mapping[str, Action]  # by name, as the registry hands them down

@@ -4,7 +4,7 @@ from datetime import timedelta
 from typing import Annotated
 
 from backends.cancellation import gather
-from backends.contract import Deploy, Prepared, PromoteCanary, StartCanary, Version
+from backends.contract import Deploy, Prepared, PromoteCanary, Restart, StartCanary, Version
 from bot.actions import base, slots
 from bot.actions.base import ChangeAction
 from bot.actions.view import CoreView
@@ -13,7 +13,7 @@ from bot.domain.calls import call_on
 from bot.domain.history import GOOD, History
 from bot.domain.plans import Plan
 from bot.domain.quantities import percent
-from bot.domain.replies import Refusal, call_button, code
+from bot.domain.replies import NothingToDo, Refusal, call_button, code
 from bot.domain.summaries import trouble_in
 
 MOST_CANARIES = 20
@@ -44,9 +44,12 @@ async def plan(arguments: Arguments, view: CoreView) -> Plan:
     if ran_before or not history.live or service.rules.verify.on_failure == "rollback":
         history = await view.history()
     if not prepared.steps:
-        raise Refusal(
-            f"{service} already runs {prepared.after}. To replace its instances, restart it.",
-            buttons=[call_button("restart", "Restart", call_on(service.target, "restart"))],
+        raise NothingToDo(
+            f"{service} already runs {prepared.after}.",
+            " To replace its instances, restart it." if view.handles(Restart) else "",
+            buttons=[call_button("restart", "Restart", call_on(service.target, "restart"))]
+            if view.handles(Restart)
+            else [],
         )
     fallback = None
     if service.rules.verify.on_failure == "rollback":

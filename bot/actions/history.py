@@ -1,16 +1,31 @@
 """Releases, their health, and who changed what."""
 
-from datetime import datetime
-from typing import Literal
+from datetime import datetime, timedelta
+from typing import Annotated, Literal
 
 from backends.contract import BackendError
-from bot.actions.base import ReadAction, Report, ServiceArguments
-from bot.actions.view import CoreView
+from bot.actions import base, feed, slots
+from bot.actions.base import ReadAction, Report
+from bot.actions.feed import Change, Feed
+from bot.actions.moments import moment_of
+from bot.actions.slots.times import FURTHEST_BACK
+from bot.actions.view import CoreView, EstateView
+from bot.domain.calls import Call
 from bot.domain.history import Health, History, Period, fields
 from bot.domain.quantities import percent, span
 from bot.domain.replies import Reply, Text, bold, code, line, member, note, text, warning, when
 
-MOST = 15
+MOST, MOST_OTHERS = 15, 5
+USUAL_PERIOD = timedelta(days=1)
+
+
+class Arguments(base.Arguments):
+    service: Annotated[str | None, slots.Service(description="Leave out for every service")] = None
+    environment: Annotated[str | None, slots.Environment(overall=True)] = None
+    since_seconds: Annotated[
+        int | None, slots.Lookback(sample="2h", most=FURTHEST_BACK, description="How far back to look")
+    ] = None
+    since: Annotated[str | None, slots.Since(sample=None, description='Or from a time: "14:00"')] = None
 
 
 class Entry(Report):
@@ -63,10 +78,14 @@ class Releases(Report):
     older: int
     last_stable: str | None
     problem: str | None
+    other_changes: tuple[Change, ...] = ()  # of config, which has no releases of its own
 
     def reply(self) -> Reply:
         parts = [warning(f"This may be out of date. {self.problem}")] if self.problem else []
-        parts += [line(entry.row()) for entry in self.entries] or [line("Nothing is recorded yet.")]
+        rows = [(entry.began, entry.row()) for entry in self.entries]
+        rows += [(each.at, text(when(each.at), ": ", each.happening)) for each in self.other_changes]
+        rows.sort(key=lambda row: row[0], reverse=True)
+        parts += [line(words) for _, words in rows] or [line("Nothing is recorded yet.")]
         target = (
             f"The release to go back to is {self.last_stable}."
             if self.last_stable
@@ -95,9 +114,18 @@ def entry(period: Period, history: History) -> Entry:
     )
 
 
-async def read(arguments: ServiceArguments, view: CoreView) -> Releases:
+async def survey(arguments: Arguments, view: EstateView) -> Feed:
+    since = view.now - (timedelta(seconds=arguments.since_seconds or 0) or USUAL_PERIOD)
+    if arguments.since:
+        call = Call(action="history", arguments=arguments.model_dump(exclude_none=True))
+        since = moment_of(call, view.now, view.timezone)
+    names = {"service": view.name, "environment": view.environment}
+    return Feed.of(await view.changes(since, feed.MOST + 1), since, names, view.options.skip)
+
+
+async def read(arguments: Arguments, view: CoreView) -> Releases:
     try:
-        history, problem = await view.history(), None
+        history, problem = await view.catch_up(), None
         target = history.default_target(await view.observe())
     except BackendError as error:
         history, problem = await view.records(), str(error)
@@ -109,6 +137,9 @@ async def read(arguments: ServiceArguments, view: CoreView) -> Releases:
         older=max(0, len(history.periods) - MOST),
         last_stable=target.revision if target else None,
         problem=problem,
+        other_changes=tuple(
+            Change.of(each) for each in await view.changes() if each.kind in ("config", "secret")
+        )[:MOST_OTHERS],
     )
 
 
@@ -141,8 +172,10 @@ EXAMPLES = (
 ACTION = ReadAction(
     name="history",
     summary="List past releases, their health, and who changed what",
-    arguments=ServiceArguments,
+    arguments=Arguments,
     examples=EXAMPLES,
     read=read,
-    reports=(Releases,),
+    survey=survey,
+    surveys=lambda given: bool(given.get("since") or given.get("since_seconds")),
+    reports=(Releases, Feed),
 )

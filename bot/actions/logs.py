@@ -6,7 +6,7 @@ from typing import Annotated
 
 from bot.actions import slots
 from bot.actions.base import ReadAction, Report, ServiceArguments
-from bot.actions.view import CoreView
+from bot.actions.view import CoreView, EstateView
 from bot.domain import replies
 from bot.domain.log_text import page, readable
 from bot.domain.quantities import counted, span
@@ -67,9 +67,19 @@ class LogsReport(Report):
 
 
 async def read(arguments: Arguments, view: CoreView) -> LogsReport:
+    return await _report(arguments, view, view.service.name, view.service.environment)
+
+
+async def survey(arguments: Arguments, view: EstateView) -> LogsReport:
+    return await _report(arguments, view, view.name or "", view.environment or "")
+
+
+async def _report(
+    arguments: Arguments, view: CoreView | EstateView, name: str, environment: str
+) -> LogsReport:
     source = view.logs
     if not source:
-        raise Refusal(f"{view.service} is on a platform that gives me no logs.")
+        raise Refusal(f"{name} in {environment} is on a platform that gives me no logs.")
     snapshot = await source.read(timedelta(seconds=arguments.since_seconds), LIMIT_BYTES)
     content, lines = await asyncio.to_thread(readable, snapshot.streams, view.redact, arguments.filter)
     notes = list(snapshot.notes)
@@ -92,8 +102,8 @@ async def read(arguments: Arguments, view: CoreView) -> LogsReport:
     return LogsReport(
         taken_at=view.now,
         reaches_back_to=min(short) if short and len(short) == len(begins) else None,
-        service=view.service.name,
-        environment=view.service.environment,
+        service=name,
+        environment=environment,
         since_seconds=arguments.since_seconds,
         filter=arguments.filter,
         instances=len({stream.instance for stream in snapshot.streams}),
@@ -138,5 +148,6 @@ ACTION = ReadAction(
     examples=EXAMPLES,
     needs="logs",
     read=read,
+    survey=survey,
     reports=(LogsReport,),
 )

@@ -3,36 +3,64 @@
 from datetime import timedelta
 from typing import Annotated
 
-from backends.contract import Observation, RemoveCanary, Restore
-from bot.actions import base, slots
+from backends.contract import Observation, Prepared, Refused, RemoveCanary, Restore
+from bot.actions import base, slots, undoing
 from bot.actions.base import ChangeAction
-from bot.actions.slots.revisions import LAST_STABLE
+from bot.actions.slots.revisions import LAST_CHANGE, LAST_OF_KIND, LAST_STABLE
 from bot.actions.view import CoreView
 from bot.domain import afterwards, traits
 from bot.domain.calls import Options, call_on, nearest
+from bot.domain.changes import Noted, release_of, suspect_config
 from bot.domain.history import GOOD, History, Period, Release, fields
 from bot.domain.plans import Alternative, Plan
 from bot.domain.quantities import counted, percent, span
-from bot.domain.replies import Refusal, Text, call_button, code, listed, text
+from bot.domain.replies import NothingToDo, Refusal, Text, call_button, code, listed, text
 from bot.domain.summaries import summarize
 
 RECENT_REVERT = timedelta(hours=1)
 
 
 class Arguments(base.Arguments):
-    service: Annotated[str, slots.Service()]
+    service: Annotated[str | None, slots.Service(unless=slots.Since)] = None
     target: Annotated[str, slots.Target()] = LAST_STABLE
-    environment: Annotated[str, slots.Environment(sample="staging")]
+    since: Annotated[
+        str | None,
+        slots.Since(sample=None, description='Only with no service: undo all since "14:00" or "2h"'),
+    ] = None
+    environment: Annotated[str | None, slots.Environment(sample="staging")] = None
     reason: Annotated[str | None, slots.Reason()] = None
 
 
 async def plan(arguments: Arguments, view: CoreView) -> Plan:
-    history, seen = await view.measured_history(), await view.observe()
-    service, reading = view.service, view.options.reading
+    history, seen = await view.catch_up(), await view.observe()
+    service, reading, changes = view.service, view.options.reading, await view.changes()
+    if chosen := [each for each in changes if each.id in view.options.changes]:
+        kind, period = LAST_OF_KIND.get(arguments.target), arguments.since is not None
+        return await undoing.plan(chosen, history, view, kind=kind, past_barriers=not period)
+    if view.options.changes:
+        raise Refusal(f"{service} has changed too often since. Its history lists the releases to go back to.")
+    if arguments.target in (LAST_CHANGE, *LAST_OF_KIND):
+        return await undoing.of_last(arguments.target, history, view)
     if arguments.target != LAST_STABLE:
         return await _to_release(_named(arguments.target, history, view), history, view)
     if reading == "canary" or (seen.canary and reading is None):
         return await _remove_canary(seen, history, view)
+    state = summarize(service.name, service.environment, seen, history.live).state
+    if config := suspect_config(changes, state, history.now, service.rules.verify.stable_after):
+        try:
+            undo = await undoing.plan([config], history, view, routine=True)
+        except Refused as error:
+            if not history.default_target(seen):
+                raise
+            release = await _by_default(seen, history, view)
+            why = f"The last change was not a release: {config.in_plain_text}. I cannot undo that. {error}"
+            return release.model_copy(update={"warnings": (why, *release.warnings)})
+        return undo.model_copy(update={"alternatives": _other_releases(history, view, besides=None)})
+    return await _by_default(seen, history, view)
+
+
+async def _by_default(seen: Observation, history: History, view: CoreView) -> Plan:
+    service = view.service
     before = history.before_suspect_edit(service.rules.verify.stable_after)
     if before:
         return await _undo_edit(before, history, view)
@@ -135,15 +163,20 @@ async def _to_release(target: Release, history: History, view: CoreView) -> Plan
     if same_release and target.version.config in (configs := [each.version.config for each in edits]):
         edits = edits[configs.index(target.version.config) + 1 :]  # its healthy snapshot has the earlier ones
     keep = bool(edits) and view.options.reading != "drop-edits" and not same_release
-    prepared = await view.prepare(
-        Restore(version=target.version, keep_edits_since=run[0].version if keep else None)
+    config, kept = _config_since(target, history, await view.changes(), view.options.reading)
+    since = run[0].version if keep else None
+    prepared, stuck = await _prepare(
+        Restore(version=target.version, keep_edits_since=since, config=undoing.net_config(config)), view
     )
+    config = [] if stuck else config
     if not prepared.steps:
-        raise Refusal(f"{service} already runs {target.revision}. Its history lists the other releases.")
+        raise NothingToDo(f"{service} already runs {target.revision}. Its history lists the other releases.")
 
     notes = [f"{target.revision} was {target.health} here: {_record(target)}."]
     warnings = [f"{'Keeps' if keep else 'Drops'} {_edit(period, history)}." for period in edits]
-    if target.health != "stable":
+    warnings += [f"Leaves the config that went out with the release. {stuck}"] if stuck else []
+    warnings += [f"Keeps this: {each.in_plain_text}." for each in kept[:3]]
+    if target.health == "healthy":
         held = span(service.rules.verify.stable_after)
         warnings.append(f"{target.revision} was only healthy, not stable: it has not served well for {held}.")
     if target.left:
@@ -159,25 +192,59 @@ async def _to_release(target: Release, history: History, view: CoreView) -> Plan
     barriers = history.barriers_after(target.id)
 
     alternatives = _other_releases(history, view, besides=target)
-    if keep:
+    if config and view.options.reading is None:
+        leave = call_on(service.target, "rollback", Options(reading="keep-config"), target=target.id)
+        alternatives = (Alternative(label="Leave the config as it is", call=leave), *alternatives)
+    if keep or (kept and view.options.reading is None):
         drop = call_on(service.target, "rollback", Options(reading="drop-edits"), target=target.id)
         alternatives = (Alternative(label="Drop the edits too", call=drop), *alternatives)
     default = history.default_target(seen)
     suspect_edit = history.before_suspect_edit(service.rules.verify.stable_after)
     canary = seen.canary and view.options.reading != "main"
     routine = default == target and keep == bool(edits) and not suspect_edit and not canary
+    routine = routine and not (config and view.options.reading == "drop-edits")
     rollback = Plan(
         title=f"Roll back {service.name}",
         prepared=prepared,
         traits=traits.rollback(prepared, routine=routine),
-        confirm=f"This crosses a rollback barrier ({', '.join(barriers)}). Databases are not rolled back."
-        if barriers
-        else None,
+        confirm=undoing.crossing(barriers),
         notes=tuple(notes),
         warnings=tuple(warnings),
         alternatives=alternatives,
     )
     return afterwards.of_restore(rollback, seen)
+
+
+async def _prepare(restore: Restore, view: CoreView) -> tuple[Prepared, str | None]:
+    """Config that cannot go back must not keep a bad image running. Also returns why it cannot."""
+    try:
+        return await view.prepare(restore), None
+    except Refused as error:
+        if not restore.config:
+            raise
+        return await view.prepare(restore.model_copy(update={"config": ()})), str(error)
+
+
+def _config_since(
+    target: Release, history: History, changes: list[Noted], reading: str | None
+) -> tuple[list[Noted], list[Noted]]:
+    """The changes of config that go back with the releases that they went out with, and those that stay."""
+    left = (each for each in changes if each.kind == "image" and each.left)
+    end = next((each for each in left if each.left and history.as_now(each.left).release == target.id), None)
+    if not end or target.id == history.periods[-1].release:
+        return [], []
+    going, staying = list[Noted](), list[Noted]()
+    for change in (each for each in changes if each.kind == "config"):
+        release = release_of(change, changes)
+        if (release or change).id < end.id:
+            continue
+        # A key that someone has set again since is theirs.
+        retaken = {(e.source, e.key) for c in staying for e in c.config} & {
+            (e.source, e.key) for e in change.config
+        }
+        goes = reading == "drop-edits" or (release and not retaken and reading != "keep-config")
+        (going if goes and not change.why_final else staying).append(change)
+    return going, staying if undoing.net_config(staying) or any(each.why_final for each in staying) else []
 
 
 def _other_releases(history: History, view: CoreView, besides: Release | None) -> tuple[Alternative, ...]:

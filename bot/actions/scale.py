@@ -10,9 +10,7 @@ from bot.actions.base import ChangeAction, ServiceArguments
 from bot.actions.view import CoreView
 from bot.domain import afterwards, traits
 from bot.domain.plans import Plan
-from bot.domain.replies import Refusal
-
-JUMP = 5
+from bot.domain.replies import NothingToDo
 
 
 class Arguments(ServiceArguments):
@@ -29,12 +27,12 @@ async def plan(arguments: Arguments, view: CoreView) -> Plan:
     service.check_replicas(wanted)
     prepared = await view.prepare(Scale(replicas=wanted))
     if not prepared.steps:
-        raise Refusal(f"{service} is already set to {wanted} replicas, so there is nothing to change.")
+        raise NothingToDo(f"{service} is already set to {wanted} replicas, so there is nothing to change.")
     scale = Plan(
         title=f"Scale {service.name}",
         prepared=prepared,
         traits=traits.scale(prepared, up=wanted >= current),
-        confirm=_risk(current, wanted, canary=bool(seen.canary)),
+        confirm=afterwards.risk_of_scale(current, wanted, canary=bool(seen.canary)),
         replicas=wanted,
         scope=f"to {prepared.after}",
         run_at=slots.Time.next(arguments.at, view.now, view.timezone) if arguments.at else None,
@@ -49,14 +47,6 @@ def count(replicas: int | str, current: int) -> int:
     if replicas.startswith("x"):
         return math.ceil(round(current * float(replicas[1:]), 6))
     return current + int(replicas) if replicas[0] in "+-" else int(replicas)
-
-
-def _risk(current: int, wanted: int, *, canary: bool) -> str | None:
-    if wanted == 0:
-        return "This stops every instance but the canary's." if canary else "This stops every instance."
-    if wanted >= JUMP * max(current, 1) or wanted * JUMP <= current:
-        return f"{current} to {wanted} is a jump of {JUMP}× or more."
-    return None
 
 
 EXAMPLES = (

@@ -6,10 +6,10 @@ from datetime import datetime
 from typing import Annotated
 
 from backends.cancellation import gather
-from backends.contract import BackendError, Cohort, Refused
+from backends.contract import BackendError, Cohort, Refused, Schedule
 from bot.actions import base, slots
 from bot.actions.base import ReadAction, Report
-from bot.actions.view import CoreView
+from bot.actions.view import CoreView, EstateView
 from bot.domain.calls import Located, call_on
 from bot.domain.history import Health
 from bot.domain.quantities import counted, percent, span
@@ -81,12 +81,15 @@ class Status(ServiceSummary, Report):
     steerable: bool = False  # such a release is under way, and can be promoted or aborted
     sync: str | None = None  # set while its owner's automatic sync is off, or cannot be read
     paused_by: str | None = None  # the operation that turned it off
+    schedule: Schedule | None = None
 
     def reply(self) -> Reply:
         restarts = f", {counted(self.restarts, 'restart')}" if self.restarts else ""
         facts: list[tuple[str, Text]] = [
             ("Revision", text(code(self.revision), "" if self.health == "unproven" else f" ({self.health})")),
-            ("Ready", text(f"{self.ready} of {counted(self.desired, self.noun)}{restarts}")),
+            ("Schedule", text(code(self.schedule.when)))
+            if self.schedule
+            else ("Ready", text(f"{self.ready} of {counted(self.desired, self.noun)}{restarts}")),
         ]
         if self.error_rate_detail:
             facts.append(("Error rate", text(self.error_rate_detail)))
@@ -116,6 +119,9 @@ class Status(ServiceSummary, Report):
             line(f"Still serving: {counted(g.ready, self.noun)} of ", code(g.revision), ".")
             for g in self.older
         ]
+        if self.schedule and (runs := self.schedule.runs):
+            rows = (text(when(run.began), ": ", code(run.revision), f" {run.state}") for run in runs)
+            parts.append(line(joined(["Latest runs:", *rows])))
         if canary := self.canary:
             parts.append(
                 line(
@@ -133,7 +139,7 @@ class Status(ServiceSummary, Report):
             buttons.append(Button(action="resume", label="Resume sync", value=self.paused_by))
         return Reply(
             title=text(bold(f"{self.service} in {self.environment} is {self.state}")),
-            tone=TONES.get(self.state, "good" if self.desired else "ended"),
+            tone=TONES.get(self.state, "good" if self.state == "healthy" else "ended"),
             facts=tuple(facts),
             parts=tuple(parts),
             buttons=tuple(buttons),
@@ -160,7 +166,7 @@ class Overview(Report):
         if rest := self.services[MOST_LISTED:]:
             worst = (
                 "all fine"
-                if rest[0].state in ("healthy", "stopped")
+                if rest[0].state in ("healthy", "scheduled", "stopped")
                 else f"the worst of them {rest[0].state}"
             )
             parts.append(
@@ -175,15 +181,18 @@ class Overview(Report):
 
 
 def row(each: ServiceSummary) -> Text:
-    running = (
-        text(" ", code(each.revision), f" {each.ready} of {each.desired} ready.") if each.revision else "."
-    )
+    ready = f" {each.ready} of {each.desired} ready." if each.desired or each.state == "stopped" else "."
+    running = text(" ", code(each.revision), ready) if each.revision else "."
     detail = each.detail if len(each.detail) <= 120 else each.detail[:119] + "…"
     return text(bold(each.service), f" in {each.environment}", running, f" {detail}" if detail else "")
 
 
 def overview(summaries: Sequence[ServiceSummary]) -> Overview:
     return Overview(services=tuple(sorted(summaries, key=lambda g: (STATES.index(g.state), g.service))))
+
+
+async def survey(arguments: Arguments, view: EstateView) -> Overview:
+    return overview(await view.summaries())
 
 
 async def read(arguments: Arguments, view: CoreView) -> Status:
@@ -209,6 +218,7 @@ async def read(arguments: Arguments, view: CoreView) -> Status:
         steerable=bool(seen.stage and seen.stage.steerable and seen.stage.state in ("running", "waiting")),
         sync=sync,
         paused_by=paused_by,
+        schedule=seen.schedule,
     )
 
 
@@ -303,5 +313,5 @@ ACTION = ReadAction(
     examples=EXAMPLES,
     read=read,
     reports=(Status, Overview),
-    overview=overview,
+    survey=survey,
 )

@@ -6,9 +6,11 @@ from datetime import datetime, timedelta
 
 from backends.contract import Change, Evidence, Instance, Logs, Observation, Prepared
 from bot.config.settings import Service
-from bot.domain.calls import Options
+from bot.domain.calls import Located, Options
+from bot.domain.changes import Noted
 from bot.domain.history import History
 from bot.domain.readings import ErrorsNow
+from bot.domain.summaries import ServiceSummary
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,8 @@ class CoreView(ServiceView):
     history: Callable[[], Awaitable[History]]  # up to date with `observe`
     measured_history: Callable[[], Awaitable[History]]  # and with gates that the tracker has not sampled yet
     records: Callable[[], Awaitable[History]]  # as stored, which works when the platform is down
+    changes: Callable[[], Awaitable[list[Noted]]]  # as stored, newest first
+    catch_up: Callable[[], Awaitable[History]]  # as `measured_history`, and it brings `changes` up to date
     elsewhere: Callable[[str], Awaitable[History]]  # the same service in another environment
     # Of these instances, over this long. None when no error rate is configured.
     errors: Callable[[Sequence[str], timedelta], Awaitable[ErrorsNow | None]]
@@ -50,3 +54,19 @@ class CoreView(ServiceView):
 
     def public(self) -> ServiceView:
         return ServiceView(**{field.name: getattr(self, field.name) for field in fields(ServiceView)})
+
+
+@dataclass(frozen=True, kw_only=True)
+class EstateView:
+    """Several services, all of which the asker may see."""
+
+    name: str | None  # of the group or list; None for all of them
+    environment: str | None
+    now: datetime
+    timezone: str
+    options: Options
+    logs: Logs | None  # only for an action that needs "logs"; unredacted
+    redact: Callable[[str], str]
+    summaries: Callable[[], Awaitable[list[ServiceSummary]]]
+    release: Callable[[Located], str | None]  # the live digest or commit, as of `summaries`
+    changes: Callable[[datetime, int], Awaitable[list[Noted]]]  # since then, so many, newest first

@@ -30,7 +30,7 @@ from bot.domain.replies import (
     text,
     when,
 )
-from bot.operations.calls import Calls
+from bot.operations.reads import Reads
 from bot.releases import overview, recent, records
 from bot.releases.tracker import Tracker
 from bot.runtime import Runtime
@@ -46,7 +46,7 @@ MOST_ROWS = 8
 
 class AlertMessages:
     def __init__(self, runtime: Runtime, tracker: Tracker) -> None:
-        self._runtime, self._tracker, self._calls = runtime, tracker, Calls(runtime, tracker)
+        self._runtime, self._tracker, self._reads = runtime, tracker, Reads(runtime, tracker)
 
     async def announce(self, claim: Claim[AlertGroup]) -> None:
         row, config = claim.row, self._runtime.config
@@ -118,7 +118,7 @@ class AlertMessages:
         state, canary = status.row(self._tracker.latest.summary(service)), False
         with suppress(Refusal, BackendError, TimeoutError):
             async with asyncio.timeout(PATIENCE):
-                report = await self._calls.read(call_on(service.target, "status"), SYSTEM)
+                report = await self._reads.read(call_on(service.target, "status"), SYSTEM)
             assert isinstance(report, status.Status)
             rate = f" Error rate: {report.error_rate_detail}." if report.error_rate_detail else ""
             detail = f" {report.detail}" if report.detail and report.error_rate is None else ""

@@ -30,7 +30,7 @@ async def _within(seconds: float, call: Awaitable[T], failure: type[BackendError
 
 
 def with_deadlines(binding: Binding, clock: Clock) -> Binding:
-    is_off = binding.sync_is_off
+    is_off, config, join = binding.sync_is_off, binding.config, binding.join
     return replace(
         binding,
         writer=_Writer(binding.writer),
@@ -38,6 +38,8 @@ def with_deadlines(binding: Binding, clock: Clock) -> Binding:
         logs=binding.logs and _Logs(binding.logs),
         metrics=binding.metrics and _Metrics(binding.metrics),
         sync_is_off=(lambda: _within(READ, is_off())) if is_off else None,
+        config=(lambda: _within(READ, config())) if config else None,
+        join=(lambda own, joint: _within(WORK, join(own, joint))) if join else None,
     )
 
 

@@ -52,7 +52,18 @@ class _Backend(_Wrapper):
                 logs=binding.logs and _Logs(binding.logs, self._plugin),
                 metrics=binding.metrics and _Metrics(binding.metrics, self._plugin),
                 sync_is_off=binding.sync_is_off and partial(self._call, bool, binding.sync_is_off),
+                config=binding.config and partial(self._config, binding.config),
+                join=binding.join and partial(self._join, binding.join),
             )
+
+    async def _config(self, read: Callable[[], Awaitable[Sequence[object]]]) -> list[contract.ConfigSource]:
+        with self._contained():
+            return [checked(each, contract.ConfigSource) for each in await read()]
+
+    async def _join(
+        self, join: Callable[..., Awaitable[object]], *plans: contract.Prepared
+    ) -> contract.Prepared:
+        return await self._call(contract.Prepared, lambda: join(*plans))
 
     async def watch(self, targets: Sequence[Target]) -> AsyncIterator[contract.WatchEvent]:
         try:

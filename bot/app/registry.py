@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from backends import demo, kubernetes, render
 from backends.contract import BackendKind
 from backends.git import with_git
-from bot.actions import abort, deploy, history, logs, promote, restart, rollback, scale, status
+from bot.actions import abort, deploy, history, logs, promote, restart, rollback, scale, status, versions
 from bot.actions.base import Actions
 
 
@@ -46,7 +46,7 @@ class Registry:
 
 
 def built_in() -> Registry:
-    actions = (deploy, rollback, scale, restart, promote, abort, logs, status, history)
+    actions = (deploy, rollback, scale, restart, promote, abort, logs, status, history, versions)
     return Registry(
         actions={module.ACTION.name: module.ACTION for module in actions},
         backends={

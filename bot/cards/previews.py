@@ -1,13 +1,14 @@
 """An operation's card, drawn from its row alone. It should read in five seconds on a phone."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 from backends.contract import Version
 from bot.config.settings import Rules
 from bot.domain.history import describe
 from bot.domain.meanings import MakeCall
-from bot.domain.plans import Member, Plan
+from bot.domain.plans import Member, Plan, reading
 from bot.domain.quantities import span
 from bot.domain.replies import (
     Button,
@@ -20,6 +21,7 @@ from bot.domain.replies import (
     code,
     joined,
     line,
+    link,
     listed,
     logs,
     member,
@@ -29,11 +31,11 @@ from bot.domain.replies import (
     warning,
     when,
 )  # fmt: skip
-from bot.store.tables import Operation
+from bot.store.tables import Batch, Operation
 
 RulesOf = Callable[[str, str], Rules]  # by service and environment
 MOST_DIFFERENCES = 25
-_DIGEST = re.compile(r"(sha256:[0-9a-f]{12})[0-9a-f]{52}")  # the audit log has them whole
+DIGEST = re.compile(r"(sha256:[0-9a-f]{12})[0-9a-f]{52}")  # the audit log has them whole
 TONES: dict[str, Tone] = {
     "previewed": "waiting",
     "approved": "working",
@@ -46,6 +48,10 @@ TONES: dict[str, Tone] = {
 
 def subject(operation: Operation) -> str:
     return f"{operation.plan.title} in {operation.environment}"
+
+
+def title_of(card: Operation | Batch) -> str:
+    return card.plan.title if isinstance(card, Batch) else subject(card)
 
 
 def movement(plan: Plan) -> Text:
@@ -64,6 +70,8 @@ def card(operation: Operation, approvers: Sequence[str], rules_of: RulesOf) -> R
     rules = rules_of(operation.service, operation.environment)
     plan, waiting = operation.plan, operation.state == "previewed"
     facts = [("Change", movement(plan)), ("Asked by", operation.requester.shown)]
+    if plan.prepared.commits:
+        facts.insert(1, ("Commits", text(link("Between the two versions", plan.prepared.commits))))
     if plan.afterwards:
         facts.insert(1, ("Afterwards", text(plan.afterwards)))
     if reason := operation.call.arguments.get("reason"):
@@ -73,7 +81,7 @@ def card(operation: Operation, approvers: Sequence[str], rules_of: RulesOf) -> R
     if approvers:
         facts.append(("Approved by", listed(map(member, approvers), "and")))
     if waiting and not rules.read_only:
-        facts += _who_may_approve(operation, approvers, rules_of)
+        facts += who_may_approve([operation], approvers, rules_of)
         facts.append(("Expires", text(when(operation.expires_at))))
 
     parts = (
@@ -81,10 +89,10 @@ def card(operation: Operation, approvers: Sequence[str], rules_of: RulesOf) -> R
         if plan.confirm
         else []
     )
-    parts += _also_moved(plan)
+    parts += also_moved(plan)
     parts += [logs(plan.log_tail)] if plan.log_tail else []
     parts += map(warning, (*plan.warnings, *plan.prepared.warnings))
-    parts += [block(_DIGEST.sub(r"\1…", diff))] if (diff := difference(plan)) else []
+    parts += [block(DIGEST.sub(r"\1…", diff))] if (diff := difference(plan)) else []
     if remarks := [*operation.remarks, *plan.notes, *plan.prepared.notes, *consequences(plan)]:
         parts.append(note("\n".join(remarks)))
     parts += _state(operation, rules)
@@ -97,51 +105,75 @@ def card(operation: Operation, approvers: Sequence[str], rules_of: RulesOf) -> R
     )
 
 
-def eligible(operation: Operation, approvers: Sequence[str], rules_of: RulesOf) -> list[str]:
-    lists = _approver_lists(operation, rules_of)
+def eligible(operations: Sequence[Operation], approvers: Sequence[str], rules_of: RulesOf) -> list[str]:
+    lists = _approver_lists(operations, rules_of)
     return list(dict.fromkeys(each for who, _ in lists for each in who if each not in approvers))
 
 
-def _approver_lists(operation: Operation, rules_of: RulesOf) -> dict[tuple[tuple[str, ...], int], list[str]]:
+def _approver_lists(
+    operations: Sequence[Operation], rules_of: RulesOf
+) -> dict[tuple[tuple[str, ...], int], list[str]]:
     """Who may approve and how many must, each with the services that go by that."""
     lists: dict[tuple[tuple[str, ...], int], list[str]] = {}
-    own = Member(service=operation.service, environment=operation.environment, plan=operation.plan)
-    for each in (own, *operation.plan.members):
+    first, one_place = operations[0], len({each.environment for each in operations}) == 1
+    own = [Member(service=each.service, environment=each.environment, plan=each.plan) for each in operations]
+    for each in (*own, *(other for operation in operations for other in operation.plan.members)):
         rules = rules_of(each.service, each.environment).for_plan(each.plan)
-        barred = None if rules.may_self_approve(each.plan.traits) else operation.requester.user
+        barred = None if rules.may_self_approve(each.plan.traits) else first.requester.user
         who = tuple(user for user in rules.approvers if user != barred)
-        where = "" if each.environment == operation.environment else f" in {each.environment}"
+        where = "" if one_place and each.environment == first.environment else f" in {each.environment}"
         lists.setdefault((who, rules.approvals), []).append(each.service + where)
     return lists
 
 
-def _who_may_approve(
-    operation: Operation, approvers: Sequence[str], rules_of: RulesOf
+def who_may_approve(
+    operations: Sequence[Operation], approvers: Sequence[str], rules_of: RulesOf
 ) -> list[tuple[str, Text]]:
-    lists = _approver_lists(operation, rules_of)
+    lists = _approver_lists(operations, rules_of)
     if len(lists) > 1:
         rows = [
-            text(f"{', '.join(services)}: {count} of ", named(who) or text("nobody"))
+            text(f"{some_of(_shortened(services, lists))}: {count} of ", named(who) or text("nobody"))
             for (who, count), services in lists.items()
         ]
         return [("Each needs its own approval", joined(rows))]
     [(_, count)] = lists
     label = f"Needs {count - len(approvers)} more of" if count > 1 else "Who may approve"
-    return [(label, named(eligible(operation, approvers, rules_of)) or text("nobody"))]
+    return [(label, named(eligible(operations, approvers, rules_of)) or text("nobody"))]
 
 
-def _also_moved(plan: Plan) -> list[Part]:
+def also_moved(plan: Plan) -> list[Part]:
     rows = [
         text(
             bold(each.service),
             f" in {each.environment}: ",
-            movement(each.plan),
-            "" if each.certain else " (perhaps)",
+            reading(each.reads) if each.reads else movement(each.plan),
+            "" if each.certain or each.reads else " (perhaps)",
         )
         for each in plan.members
+        if not each.operation
     ]
     rows += [text(f"{each}. It is not in Handrail's config.") for each in plan.strangers]
-    return [warning(joined([text("This also moves:"), *rows]))] if rows else []
+    verb = (
+        "touches"
+        if any(each.field.startswith("ConfigMap") for each in plan.prepared.differences)
+        else "moves"
+    )
+    return [warning(joined([text(f"This also {verb}:"), *rows]))] if rows else []
+
+
+def _shortened(services: list[str], lists: Mapping[Any, list[str]]) -> list[str]:
+    """An environment's name alone, where all of several services there go by the same list."""
+    places = [each.partition(" in ")[2] for each in services]
+    everywhere = [each.partition(" in ")[2] for some in lists.values() for each in some]
+    return [
+        place if place and 1 < places.count(place) == everywhere.count(place) else service
+        for service, place in zip(services, places, strict=True)
+    ]
+
+
+def some_of(names: Sequence[str], most: int = 4) -> str:
+    names = list(dict.fromkeys(names))
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if names[most:] else "")
 
 
 def difference(plan: Plan) -> str:
@@ -157,11 +189,17 @@ def difference(plan: Plan) -> str:
 
 
 def consequences(plan: Plan) -> list[str]:
+    if (replaced := plan.prepared.replaces_instances) is None or not plan.traits.goes_back:
+        return covered(plan)
+    return [
+        "Running pods will be replaced." if replaced else "Healthy pods are kept, not replaced.",
+        *covered(plan),
+    ]
+
+
+def covered(plan: Plan) -> list[str]:
     """What else the approval covers."""
     said = []
-    if plan.prepared.replaces_instances is not None and plan.traits.goes_back:
-        replaced = plan.prepared.replaces_instances
-        said.append("Running pods will be replaced." if replaced else "Healthy pods are kept, not replaced.")
     if plan.revert_after:
         said.append(
             f"After {span(plan.revert_after)} it is put back, unless someone has changed it. This "
@@ -204,22 +242,22 @@ def _state(operation: Operation, rules: Rules) -> list[Part]:
     return [*parts, line(bold(operation.state.capitalize()), by, ".", after)]
 
 
+def deciding(name: str, *, typed: bool, glass: bool) -> list[Button]:
+    return [
+        Button(action="approve", label="Approve…" if typed else "Approve", value=name, style="primary"),
+        Button(action="deny", label="Deny", value=name, style="danger"),
+        Button(action="cancel", label="Cancel", value=name),
+        *([Button(action="break_glass", label="Break glass…", value=name)] if glass else []),
+    ]
+
+
 def _buttons(operation: Operation, rules: Rules) -> list[Button]:
     plan, name = operation.plan, operation.id
-    cancel = Button(action="cancel", label="Cancel", value=name)
     if operation.state == "approved" and plan.run_at:
-        return [cancel]
+        return [Button(action="cancel", label="Cancel", value=name)]
     if operation.state != "previewed" or rules.read_only:
         return []
-    buttons = [
-        Button(
-            action="approve", label="Approve…" if plan.confirm else "Approve", value=name, style="primary"
-        ),
-        Button(action="deny", label="Deny", value=name, style="danger"),
-        cancel,
-    ]
-    if rules.break_glass:
-        buttons.append(Button(action="break_glass", label="Break glass…", value=name))
+    buttons = deciding(name, typed=bool(plan.confirm), glass=bool(rules.break_glass))
     for alternative in plan.alternatives:
         instead = MakeCall(call=alternative.call, replaces=name)
         buttons.append(Button(action="instead", label=alternative.label, meaning=instead))

@@ -58,6 +58,9 @@ def help_reply(runtime: Runtime) -> Reply:
     usages = [
         *(action.usage for action in runtime.fleet.actions.values()),
         "promote checkout from staging",
+        "deploy checkout v1.4.2 to staging then production",
+        "undo checkout",
+        "rollback since 14:00",
         "",
         *USAGE,
     ]

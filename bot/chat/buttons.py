@@ -10,17 +10,30 @@ from bot.config.settings import Service
 from bot.domain import meanings
 from bot.domain.calls import Call
 from bot.domain.place import Place
-from bot.domain.replies import Refusal
-from bot.operations.decisions import Decisions, NeedsTyping
+from bot.domain.replies import Refusal, Upload
+from bot.operations.approvals import NeedsTyping
+from bot.operations.batch_decisions import BatchDecisions
+from bot.operations.decisions import Decisions
 from bot.operations.follow_ups import FollowUps
 from bot.operations.policy import Policy
 from bot.operations.put_backs import PutBacks
 from bot.releases import charts
 from bot.releases.tracker import Tracker
 from bot.runtime import Runtime
-from bot.store.tables import Operation, StoredMeaning
+from bot.store.tables import Batch, Operation, StoredMeaning
 
-ON_A_CARD = ("approve", "deny", "cancel", "break_glass", "resume", "lock", "keep")
+ON_A_CARD = (
+    "approve",
+    "deny",
+    "cancel",
+    "break_glass",
+    "resume",
+    "lock",
+    "keep",
+    "stop",
+    "continue",
+    "details",
+)
 
 
 class Buttons:
@@ -80,8 +93,10 @@ class Buttons:
                 await decisions.break_glass(name, turn.user, typed.get("reason"), typed.get("confirm"))
             elif action == "deny":
                 await decisions.deny(name, turn.user)
-            elif action == "cancel":
+            elif action in ("cancel", "stop"):
                 await decisions.cancel(name, turn.user)
+            elif action in ("continue", "details"):
+                await self._on_batch(turn, action, name)
             elif action == "keep":
                 await PutBacks(self._runtime).keep(name, turn.user)
             elif action == "resume":
@@ -89,8 +104,18 @@ class Buttons:
             else:
                 await lock_commands.after_rollback(self._runtime, turn, *await decisions.find(name))
         except NeedsTyping as needs:
-            form = forms.approval_form(needs.operation, break_glass=action == "break_glass")
+            form = forms.approval_form(needs.confirmation, break_glass=action == "break_glass")
             turn.open_form(form, meanings.SubmitApproval(form=action, operation=name, place=turn.place))
+
+    async def _on_batch(self, turn: Turn, action: str, name: str) -> None:
+        if not (batch := await BatchDecisions.of(self._runtime, name)):
+            raise Refusal("I have no record of that card. Ask for the change again.", private=True)
+        if action == "continue":
+            return await batch.go_on(turn.user)
+        title, content = await batch.details(turn.user)
+        return turn.upload(
+            Upload(name=f"changes-{name}.txt", title=title, content=content), turn.place.under(f"op:{name}")
+        )
 
     async def _chart(self, turn: Turn, service: Service) -> None:
         await Policy(self._runtime).may_read(service, turn.actor)
@@ -105,7 +130,8 @@ class Buttons:
             turn.place = Place(channel=turn.user)
         origin = f"{turn.incoming.channel}/{turn.incoming.ts}/{turn.incoming.value}/{turn.user}"
         async with self._runtime.store.read() as tx:
-            waiting = await tx.all(Operation, state="previewed", service=call.arguments.get("service"))
+            waiting: list[Operation | Batch] = [*await tx.all(Batch, state="previewed")]
+            waiting += await tx.all(Operation, state="previewed", service=call.arguments.get("service"))
         if any(origin in other.origin and turn.key not in other.origin for other in waiting):
             raise Refusal("Your preview of that is already waiting in this thread.", private=True)
         await self._replies.carry_out(turn, call, {"button": action}, replaces=replaces, button=origin)

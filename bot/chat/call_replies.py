@@ -3,7 +3,7 @@
 from backends.contract import Json
 from bot.actions.logs import LogsReport
 from bot.actions.status import Status
-from bot.cards.previews import subject
+from bot.cards.previews import title_of
 from bot.cards.verdicts import chart_button
 from bot.chat import log_pages
 from bot.chat.turn import Turn
@@ -11,13 +11,14 @@ from bot.domain.calls import Call
 from bot.domain.replies import Refusal, channel, link_to, member, note, say
 from bot.operations.calls import CallRequest, Calls
 from bot.operations.policy import CannotTell, Policy
+from bot.operations.reads import Reads, named_by
 from bot.runtime import Runtime
 from bot.store import threads
 
 
 class CallReplies:
-    def __init__(self, runtime: Runtime, calls: Calls) -> None:
-        self._runtime, self._calls, self._policy = runtime, calls, Policy(runtime)
+    def __init__(self, runtime: Runtime, calls: Calls, reads: Reads) -> None:
+        self._runtime, self._calls, self._reads, self._policy = runtime, calls, reads, Policy(runtime)
 
     async def carry_out(
         self,
@@ -45,7 +46,7 @@ class CallReplies:
             if self._runtime.fleet.action(call.action).changes:
                 operation = await self._calls.preview(request)
                 if moved := operation.place.channel != turn.place.channel:
-                    card = link_to(subject(operation), operation.card)
+                    card = link_to(title_of(operation), operation.card)
                     turn.answer(
                         say(
                             "Approvers cannot see this DM, so the card is in ",
@@ -70,8 +71,9 @@ class CallReplies:
 
     async def _read(self, turn: Turn, request: CallRequest) -> None:
         if self._runtime.fleet.action(request.call.action).needs == "logs":
-            await self._policy.may_show_logs(self._calls.service(request.call), turn.place.channel)
-        report = await self._calls.read(request.call, turn.actor)
+            for service in named_by(self._runtime.fleet, request.call):
+                await self._policy.may_show_logs(service, turn.place.channel)
+        report = await self._reads.read(request.call, turn.actor)
         footer = [
             *map(note, request.remarks),
             *([note("Asked by ", member(turn.user))] if turn.unseen else []),
@@ -83,7 +85,7 @@ class CallReplies:
             if (
                 isinstance(report, Status)
                 and report.error_rate is not None
-                and self._calls.service(request.call).rules.charts
+                and self._runtime.fleet.rules(report.service, report.environment).charts
             ):
                 reply = reply.plus(buttons=[chart_button(report)])
             key = turn.answer(reply)

@@ -3,29 +3,24 @@
 from collections.abc import Mapping
 
 from bot.actions.base import Action, Actions
-from bot.actions.slots import Slot
-from bot.cards.previews import movement, subject
+from bot.actions.slots import Since, Slot
 from bot.domain.calls import Catalogue
-from bot.domain.replies import Form, Input, bold, text
-from bot.store.tables import Operation
+from bot.domain.replies import Form, Input, bold, joined, text
+from bot.operations.approvals import Confirmation
 
 
-def approval_form(operation: Operation, *, break_glass: bool) -> Form:
-    plan, inputs = operation.plan, []
+def approval_form(asked: Confirmation, *, break_glass: bool) -> Form:
+    inputs = []
     if break_glass:
         inputs.append(
             Input(id="reason", label="Why can this not wait?", hint="Everyone in the channel will see this.")
         )
-    if plan.confirm:
-        inputs.append(
-            Input(id="confirm", label=f'Type "{operation.service}" to confirm', must_be=operation.service)
-        )
+    if asked.risk:
+        inputs.append(Input(id="confirm", label=f'Type "{asked.name}" to confirm', must_be=asked.name))
     return Form(
         title="Break glass" if break_glass else "Confirm the change",
         submit="Approve alone" if break_glass else "Approve",
-        intro=text(
-            bold(subject(operation)), "\n", movement(plan), f"\n{plan.confirm}" if plan.confirm else ""
-        ),
+        intro=joined(each for each in (bold(asked.title), asked.movement, asked.risk) if each),
         inputs=tuple(inputs),
     )
 
@@ -35,6 +30,7 @@ def request_form(catalogue: Catalogue, actions: Actions) -> Form:
     own = {field.id: field for slot in every if (field := slot.form_field(catalogue))}
     *hints, last = dict.fromkeys(slot.hint for action in actions.values() if (slot := _detail(action)))
     hint = f"{', '.join(hints)}, or {last}." if hints else f"{last}."
+    hint += ' A rollback also takes "last-change", and it or a history "since 14:00".'
     return Form(
         title="Ask Handrail",
         submit="Continue",
@@ -50,6 +46,9 @@ def request_form(catalogue: Catalogue, actions: Actions) -> Form:
 def as_command(action: Action, answers: Mapping[str, str]) -> str:
     """The exact command that the request form stands for. What it lacks is asked for afterwards."""
     detail, parts = _detail(action), [action.name]
+    if action.slot(Since) and answers.get("detail", "").lower().startswith("since "):
+        detail, parts = None, [action.name, answers.get("service", ""), answers["detail"]]
+        answers = {name: value for name, value in answers.items() if name != "service"}
     for slot in action.environment_last:
         if answer := answers.get("detail" if slot is detail else slot.name, "").strip():
             parts.append(slot.from_form(answer))

@@ -80,7 +80,7 @@ async def open_operations(runtime: Runtime, turn: Turn) -> list[Operation]:
 
 async def operation_line(runtime: Runtime, operation: Operation) -> Part:
     async with runtime.store.read() as tx:
-        card = await tx.first(Message, key=operation.card)
+        card = await tx.first(Message, key=operation.shown_on)
     name: Text = text(bold(subject(operation)))
     if card and card.ts:
         thread = card.thread if card.thread and ":" not in card.thread else None
@@ -93,9 +93,19 @@ async def operation_line(runtime: Runtime, operation: Operation) -> Part:
     )
     if operation.state == "approved" and operation.progress.words:
         timing = text(" Due, and waiting. ", operation.progress.words)
+    if operation.state == "approved" and operation.batch and not timing:
+        timing = text(" It waits for its turn.")
     timing += text(" Expires ", when(operation.expires_at), ".") if operation.state == "previewed" else ()
     cancel = (
-        [Button(action="cancel", label="Cancel", value=operation.id)] if operation.state != "started" else []
+        [
+            Button(
+                action="cancel",
+                label="Cancel all on its card" if operation.batch else "Cancel",
+                value=operation.id,
+            )
+        ]
+        if operation.state != "started"
+        else []
     )
     return line(
         name,

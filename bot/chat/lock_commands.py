@@ -22,7 +22,8 @@ LONGEST = timedelta(days=30)
 async def lock(runtime: Runtime, turn: Turn, terms: LockTerms) -> None:
     if terms.duration is not None and not timedelta() < terms.duration <= LONGEST:
         raise Refusal(f"A lock lasts up to {LONGEST.days} days. For longer, set a freeze in the config.")
-    for name, services in _scopes(runtime, terms):
+    scopes = _scopes(runtime, terms)
+    for name, services in scopes:
         await _lock(runtime, turn, name, services, terms.duration or USUAL, terms.reason)
 
 
@@ -32,7 +33,10 @@ async def after_rollback(runtime: Runtime, turn: Turn, operation: Operation, ser
 
 
 async def unlock(runtime: Runtime, turn: Turn, terms: LockTerms) -> None:
-    for name, services in _scopes(runtime, terms):
+    scopes = _scopes(runtime, terms)
+    async with runtime.store.read() as tx:  # of a group, only some may be locked
+        locked = [each for each in scopes if await _lock_in_force(tx, each[1][0].environment, each[0])]
+    for name, services in locked or scopes:
         await _unlock(runtime, turn, name, services)
 
 
@@ -124,11 +128,16 @@ def _scopes(runtime: Runtime, terms: LockTerms) -> list[tuple[str, list[Service]
     """Each service's name ("" for a whole environment), and what that covers."""
     if terms.services:
         named = (
-            runtime.fleet.service(name, place) for name in terms.services for place in terms.environments
+            each
+            for name in terms.services
+            for place in terms.environments
+            for each in runtime.fleet.services(name, place)
         )
-        return [(service.name, [service]) for service in named]
+        return [(service.name, [service]) for service in {str(each): each for each in named}.values()]
     scopes = []
-    for place in map(runtime.fleet.environment, terms.environments):
+    for place in (
+        place for word in terms.environments for wave in runtime.fleet.waves(word) for place in wave
+    ):
         if not (
             everything := [each for each in runtime.config.services.values() if each.environment == place]
         ):

@@ -6,10 +6,12 @@ from collections.abc import Sequence
 
 from bot.actions.logs import LogsReport
 from bot.chat.turn import Turn
+from bot.domain.calls import Call
 from bot.domain.log_text import page
 from bot.domain.meanings import SendLogFile, ShowLogPage
 from bot.domain.replies import Button, Part, Refusal, Reply, Upload
 from bot.operations.policy import Policy
+from bot.operations.reads import named_by
 from bot.runtime import Runtime
 from bot.store import audit
 from bot.store.database import Transaction
@@ -56,12 +58,10 @@ async def _stored(runtime: Runtime, turn: Turn, key: str) -> LogsReport:
         snapshot = await tx.get(Snapshot, key)
     if not snapshot:
         raise Refusal("That snapshot of the logs has been deleted. Ask for the logs again.", private=True)
-    service, policy = (
-        runtime.fleet.service(snapshot.report["service"], snapshot.report["environment"]),
-        Policy(runtime),
-    )
-    await policy.may_read(service, turn.actor)
-    await policy.may_show_logs(service, turn.place.channel)
+    names = {name: snapshot.report[name] for name in ("service", "environment")}
+    for service in named_by(runtime.fleet, Call(action="logs", arguments=names)):
+        await Policy(runtime).may_read(service, turn.actor)
+        await Policy(runtime).may_show_logs(service, turn.place.channel)
     content = await asyncio.to_thread(lambda: zlib.decompress(snapshot.content).decode())
     return LogsReport(**snapshot.report, text=content)
 

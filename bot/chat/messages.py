@@ -1,11 +1,13 @@
 """Words become calls, or one short question."""
 
+from itertools import groupby
+
 from backends.contract import Json
 from bot.chat import bot_commands, context
 from bot.chat.call_replies import CallReplies
 from bot.chat.context import SourcedContext
 from bot.chat.turn import Turn
-from bot.domain.calls import Call
+from bot.domain.calls import Call, together
 from bot.domain.meanings import AnswerQuestion, RunCommand
 from bot.domain.replies import Button, Refusal, code, member, note, prose, say
 from bot.language import Interpreter, Question, Understanding, controls
@@ -71,15 +73,16 @@ class Messages:
             self._runtime.telemetry.requests.labels("none", result).inc()
 
     def _chained(self, understood: Understanding) -> list[Call]:
-        """Of changes that must go in order, only the first gets a card now."""
+        """Changes of one kind share a card. Of others that must go in order, only the first gets one now."""
         actions = self._runtime.fleet.actions
         changes = [
             call for call in understood.calls if call.action in actions and actions[call.action].changes
         ]
-        if not (understood.in_order and changes):
-            return list(understood.calls)
         others = [call for call in understood.calls if call not in changes]
-        return [changes[0].model_copy(update={"then": tuple(changes[1:])}), *others]
+        kinds = [together(list(same)) for _, same in groupby(changes, _kind)]
+        if not (understood.in_order and changes):
+            return list(understood.calls) if len(kinds) == len(changes) else [*kinds, *others]
+        return [kinds[0].model_copy(update={"then": tuple(kinds[1:])}), *others]
 
     async def _control(self, turn: Turn, call: Call, understood: Understanding, remarks: list[str]) -> None:
         if call.action == controls.HELP:
@@ -145,6 +148,10 @@ class Messages:
         closed = say(prose(asked["question"]["text"])).plus(closing)
         turn.effects.append(lambda tx: threads.remember(tx, turn.place, question=None, asked=None))
         turn.effects.append(lambda tx: outbox.post(tx, asked["key"], turn.place, closed))
+
+
+def _kind(call: Call) -> object:
+    return call.action, call.arguments.get("at"), call.arguments.get("since")
 
 
 def _borrowed(call: Call, understood: Understanding, around: SourcedContext) -> list[str]:

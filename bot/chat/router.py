@@ -17,6 +17,7 @@ from bot.language import Interpreter
 from bot.operations import lifecycle
 from bot.operations.calls import Calls
 from bot.operations.policy import CannotTell, Policy, barred
+from bot.operations.reads import Reads
 from bot.releases.tracker import Tracker
 from bot.runtime import Runtime
 from bot.store import audit, queues, threads
@@ -32,8 +33,8 @@ LOOKUP_TRIES = 3
 
 class Router:
     def __init__(self, runtime: Runtime, tracker: Tracker, interpreter: Interpreter) -> None:
-        self._runtime, self._policy, self._calls = runtime, Policy(runtime), Calls(runtime, tracker)
-        replies = CallReplies(runtime, self._calls)
+        self._runtime, self._policy, self._reads = runtime, Policy(runtime), Reads(runtime, tracker)
+        replies = CallReplies(runtime, Calls(runtime, tracker), self._reads)
         self.messages = Messages(runtime, replies, interpreter)
         self._buttons = Buttons(runtime, tracker, replies, self.messages)
 
@@ -72,7 +73,7 @@ class Router:
             await self._policy.admit(turn.user, fresh=incoming.kind in ("click", "form"))
         ).timezone
         if incoming.kind == "home":
-            return await home.show(runtime, self._calls, turn)
+            return await home.show(runtime, self._reads, turn)
         age = runtime.clock.now() - (incoming.sent_at or request.created_at)
         if age > TOO_OLD:
             raise Refusal(
@@ -85,7 +86,7 @@ class Router:
         if incoming.kind in ("click", "form"):
             await self._buttons.handle(turn)
             if not (incoming.channel if incoming.kind == "click" else turn.place.channel):  # on App Home
-                await home.show(runtime, self._calls, turn)
+                await home.show(runtime, self._reads, turn)
         elif incoming.kind == "shortcut":
             await incident_commands.add_message(runtime, turn)
         elif incoming.kind == "command" and not incoming.text:

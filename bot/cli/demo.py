@@ -44,6 +44,13 @@ services:
   checkout:
   payments-api: {aliases: [payments]}
   search:
+  orders-worker:
+  orders-web:
+  invoices:
+groups:
+  orders: {services: [orders-worker, orders-web, invoices]}
+pipelines:
+  everywhere: {waves: [[staging], [production]]}
 """
 REVISIONS = {
     "v1.4.0": Behaviour(),
@@ -55,6 +62,9 @@ REVISIONS = {
 SUGGESTIONS = (
     "@Handrail checkout is throwing 500s, roll it back",
     "@Handrail incident start checkout 500s at payment",
+    "@Handrail what changed?",
+    "@Handrail roll back orders",
+    "@Handrail deploy search v1.4.4 to staging then production",
     "@Handrail status",
     "@Handrail deploy checkout v1.4.3 to staging",
     "@Handrail incident end",
@@ -81,16 +91,14 @@ async def demo(environ: Mapping[str, str], port: int = 0) -> AsyncIterator[Sandb
         config = parse(CONFIG, registry, folder=Path(folder))
         for service, environment in config.services:
             platform.seed(service, environment, revision="v1.4.1", since=now - timedelta(days=2))
+        for environment in config.file.environments:
+            platform.schedule("invoices", environment)
+            platform.add_config("search", environment=environment, name="search", values={"PAGE_SIZE": "20"})
         async with slack:
             own = {name: value for name, value in environ.items() if name == "HANDRAIL_MODEL_DIR"}
             own |= slack.environment | {"HANDRAIL_ALERTS_TOKEN": token}
             async with Handrail(config, registry, own, show_progress=True, drain_seconds=1) as bot:
-                checkout = config.services["checkout", "production"]
-                await bot.tracker.history(checkout, platform.observe("checkout"), measure=True)
-                platform.deploy(
-                    "checkout", revision="v1.4.2", tool="GitHub Actions", at=now - timedelta(minutes=12)
-                )
-                await bot.tracker.history(checkout, platform.observe("checkout"), measure=True)
+                await _the_morning_so_far(platform, bot, now)
                 await slack.connected()
                 alerting = asyncio.create_task(
                     _alertmanager(platform, bot, token, now - timedelta(minutes=9))
@@ -102,6 +110,20 @@ async def demo(environ: Mapping[str, str], port: int = 0) -> AsyncIterator[Sandb
                 finally:
                     alerting.cancel()
                     await asyncio.gather(alerting, return_exceptions=True)
+
+
+async def _the_morning_so_far(platform: DemoPlatform, bot: Handrail, now: datetime) -> None:
+    async def noticed(name: str) -> None:
+        await bot.tracker.catch_up(bot.runtime.config.services[name, "production"])
+
+    orders = [(name, "v1.4.4", 50) for name in bot.runtime.config.file.groups["orders"].services]
+    for name, revision, minutes in (*orders, ("checkout", "v1.4.2", 12)):
+        await noticed(name)
+        platform.deploy(name, revision=revision, tool="GitHub Actions", at=now - timedelta(minutes=minutes))
+        await noticed(name)
+    await noticed("search")
+    platform.edit_config("search", values={"PAGE_SIZE": "50"})
+    await noticed("search")
 
 
 async def _alertmanager(platform: DemoPlatform, bot: Handrail, token: str, since: datetime) -> None:

@@ -6,10 +6,12 @@ import textwrap
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 from backends.kubernetes.discovery import Survey, Workload
 from backends.kubernetes.kinds import DEFAULT_KIND, WORKLOAD_KINDS
 from backends.kubernetes.objects import fingerprint
+from bot.cli.init_groups import suggest
 from bot.config.placeholder import PLACEHOLDER
 
 # A word in a namespace's name, and the environment that it suggests. Earlier ones win: `pre-prod`.
@@ -112,7 +114,21 @@ def draft(survey: Survey, layout: Layout, approvers: Sequence[str]) -> str:
     ]
     for name, places in layout.services.items():
         lines += _service(name, places, layout)
-    return "\n".join(lines) + "\n"
+    return "\n".join([*lines, *_groups(layout)]) + "\n"
+
+
+def _groups(layout: Layout) -> list[str]:
+    spelled = (*layout.namespaces, *chain(*layout.namespaces.values(), *_ALIASES.values()))
+    found = suggest(layout.services, spelled)
+    lines = [
+        "",
+        "# Guessed. A group is deployed and rolled back on one card, in the order listed.",
+        "groups:",
+    ]
+    for group in found:
+        lines += [f"  {line}" for line in _comment(f"{group.why}.")]
+        lines.append(f"  {_scalar(group.name)}: {{services: {_list(group.services)}}}")
+    return lines if found else []
 
 
 def _environments(layout: Layout) -> list[str]:

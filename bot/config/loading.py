@@ -6,7 +6,9 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 
 from backends.contract import BackendKind, Settings, Target
+from bot.config import names
 from bot.config.installed import BadPlugin, Installed
+from bot.config.names import blocks, texts
 from bot.config.problems import ConfigError, faults
 from bot.config.schema import json_schema
 from bot.config.settings import Config, ConfigFile, Rules, Service
@@ -62,24 +64,12 @@ def _with_plugins(tree: Block, installed: Installed, problems: list[Problem]) ->
     """None if one is bad, since its kinds and actions would each be reported as unknown too."""
     one = tree.get("plugins")
     before = len(problems)
-    for name, place in [(one, tree.places["plugins"])] if isinstance(one, str) else _texts(tree, "plugins"):
+    for name, place in [(one, tree.places["plugins"])] if isinstance(one, str) else texts(tree, "plugins"):
         try:
             installed = installed.with_plugins([name])
         except BadPlugin as error:
             problems.append(Problem(place, str(error)))
     return installed if len(problems) == before else None
-
-
-def _blocks(parent: Block, key: str) -> dict[str, Block]:
-    """The named blocks under a key. Anything of another form is reported by the file's model."""
-    found = parent.get(key)
-    return {k: v for k, v in found.items() if isinstance(v, Block)} if isinstance(found, Block) else {}
-
-
-def _texts(parent: Block, key: str) -> list[tuple[str, Place]]:
-    found = parent.get(key)
-    pairs = zip(found, found.places, strict=True) if isinstance(found, Items) else ()
-    return [(value, place) for value, place in pairs if isinstance(value, str)]
 
 
 def _merge(below: Any, above: Block, shape: Shape) -> Block:
@@ -119,15 +109,14 @@ class _Loader:
                 self._kind_of[name] = kinds.get(str(block.get("kind"))) if isinstance(block, Block) else None
         self._tree = Tidier(problems).block(tree, file_shape(self._kind_of, kinds))
         self._shape = service_shape(kinds.values())
-        self._environments = _blocks(self._tree, "environments")
+        self._environments = blocks(self._tree, "environments")
         self._shared: dict[tuple[object, ...], Place] = {}  # faults that a lower layer has by itself
         self._lacking: dict[tuple[str, str], list[Place]] = {}
 
     def config(self, folder: Path) -> Config | None:
         file = self._validate(ConfigFile, self._tree, Place(1))
         backends = self._backends()
-        self._check_names("environments")
-        self._check_names("services")
+        self._problems += names.problems(self._tree)
         self._check_default()
         self._check_references()
         services = self._services()
@@ -145,7 +134,7 @@ class _Loader:
 
     def _backends(self) -> dict[str, Settings]:
         backends = {}
-        for name, block in _blocks(self._tree, "backends").items():
+        for name, block in blocks(self._tree, "backends").items():
             if kind := self._kind_of[name]:
                 own = _only(block, shape_of(kind.settings))
                 if settings := self._validate(kind.settings, own, self._tree["backends"].places[name]):
@@ -155,15 +144,6 @@ class _Loader:
                 self._report(block.places["kind"], message)
         return backends
 
-    def _check_names(self, section: str) -> None:
-        blocks = _blocks(self._tree, section)
-        words = [(name, self._tree[section].places[name], name) for name in blocks]
-        words += [(*alias, name) for name, block in blocks.items() for alias in _texts(block, "aliases")]
-        owners: dict[str, str] = {}
-        for word, place, name in words:
-            if (owner := owners.setdefault(word.casefold(), name)) != name:
-                self._report(place, f'"{word}" already means {owner}, in any case. Choose another word')
-
     def _check_default(self) -> None:
         marked = [name for name, block in self._environments.items() if block.get("default") is True]
         for name in marked[1:]:
@@ -172,25 +152,20 @@ class _Loader:
 
     def _check_references(self) -> None:
         if isinstance(mcp := self._tree.get("mcp"), Block):
-            for client in _blocks(mcp, "clients").values():
-                for name, place in _texts(client, "environments"):
+            for client in blocks(mcp, "clients").values():
+                for name, place in texts(client, "environments"):
                     self._is_environment(name, place)
         if isinstance(redaction := self._tree.get("redaction"), Block):
-            for pattern, place in _texts(redaction, "patterns"):
+            for pattern, place in texts(redaction, "patterns"):
                 try:
                     Redactor([pattern])
                 except ValueError as error:
                     self._report(place, str(error))
 
     def _is_environment(self, name: str, place: Place) -> bool:
-        if name in self._environments:
-            return True
-        meant = [real for real, block in self._environments.items() if name in dict(_texts(block, "aliases"))]
-        if meant:
-            self._report(place, f'"{name}" is an alias, which works only in chat. Write `{meant[0]}`')
-        elif self._environments:
-            self._report(place, f'"{name}" is not an environment. {suggest(name, self._environments)}')
-        return False
+        if problem := names.unknown(self._tree, "environments", name):
+            self._report(place, problem)
+        return name in self._environments
 
     def _services(self) -> dict[tuple[str, str], Service]:
         base = _merge(None, _only(self._tree, Shape({"metrics": ANY})), self._shape)
@@ -203,8 +178,8 @@ class _Loader:
             self._note_shared(merged, name)
 
         services = {}
-        for name, block in _blocks(self._tree, "services").items():
-            place, overrides = self._tree["services"].places[name], _blocks(block, "environments")
+        for name, block in blocks(self._tree, "services").items():
+            place, overrides = self._tree["services"].places[name], blocks(block, "environments")
             kinds = []
             for environment in self._runs_in(block):
                 merged = _merge(bases[environment], block, self._shape)
@@ -229,19 +204,19 @@ class _Loader:
         return services
 
     def _runs_in(self, service: Block) -> list[str]:
-        names = list(self._environments)
+        found = list(self._environments)
         if isinstance(service.get("only_in"), Items):
             if not service["only_in"]:
                 self._report(
                     service.places["only_in"], "is empty. List an environment, or remove the service"
                 )
-            listed = {name for name, place in _texts(service, "only_in") if self._is_environment(name, place)}
-            names = [name for name in names if name in listed]
-        for name in _blocks(service, "environments"):
+            listed = {name for name, place in texts(service, "only_in") if self._is_environment(name, place)}
+            found = [name for name in found if name in listed]
+        for name in blocks(service, "environments"):
             place = service["environments"].places[name]
-            if self._is_environment(name, place) and name not in names:
+            if self._is_environment(name, place) and name not in found:
                 self._report(place, "is left out by `only_in`. Add it there, or remove this block")
-        return names
+        return found
 
     def _backend(self, merged: Block, environment: str) -> str | None:
         name = merged.get("backend")

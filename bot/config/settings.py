@@ -267,6 +267,16 @@ class ServiceLayer(Layer):
     environments: dict[Name, Layer] = {}
 
 
+class Group(Settings):
+    services: Names = Field(min_length=1)  # in deploy order
+    aliases: Names = ()
+
+
+class Pipeline(Settings):
+    waves: tuple[Annotated[Names, Field(min_length=1)], ...] = Field(min_length=1)  # of environments
+    aliases: Names = ()
+
+
 class BackendBlock(Layer):
     kind: str
 
@@ -286,6 +296,8 @@ class ConfigFile(Settings):
     environments: dict[Name, EnvironmentLayer] = Field(min_length=1)
     defaults: Layer = Layer()
     services: dict[Name, ServiceLayer] = Field(min_length=1)
+    groups: dict[Name, Group] = {}
+    pipelines: dict[Name, Pipeline] = {}
 
 
 @dataclass(frozen=True)
@@ -330,11 +342,13 @@ class Config:
 
     @cached_property
     def catalogue(self) -> Catalogue:
-        environments = self.file.environments
+        file, environments = self.file, self.file.environments
         marked = [name for name, layer in environments.items() if layer.default or len(environments) == 1]
         return Catalogue(
-            services={name: layer.aliases for name, layer in self.file.services.items()},
-            environments={name: layer.aliases for name, layer in environments.items()},
+            services={name: each.aliases for name, each in (file.services | file.groups).items()},
+            environments={name: each.aliases for name, each in (environments | file.pipelines).items()},
+            groups={name: group.services for name, group in file.groups.items()},
+            pipelines={name: pipeline.waves for name, pipeline in file.pipelines.items()},
             default_environment=marked[0] if marked else None,
         )
 

@@ -6,10 +6,13 @@ from backends.contract import Cohort, Observation
 from bot.domain.plans import Plan
 from bot.domain.quantities import counted
 
+JUMP = 5
 Share = tuple[int, str]  # how many instances, and of what
 
 
 def of_restore(plan: Plan, seen: Observation) -> Plan:
+    if seen.schedule or plan.prepared.verify == "write":
+        return plan
     version = plan.prepared.version
     revision = version.revision if version else plan.prepared.after
     return _with(plan, seen, [(seen.live.desired, revision), *_canary(seen)], "it is scaled to zero")
@@ -33,6 +36,14 @@ def of_scale_down(plan: Plan, seen: Observation, count: int) -> Plan:
     why = f"no {seen.noun} is ready" if count else ""  # a scale to zero says so itself
     main = (kept, " or ".join(revision for _, revision in ready))
     return _with(plan, seen, [main, *_canary(seen)], why)
+
+
+def risk_of_scale(current: int, wanted: int, *, canary: bool) -> str | None:
+    if wanted == 0:
+        return "This stops every instance but the canary's." if canary else "This stops every instance."
+    if wanted >= JUMP * max(current, 1) or wanted * JUMP <= current:
+        return f"{current} to {wanted} is a jump of {JUMP}× or more."
+    return None
 
 
 def _ready(cohorts: Iterable[Cohort]) -> list[Share]:

@@ -1,17 +1,25 @@
 """A typed request for one action, and the names that it may use."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from difflib import get_close_matches
+from itertools import islice
 from typing import Any, Literal, Protocol
 
 from backends.contract import Value
+
+MOST_MEMBERS = 30  # changes on one card
+_LIST = re.compile(r", ?(?:and )?| and ")
+_THEN = re.compile(r",?(?: and)? then ")
 
 
 class Options(Value):
     """Readings of a request that only a button can choose, never a model."""
 
-    reading: Literal["drop-edits", "main", "canary", "promote"] | None = None
+    reading: Literal["drop-edits", "keep-config", "main", "canary", "promote"] | None = None
+    changes: tuple[int, ...] = ()  # the recorded changes that a rollback undoes
+    skip: int = 0  # entries of a feed that earlier pages showed
     pause_sync: bool = False
 
 
@@ -20,6 +28,41 @@ class Call(Value):
     arguments: dict[str, Any]  # valid for the action's `Arguments`, with canonical names
     options: Options = Options()
     then: tuple["Call", ...] = ()  # each is previewed once the one before it has succeeded
+    also: tuple["Call", ...] = ()  # on the same card
+    wave: int = 0  # it starts once those with a lower number have succeeded
+
+    def with_arguments(self, **arguments: object) -> "Call":
+        return self.model_copy(update={"arguments": self.arguments | arguments})
+
+    @property
+    def parts(self) -> list["Call"]:
+        """One call for each name in "checkout and auth" and "staging then eu and us", and for `also`."""
+        services = dict.fromkeys(_LIST.split(self.arguments.get("service") or ""))
+        waves = _THEN.split(self.arguments.get("environment") or "")
+        own = (
+            self.model_copy(update={"also": (), "wave": self.wave + number}).with_arguments(
+                **{key: name for key, name in (("service", service), ("environment", place)) if name}
+            )
+            for number, wave in enumerate(waves)
+            for place in dict.fromkeys(_LIST.split(wave))
+            for service in services
+        )
+        # One more than a card holds is enough to refuse it.
+        return [*islice(own, MOST_MEMBERS + 1)] + [part for other in self.also for part in other.parts]
+
+
+def together(calls: Sequence[Call]) -> Call:
+    """For one card. Where only the names differ, it lists them, so that a reply can correct them all."""
+    if len(calls) == 1:
+        return calls[0]
+    waves: dict[int, dict[str, None]] = {}
+    for call in calls:
+        waves.setdefault(call.wave, {})[call.arguments.get("environment") or ""] = None
+    services = dict.fromkeys(call.arguments.get("service") or "" for call in calls)
+    places = " then ".join(" and ".join(wave) for wave in waves.values())
+    listed = calls[0].with_arguments(service=" and ".join(services), environment=places)
+    same = len(listed.parts) == len(calls) and all(part in calls for part in listed.parts)
+    return listed if same else calls[0].model_copy(update={"also": tuple(calls[1:])})
 
 
 class Located(Protocol):
@@ -39,9 +82,11 @@ def call_on(subject: Located, action: str, options: Options | None = None, **arg
 class Catalogue:
     """All that a model is told about the team's systems."""
 
-    services: Mapping[str, tuple[str, ...]]  # name to aliases
-    environments: Mapping[str, tuple[str, ...]]
+    services: Mapping[str, tuple[str, ...]]  # name to aliases, with the groups
+    environments: Mapping[str, tuple[str, ...]]  # with the pipelines
     default_environment: str | None = None
+    groups: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # name to services, in deploy order
+    pipelines: Mapping[str, tuple[tuple[str, ...], ...]] = field(default_factory=dict)  # name to waves
 
     def service(self, word: str) -> str | None:
         return _canonical(word, self.services)

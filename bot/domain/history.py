@@ -11,8 +11,9 @@ from typing import Literal
 
 from backends.contract import Difference, Observation, Value, Version
 
-Health = Literal["unproven", "healthy", "stable", "failed"]
-GOOD = ("healthy", "stable")
+# `scheduled` is a job of which no run has been seen to end. Nothing speaks against going back to it.
+Health = Literal["unproven", "scheduled", "healthy", "stable", "failed"]
+GOOD = ("scheduled", "healthy", "stable")
 
 
 class Period(Value):
@@ -100,7 +101,7 @@ class History:
 
     @property
     def last_stable(self) -> Release | None:
-        return min(self.targets, key=lambda release: release.health != "stable", default=None)
+        return min(self.targets, key=lambda release: release.health == "healthy", default=None)
 
     def default_target(self, seen: Observation) -> Release | None:
         """A good release that still serves behind a stuck rollout comes before the last stable one."""
@@ -160,6 +161,18 @@ class History:
             return None
         return (
             f"This goes back past a rollback barrier ({', '.join(barriers)}). Databases are not rolled back."
+        )
+
+    def as_now(self, period: Period) -> Period:
+        """A copy of a period, with what has been learnt of it since."""
+        return next(
+            (
+                each
+                for each in self.periods
+                if (each.began, each.version.config, each.version.artifact)
+                == (period.began, period.version.config, period.version.artifact)
+            ),
+            period,
         )
 
     def has_run(self, release: str | None) -> bool:

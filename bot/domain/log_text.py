@@ -55,7 +55,8 @@ def readable(
 
 
 def _records(stream: LogStream, redact: Callable[[str], str]) -> Iterator[Record]:
-    source = stream.instance.rsplit("-", 1)[-1] + ("†" if stream.previous else "")
+    service, slash, instance = stream.instance.rpartition("/")  # in the logs of several services
+    source = service + slash + instance.rsplit("-", 1)[-1] + ("†" if stream.previous else "")
     # Colour codes go first, or one could split a secret from the key that gives it away.
     lines = redact(_COLOURS.sub("", "\n".join(stream.lines))).split("\n")
     time, held, in_trace = "", list[str](), False

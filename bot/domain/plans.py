@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pydantic import model_validator
 
-from backends.contract import Prepared, Value, Version
+from backends.contract import Observation, Prepared, Value, Version
 from bot.domain.calls import Call
 from bot.domain.traits import Traits, of_format_1
 
@@ -36,6 +36,20 @@ class Member(Value):
     environment: str
     plan: "Plan"  # with no steps
     certain: bool = True  # one that only may move has its say, but no operation of its own
+    reads: str | None = None  # it only reads this config, which the plan changes
+    operation: str | None = None  # its own, where the two are on one card and share a write
+
+
+def running_as(seen: Observation, traits: Traits) -> str:
+    version, count = (
+        seen.live.version,
+        seen.live.desired if traits.verify == "count" and not seen.autoscaler else "",
+    )
+    return f"{seen.identity} {version.rollout or version.artifact} {count}"
+
+
+def reading(source: str) -> str:
+    return f"reads {source} too, and is not restarted"
 
 
 class Plan(Value):
@@ -59,6 +73,8 @@ class Plan(Value):
     members: tuple[Member, ...] = ()
     strangers: tuple[str, ...] = ()  # workloads that move too, and that the config does not know
     lead: str | None = None  # of a member: the operation whose write moved it, and whose card showed it
+    against: str | None = None  # on a card with others: what ran when it was made, by `running_as`
+    written_by: str | None = None  # on a card with others: the operation whose write is this one's too
 
     def is_over(self, now: datetime) -> bool:
         """Whether the whole time that it was scheduled for has passed."""
@@ -72,6 +88,17 @@ class Plan(Value):
             return stored
         prepared = Prepared.model_validate(stored["prepared"])
         return stored | {"format": 2, "traits": of_format_1(stored["kind"], stored["routine"], prepared)}
+
+
+class BatchPlan(Value):
+    """Several operations under one approval."""
+
+    title: str  # "Roll back orders in production"
+    name: str
+    typed: bool = False  # the approver must type that name
+    waves: tuple[tuple[str, ...], ...]  # of operations, in order
+    left_out: tuple[str, ...] = ()  # what was asked for and is not on the card, and why
+    notes: tuple[str, ...] = ()
 
 
 Member.model_rebuild()

@@ -42,6 +42,14 @@ class Progress(Value):
     correction: str = ""
 
 
+class BatchProgress(Value):
+    checked: int = -1  # the last wave that was found clear to start
+    asked_at: datetime | None = None  # when a person was asked whether to go on
+    accepted: tuple[str, ...] = ()  # unverified operations that a person went on from
+    halted: Text = ()  # why no more will start
+    preview_again: bool = False  # it went stale before anything started
+
+
 class Outcome(Value):
     verdict: Verdict
     summary: str

@@ -226,3 +226,12 @@ class Refusal(Exception):
         self.reply = say(*pieces).plus(buttons=buttons)
         self.private = private  # about the person, so only they should see it
         super().__init__(str(self.reply))
+
+    def plus(self, *parts: Part) -> Self:
+        self.reply = self.reply.plus(*parts)
+        self.args = (str(self.reply),)
+        return self
+
+
+class NothingToDo(Refusal):
+    """It is as asked already. Among several changes, that stops none of the others."""

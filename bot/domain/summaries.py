@@ -5,14 +5,16 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import Literal, get_args
 
-from backends.contract import Cohort, Observation, Value, Version
+from backends.contract import Cohort, Observation, Run, Schedule, Value, Version
 from bot.domain.history import Period
 from bot.domain.quantities import counted, percent, span
 from bot.domain.readings import ErrorsNow
 
 ERRORS_WINDOW = timedelta(minutes=5)
 # Worst first.
-State = Literal["down", "failing", "degraded", "unknown", "rolling out", "stopping", "healthy", "stopped"]
+State = Literal[
+    "down", "failing", "degraded", "unknown", "rolling out", "stopping", "healthy", "scheduled", "stopped"
+]
 STATES: tuple[State, ...] = get_args(State)
 
 
@@ -35,7 +37,9 @@ def summarize(
     troubles = [t for t in (seen.trouble, *(instance.trouble for instance in live.instances)) if t]
     detail = trouble_in(live, seen.noun) or (seen.trouble.message if seen.trouble else "")
     state: State
-    if seen.is_down:
+    if seen.schedule:
+        state, detail = _of_runs(seen.schedule, live.version.revision)
+    elif seen.is_down:
         state, detail = "down", detail or f"No {seen.noun} is ready."
     elif any(trouble.hopeless and trouble.kind != "paused" for trouble in troubles):
         state = "failing"
@@ -66,6 +70,19 @@ def summarize(
         detail=f"{detail} {still_stopping(seen)}".strip(),
         taken_at=seen.taken_at,
     )
+
+
+def _of_runs(schedule: Schedule, revision: str) -> tuple[State, str]:
+    last, suspended = schedule.last_result, "It is suspended. " if schedule.suspended else ""
+    if last and last.state == "failed":
+        return "failing", suspended + failed_run(last)
+    if last:
+        return "stopped" if suspended else "healthy", suspended.strip()
+    return "stopped" if suspended else "scheduled", f"{suspended}No run of {revision} has been seen to end."
+
+
+def failed_run(run: Run) -> str:
+    return sentence(f"Its run {run.name} failed" + (f": {run.cause}" if run.cause else ""))
 
 
 def running_version(seen: Observation, period: Period | None) -> Version:

@@ -1,6 +1,6 @@
 """How the core treats a plan. Policy, verification and cards read these, never the action's name."""
 
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from backends.contract import Prepared, Value
 
@@ -67,6 +67,20 @@ def rollback(prepared: Prepared, *, routine: bool) -> Traits:
         goes_back=True,
         **({"done": "The canary is gone. The main workload stays on {revision}."} if removes_canary else {}),
     )
+
+
+def undo(prepared: Prepared, *, routine: bool) -> Traits:
+    if prepared.verify != "write":
+        return rollback(prepared, routine=routine)
+    as_rollout = rollback(prepared.model_copy(update={"verify": "rollout"}), routine=routine)
+    return as_rollout.model_copy(
+        update={"verify": "write", "in_history": False, "done": "The config is put back."}
+    )
+
+
+def reader(lead: Traits) -> Traits:
+    """Of a service that reads config which another's change puts back. It has a say, and keeps its slot."""
+    return lead.model_copy(update={"runs_beside": get_args(Role), "interrupts": False})
 
 
 def member(lead: Traits, *, routine: bool) -> Traits:

@@ -5,8 +5,9 @@ from datetime import datetime
 
 from bot.actions import slots
 from bot.actions.base import Actions
+from bot.domain.calls import MOST_MEMBERS
 from bot.domain.doubts import CONFIRM, confirmation
-from bot.language import followups, limits
+from bot.language import followups, limits, waves
 from bot.language import vocabulary as v
 from bot.language.meaning import MOST_PROPOSED, Context, Draft, Proposal
 from bot.language.message import Message, keys_of, of_kind
@@ -25,8 +26,15 @@ class Checked:
 def check(proposal: Proposal, message: Message, context: Context, actions: Actions, now: datetime) -> Checked:
     if len(proposal.drafts) > MOST_PROPOSED:
         return Checked(too_many=True)
-    calls = [sourced(draft, actions[draft.action], message, context, now) for draft in proposal.drafts]
+    parts = [part for draft in proposal.drafts for part in draft.parts]
+    if len(parts) > MOST_MEMBERS:
+        return Checked(too_many=True)
+    calls = [sourced(draft, actions[draft.action], message, context, now) for draft in parts]
     limits.hold_to_words(calls, message, context)
+    changes = [call for call in calls if call.action.changes]
+    if len(changes) > 1 and message.in_order:
+        for call, wave in zip(changes, waves.numbered(changes, message), strict=True):
+            call.wave = wave
     made = {call.action.name for call in calls}
     for call in calls:
         if call.action.changes and _may_not_be_theirs(call, made, message, actions):

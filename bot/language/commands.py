@@ -2,12 +2,14 @@
 
 import re
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
+from itertools import takewhile
 
 from bot.actions import slots
 from bot.actions.base import Action, Actions
 from bot.actions.slots import Misfit, Slot
-from bot.actions.slots.revisions import FLOATING
+from bot.actions.slots.revisions import FLOATING, LAST_CHANGE
 from bot.domain import measures
 from bot.domain.calls import Catalogue
 from bot.domain.doubts import Doubt, not_scheduled, unknown
@@ -16,6 +18,7 @@ from bot.language.meaning import Arguments, Draft
 from bot.language.spelling import ordinary
 
 _TOKEN = re.compile(r""""[^"]*"|`[^`]*`|'[^']*'(?!\S)|\S+""")
+_JOINERS = (",", "and", "then")
 _NAME = re.compile(r"\w(?:[\w.-]*\w)?")
 _REVISION = re.compile(r"\w(?:[\w.:/@+-]*\w)?")
 # Words that turn up in a revision's place without being one: "deploy checkout again to staging".
@@ -34,20 +37,32 @@ _KEYWORDS = {
 }  # fmt: skip
 
 
-def parse(text: str, catalogue: Catalogue, actions: Actions) -> Draft | None:
+def parse(text: str, catalogue: Catalogue, actions: Actions) -> list[Draft]:
+    """One draft for each service and environment that it lists, or none if it is no exact command."""
     if " filter " not in text:  # a filter keeps its punctuation
         text = text.removesuffix(".").rstrip("!")
-    tokens = deque(_TOKEN.findall(text))
+    tokens = deque(part for token in _TOKEN.findall(text) for part in _without_comma(token, catalogue))
     verb = tokens.popleft().lower() if tokens else ""
     if verb == "roll" and tokens and tokens[0].lower() == "back":
         verb += tokens.popleft().lower()
+    if verb == "undo" and (not tokens or catalogue.service(tokens[0])) and "to" not in tokens:
+        verb = "rollback"
+        at = next((at for at, token in enumerate(tokens) if token in slots.Reason().keywords), len(tokens))
+        tokens.insert(at, LAST_CHANGE)
+        tokens.insert(at, "to")
     promoting = [
         each for each in actions.values() if (source := each.slot(slots.Source)) and source.verb == verb
     ]
     for action in filter(None, (*promoting, actions.get(verb))):
         with suppress(Misfit):
-            return _Command(action, tokens.copy(), catalogue).read(verb)
-    return None
+            return _Command(action, tokens.copy(), catalogue).read(verb).parts
+    return []
+
+
+def _without_comma(token: str, catalogue: Catalogue) -> tuple[str, ...]:
+    name = token.removesuffix(",")
+    listed = name != token and (catalogue.service(name) or catalogue.environment(name))
+    return (name, ",") if listed else (token,)
 
 
 def _unquoted(token: str) -> str:
@@ -59,7 +74,6 @@ class _Command:
 
     def __init__(self, action: Action, tokens: deque[str], catalogue: Catalogue) -> None:
         self._action, self._tokens, self.catalogue = action, tokens, catalogue
-        self._keywords = {keyword: slot for slot in action.slots for keyword in slot.keywords}
         self._arguments: Arguments = {}
         self._doubts: list[Doubt] = []
         self._aimed = "to" in (token.lower() for token in tokens)
@@ -67,11 +81,12 @@ class _Command:
     def read(self, verb: str) -> Draft:
         if self._tokens and (service := self.catalogue.service(_unquoted(self._tokens[0]))):
             self._tokens.popleft()
-            self._set("service", service)
+            self._set("service", self.take_list(service, self.catalogue.service))
         while self._tokens:
             word = self.take()
-            if slot := self._keywords.get(keyword := word.lower()):
-                self._set(slot.name, slot.parse(self, keyword))
+            keyword = word.lower()
+            if introduced := [slot for slot in self._action.slots if keyword in slot.keywords]:
+                self._after_keyword(introduced, keyword)
             elif keyword in slots.Time().keywords:
                 self._for_later(keyword)
             else:
@@ -80,6 +95,14 @@ class _Command:
         if (promotes and self._has(slots.Revision)) or (verb != self._action.name and not promotes):
             raise Misfit
         return Draft(action=self._action.name, arguments=self._arguments, doubts=tuple(self._doubts))
+
+    def _after_keyword(self, introduced: list[Slot], keyword: str) -> None:
+        for slot in introduced:
+            before = self._tokens.copy()
+            with suppress(Misfit):
+                return self._set(slot.name, slot.parse(self, keyword))
+            self._tokens = before
+        raise Misfit
 
     def _has(self, kind: type[Slot]) -> bool:
         return (slot := self._action.slot(kind)) is not None and slot.name in self._arguments
@@ -125,7 +148,21 @@ class _Command:
         return taken
 
     def take_rest(self) -> str:
-        return " ".join(self.take() for _ in range(len(self._tokens)))
+        return " ".join(self.take() for _ in range(len(self._tokens))).replace(" ,", ",")
+
+    def take_list(self, first: str, find: Callable[[str], str | None]) -> str:
+        while joiners := list(takewhile(_JOINERS.__contains__, self.peek())):
+            following = self.peek()[len(joiners) :]
+            name = find(following[0]) if following else None
+            if not name or ("then" in joiners and not self.catalogue.environment(name)):
+                break
+            for _ in range(len(joiners) + 1):
+                self.take()
+            first += f" {'then' if 'then' in joiners else 'and'} {name}"
+        return first
+
+    def peek(self) -> list[str]:
+        return [token.lower() for token in self._tokens]
 
     def could_be_name(self, word: str) -> bool:
         key = word.lower()

@@ -23,7 +23,9 @@ def settle(
 
     completed = [_completed(draft, actions[draft.action], context, catalogue) for draft in drafts]
     distinct = [draft for at, draft in enumerate(completed) if draft not in completed[:at]]
-    taken, left, notes = distinct[:MOST_CALLS], distinct[MOST_CALLS:], []
+    one_card = len({draft.action for draft in distinct}) == 1 and actions[distinct[0].action].changes
+    most = len(distinct) if one_card else MOST_CALLS  # a card has a limit of its own
+    taken, left, notes = distinct[:most], distinct[most:], []
     if left:
         named = ", ".join(f"`{described(draft)}`" for draft in left)
         notes.append(f"I take {MOST_CALLS} requests at a time, so I left out {named}.")
@@ -43,7 +45,7 @@ def settle(
     calls: list[Call] = []
     kept: list[Draft] = []
     for draft in taken:
-        call = Call(action=draft.action, arguments=draft.arguments, options=draft.options)
+        call = Call(action=draft.action, arguments=draft.arguments, options=draft.options, wave=draft.wave)
         if problem := _invalid(draft, actions[draft.action]):
             notes.append(problem)
             if in_order:
@@ -78,7 +80,8 @@ def _clash(call: Call, other: Call) -> bool:
 def _completed(draft: Draft, action: Action, context: Context, catalogue: Catalogue) -> Draft:
     """The one place where a gap is filled: from the context, else by a default, else by a question."""
     arguments, doubts, borrowed = dict(draft.arguments), list(draft.doubts), list(draft.from_context)
-    call = slots.Unfinished(action.name, action.changes, action.slots, arguments, catalogue)
+    doubted = frozenset(doubt.about for doubt in doubts)
+    call = slots.Unfinished(action.name, action.changes, action.slots, arguments, catalogue, doubted)
     place = catalogue.environment(context.environment or "")
     known = {
         "service": catalogue.service(context.service or ""),
@@ -92,10 +95,10 @@ def _completed(draft: Draft, action: Action, context: Context, catalogue: Catalo
         if slot.name in arguments and (doubt := slot.doubt(arguments[slot.name])):
             del arguments[slot.name]
             doubts.append(doubt)
-    for name, value in known.items():
-        if value and missing(name) and name in action.arguments.model_fields:
-            arguments[name] = value
-            borrowed.append(name)
+    for slot in action.slots:
+        if (value := known.get(slot.name)) and missing(slot.name) and slot.borrows(call):
+            arguments[slot.name] = value
+            borrowed.append(slot.name)
     for slot in reversed(action.environment_last):
         if missing(slot.name) and (default := slot.assume(call)) is not None:
             arguments[slot.name] = default

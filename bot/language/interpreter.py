@@ -121,8 +121,9 @@ class Interpreter:
     async def understand(self, text: str, context: Context, user: str) -> Understanding:
         text, question = words.unwrapped(text), context.question
         command = commands.parse(text, self._config.catalogue, self._actions)
-        if command and not question and not (context.cards and command.action == "promote"):
-            return self._settled([command], context)
+        in_order = any(draft.wave for draft in command)
+        if command and not question and not (context.cards and command[0].action == "promote"):
+            return self._settled(command, context, in_order)
         earlier = question.words if question and question.words else ""
         if len(words.read(f"{earlier}\n{text}", self._names)) > _MOST_WORDS:
             advice = "Ask in a sentence or two, and put logs in a code block."
@@ -139,7 +140,7 @@ class Interpreter:
         if promotion := followups.promoting(message, context, self._config.catalogue.default_environment):
             return self._settled([promotion], context)
         if command:
-            return self._settled([command], context)
+            return self._settled(command, context, in_order)
         if not message.words:
             return Understanding(message=NO_REQUEST)
         if earlier:

@@ -50,7 +50,8 @@ LATER = _any(r"""
     demain ce_soir cette_nuit lundi vendredi mais_tarde amanhã à_noite più_tardi domani stasera stanotte
     straks vanavond vannacht później jutro wieczorem позже завтра вечером ночью yarın bu_(gece|akşam) 後で
     weekdays month_end on_the_(hour|\d+(st|nd|rd|th)) (quarter|half)_past madrugada domattina полуноч* 凌晨
-    come_(the_)?(morning|evening|night\w*) あとで 明日 今夜 今晩 明朝 稍后 明天 明[早晚] 今晚 나중 내일
+    come_(the_)?(morning|evening|night\w*) あとで 明日 今夜 今晩 明朝
+    稍后 明天 明[早晚] 今晚 나중 내일
 """)
 UNTIL = _any("until till til bis hasta jusqu* até fino finché tot(dat)? dopóki пока kadar まで 直到 까지")
 DURING = _any("during for_the_(duration|length) (through|thru)_the_night")
@@ -64,13 +65,15 @@ TEMPORARY = _any(r"""
     fine_settimana tijdelijk voorlopig even(tjes)?_op tymczasow* na_razie na_chwilę na_noc временно выходн*
     на_(ночь|время) geçici hafta_sonu* şimdilik 一時 週末 しばらく の間 临时 暂时 周末 期间 임시 잠시 잠깐
     주말 동안 for_a_(\w+_)?(bit|sec*|while|min*|tick|spell) for_the_length ride_out (not|nothing)_permanent*
-    enquanto на_час* 一阵 (short|quick|brief)_burst then_(put|take|scale|drop|bring)_it_back \w+l[ıiuü]ğ[ıiuü]n[ae]
+    enquanto на_час* 一阵 (short|quick|brief)_burst then_(put|take|scale|drop|bring)_it_back
+    \w+l[ıiuü]ğ[ıiuü]n[ae]
 """)
 CONDITION = _any(r"""
     if unless once when(ever)? as_soon_as as_long_as provided assuming in_case pending subject_to wenn falls
     sobald sofern nachdem si(?!\sè) s'il cuando en_cuanto quand lorsque dès_que une_fois se quando assim_que
     caso appena als zodra indien wanneer jeśli jeżeli gdy kiedy jak_tylko если когда как_только eğer
-    so_long_as the_moment contingent iff on_my_(go|signal) a_patto tenzij jak_\w+(ą|ie|się) jak_s\w+ \w{3,}[ıiuü]nc[ae] 는_대로
+    so_long_as the_moment contingent iff on_my_(go|signal) a_patto tenzij jak_\w+(ą|ie|się) jak_s\w+
+    \w{3,}[ıiuü]nc[ae] 는_대로
     完再 *[aeiıuü][rz]s[ae] もし たら なら 場合 次第 如果 要是 等到 的话 만약 [으하되나]면
 """)
 AFTER = _any("after nach después_de tras après depois_d* dopo nadat po после sonra 後に 之后 以后 후에")
@@ -84,6 +87,17 @@ PAST = _any(r"""
     lleva* tá_com ってる ている 了， hier há faz fa da sinds geleden od temu назад уже с(?=\s\d) beri önce dır
     前 から 以来 已经 전 부터 째
 """)
+SINCE = _any("since last past after seit desde depuis dalle sinds od с после beri から 以来 以降 이후 부터")
+CHANGE = _any(r"""
+    chang* edit* tweak* *änderung* cambio* modifi* mudança* alteraç* wijziging* zmian* изменени* değişikli*
+    変更 修改 改动 변경
+""")
+KINDS_OF_CHANGE = {
+    "env": _any("env envs env-vars? environment_var* umgebungsvariabl* variables?_d* 環境変数 环境变量"),
+    "config": _any("config* konfig* конфиг* flags? 設定 配置 설정"),
+    "resources": _any("resources? memory cpu limits?"),
+    "replicas": _any("replicas? scal(e|ing) scale-(up|down)"),
+}
 ONLY_PART = _any(r"""
     (just|only)_(one|1|a_single|that_one|this_one|half|some) one_of half_(of|the|its) (?<!\.)\d+_of_the
     (two|three)_of_the a_(third|quarter|handful|sliver)_of a_couple_(\w+_)?pods pods?_(older|that|which)

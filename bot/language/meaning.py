@@ -24,6 +24,18 @@ class Draft(Value):
     corrects: bool = False
     card: str | None = None  # the operation that it corrects
     options: Options = Options()
+    wave: int = 0
+
+    @property
+    def parts(self) -> list["Draft"]:
+        """As in `Call.parts`."""
+        names = {
+            key: str(self.arguments[key]) for key in ("service", "environment") if self.arguments.get(key)
+        }
+        return [
+            self.model_copy(update={"arguments": self.arguments | part.arguments, "wave": part.wave})
+            for part in Call(action=self.action, arguments=names).parts
+        ]
 
 
 class Question(Value):

@@ -120,7 +120,9 @@ class Message:
             found = self._marks[marker] = []
             for match in marker.finditer(self._own):
                 word = next((each for each in self.words if each.end > match.start()), None)
-                if word and (word.kind != "service" or word.start > match.start()):  # not a service's name
+                if word and (
+                    word.kind not in ("service", "environment") or word.start > match.start()
+                ):  # not a name
                     found.append(word)
         return [word for word in self._marks[marker] if among is None or word in among]
 

@@ -100,6 +100,8 @@ def schema(actions: Actions) -> Schema:
 
 def instructions(actions: Actions, catalogue: Catalogue, *, with_tools: bool) -> str:
     lines = [_RULES, f"Environments: {_listed(catalogue.environments, catalogue.environments)}"]
+    if catalogue.groups or catalogue.pipelines:
+        lines.append("A group is named like a service, and a pipeline like an environment.")
     if len(catalogue.services) <= MOST_LISTED:
         lines.append(f"Services: {_listed(catalogue.services, catalogue.services)}")
     if not with_tools:

@@ -7,11 +7,12 @@ from typing import Any
 from bot.actions import slots
 from bot.actions.base import Action
 from bot.actions.slots import Slot
-from bot.actions.slots.revisions import LAST_STABLE
+from bot.actions.slots.revisions import LAST_CHANGE, LAST_OF_KIND, LAST_STABLE
 from bot.domain.doubts import CANCEL, CONFIRM, Doubt, choice, unknown
+from bot.language import markers, undoing
 from bot.language import vocabulary as v
 from bot.language.meaning import Arguments, Context, Draft
-from bot.language.message import Message, of_kind
+from bot.language.message import Message, keys_of, of_kind
 from bot.language.spelling import one_slip
 from bot.language.values import values
 from bot.language.words import Word, without_pasted
@@ -31,6 +32,7 @@ class Sourced:
     notes: list[str] = field(default_factory=list)
     defaulted: list[str] = field(default_factory=list)  # the reader chose the default
     invented: bool = False
+    wave: int = 0
 
     @property
     def used(self) -> list[Word]:
@@ -51,6 +53,7 @@ class Sourced:
             doubts=tuple(self.doubts),
             from_context=tuple(self.from_context),
             note=" ".join(self.notes) or None,
+            wave=self.wave,
         )
 
 
@@ -69,10 +72,26 @@ def sourced(proposed: Draft, action: Action, message: Message, context: Context,
             and f'"{value}"' not in message.text
         ):
             continue  # the service's own name would hide most of its log
+        period = isinstance(slot, slots.Since) and action.changes
+        if period and message.marked(markers.SINCE) and not periods(message):
+            continue  # it tells when the trouble began
         _check(call, slot, _canonical(slot, value, message), message, context, now)
+    if (target := action.slot(slots.Target)) and target.name not in call.words:
+        _which_change(call, target, message, context)
     if (source := action.slot(slots.Source)) and call.value(slots.Revision) and source.name in call.arguments:
         del call.arguments[source.name]  # "v2 is fine in staging, promote it" names its revision
     return call
+
+
+def periods(message: Message) -> list[tuple[str, Word]]:
+    return [pair for pair in undoing.since_words(message) if undoing.covers_a_period(pair[1], message)]
+
+
+def _which_change(call: Sourced, slot: Slot, message: Message, context: Context) -> None:
+    if call.value(slots.Since):
+        call.arguments.pop(slot.name, None)
+    elif (named := undoing.named_change(message, context)) and all(d.about != slot.name for d in call.doubts):
+        call.arguments[slot.name], call.words[slot.name] = named
 
 
 def _canonical(slot: Slot, value: Any, message: Message) -> Any:
@@ -100,6 +119,13 @@ def _check(call: Sourced, slot: Slot, value: Any, message: Message, context: Con
     elif slip := _mistyped(slot, value, message):
         call.arguments[name], call.words[name] = value, [slip]
         call.notes.append(f'I read "{slip.text}" as {value}.')
+    elif (
+        isinstance(slot, slots.Target)
+        and value in (LAST_CHANGE, *LAST_OF_KIND)
+        and (undoing.allows_last_change(message) or undoing.named_change(message, context))
+    ):
+        released = keys_of(message.words) & (v.RELEASES - {"change"} | {"shipped", "deployed"})
+        call.arguments[name] = LAST_STABLE if released else LAST_CHANGE
     elif value == call.action.arguments.model_fields[name].default:
         pass
     elif call.action.name == "incident" and isinstance(slot, slots.Choice) and slot.read(str(value)):
@@ -120,6 +146,8 @@ def _check(call: Sourced, slot: Slot, value: Any, message: Message, context: Con
 def _same(slot: Slot, value: Any, typed: Any, context: Context, now: datetime) -> bool:
     if isinstance(slot, slots.RevisionSlot):  # what was typed is what is used
         return str(typed).casefold().removeprefix("v") == str(value).casefold().removeprefix("v")
+    if isinstance(slot, slots.Since) and (given := slot.typed(str(value).casefold().split())):
+        return str(typed).removeprefix("yesterday ").lstrip("0").startswith(given[0].lstrip("0"))
     if isinstance(slot, slots.Time) and slot.read(str(value)):
         # A model may drop the day or the zone, or convert to the person's own.
         clocks = {each.removeprefix("tomorrow ").split()[0].zfill(5) for each in (value, typed)}
@@ -219,6 +247,8 @@ def about(slot: Slot, typed: list[Any]) -> Doubt:
         return choice(slot.name, "To how many replicas?", typed)
     text, typed = slot.question or f"Which {slot.label}?", typed[:3]
     without = f"No {slot.label}"
+    if isinstance(slot, slots.Since):
+        return choice(slot.name, text, typed)
     if isinstance(slot, slots.Duration):
         typed, without = typed or [3600, 4 * 3600], "No limit"
     elif isinstance(slot, slots.Canary):

@@ -7,7 +7,7 @@ from typing import Any
 from bot.actions import slots
 from bot.actions.slots import Slot
 from bot.actions.slots.revisions import FLOATING
-from bot.language import markers
+from bot.language import markers, undoing
 from bot.language import vocabulary as v
 from bot.language.controls import Until
 from bot.language.message import Message, keys_of, of_kind
@@ -196,6 +196,10 @@ def _times(slot: Slot, message: Message) -> Found:
             yield f"{day}{word.value}:00", word
 
 
+def _since(slot: Slot, message: Message) -> Found:
+    return iter(undoing.since_words(message))
+
+
 _FINDERS: dict[type, Callable[[Slot, Message], Found]] = {
     slots.Service: _named("service", lambda word, message: True),
     slots.Environment: _named("environment", lambda word, message: True),
@@ -210,4 +214,5 @@ _FINDERS: dict[type, Callable[[Slot, Message], Found]] = {
     slots.Lookback: _named("duration", lambda word, message: True),
     slots.Duration: _durations,
     slots.Time: _times,
+    slots.Since: _since,
 }

@@ -53,6 +53,10 @@ REPLICAS = words("""
     reps count
 """)
 REVISION_LABELS = words("version revision rev tag commit sha build image digest release branch")
+CHANGE_TAILS = words(
+    "change changes edit edits tweak update bump var vars variable variables limit limits map"
+)
+CHANGE_TAILS |= words("on of for to in please pls i we that up down back") | {""}
 EARLIER = words("""
     prev lkg last-good last-known-good known-good previous prior earlier old older stable good working
     last-stable was were original
@@ -65,6 +69,7 @@ READS = {
     loglines trace traces output
 """),
     "history": words("history changelog timeline"),
+    "versions": words("versions"),
     "status": words("status health healthcheck overview state sitrep"),
 }
 ANY_READ = frozenset().union(*READS.values())

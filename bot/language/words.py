@@ -44,7 +44,7 @@ _REVISION = re.compile(
     r"|(?:release|rel|build|pr|rc|sha|git|main|master|hotfix|nightly|commit|r|b)[-_.]?(?=[\w.-]*\d)[\d-][\w.-]*"
     r"|(?:release|hotfix|sha|git|main|master|commit)[-_/](?=[\w.-]*\d)[\w.-]+"
 )
-_POD_SUFFIX = re.compile(r"-(?=[a-z]*[0-9])[0-9a-z]{4,10}-[0-9a-z]{3,5}$")
+_POD_SUFFIX = re.compile(r"-(?=[a-z]*[0-9])[0-9a-z]{4,10}-[0-9a-z]{3,5}(?![\w-])")
 _LONGEST_POST = 50_000
 _FACTOR = re.compile(r"[x×]([0-9]{1,3}(?:\.[0-9]{1,3})?)|([0-9]{1,3}(?:\.[0-9]{1,3})?)[x×]")
 _SETTINGS = v.words("replicas env environment service version tag revision since image namespace canary")
@@ -110,6 +110,10 @@ class Names:
 
 def pasted(text: str) -> str:
     return "\n".join(found[0] for found in _PASTED.finditer(text))
+
+
+def has_a_pod(text: str) -> bool:
+    return bool(_POD_SUFFIX.search(text[:_LONGEST_POST]))
 
 
 def without_pasted(text: str, filler: str | None = None) -> str:

@@ -19,12 +19,14 @@ from bot.domain.people import Actor
 from bot.domain.place import Place
 from bot.domain.plans import OPEN_STATES
 from bot.domain.redaction import redact_values
-from bot.domain.replies import Refusal
+from bot.domain.replies import Refusal, flat
 from bot.operations.calls import CallRequest, Calls
 from bot.operations.lifecycle import approvers
+from bot.operations.reads import Reads
 from bot.releases.tracker import Tracker
 from bot.runtime import Runtime
-from bot.store.tables import Operation
+from bot.store import lookups
+from bot.store.tables import Batch, Operation
 
 LONGEST_LOGS = 30_000  # characters; an agent's context is small
 RETRY_WINDOW = timedelta(minutes=1)
@@ -33,7 +35,7 @@ WAIT = "operation"
 OWN_ARGUMENTS = frozenset({"user", "request_id"})
 
 
-class Handle(Value):
+class Standing(Value):
     """An operation as it stands."""
 
     operation: str
@@ -47,6 +49,12 @@ class Handle(Value):
     expires_at: datetime
     summary: str
     evidence: Evidence
+
+
+class Handle(Standing):
+    """An operation as it stands."""
+
+    members: tuple[Standing, ...] = ()  # of a card with several changes, in order
 
 
 class Wait(BaseModel):
@@ -119,7 +127,7 @@ def tool_for(action: Action) -> Tool:
 
 class Tools:
     def __init__(self, runtime: Runtime, tracker: Tracker) -> None:
-        self._runtime, self._calls = runtime, Calls(runtime, tracker)
+        self._runtime, self._calls, self._reads = runtime, Calls(runtime, tracker), Reads(runtime, tracker)
 
     async def call(self, client: str, name: str, arguments: Json) -> Json:
         """Raises Refusal."""
@@ -152,7 +160,7 @@ class Tools:
         try:
             if self._runtime.fleet.action(name).changes:
                 return await self._handle(await self._change(request, request_id))
-            report = await self._calls.read(call, actor)
+            report = await self._reads.read(call, actor)
         except Refusal as refusal:
             async with store.write() as tx:
                 await self._calls.note(tx, request, refusal)
@@ -166,10 +174,14 @@ class Tools:
             )
         return report
 
-    async def _change(self, request: CallRequest, request_id: str | None) -> Operation:
+    async def _change(self, request: CallRequest, request_id: str | None) -> Operation | Batch:
         """The same call again is a retry while its operation is open, or has only just changed something."""
-        service = self._calls.service(request.call)
-        names = {"service": service.name, "environment": service.environment}
+        catalogue, given = self._runtime.config.catalogue, request.call.arguments
+        service, place = given.get("service"), given.get("environment") or catalogue.default_environment
+        names = {
+            "service": service and (catalogue.service(service) or service),
+            "environment": place and (catalogue.environment(place) or place),
+        }
         same = [
             request.actor.client,
             request.actor.user,
@@ -179,14 +191,12 @@ class Tools:
         ]
         origin = "mcp:" + hashlib.sha256(json.dumps(same, sort_keys=True).encode()).hexdigest()[:32]
         async with self._runtime.store.read() as tx:
-            last = await tx.first(Operation, origin=origin)
-            while last and (later := await tx.first(Operation, origin=f"{origin}:{last.id}")):
+            last = await lookups.card_from(tx, origin)
+            while last and (later := await lookups.card_from(tx, f"{origin}:{last.id}")):
                 last = later
-        if last and (
-            request_id
-            or not last.ended_at
-            or (last.outcome and last.outcome.written and tx.now - last.ended_at < RETRY_WINDOW)
-        ):
+            parts = await lookups.in_batch(tx, last) if isinstance(last, Batch) else [last] if last else []
+        wrote = any(each.outcome and each.outcome.written for each in parts)
+        if last and (request_id or not last.ended_at or (wrote and tx.now - last.ended_at < RETRY_WINDOW)):
             return last
         return await self._calls.preview(replace(request, origin=f"{origin}:{last.id}" if last else origin))
 
@@ -195,14 +205,39 @@ class Tools:
         until = clock.now() + timedelta(seconds=asked.wait_seconds)
         while True:
             async with self._runtime.store.read() as tx:
-                operation = await tx.get(Operation, asked.operation.replace("\0", ""))
+                name = asked.operation.replace("\0", "")
+                operation = await tx.get(Operation, name) or await tx.get(Batch, name)
             if not operation or operation.requester.client != client:
                 raise Refusal("This client has no such operation. Use the handle that a change returned.")
             if operation.ended_at or clock.now() >= until:
                 return await self._handle(operation)
             await clock.sleep(POLL)
 
-    async def _handle(self, operation: Operation) -> Handle:
+    async def _of_batch(self, batch: Batch) -> Handle:
+        async with self._runtime.store.read() as tx:
+            operations = await lookups.in_batch(tx, batch)
+        members = tuple([await self._handle(each) for each in operations])
+        rows = [f"{each.title}: {each.state}." for each in members]
+        return Handle(
+            operation=batch.id,
+            state=batch.state,
+            finished=batch.ended_at is not None,
+            title=batch.plan.title,
+            before=", ".join(dict.fromkeys(each.before for each in members)),
+            after=", ".join(dict.fromkeys(each.after for each in members)),
+            warnings=batch.plan.left_out,
+            approved_by=tuple(dict.fromkeys(user for each in members for user in each.approved_by)),
+            expires_at=batch.expires_at,
+            summary=members[0].summary
+            if batch.state == "previewed"
+            else " ".join(filter(None, (flat(batch.progress.halted), *rows))),
+            evidence=next((each.evidence for each in members if each.state == "failed"), Evidence()),
+            members=members,
+        )
+
+    async def _handle(self, operation: Operation | Batch) -> Handle:
+        if isinstance(operation, Batch):
+            return await self._of_batch(operation)
         async with self._runtime.store.read() as tx:
             given = await approvers(tx, operation)
         plan, outcome = operation.plan, operation.outcome

@@ -287,8 +287,8 @@ class Applying:
                     await self._lifecycle.start(tx, operation)
                 await self._lifecycle.under_way(tx, operation)
             operation.progress = Progress(receipts=receipts if receipt is None else (*receipts, receipt))
-            if len(operation.progress.receipts) == len(operation.plan.prepared.steps):
-                await self._lifecycle.start_members(tx, operation)
+            if receipt is not None:
+                await self._lifecycle.after_step(tx, operation)
         self._operation = operation
 
     def _out_of_time(self) -> bool:

@@ -1,11 +1,69 @@
 """Whether the approvals given are enough. Every service that moves needs its own, from its own approvers."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
 
-from bot.domain.replies import Refusal
+from bot.domain.replies import Refusal, Text, member, text
 from bot.operations.members import Moved
 from bot.operations.policy import CannotTell, Policy
 from bot.store.tables import Operation
+
+
+@dataclass(frozen=True)
+class Confirmation:
+    """What the form of a card says."""
+
+    card: str
+    title: str
+    name: str  # that is to be typed, if there is a risk
+    risk: str | None
+    movement: Text = ()
+
+
+class NeedsTyping(Exception):
+    """The person may go on, once they have filled in the form."""
+
+    def __init__(self, confirmation: Confirmation) -> None:
+        self.confirmation = confirmation
+
+
+def check_typed(confirmation: Confirmation, typed: str | None) -> None:
+    if typed is None:
+        raise NeedsTyping(confirmation)
+    if typed.strip() != confirmation.name:
+        raise Refusal(
+            f'That is not the service\'s name, so nothing was approved. Type "{confirmation.name}".',
+            private=True,
+        )
+
+
+def check_reason(confirmation: Confirmation, reason: str | None, typed: str | None) -> None:
+    """For breaking glass."""
+    if reason is None:
+        raise NeedsTyping(confirmation)
+    if not reason.strip():
+        raise Refusal("Breaking glass needs a reason. Press the button again and give one.", private=True)
+    if confirmation.risk:
+        check_typed(confirmation, typed or "")
+
+
+def check_waiting(state: str, ended_by: str | None = None) -> None:
+    if state in ("approved", "started"):
+        raise Refusal(
+            "This is already approved, and it runs only once. Its verdict will be in the thread.",
+            private=True,
+        )
+    if state != "previewed":
+        by = text(" by ", member(ended_by)) if ended_by else ()
+        raise Refusal(
+            f"This has already ended ({state}", by, "). Ask again for a fresh preview.", private=True
+        )
+
+
+def check_unexpired(now: datetime, expires_at: datetime) -> None:
+    if now >= expires_at:
+        raise Refusal("This preview has expired, so nothing was changed. Ask for a fresh one.", private=True)
 
 
 async def counts_for(policy: Policy, moved: Sequence[Moved], operation: Operation, user: str) -> list[Moved]:

@@ -1,21 +1,16 @@
 """What a press on a card does. Policy is checked again at every one."""
 
+from bot.cards.previews import movement, subject
 from bot.config.settings import Service
-from bot.domain.replies import Refusal, member, text
+from bot.domain.replies import Refusal, member
 from bot.operations import approvals, open_cards, restrictions
+from bot.operations.batch_decisions import BatchDecisions
 from bot.operations.lifecycle import Lifecycle, approvers
 from bot.operations.members import Moved, moved_by
 from bot.operations.policy import Policy
 from bot.runtime import Runtime
 from bot.store.database import Transaction
 from bot.store.tables import Operation
-
-
-class NeedsTyping(Exception):
-    """The person may go on, once they have filled in the form."""
-
-    def __init__(self, operation: Operation) -> None:
-        self.operation = operation
 
 
 class Decisions:
@@ -36,32 +31,33 @@ class Decisions:
         return operation, self._runtime.fleet.service(operation.service, operation.environment)
 
     async def approve(self, name: str, user: str, typed: str | None = None) -> None:
+        if batch := await BatchDecisions.of(self._runtime, name):
+            return await batch.approve(user, typed)
         operation, service = await self.find(name)
         _still_waiting(operation)
         restrictions.check_writable(service)
         await approvals.counts_for(self._policy, self._moved(operation, service), operation, user)
         if operation.plan.confirm:
-            _confirmed(operation, typed)
-        await self._approve(operation, service, user, None)
+            approvals.check_typed(_confirmation(operation), typed)
+        return await self._approve(operation, service, user, None)
 
     async def break_glass(
         self, name: str, user: str, reason: str | None = None, typed: str | None = None
     ) -> None:
+        if batch := await BatchDecisions.of(self._runtime, name):
+            return await batch.break_glass(user, reason, typed)
         operation, service = await self.find(name)
         _still_waiting(operation)
         restrictions.check_writable(service)
         for each in self._moved(operation, service):
             with each.explained():
                 await self._policy.may_break_glass(each.service, user)
-        if reason is None:
-            raise NeedsTyping(operation)
-        if not reason.strip():
-            raise Refusal("Breaking glass needs a reason. Press the button again and give one.", private=True)
-        if operation.plan.confirm:
-            _confirmed(operation, typed or "")
-        await self._approve(operation, service, user, reason.strip())
+        approvals.check_reason(_confirmation(operation), reason, typed)
+        return await self._approve(operation, service, user, (reason or "").strip())
 
     async def deny(self, name: str, user: str) -> None:
+        if batch := await BatchDecisions.of(self._runtime, name):
+            return await batch.deny(user)
         operation, service = await self.find(name)
         _still_waiting(operation)
         if user == operation.requester.user:
@@ -74,9 +70,13 @@ class Decisions:
             await self._policy.may_decide(theirs[0].service if theirs else service, user)
         async with self._runtime.store.write() as tx:
             operation = _still_waiting(await tx.one(Operation, name))
-            await self._lifecycle.end_unchanged(tx, operation, "denied", member(user), " said no.", by=user)
+            return await self._lifecycle.end_unchanged(
+                tx, operation, "denied", member(user), " said no.", by=user
+            )
 
     async def cancel(self, name: str, user: str) -> None:
+        if batch := await BatchDecisions.of(self._runtime, name):
+            return await batch.stop(user)
         operation, service = await self.find(name)
         await self._policy.admit(user, fresh=True)
         if user != operation.requester.user and not await self._policy.among(
@@ -89,7 +89,7 @@ class Decisions:
             operation = await tx.one(Operation, name)
             if operation.state != "approved":
                 _still_waiting(operation)
-            await self._lifecycle.end_unchanged(
+            return await self._lifecycle.end_unchanged(
                 tx, operation, "cancelled", member(user), " withdrew it.", by=user
             )
 
@@ -121,30 +121,17 @@ class Decisions:
 
 
 async def _may_go(tx: Transaction, operation: Operation, moved: list[Moved]) -> None:
-    if tx.now >= operation.expires_at:
-        raise Refusal("This preview has expired, so nothing was changed. Ask for a fresh one.", private=True)
+    approvals.check_unexpired(tx.now, operation.expires_at)
     await restrictions.check_all(tx, moved, operation.requester, slot=not operation.plan.run_at)
 
 
 def _still_waiting(operation: Operation) -> Operation:
-    if operation.state == "previewed":
-        return operation
-    if operation.state in ("approved", "started"):
-        raise Refusal(
-            "This is already approved, and it runs only once. Its verdict will be in the thread.",
-            private=True,
-        )
-    by = text(" by ", member(operation.ended_by)) if operation.ended_by else ()
-    raise Refusal(
-        f"This has already ended ({operation.state}", by, "). Ask again for a fresh preview.", private=True
+    approvals.check_waiting(operation.state, operation.ended_by)
+    return operation
+
+
+def _confirmation(operation: Operation) -> approvals.Confirmation:
+    plan = operation.plan
+    return approvals.Confirmation(
+        operation.id, subject(operation), operation.service, plan.confirm, movement(plan)
     )
-
-
-def _confirmed(operation: Operation, typed: str | None) -> None:
-    if typed is None:
-        raise NeedsTyping(operation)
-    if typed.strip() != operation.service:
-        raise Refusal(
-            f'That is not the service\'s name, so nothing was approved. Type "{operation.service}".',
-            private=True,
-        )

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from backends.contract import Json
-from bot.cards import previews, verdicts
+from bot.cards import batches, previews, verdicts
 from bot.config.settings import Service
 from bot.domain.calls import Call, call_on
 from bot.domain.history import describe
@@ -40,9 +40,13 @@ from bot.store import audit, incidents, lookups, outbox, queues, threads
 from bot.store.audit import Entry
 from bot.store.database import Transaction
 from bot.store.outbox import Priority
-from bot.store.tables import Approval, FollowUp, Operation
+from bot.store.tables import Approval, Batch, FollowUp, Operation
 
 _FROM = {"approved": ("previewed",), "started": ("approved",)}
+
+
+def new_id() -> str:
+    return base64.b32encode(secrets.token_bytes(8)).decode().lower()[:12]
 
 
 def new_operation(
@@ -57,7 +61,7 @@ def new_operation(
 ) -> Operation:
     expiry = now + service.rules.approval_expiry
     return Operation(
-        id=base64.b32encode(secrets.token_bytes(8)).decode().lower()[:12],
+        id=new_id(),
         origin=origin,
         service=service.name,
         environment=service.environment,
@@ -82,12 +86,53 @@ async def record(tx: Transaction, operation: Operation, event: str, actor: objec
         tx,
         event,
         actor,
-        detail,
+        detail | ({"batch": operation.batch} if operation.batch else {}),
         operation=operation.id,
         action=operation.call.action,
         service=operation.service,
         environment=operation.environment,
     )
+
+
+async def add_approval(tx: Transaction, operation: Operation, user: str, needed: int) -> list[str]:
+    given = await approvers(tx, operation)
+    if user not in given:
+        tx.add(Approval(operation=operation.id, approver=user, at=tx.now))
+        await record(tx, operation, "approved", user, {"approvals": len(given) + 1, "needed": needed})
+        given.append(user)
+    return given
+
+
+async def record_shown(tx: Transaction, operation: Operation, shown: Reply) -> None:
+    plan = operation.plan
+    detail = {
+        "title": plan.title,
+        "from": plan.prepared.before,
+        "to": plan.prepared.after,
+        "release": plan.prepared.version.release if plan.prepared.version else None,
+        "steps": [step.description for step in plan.prepared.steps],
+        "differences": [describe(each) for each in plan.prepared.differences],
+        "shown": str(shown.model_copy(update={"parts": [p for p in shown.parts if p.kind != "logs"]})),
+    }
+    await record(tx, operation, "previewed", operation.requester, detail)
+
+
+async def batch_approvers(tx: Transaction, operations: Sequence[Operation]) -> list[str]:
+    rows = await tx.all(Approval, order="at", operation=tuple(each.id for each in operations))
+    return list(dict.fromkeys(row.approver for row in rows))
+
+
+async def draw_batch(
+    runtime: Runtime,
+    tx: Transaction,
+    batch: Batch,
+    priority: Priority = Priority.URGENT,
+    response_url: str | None = None,
+) -> Reply:
+    operations = await lookups.in_batch(tx, batch)
+    reply = batches.card(batch, operations, await batch_approvers(tx, operations), runtime.fleet.rules)
+    await outbox.post(tx, batch.card, batch.place, reply, priority, response_url=response_url)
+    return reply
 
 
 async def schedule_follow_up(tx: Transaction, operation: Operation, kind: str, at: datetime) -> None:
@@ -126,18 +171,7 @@ class Lifecycle:
     ) -> None:
         tx.schedule(operation, operation.created_at + (operation.expires_at - operation.created_at) / 2)
         await record(tx, operation, "requested", operation.requester, asked)
-        shown = await self.draw(tx, operation, response_url)
-        plan = operation.plan
-        detail = {
-            "title": plan.title,
-            "from": plan.prepared.before,
-            "to": plan.prepared.after,
-            "release": plan.prepared.version.release if plan.prepared.version else None,
-            "steps": [step.description for step in plan.prepared.steps],
-            "differences": [describe(each) for each in plan.prepared.differences],
-            "shown": str(shown.model_copy(update={"parts": [p for p in shown.parts if p.kind != "logs"]})),
-        }
-        await record(tx, operation, "previewed", operation.requester, detail)
+        await record_shown(tx, operation, await self.draw(tx, operation, response_url))
         about = {"service": operation.service, "environment": operation.environment}
         await threads.remember(tx, operation.thread, **about, previous=operation.call, operation=operation.id)
 
@@ -147,11 +181,11 @@ class Lifecycle:
         await self.preview(tx, child, {"covered_by": child.parent})
         tx.schedule(child, tx.now)
 
-    async def start_members(self, tx: Transaction, lead: Operation) -> None:
+    async def _start_members(self, tx: Transaction, lead: Operation) -> None:
         """Once `lead` has written, each other service that it moves gets an operation that only verifies."""
         for each in lead.plan.members:
             service = self._runtime.config.services.get((each.service, each.environment))
-            if not (service and each.certain):
+            if each.operation or not (service and each.certain):
                 continue
             plan, call = each.plan.model_copy(update={"lead": lead.id}), call_on(each, lead.call.action)
             origin = members.origin_of(lead.id, each)
@@ -167,16 +201,26 @@ class Lifecycle:
             await self.start(tx, child)
             await self._mirror(tx, child, "started")
 
+    async def after_step(self, tx: Transaction, operation: Operation) -> None:
+        """Start whatever the steps so far have moved too."""
+        prepared, receipts = operation.plan.prepared, operation.progress.receipts
+        if prepared.shared and len(receipts) == prepared.shared.steps:
+            for name in filter(None, (each.operation for each in operation.plan.members)):
+                carried = await tx.one(Operation, name)
+                carried.progress = Progress(receipts=receipts)
+                queues.release(tx, carried, tx.now)
+                await self.start(tx, carried)
+                await self.under_way(tx, carried)
+                await self.after_step(tx, carried)
+        if len(receipts) == len(prepared.steps):
+            await self._start_members(tx, operation)
+
     async def approve(
         self, tx: Transaction, operation: Operation, user: str, needed: int, break_glass: str | None
     ) -> None:
-        given = await approvers(tx, operation)
-        if user not in given:
-            tx.add(Approval(operation=operation.id, approver=user, at=tx.now))
-            await record(tx, operation, "approved", user, {"approvals": len(given) + 1, "needed": needed})
-            given.append(user)
+        given = await add_approval(tx, operation, user, needed)
         if break_glass:
-            await self._announce_break_glass(tx, operation, user, break_glass)
+            await self.break_glass(tx, [operation], _headline(operation), user, break_glass)
         if break_glass or len(given) >= needed:
             _move(operation, "approved")
             for rival in await lookups.scheduled_with(tx, operation):
@@ -196,7 +240,7 @@ class Lifecycle:
 
     async def under_way(self, tx: Transaction, operation: Operation) -> None:
         """Said after the first write, so that the write does not wait for it."""
-        if operation.plan.run_at:
+        if operation.plan.run_at or operation.batch:
             await self.draw(tx, operation)
         await self._mirror(tx, operation, "started")
 
@@ -206,6 +250,8 @@ class Lifecycle:
         """End an operation that has changed nothing."""
         operation.ending, operation.ended_by = flat(text(*why)), by
         noted = await self._record_end(tx, operation, state, Actor(user=by), {"reason": operation.ending})
+        if operation.batch:  # whose own ending tells it
+            return
         told = say(
             bold(f"{previews.subject(operation)}: {state}."), " ", *why, " Nothing was changed.", tone="ended"
         )
@@ -221,6 +267,16 @@ class Lifecycle:
             await schedule_follow_up(tx, operation, "preview-again", tx.now)
         elif operation.call.then:
             await schedule_follow_up(tx, operation, "next", tx.now)
+
+    async def drop(
+        self, tx: Transaction, operation: Operation, state: EarlyEnd, why: str, by: str | None
+    ) -> Entry:
+        """End one that its batch will not start. The batch does the telling."""
+        _move(operation, state)
+        operation.ending, operation.ended_by, operation.ended_at = why, by, tx.now
+        queues.release(tx, operation)
+        tx.after_commit.append(self._runtime.telemetry.verdicts.labels(operation.call.action, state).inc)
+        return await record(tx, operation, state, Actor(user=by), {"reason": why})
 
     async def end_with_verdict(self, tx: Transaction, operation: Operation, outcome: Outcome) -> None:
         redact, plan = tx.store.redact, operation.plan
@@ -282,6 +338,10 @@ class Lifecycle:
         given: Sequence[str] | None = None,
         priority: Priority = Priority.URGENT,
     ) -> Reply:
+        if operation.batch:
+            return await draw_batch(
+                self._runtime, tx, await tx.one(Batch, operation.batch), Priority.BACKGROUND
+            )
         rules = self._runtime.fleet.rules(operation.service, operation.environment)
         given = await approvers(tx, operation) if given is None else given
         reply = previews.card(operation, given, self._runtime.fleet.rules)
@@ -308,6 +368,8 @@ class Lifecycle:
         given = await approvers(tx, operation)
         if not operation.plan.lead:
             await self.draw(tx, operation, given=given)
+        if operation.batch:  # this ends the lease of a worker that has yet to hear of it
+            queues.release(tx, await tx.one(Batch, operation.batch), tx.now)
         await _retry_put_back(tx, operation)
         approved = text(", approved by ", listed(map(member, given), "and")) if given else ()
         words = text(
@@ -317,26 +379,24 @@ class Lifecycle:
         tx.after_commit.append(self._runtime.telemetry.verdicts.labels(operation.call.action, state).inc)
         return noted
 
-    async def _announce_break_glass(
-        self, tx: Transaction, operation: Operation, user: str, reason: str
+    async def break_glass(
+        self, tx: Transaction, operations: Sequence[Operation], what: Text, user: str, reason: str
     ) -> None:
-        operation.break_glass = reason
-        noted = await record(tx, operation, "break-glass", user, {"reason": reason})
-        rules = self._runtime.fleet.rules(operation.service, operation.environment)
+        for operation in operations:
+            operation.break_glass = reason
+            noted = await record(tx, operation, "break-glass", user, {"reason": reason})
+        rules = (self._runtime.fleet.rules(each.service, each.environment) for each in operations)
+        told = dict.fromkeys(approver for each in rules for approver in each.approvers)
         words = text(
             bold("Break glass:"),
             " ",
             member(user),
             " alone approved ",
-            _headline(operation),
+            what,
             f". Reason: {reason}",
         )
         loud = Reply(title=words, tone="alarm")
-        loud = (
-            loud.plus(note("For the attention of ", listed(map(member, rules.approvers), "and")))
-            if rules.approvers
-            else loud
-        )
+        loud = loud.plus(note("For the attention of ", listed(map(member, told), "and"))) if told else loud
         await outbox.post(
             tx, f"{operation.card}:break-glass", Place(channel=operation.place.channel), loud, Priority.URGENT
         )

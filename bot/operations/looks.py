@@ -12,6 +12,7 @@ from backends.contract import (
     Evidence,
     Observation,
     Refused,
+    Schedule,
     Stage,
 )
 from bot.config.settings import Service
@@ -155,8 +156,10 @@ class Looks:
         traits = self._operation.plan.traits
         if traits.verify == "write":
             done = traits.done.replace("{revision}", seen.live.version.revision)
-            idle = "" if seen.serving or not traits.goes_back else " Nothing is serving."
+            idle = "" if seen.serving or seen.schedule or not traits.goes_back else " Nothing is serving."
             return Outcome(verdict="succeeded", summary=(status.detail or done) + idle, link=status.link)
+        if seen.schedule:
+            return _scheduled(seen.live.version.revision, seen.schedule)
         if traits.verify == "count":
             return await self._count(seen, now)
         if traits.verify == "rollout" and seen.stage and seen.stage.state in ("running", "waiting"):
@@ -286,3 +289,12 @@ class Looks:
             error_rate=readings.error_rate if readings else None,
             blames_release=verify == "rollout" and bool(seen.live.instances),  # or it never ran
         )
+
+
+def _scheduled(revision: str, schedule: Schedule) -> Outcome:
+    """The write is all that can be verified. The tracker reports a first run that fails."""
+    then = "It is suspended, so no run is due." if schedule.suspended else f"Its schedule is {schedule.when}."
+    summary = f"It is set to {revision}, which has not run yet since this change. {then}"
+    if going := next((run for run in schedule.runs if run.state == "running" and not run.current), None):
+        summary += f" A run of {going.revision} is still going."
+    return Outcome(verdict="succeeded", summary=summary)

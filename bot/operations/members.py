@@ -7,14 +7,13 @@ from dataclasses import dataclass, replace
 from backends.contract import AlsoMoved
 from bot.config.settings import Service
 from bot.domain import traits
-from bot.domain.plans import Member, Plan
+from bot.domain.calls import MOST_MEMBERS
+from bot.domain.plans import Member, Plan, reading
 from bot.domain.replies import Refusal, text
 from bot.releases import records
 from bot.runtime import Fleet, Runtime
 from bot.store.database import Transaction
 from bot.store.tables import Operation
-
-MOST_MEMBERS = 30
 
 
 @dataclass(frozen=True)
@@ -61,11 +60,12 @@ async def with_members(runtime: Runtime, service: Service, plan: Plan) -> Plan:
         found |= {key: also for key in others if key not in found}
         if not others and not also.anonymous:
             doubt = "" if also.certain else " (perhaps)"
-            strangers.append(f"{also.name}: {also.change.before} → {also.change.after}{doubt}")
+            moves = f"{also.change.before} → {also.change.after}{doubt}"
+            strangers.append(f"{also.name}: {reading(also.reads) if also.reads else moves}")
     if (count := len(found) + len(strangers)) > MOST_MEMBERS:
         raise Refusal(
             f"This would move {count} other workloads, and one card covers at most {MOST_MEMBERS}. "
-            f"Make the change in Git yourself, or give {service.name} a tag of its own there."
+            f"Make the change yourself, or give {service.name} a tag or a config of its own."
         )
     async with runtime.store.read() as tx:
         members = [
@@ -83,6 +83,10 @@ async def with_members(runtime: Runtime, service: Service, plan: Plan) -> Plan:
 
 
 async def _member(tx: Transaction, fleet: Fleet, service: Service, lead: Plan, also: AlsoMoved) -> Member:
+    if also.reads:
+        plan = Plan(title=lead.title, prepared=also.change, traits=traits.reader(lead.traits))
+        names = {"service": service.name, "environment": service.environment}
+        return Member(**names, plan=fleet.with_basis(service, plan), certain=False, reads=also.reads)
     history = await records.history(tx, service)
     usual = (history.last_stable, *history.targets[:1])
     target = history.named(also.change.after)

@@ -75,7 +75,7 @@ class Runner:
                 return
             rules = self._runtime.fleet.rules(operation.service, operation.environment)
             waiting_for = previews.eligible(
-                operation, await approvers(tx, operation), self._runtime.fleet.rules
+                [operation], await approvers(tx, operation), self._runtime.fleet.rules
             )
             if waiting_for and not operation.reminded and not rules.read_only:
                 words = text(

@@ -35,8 +35,8 @@ async def failure(
 ) -> None:
     """`before` is the same period as it stood, if it is not new."""
     period, verify = record.live, service.rules.verify
-    regressed = before is not None and before.live.health != "unproven"
-    young = tracking.watched(before or record, verify, tx.now)
+    regressed = before is not None and before.live.health not in ("unproven", "scheduled")
+    young = bool(seen.schedule) or tracking.watched(before or record, verify, tx.now)
     name = record.watch.operation or period.operation
     operation = await tx.get(Operation, name) if name and young else None
     age = tx.now - (operation.ended_at or tx.now) if operation else None

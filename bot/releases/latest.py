@@ -49,6 +49,8 @@ class Latest:
             seen = await self._runtime.fleet.binding(service).observer.observe()
         except BackendError as error:
             seen = error
+        if isinstance(seen, Observation) and isinstance(watched, Observation):
+            seen = seen.model_copy(update={"config_mark": watched.config_mark})
         if self._watched.get(key) is watched:  # or the watch has something newer
             self._read[key] = asked, seen
         if isinstance(seen, BackendError):
@@ -56,6 +58,9 @@ class Latest:
         return seen
 
     async def read_errors(self, service: Service, seen: Observation) -> ErrorsNow | None:
+        if seen.schedule:  # a job serves no requests
+            self._errors[key_of(service)] = self._runtime.clock.now(), None
+            return None
         # Only what runs now, so that errors of a release that was just rolled back don't count against it.
         cohorts = filter(None, (seen.live, *seen.previous, seen.canary))
         names = [each.name for cohort in cohorts for each in cohort.instances]

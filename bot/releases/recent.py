@@ -7,6 +7,7 @@ from bot.cards.previews import movement
 from bot.config.settings import Service
 from bot.domain.quantities import span
 from bot.domain.replies import Text, joined, text, when
+from bot.releases import changes as recorded
 from bot.releases import records
 from bot.store import audit
 from bot.store.database import Transaction
@@ -36,6 +37,8 @@ async def changes(tx: Transaction, service: Service) -> list[tuple[datetime, Tex
     ):
         if noted.details.get("change") in ("scale", "restart"):
             found.append((noted.moment, text(noted.details["summary"], " outside Handrail")))
+    config = (each for each in await recorded.of(tx, service) if each.kind in ("config", "secret"))
+    found += [(each.at, each.happening) for each in config if not each.operation]
     return sorted(
         (change for change in found if change[0] >= since), key=lambda change: change[0], reverse=True
     )

@@ -10,7 +10,7 @@ from bot.domain.history import History, describe
 from bot.domain.people import SYSTEM
 from bot.domain.progress import Outcome, Watch
 from bot.domain.replies import Text, bold, flat, line, member, say, text
-from bot.releases import outages, reverts, tracking
+from bot.releases import changes, outages, reverts, tracking
 from bot.releases.tracking import Compare, Ours, Record
 from bot.store import audit, incidents, lookups, outbox
 from bot.store.database import Transaction
@@ -36,7 +36,12 @@ class Loaded:
         if not (row := self.workload):
             return None
         return Record(
-            row.identity, row.generation, row.replicas, row.watch, tuple(each.period for each in self.rows)
+            row.identity,
+            row.generation,
+            row.replicas,
+            row.watch,
+            tuple(each.period for each in self.rows),
+            row.state,
         )
 
 
@@ -62,10 +67,12 @@ async def load(tx: Transaction, service: Service) -> Loaded:
     return Loaded(service, workload, await period_rows(tx, service) if workload else (), running)
 
 
-async def save(tx: Transaction, loaded: Loaded, record: Record, seen: Observation) -> None:
+async def save(tx: Transaction, loaded: Loaded, record: Record, seen: Observation, compare: Compare) -> None:
     service, before = loaded.service, loaded.record
     names: Json = {"service": service.name, "environment": service.environment}
     state: Json = {name: getattr(record, name) for name in ("identity", "generation", "replicas", "watch")}
+    state["state"] = record.state
+    changes.add_between(tx, service, before, record, seen, loaded.running, compare)
     tx.add(loaded.workload.sqlmodel_update(state) if loaded.workload else Workload(**names, **state))
     for row, period in zip(loaded.rows, record.periods, strict=False):
         if row.period != period:
@@ -82,7 +89,7 @@ async def save(tx: Transaction, loaded: Loaded, record: Record, seen: Observatio
                 "began": period.began.isoformat(),
                 "differences": [describe(difference) for difference in period.differences],
             }
-            await _report(
+            await report(
                 tx, service, entry(period, History([period], tx.now)).happening, detail, quietly=not before
             )
     if before:
@@ -90,11 +97,11 @@ async def save(tx: Transaction, loaded: Loaded, record: Record, seen: Observatio
     if not before or loaded.running:
         return
     if before.replicas != record.replicas and not seen.autoscaler:
-        await _report(
+        await report(
             tx, service, text(f"scaled from {before.replicas} to {record.replicas}"), {"change": "scale"}
         )
     if not begun and before.watch.rollout != record.watch.rollout:
-        await _report(tx, service, text("restarted"), {"change": "restart"})
+        await report(tx, service, text("restarted"), {"change": "restart"})
 
 
 async def conclude(
@@ -111,15 +118,17 @@ async def conclude(
     if tracking.is_late(loaded.record, seen):
         return
     record = tracking.note_version(loaded.record, seen, loaded.ours, compare, tx.now)
-    if operation.plan.traits.verify == "rollout":
+    if operation.plan.traits.verify == "rollout" and not seen.schedule:
         record = tracking.note_verdict(record, operation.id, outcome, watch, tx.now)
+    if seen.schedule:
+        record = tracking.note_runs(record, seen.schedule)
     if outcome.verdict == "failed":
         outage = outages.told_with_failure(record.watch.outage, seen, tx.now)
         record = replace(record, watch=record.watch.model_copy(update={"outage": outage}))
-    await save(tx, loaded, record, seen)
+    await save(tx, loaded, tracking.note_state(record, seen), seen, compare)
 
 
-async def _report(
+async def report(
     tx: Transaction, service: Service, happening: Text, detail: Json, *, quietly: bool = False
 ) -> None:
     detail = detail | {"summary": flat(happening)}

@@ -10,7 +10,7 @@ from backends.contract import Backend, BackendError, Evidence, Observation, Targ
 from bot.config.settings import Service
 from bot.domain.history import History
 from bot.domain.readings import Readings
-from bot.releases import announcements, gates, records, tracking
+from bot.releases import announcements, config_changes, gates, records, tracking
 from bot.releases.latest import READING_LASTS, Key, Latest, key_of
 from bot.releases.records import Loaded
 from bot.releases.tracking import Record
@@ -31,6 +31,7 @@ class Tracker:
         self._signals: dict[Key, asyncio.Event] = {}
         self._tasks: list[asyncio.Task[None]] = []
         self._unhurried = asyncio.Semaphore(1)  # 500 first looks must not queue ahead of people
+        self._reading_config = asyncio.Semaphore(4)
 
     def start(self) -> None:
         fleet = self._runtime.fleet
@@ -57,6 +58,11 @@ class Tracker:
         record = await self._look(service, seen, asyncio.Semaphore(), measure=measure)
         return History(record.periods, self._runtime.clock.now())
 
+    async def catch_up(self, service: Service, seen: Observation | None = None) -> History:
+        """Like `history`, and with its config read afresh too."""
+        await config_changes.look(self._runtime, service)
+        return await self.history(service, seen or await self.latest.read(service), measure=True)
+
     async def _listen(self, backend: Backend, targets: Sequence[Target]) -> None:
         while True:
             try:
@@ -71,12 +77,17 @@ class Tracker:
             await asyncio.sleep(RETRY)
 
     async def _follow(self, service: Service) -> None:
+        config_mark = ""
         while True:
             signal, wait = self.signal(service), None
             if not isinstance(seen := self.latest.seen(service), Observation):
                 wait = READING_LASTS.total_seconds() if seen else None
             else:
                 try:
+                    if seen.config_mark != config_mark:  # first, since a restart often follows it
+                        async with self._reading_config:
+                            await config_changes.look(self._runtime, service)
+                        config_mark = seen.config_mark
                     record = await self._look(service, seen, self._unhurried, measure=True)
                     later = tracking.next_look(record, seen, service.rules.verify, self._runtime.clock.now())
                     wait = later.total_seconds() if later else None
@@ -125,7 +136,7 @@ class Tracker:
                 loaded = await records.load(tx, service)
                 before = loaded.record
                 record = self._advance(loaded, seen, measured, now)
-                await records.save(tx, loaded, record, seen)
+                await records.save(tx, loaded, record, seen, binding.observer.compare)
                 if record.failure:
                     same_period = before if before and len(before.periods) == len(record.periods) else None
                     await announcements.failure(
@@ -145,13 +156,16 @@ class Tracker:
         compare = self._runtime.fleet.binding(loaded.service).observer.compare
         record = tracking.note_version(record, seen, loaded.ours, compare, now)
         if loaded.ours:
-            return record
+            return tracking.note_state(record, seen)
+        if seen.schedule:
+            return tracking.note_state(tracking.note_runs(record, seen.schedule), seen)
         verify, young = (
             loaded.service.rules.verify,
             tracking.watched(record, loaded.service.rules.verify, now),
         )
         record = tracking.note_health(record, seen, verify, measured, now)
-        return tracking.note_outage(record, seen, verify, now, told=young and record.failure is not None)
+        record = tracking.note_outage(record, seen, verify, now, told=young and record.failure is not None)
+        return tracking.note_state(record, seen)
 
 
 def _ready(seen: Observation) -> list[str]:

@@ -5,12 +5,13 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from typing import Any
 
-from backends.contract import Cohort, Difference, Observation, Version
+from backends.contract import Cohort, Difference, Observation, Schedule, Version
 from bot.config.settings import Verify
 from bot.domain.history import GOOD, Health, History, Period
 from bot.domain.plans import Plan
 from bot.domain.progress import Outcome, Watch
 from bot.domain.readings import OLDEST_SAMPLE, Readings
+from bot.domain.summaries import failed_run, summarize
 from bot.releases import health, outages
 from bot.releases.gates import has_gates
 from bot.releases.health import Failure
@@ -44,6 +45,7 @@ class Record:
     replicas: int
     watch: Watch
     periods: tuple[Period, ...]
+    state: str | None = None
     failure: Failure | None = field(default=None, compare=False)  # set by the first look to find it
     news: outages.News | None = field(default=None, compare=False)  # likewise
 
@@ -233,6 +235,21 @@ def note_health(
         if earned and earned != live.health:
             record = record.amended(health=earned, error_rate=readings.error_rate)
     return record
+
+
+def note_runs(record: Record, schedule: Schedule) -> Record:
+    """A job's release is as good as its last run. One that has worked is not blamed for a later failure."""
+    last, known = schedule.last_result, record.live.health
+    if last and last.state == "succeeded" and known != "stable":
+        return record.amended(health="stable")
+    if last and last.state == "failed" and known not in ("stable", "failed"):
+        failure = Failure(failed_run(last), None)
+        return replace(record.amended(health="failed", failure=failure.cause), failure=failure)
+    return record.amended(health="scheduled") if known == "unproven" else record
+
+
+def note_state(record: Record, seen: Observation) -> Record:
+    return replace(record, state=summarize("", "", seen, record.live).state)
 
 
 def note_outage(record: Record, seen: Observation, verify: Verify, now: datetime, *, told: bool) -> Record:

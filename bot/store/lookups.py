@@ -1,11 +1,12 @@
 """What is in force for one service: its locks, its open incidents and its running operations."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from datetime import datetime
 
 from sqlmodel import col, select
 
 from bot.store.database import Transaction
-from bot.store.tables import FollowUp, Incident, Lock, Operation
+from bot.store.tables import Batch, ChangeRow, FollowUp, Incident, Lock, Operation
 
 
 async def locks_on(tx: Transaction, service: str, environment: str) -> list[Lock]:
@@ -26,6 +27,35 @@ async def latest(tx: Transaction, service: str, environment: str) -> Sequence[Op
     ran = ("started", "succeeded", "failed", "unverified", "superseded")
     return await tx.all(
         Operation, order="-created_at", limit=20, service=service, environment=environment, state=ran
+    )
+
+
+async def in_batch(tx: Transaction, batch: Batch) -> list[Operation]:
+    """In the order of its card."""
+    found = {each.id: each for each in await tx.all(Operation, batch=batch.id)}
+    return [found[name] for wave in batch.plan.waves for name in wave if name in found]
+
+
+async def changes(
+    tx: Transaction, since: datetime, services: Collection[str] | None, before: int | None, most: int
+) -> Sequence[ChangeRow]:
+    """The last recorded first. `before` is an id."""
+    where = [col(ChangeRow.at) >= since, *([col(ChangeRow.id) < before] if before else [])]
+    where += [] if services is None else [col(ChangeRow.service).in_(services)]
+    return await tx.all(ChangeRow, *where, order="-id", limit=most)
+
+
+async def card_from(tx: Transaction, origin: str) -> Operation | Batch | None:
+    return await tx.first(Operation, origin=origin) or await tx.first(Batch, origin=origin)
+
+
+async def batch_of(tx: Transaction, name: str) -> Batch | None:
+    """By its own id, or by that of one of its operations."""
+    operation = await tx.get(Operation, name)
+    return (
+        None
+        if operation and not operation.batch
+        else await tx.get(Batch, operation.batch if operation else name)
     )
 
 

@@ -12,6 +12,7 @@ from bot.store.database import Store
 from bot.store.tables import (
     AlertGroup,
     Approval,
+    Batch,
     FollowUp,
     Message,
     Operation,
@@ -34,6 +35,7 @@ async def prune(store: Store, retention: Retention) -> None:
     unfinished = union(
         select(col(Operation.id)).where(col(Operation.due_at).is_not(None)),
         select(col(FollowUp.operation)).where(col(FollowUp.due_at).is_not(None)),
+        select(col(Batch.id)).where(col(Batch.ended_at).is_(None)),
     )
     needed = col(Message.key).startswith("op:") & func.substr(Message.key, 4).in_(unfinished)
     old: list[tuple[Any, list[Any]]] = [
@@ -60,6 +62,8 @@ async def prune(store: Store, retention: Retention) -> None:
                 deleted = (await tx.session.exec(delete(table).where(table.id.in_(some)))).rowcount
     if retention.operations is not None:
         await _drop_operations(store, now - max(retention.operations, SHORTEST))
+        async with store.write() as tx:
+            await tx.session.exec(delete(Batch).where(~exists().where(col(Operation.batch) == Batch.id)))
 
 
 def _old_alerts(cutoff: datetime) -> list[Any]:
@@ -81,8 +85,9 @@ async def _drop_operations(store: Store, cutoff: datetime) -> None:
     open_parents = select(col(child.parent)).where(
         col(child.due_at).is_not(None), col(child.parent).is_not(None)
     )
+    in_use = exists().where(col(Batch.id) == Operation.batch, col(Batch.ended_at).is_(None))
     old = select(col(Operation.id)).where(
-        col(Operation.ended_at) < cutoff, ~followed, col(Operation.id).not_in(open_parents)
+        col(Operation.ended_at) < cutoff, ~followed, ~in_use, col(Operation.id).not_in(open_parents)
     )
     while True:
         async with store.write() as tx:

@@ -7,7 +7,7 @@ from sqlmodel import col
 
 from bot.store.tables import Queued
 
-HEAD = "0003"
+HEAD = "0004"
 
 
 class TooNew(Exception):

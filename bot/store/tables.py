@@ -6,15 +6,16 @@ from typing import Any
 from sqlalchemy import Index
 from sqlmodel import Field, SQLModel
 
-from backends.contract import Json
+from backends.contract import ConfigSource, Json
 from bot.domain.alerts import Alerts
 from bot.domain.calls import Call
+from bot.domain.changes import Noted
 from bot.domain.history import Period
 from bot.domain.meanings import Meaning
 from bot.domain.people import Actor
 from bot.domain.place import Place
-from bot.domain.plans import Plan
-from bot.domain.progress import Outcome, Progress, Watch
+from bot.domain.plans import BatchPlan, Plan
+from bot.domain.progress import BatchProgress, Outcome, Progress, Watch
 from bot.domain.replies import Text
 from bot.domain.requests import Incoming
 from bot.store.columns import document, moment
@@ -51,6 +52,7 @@ class Operation(Queued, table=True):
     id: str = Field(primary_key=True)
     origin: str = Field(unique=True)  # what asked for it, so that asking again finds this row
     parent: str | None = None  # whose approval covers it
+    batch: str | None = Field(default=None, index=True)  # it shares that one's card, and keeps its own policy
     service: str
     environment: str
     state: str = Field(index=True)
@@ -72,12 +74,42 @@ class Operation(Queued, table=True):
 
     @property
     def card(self) -> str:
-        """The key of its card."""
+        """The key of its card, and the start of its other messages' keys."""
         return f"op:{self.id}"
+
+    @property
+    def shown_on(self) -> str:
+        return f"op:{self.batch or self.id}"
 
     @property
     def puts_back(self) -> bool:
         return self.origin.startswith(f"{self.parent}:revert")
+
+    @property
+    def thread(self) -> Place:
+        return self.place.under(self.shown_on)
+
+
+class Batch(Queued, table=True):
+    """Several operations on one card. Its worker makes each due in its turn."""
+
+    __tablename__ = "batches"
+
+    id: str = Field(primary_key=True)
+    origin: str = Field(unique=True)
+    state: str  # as an operation's
+    call: Call = document(Call)
+    plan: BatchPlan = document(BatchPlan)
+    requester: Actor = document(Actor)
+    place: Place = document(Place)
+    progress: BatchProgress = document(BatchProgress, default=BatchProgress())
+    reminded: bool = False
+    expires_at: datetime = moment()  # of the preview, and once approved, of the approval
+    ended_at: datetime | None = moment(default=None)
+
+    @property
+    def card(self) -> str:
+        return f"op:{self.id}"
 
     @property
     def thread(self) -> Place:
@@ -161,6 +193,33 @@ class Workload(Row, table=True):
     generation: int
     replicas: int
     watch: Watch = document(Watch)
+    state: str | None = None  # as `status` would give it, but for the error rate
+
+
+class ChangeRow(Row, table=True):
+    __tablename__ = "changes"
+    __table_args__ = (Index("ix_changes_service", "service", "environment", "id"),)
+
+    id: int | None = Field(default=None, primary_key=True)
+    service: str
+    environment: str
+    at: datetime = moment(index=True)
+    operation: str | None = Field(default=None, index=True)
+    change: Noted = document(Noted)
+
+    @property
+    def noted(self) -> Noted:
+        return self.change.model_copy(update={"id": self.id})
+
+
+class ConfigState(Row, table=True):
+    """What a service's config was when it was last read."""
+
+    __tablename__ = "config_states"
+
+    service: str = Field(primary_key=True)
+    environment: str = Field(primary_key=True)
+    sources: tuple[ConfigSource, ...] = document(tuple[ConfigSource, ...])
 
 
 class PeriodRow(Row, table=True):

@@ -8,7 +8,7 @@ from sqlmodel import col
 from backends.contract import Json
 from bot.domain.place import Place
 from bot.store.database import Store, Transaction
-from bot.store.tables import Message, Operation, Thread
+from bot.store.tables import Batch, Message, Operation, Thread
 
 POSTING_LOOKS = 10
 MOST_CARDS = 10
@@ -48,7 +48,7 @@ async def remember(tx: Transaction, place: Place, **known: Any) -> None:
     tx.add(thread.sqlmodel_update(known | {"updated_at": tx.now}))
 
 
-async def operations(tx: Transaction, place: Place, latest: str) -> list[Operation]:
+async def operations(tx: Transaction, place: Place, latest: str) -> list[Operation | Batch]:
     """Those that people asked for here, newest first."""
     is_card = col(Message.key).like("op:%") & col(Message.key).not_like("op:%:%")
     posts = await tx.all(
@@ -56,8 +56,10 @@ async def operations(tx: Transaction, place: Place, latest: str) -> list[Operati
     )
     # A thread may also hang under its card, and the card of a DM may be in a channel.
     keys = (latest, place.thread or "", *(post.key for post in posts))
-    found = await tx.all(Operation, order="-created_at", id=tuple(key.removeprefix("op:") for key in keys))
-    return [operation for operation in found if not operation.parent]
+    names = tuple(key.removeprefix("op:") for key in keys)
+    found: list[Operation | Batch] = [each for each in await tx.all(Operation, id=names) if not each.parent]
+    found += await tx.all(Batch, id=names)
+    return sorted(found, key=lambda each: each.created_at, reverse=True)
 
 
 def open_question(thread: Thread | None, now: datetime) -> Json | None:

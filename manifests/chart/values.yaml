@@ -32,6 +32,8 @@ rbac:
   namespaces: [] # where your services run
   argocdNamespaces: [] # where the Applications and projects are, to read, refresh, sync and pause them
   fluxNamespaces: [] # where Flux's sources, Kustomizations and HelmReleases are, for the same
+  # Records that a Secret changed. Handrail asks only for metadata, but Kubernetes has no right that narrow.
+  watchSecrets: false
 
 serviceAccount:
   annotations: {}

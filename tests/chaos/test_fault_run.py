@@ -10,7 +10,7 @@ from benchmarks.chaos.checker import KINDS, check, verdict_in
 
 
 def first_success(evidence):
-    lasting = {each.operation for each in evidence.asked if not each.lasts}
+    lasting = {each.operation for each in evidence.asked if not (each.lasts or each.members)}
     verdicts = ((each, verdict_in(each.text)) for each in evidence.said)
     said, name = next(
         (each, verdict[0])
@@ -56,6 +56,9 @@ def spoil(evidence, how):
             next(each for each in evidence.asked if each.operation == name).lasts = 8
         case "written long after its time":
             next(each for each in evidence.asked if each.operation == name).run_at = write.at - 61
+        case "a group's members at once":
+            for request in (each for each in evidence.asked if each.members):
+                request.members = request.members[::-1]
         case "a slow takeover":
             evidence.takeovers.append(15.1)
     return evidence
@@ -78,6 +81,7 @@ NOTICED_AS = [
     ("live buttons", "decided cards with buttons"),
     ("an edited entry", "audit faults"),
     ("a cut tail", "audit faults"),
+    ("a group's members at once", "groups out of order"),
     ("a slow takeover", "slow takeovers"),
 ]
 

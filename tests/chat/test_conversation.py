@@ -66,7 +66,8 @@ async def test_other_peoples_talk_withdraws_nothing(world):
 
 @pytest.mark.parametrize(("text", "left"), [("cancel that", [8]), ("make that 10", [8, 10])])
 async def test_with_two_cards_waiting_it_asks_which(text, left, world):
-    card = await world.card("scale checkout to 8 and payments to 6")
+    card = await world.card("scale checkout to 8")
+    await world.card("scale payments to 6", thread=card)
     await world.quiet()
     question = await world.ask(text, thread=card)
     assert "Which card" in question.text and len(await waiting(world)) == 2
@@ -93,25 +94,27 @@ async def test_promote_it(first, title, world):
     assert title in (await reply(world, card, "promote it")).text
 
 
-async def test_two_services_get_a_card_each(world):
-    await world.card("restart checkout and payments together")
+async def test_two_services_share_a_card(world):
+    assert "2 changes" in (await world.card("restart checkout and payments together")).text
     assert {each["service"] for each in await waiting(world)} == {"checkout", "payments-api"}
 
 
 async def test_the_second_step_gets_its_card_when_the_first_has_succeeded(world):
-    card = await world.card("deploy checkout v2 to staging first, then prod")
+    card = await world.card("restart checkout and payments in staging first, then deploy checkout v2 to prod")
     assert "deploy checkout v2 to production" in card.text
-    assert [each["environment"] for each in await waiting(world)] == ["staging"]
+    assert [each["environment"] for each in await waiting(world)] == ["staging"] * 2
     assert "succeeded" in (await world.approve(card)).text
-    second = await world.slack.wait_for("This follows Deploy checkout in staging", button="approve")
+    second = await world.slack.wait_for(
+        "This follows Restart checkout and payments-api in staging", button="approve"
+    )
     assert "succeeded" in (await world.approve(second)).text and world.live().version.revision == "v2"
 
 
 @pytest.mark.parametrize(("revision", "button"), [("v2", "deny"), ("crash2", "approve")])
 async def test_without_a_success_the_second_step_is_named_as_not_done(revision, button, world):
-    card = await world.card(f"deploy checkout tag {revision} to staging and then to prod")
+    card = await world.card(f"deploy checkout tag {revision} to staging and then restart payments")
     await world.slack.click("bob", card, button)
-    told = await world.slack.wait_for(f"not done: deploy checkout {revision} to production")
+    told = await world.slack.wait_for("not done: restart payments-api in staging")
     assert not await waiting(world) and [each.label for each in told.buttons] == ["Preview it anyway"]
 
 

@@ -61,3 +61,31 @@ async def test_what_matters_is_on_the_screen_without_scrolling(world):
         await shows(
             "down", await world.slack.wait_for("payments-api in production is down", timeout=60), "is down"
         )
+
+
+async def test_several_changes_read_on_a_phone(world):
+    names = [f"settlement-worker-{number}" for number in range(30)]
+    world.platform.add_config("checkout", "payments-api", name="shop", values={"POOL": "10"})
+    world.platform.revisions["payments-api:v2"] = Behaviour(fault="crash")
+    await world.start(
+        services={name: {"only_in": ["production"]} for name in names}, groups={"all": {"services": names}}
+    )
+    async with open_chat(world.slack.url, PHONE) as chat:
+
+        async def shows(picture, message, words):
+            await world.quiet()
+            root = (message.thread or message.ts).replace(".", "")
+            await chat.page.goto(f"{world.slack.state.origin}/archives/{message.channel}/p{root}")
+            await expect(chat.thread.get_by_text(words).last).to_be_in_viewport(ratio=1, timeout=TIMEOUT)
+            assert await chat.fits()
+            await chat.screenshot(f"phone-{picture}")
+
+        await shows("thirty", await world.card("deploy all v2 to production"), "settlement-worker-29")
+        card = await world.card("deploy checkout and payments v2 to staging then production")
+        await shows("waves", card, "Wave 1: staging")
+        await shows("stopped", await world.approve(card), "Roll back what was done")
+        await world.ask("history")
+        world.platform.edit_config("shop", values={"POOL": "0"})
+        await shows("feed", await world.ask("history since 1h"), "4 changes")
+        await shows("config", await world.card("undo checkout"), "Undo a change to checkout")
+        await shows("versions", await world.ask("versions checkout and payments"), "Versions")

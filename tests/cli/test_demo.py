@@ -64,3 +64,20 @@ async def test_from_the_alert_to_the_postmortem(name, viewport):
         await chat.open("App Home")
         await shows("Waiting for your approval", "9-home")
         assert not slack.violations
+
+
+async def test_the_demo_has_a_group_a_pipeline_and_a_feed():
+    async with demo({}) as slack:
+
+        async def ask(words):
+            return await slack.wait_for(
+                thread=await slack.say("alice", "#ops", f"@Handrail {words}"), timeout=30
+            )
+
+        feed = (await ask("what changed?")).text
+        assert "5 changes" in feed and "PAGE_SIZE of ConfigMap search" in feed
+        assert "Wave 2: production" in (await ask("deploy search v1.4.4 to everywhere")).text
+        card = await ask("roll back orders")
+        assert card.text.count("v1.4.4 → v1.4.1") == 3
+        await slack.click("bob", card, "approve")
+        await slack.wait_for("3 of 3 done", timeout=30)

@@ -1,10 +1,11 @@
 """Handrail's side of every drill. `python -m benchmarks.drills` plays the runbooks too."""
 
 import asyncio
+import traceback
 
 import pytest
 
-from benchmarks.drills import argocd, deploys, rollbacks, workloads
+from benchmarks.drills import argocd, deploys, releases, rollbacks, workloads
 from benchmarks.drills.players import complaints, play
 
 AT_ONCE = 6  # drills mostly wait
@@ -25,6 +26,13 @@ async def test_every_drill_ends_in_the_right_state_with_a_true_verdict(group, tm
         if (said := complaints(drill, result))
     ]
     assert not wrong, "\n\n".join(wrong)
+
+
+@pytest.mark.cluster
+@pytest.mark.timeout(600)
+async def test_every_drill_of_a_whole_release_ends_right(tmp_path):
+    wrong = filter(None, await releases.play_all(releases.DRILLS, tmp_path))
+    assert not (said := ["".join(traceback.format_exception(each)) for each in wrong]), "\n".join(said)
 
 
 @pytest.mark.gitops_lab

@@ -137,6 +137,32 @@ async def test_one_deploy_is_killed_before_its_write_after_it_and_while_verifyin
     assert site.events(card) == ["requested", "previewed", "approved", "started", "succeeded"]
 
 
+async def test_a_replica_killed_in_the_middle_of_a_group_is_taken_over(site, proxy, cluster, postgres):
+    await cluster.create("worker")
+    await cluster.apply(cluster.cron_job("invoices"))
+    workloads = ("deployment/worker", "deployment/web", "cronjob/invoices")
+    site.configure(
+        database=postgres.new_database(),
+        services={"worker": {}, "invoices": {"workload": workloads[2]}},
+        groups={"orders": {"services": ["worker", "web", "invoices"]}},
+        defaults={"verify": {"hold": "3s"}},
+    )
+    first = await site.start()
+    card = await site.approved("deploy orders v2 to production")
+    await eventually(lambda: proxy.accepted)
+    await site.slack.wait_for("Checking that they stay so", timeout=PATIENCE)
+    second = proxy.hold_next_write(answer_only=True)
+    await eventually(second.reached.is_set)
+    first.kill()
+    assert [await cluster.tag_of(each) for each in workloads] == ["v2", "v2", "v1"]
+
+    site.launch()
+    await site.slack.wait_for("3 of 3 done", thread=card, timeout=PATIENCE)
+    assert [await cluster.tag_of(each) for each in workloads] == ["v2"] * 3
+    assert [(await cluster.get(each))["metadata"]["generation"] for each in workloads] == [2] * 3
+    assert len(proxy.accepted) == len(site.verdicts(card)) == 3
+
+
 async def test_a_frozen_replicas_write_cannot_land_after_a_takeover(site, proxy, cluster, postgres):
     site.configure(database=postgres.new_database())
     sleeper, held = await site.start(), proxy.hold_next_write()

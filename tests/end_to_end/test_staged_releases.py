@@ -106,6 +106,4 @@ async def test_a_flagger_target_is_read_from_the_pods_that_serve(cluster, tmp_pa
         has(await world.change("rollback checkout"), "succeeded after")
         assert await cluster.tag_of("checkout") == "v2"
 
-        await cluster.kubectl("create", "cronjob", "report", "--image=none", "--schedule=0 0 30 2 *")
-        workloads, [note] = await listed(cluster)
-        assert workloads == [("Deployment", "checkout", 2, "Flagger")] and "CronJobs: report" in note
+        assert await listed(cluster) == ([("Deployment", "checkout", 2, "Flagger")], [])

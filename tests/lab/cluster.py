@@ -6,6 +6,7 @@ and lists the images; `cluster.sh push` puts them in another cluster's registry,
 """
 
 import asyncio
+import hashlib
 import inspect
 import json
 import os
@@ -132,6 +133,22 @@ class Cluster:
             },
         }
 
+    def cron_job(self, name, tag="v1", *, schedule="0 3 29 2 *", **container):
+        """Its runs print their tag and end, and fail if that is `crash`. By default none is due."""
+        script = 'echo "run of $TAG"; [ "$TAG" != crash ]'
+        app = {
+            "name": "app",
+            "image": tag if "/" in tag else self.image(tag),
+            "command": ["sh", "-c", script],
+        }
+        pod = {"restartPolicy": "Never", "terminationGracePeriodSeconds": 1, "containers": [app | container]}
+        job = {"spec": {"backoffLimit": 0, "template": {"spec": pod}}}
+        spec = {"schedule": schedule, "jobTemplate": job}
+        return {"apiVersion": "batch/v1", "kind": "CronJob", "metadata": {"name": name}, "spec": spec}
+
+    def config_map(self, name, **data):
+        return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": data}
+
     def service(self, name, selector=None):
         spec = {"selector": selector or {self.label: name}, "ports": [{"port": 80, "targetPort": 8080}]}
         return {"apiVersion": "v1", "kind": "Service", "metadata": {"name": name}, "spec": spec}
@@ -155,7 +172,8 @@ class Cluster:
             await self.ready(workload)
 
     async def image_of(self, workload, container="app"):
-        spec = (await self.get(_named(workload)))["spec"]["template"]["spec"]
+        spec = (await self.get(_named(workload)))["spec"]
+        spec = spec.get("jobTemplate", {"spec": spec})["spec"]["template"]["spec"]
         containers = spec["containers"] + spec.get("initContainers", [])
         return next(each["image"] for each in containers if each["name"] == container)
 
@@ -179,7 +197,7 @@ class Cluster:
             response = await registry.head(f"{repository}/manifests/{tag}")
             return response.raise_for_status().headers["Docker-Content-Digest"]
 
-    async def publish(self, tag, like):
+    async def publish(self, tag, like, labels=None):
         """Push or move a tag in this namespace's own repository. Returns the image."""
         async with self._registry() as registry:
             manifest = (await registry.get(f"demo/manifests/{like}")).raise_for_status()
@@ -187,8 +205,20 @@ class Cluster:
                 mount = {"mount": blob["digest"], "from": "demo"}
                 (await registry.post(f"{self.namespace}/blobs/uploads/", params=mount)).raise_for_status()
             path, headers = f"{self.namespace}/manifests/{tag}", {"Content-Type": MANIFEST}
-            (await registry.put(path, content=manifest.content, headers=headers)).raise_for_status()
+            content = await self._labelled(registry, manifest.json(), labels) if labels else manifest.content
+            (await registry.put(path, content=content, headers=headers)).raise_for_status()
         return self.image(tag, self.namespace)
+
+    async def _labelled(self, registry, manifest, labels):
+        config = (await registry.get(f"demo/blobs/{manifest['config']['digest']}")).json()
+        config["config"]["Labels"] = labels
+        blob = json.dumps(config).encode()
+        digest = f"sha256:{hashlib.sha256(blob).hexdigest()}"
+        begun = await registry.post(f"{self.namespace}/blobs/uploads/")
+        upload = begun.url.join(begun.headers["Location"])
+        (await registry.put(upload.copy_merge_params({"digest": digest}), content=blob)).raise_for_status()
+        manifest["config"] |= {"digest": digest, "size": len(blob)}
+        return json.dumps(manifest)
 
     async def unpublish(self, tag):
         """Delete an image that `publish` pushed, as a registry's lifecycle rule would."""

@@ -98,7 +98,7 @@ async def test_a_new_action_needs_only_its_registry_entry(vendor, connect):
     [
         ("kill the new checkout release", "rollback checkout in production"),
         ("revert the checkout migration release", "rollback checkout in production"),
-        ("undo the flag change on checkout", "rollback checkout in production"),
+        ("undo the flag change on checkout", "rollback checkout to last-config-change in production"),
         ("we need checkout at 10 before the newsletter goes out", "scale checkout to 10 in production"),
         ("scale search to 10 at 18:00 UTC please", "scale search to 10 at 18:00 UTC in production"),
         ("scale search to 10 from 18:00 to 20:30", "scale search to 10 at 18:00 for 150m in production"),

@@ -135,3 +135,25 @@ async def test_it_needs_a_token_and_is_off_unless_configured(world):
     ).status_code == 401
     await world.reconfigure(mcp=None)
     assert (await world.http.post("/mcp", json={})).status_code == 404
+
+
+async def test_an_agent_asks_for_several_changes_and_reads_the_feed(world):
+    await world.reconfigure(groups={"shop": {"services": ["checkout", "payments-api"]}})
+    await world.recorded("v1", service="payments-api")
+    async with connect(world) as client:
+        waves = {"service": "shop", "revision": "v2", "environment": "staging then production"}
+        assert "may not act in staging" in await refusal(client, "deploy", **waves)
+        asked = waves | {"environment": "production"}
+        handle = await result(client, "deploy", **asked)
+        assert (await result(client, "deploy", **asked))["operation"] == handle["operation"]
+        await world.slack.click("bob", await world.slack.wait_for("2 changes", button="approve"), "approve")
+        done = await result(client, "operation", operation=handle["operation"])
+        assert [each["state"] for each in (done, *done["members"])] == ["succeeded"] * 3
+
+        feed = await result(client, "history", since_seconds=3600)
+        assert [each["service"] for each in feed["changes"]] == ["payments-api", "checkout"]
+        versions = await result(client, "versions", service="checkout")
+        assert [each["environment"] for each in versions["services"][0]["environments"]] == ["production"]
+        assert len((await result(client, "rollback", since="1h"))["members"]) == 2
+        assert "Name the service" in await refusal(client, "rollback")
+        assert "one card holds 30" in await refusal(client, "restart", service=",".join(map(str, range(400))))

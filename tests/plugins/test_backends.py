@@ -128,6 +128,7 @@ async def test_a_lock_stops_a_backend_that_records_no_intent(world, acme, monkey
     monkeypatch.setattr(Applying, "_still_allowed", slowly)
     card = await world.card("scale site to 5")
     await world.slack.click("bob", card, "approve")
+    await world.slack.wait_for("Running.")
     await world.ask("lock site for 3d", user="carol")
     go_on.set()
     assert "is locked by" in (await world.verdict(card)).text and not acme.writes

@@ -44,7 +44,10 @@ async def test_a_populated_database_of_the_first_schema_migrates_whole(connect):
     old, names = connect(audit_key="key"), {"service": "checkout", "environment": "production"}
     await run(old, schema.upgrade, False, "0001")
     async with old.write() as tx:
-        version = Version(revision="v1", artifact="app:v1")
+        version, second = (Version(revision=tag, artifact=f"app:{tag}") for tag in ("v1", "v2"))
+        later = ("operations", "batch"), ("workloads", "state")  # only so that today's classes can write
+        for table, column in later:
+            await tx.session.exec(text(f"ALTER TABLE {table} ADD COLUMN {column} VARCHAR"))
         for row in (
             waiting := operation("waiting", tx.now, due_at=tx.now),
             tables.Approval(operation="waiting", approver="U0BOB00000", at=tx.now),
@@ -53,6 +56,9 @@ async def test_a_populated_database_of_the_first_schema_migrates_whole(connect):
             tables.Workload(identity="uid", generation=3, replicas=2, watch=Watch(began=tx.now), **names),
             tables.PeriodRow(
                 period=Period(kind="release", release="sha256:1", version=version, began=tx.now), **names
+            ),
+            tables.PeriodRow(
+                period=Period(kind="release", release="sha256:2", version=second, began=tx.now), **names
             ),
             tables.Snapshot(id="logs", report={}, content=b"\0\xff", created_at=tx.now),
             tables.Lock(owner="U0BOB00000", reason="größer 🚧", place=OPS, until=tx.now, **names),
@@ -64,6 +70,8 @@ async def test_a_populated_database_of_the_first_schema_migrates_whole(connect):
         )
         await outbox.post(tx, waiting.card, OPS, say("A card"))
         head = await audit.append(tx, "requested", "U0ALICE000", {"text": "größer 🚧"})
+        for table, column in later:
+            await tx.session.exec(text(f"ALTER TABLE {table} DROP COLUMN {column}"))
     await Inbox(old).put("request", mention())
     before = await run(old, contents)
     assert all(before.values()) and "incidents" not in before
@@ -72,10 +80,13 @@ async def test_a_populated_database_of_the_first_schema_migrates_whole(connect):
 
     after = await run(new, contents)
     assert after["errands"][0].pop("waiting") is None
+    assert [after[table][0].pop(column) for table, column in later] == [None, None]
     assert {name: after[name] for name in before} == before
     assert await run(new, differences) == []
     async with new.write() as tx:
         assert (await tx.one(tables.Operation, "waiting")).plan == waiting.plan
+        [change] = [row.noted for row in await tx.all(tables.ChangeRow)]
+        assert (change.kind, change.left.version, change.entered) == ("image", version, second)
         await audit.append(tx, "approved", "U0BOB00000", {})
     check = await audit.verify(new, head.hash)
     assert (check.entries, check.problem) == (2, None)

@@ -1,6 +1,7 @@
 """The table of workload kinds. A new kind is one file here and one line below."""
 
 from backends.kubernetes.kinds.base import WorkloadKind
+from backends.kubernetes.kinds.cronjob import CronJob
 from backends.kubernetes.kinds.daemonset import DaemonSet
 from backends.kubernetes.kinds.deployment import Deployment
 from backends.kubernetes.kinds.rollout import Rollout
@@ -14,6 +15,7 @@ WORKLOAD_KINDS: dict[str, WorkloadKind] = {
         StatefulSet(),
         DaemonSet(),
         Rollout(),
+        CronJob(),
     )
 }
 

@@ -2,8 +2,9 @@
 
 import json
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 
-from backends.contract import Json, Stage
+from backends.contract import Json, Schedule, Stage
 from backends.kubernetes.kinds.revisions import Revisions
 from backends.kubernetes.objects import Path, dig, selector_of
 from backends.kubernetes.rbac import Rule
@@ -33,6 +34,7 @@ class WorkloadKind(ABC):
     annotation_prefixes: tuple[str, ...] = ()  # of those that its methods read; the watch drops the rest
     why_unscalable: str | None = None  # follows the workload's name
     keeps_stuck_pods: bool = False  # a broken pod blocks the next rollout until someone deletes it
+    scheduled: bool = False  # a new template replaces no pod, and is used from the next run
     tool: str | None = None  # the controller to install, for a kind that a cluster may lack
     restart_path: Path | None = None  # where a time asks for a restart; otherwise the template is stamped
 
@@ -61,6 +63,12 @@ class WorkloadKind(ABC):
 
     def stage(self, workload: Json) -> Stage | None:
         """For a kind whose controller runs a release in steps."""
+        return None
+
+    def schedule(
+        self, workload: Json, revisions: Sequence[Json], revision_of: Callable[[Json], str]
+    ) -> Schedule | None:
+        """For a kind that is `scheduled`."""
         return None
 
     def template_holder(self, workload: Json) -> tuple[str, str] | None:

@@ -5,7 +5,16 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from backends.contract import Json
-from backends.kubernetes.objects import Path, annotations_of, controller_of, dig, labels_of, name_of, uid_of
+from backends.kubernetes.objects import (
+    Path,
+    annotations_of,
+    controller_of,
+    created,
+    dig,
+    labels_of,
+    name_of,
+    uid_of,
+)
 from backends.kubernetes.rbac import Rule
 
 REVISION_LABEL = "controller-revision-hash"
@@ -80,3 +89,26 @@ class ControllerRevisions(Revisions):
 
     def may_be_reused(self, revision: Json) -> bool:
         return True
+
+
+class Jobs(Revisions):
+    kind = "Job"
+    api_version = "batch/v1"
+    template_path = ("spec", "template")
+    own_pods = True
+    rule = Rule("batch", "jobs", ("list", "watch"), "see how runs end")
+
+    def pods_of(self, revision: Json, pods: Sequence[Json]) -> list[Json]:
+        return [pod for pod in pods if controller_of(pod)["uid"] == uid_of(revision)]
+
+    def number(self, revision: Json) -> int:
+        return int(created(revision).timestamp())
+
+    def wants_pods(self, revision: Json) -> bool:
+        return bool(dig(revision, "status", "active"))
+
+    def is_empty(self, revision: Json) -> bool:
+        return False
+
+    def may_be_reused(self, revision: Json) -> bool:
+        return False

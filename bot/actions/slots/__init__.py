@@ -9,10 +9,10 @@ from bot.actions.slots.base import Misfit, Slot, Unfinished
 from bot.actions.slots.places import Environment, Service, Source
 from bot.actions.slots.revisions import Revision, RevisionSlot, Target
 from bot.actions.slots.texts import Choice, Filter, Instance, Reason, Setting, Text
-from bot.actions.slots.times import Duration, Lookback, Time
+from bot.actions.slots.times import Duration, Lookback, Since, Time
 
 __all__ = [
     "Canary", "Choice", "Count", "Duration", "Environment", "Filter", "Instance", "Lookback", "Misfit",
-    "Quantity", "Reason", "Replicas", "Revision", "RevisionSlot", "Service", "Setting", "Slot", "Source",
-    "Target", "Text", "Time", "Unfinished",
+    "Quantity", "Reason", "Replicas", "Revision", "RevisionSlot", "Service", "Setting", "Since", "Slot",
+    "Source", "Target", "Text", "Time", "Unfinished",
 ]  # fmt: skip

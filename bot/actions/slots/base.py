@@ -1,7 +1,7 @@
 """What every slot does, and what it is given to do it."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, ClassVar, Protocol, Self
 
@@ -33,6 +33,12 @@ class Command(Protocol):
 
     def take_rest(self) -> str: ...
 
+    def take_list(self, first: str, find: Callable[[str], str | None]) -> str:
+        """`first`, and any further names that "and", "then" or a comma joins to it."""
+
+    def peek(self) -> list[str]:
+        """The words that are left, in lower case."""
+
     def could_be_name(self, word: str) -> bool: ...
 
     def could_be_revision(self, word: str) -> bool: ...
@@ -49,6 +55,11 @@ class Unfinished:
     slots: Sequence["Slot"]
     arguments: Mapping[str, Any]
     catalogue: Catalogue
+    doubted: frozenset[str] = frozenset()  # arguments that are being asked about
+
+    def has(self, kind: type["Slot"]) -> bool:
+        names = (slot.name for slot in self.slots if isinstance(slot, kind))
+        return any(self.arguments.get(name) or name in self.doubted for name in names)
 
     def value(self, kind: type["Slot"]) -> Any:
         return next((self.arguments.get(slot.name) for slot in self.slots if isinstance(slot, kind)), None)
@@ -144,6 +155,10 @@ class Slot:
     def assume(self, call: Unfinished) -> object | None:
         """Its value when nobody gave one, if that belongs on the card and in the audit log."""
         return None
+
+    def borrows(self, call: Unfinished) -> bool:
+        """Whether the thread or the channel may fill it."""
+        return True
 
     def ask(self, call: Unfinished) -> Doubt | None:
         return choice(self.name, self.question or f"Which {self.label}?") if self.required else None

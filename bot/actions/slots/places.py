@@ -7,22 +7,32 @@ from bot.domain.calls import Catalogue
 from bot.domain.doubts import MOST_CHOICES, Doubt, choice, unknown
 from bot.domain.replies import Input
 
+LONGEST_LIST = 2000  # characters
+
 
 @dataclass(frozen=True, kw_only=True)
 class Service(Slot):
     description: str = "A service from the catalogue"
     bare: bool = True
     sample: str | None = "checkout"
+    unless: type[Slot] | None = None  # it is asked for, and taken from the thread, unless the call has this
 
     typed_as_is = False
 
-    longest = 100
+    longest = LONGEST_LIST
+
+    @property
+    def needed(self) -> bool:
+        return self.required or self.unless is not None
+
+    def borrows(self, call: Unfinished) -> bool:
+        return not (self.unless and call.has(self.unless))
 
     def summary(self, value: object) -> str:
         return str(value)
 
     def ask(self, call: Unfinished) -> Doubt | None:
-        if not self.required:
+        if not (self.needed and self.borrows(call)):
             return None
         names = call.catalogue.services
         verb = f"should I {call.action}" if call.changes else f"do you want the {call.action} of"
@@ -30,7 +40,7 @@ class Service(Slot):
         return choice(self.name, f"Which service {verb}?{hint}", names)
 
     def form_field(self, catalogue: Catalogue) -> Input:
-        return Input(id=self.name, label="Service", options=tuple(sorted(catalogue.services)))
+        return Input(id=self.name, label="Service", options=tuple(sorted(catalogue.services)), optional=True)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,8 +70,13 @@ class Environment(_NamesAnEnvironment):
     description: str = "An environment from the catalogue"
     keywords: tuple[str, ...] = ("in", "on")
     assumed: bool = True  # whether the default one stands in when nobody names one
+    overall: bool = False  # with no service, it covers every environment
 
-    longest = 100
+    longest = LONGEST_LIST
+
+    def parse(self, command: Command, keyword: str) -> str | Doubt | None:
+        found = super().parse(command, keyword)
+        return command.take_list(found, command.catalogue.environment) if isinstance(found, str) else found
 
     @property
     def needed(self) -> bool:
@@ -71,6 +86,8 @@ class Environment(_NamesAnEnvironment):
         return self.spell(value)
 
     def assume(self, call: Unfinished) -> str | None:
+        if self.overall and not call.value(Service):
+            return None
         if self.assumed and call.catalogue.default_environment:
             return call.catalogue.default_environment
         others = _besides_the_source(call)
@@ -82,11 +99,12 @@ class Environment(_NamesAnEnvironment):
         return choice(self.name, "In which environment?", _besides_the_source(call))
 
     def form_field(self, catalogue: Catalogue) -> Input:
-        return Input(id=self.name, label="Environment", options=tuple(catalogue.environments))
+        return Input(id=self.name, label="Environment", options=tuple(catalogue.environments), optional=True)
 
     def from_form(self, answer: str) -> str:
         return f"in {answer}"
 
 
 def _besides_the_source(call: Unfinished) -> list[str]:
-    return [name for name in call.catalogue.environments if name != call.value(Source)]
+    others = [name for name in call.catalogue.environments if name != call.value(Source)]
+    return [name for name in others if name not in call.catalogue.pipelines]

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 
 from bot.actions.slots.base import Command, Misfit, Slot, Unfinished
 from bot.actions.slots.places import Source
+from bot.actions.slots.times import Since
 from bot.domain.doubts import Doubt, choice
 
-LAST_STABLE = "last-stable"
+LAST_STABLE, LAST_CHANGE = "last-stable", "last-change"
+LAST_OF_KIND = {f"last-{kind}-change": kind for kind in ("image", "env", "resources", "replicas", "config")}
 FLOATING = frozenset({"latest", "newest"})
 
 
@@ -51,18 +53,21 @@ class Revision(RevisionSlot):
 
 @dataclass(frozen=True, kw_only=True)
 class Target(RevisionSlot):
-    description: str = f"`{LAST_STABLE}`, or a revision seen healthy"
+    description: str = (
+        f"`{LAST_STABLE}`, or a revision seen healthy. `{LAST_CHANGE}` only to undo a change of env, config, "
+        "resources or replicas"
+    )
     keywords: tuple[str, ...] = ("to",)
     sample: str | None = "v1.4.1"
 
     def parse(self, command: Command, keyword: str) -> str | None:
         word = command.take()
-        if word.lower() == LAST_STABLE:
-            return LAST_STABLE
+        if word.lower() in (LAST_STABLE, LAST_CHANGE, *LAST_OF_KIND):
+            return word.lower()
         return word if command.could_be_target(word) else None
 
     def summary(self, value: object) -> str:
         return "" if value == LAST_STABLE else self.spell(value)
 
-    def assume(self, call: Unfinished) -> str:
-        return LAST_STABLE
+    def assume(self, call: Unfinished) -> str | None:
+        return None if call.has(Since) else LAST_STABLE

@@ -11,7 +11,7 @@ from bot.language.values import leaves
 
 _OF_A_CHANGE = (
     places.service, places.environment, places.unknown_place, amounts.other_values, amounts.earlier_release,
-    times.end, times.start, times.condition, amounts.part,
+    times.period, times.end, times.start, times.condition, amounts.part,
 )  # fmt: skip
 _OF_A_READ = (places.service, places.unknown_place)
 

@@ -11,7 +11,7 @@ from bot.language.limits.request import Request
 from bot.language.message import Message, keys_of, of_kind
 from bot.language.sources import about
 from bot.language.values import counts_pods, leaves, values
-from bot.language.words import Word
+from bot.language.words import Word, has_a_pod
 
 _SPARES = v.words("spare skip leave")
 _POD_NAME = re.compile(r"[a-z][a-z0-9-]*-(?:[0-9a-z]{5}|[0-9]{1,3})")
@@ -21,7 +21,9 @@ def other_values(request: Request) -> Iterator[Doubt]:
     """ "3 or 4", "5, no, 6", and a value that was typed where the call has none or the thread's."""
     call, message = request.call, request.message
     for slot in request.action.slots:
-        if isinstance(slot, slots.Reason | slots.Text | slots.Source | slots.Duration | slots.Time):
+        if isinstance(
+            slot, slots.Reason | slots.Text | slots.Source | slots.Duration | slots.Time | slots.Since
+        ):
             continue
         chosen, typed = call.arguments.get(slot.name), call.words.get(slot.name, [])
         found = [pair for pair in values(slot, message) if pair[1] in request.rest and pair[0] != chosen]
@@ -49,6 +51,8 @@ def earlier_release(request: Request) -> Iterator[Doubt]:
     """ "Two versions back", "to yesterday's" and "to that" are not the last stable release."""
     message, target = request.message, request.action.slot(slots.Target)
     if not target or target.name in request.call.words:
+        return
+    if request.call.value(slots.Since):
         return
     back_to_that = any(
         w.key == "to" and message.tail(w)[1:] == [] and message.after(w) in v.PRONOUNS for w in request.rest
@@ -86,6 +90,9 @@ def part(request: Request) -> Iterator[Doubt]:
         narrow += [word for word in (*few, *some) if not keys_of(message.tail(word)[:4]) >= {"at", "time"}]
         narrow += [word for word in of_kind(request.rest, "number") if message.before(word) in v.ONE_POD]
         narrow += [word for word in request.rest if _names_a_pod(word, message) and not request.told(word)]
+        one_pod = action.name == "restart" and "service" in request.call.from_context
+        if one_pod and has_a_pod(message.pasted) and not keys_of(message.words) & {"whole", "all"}:
+            narrow.append(request.start)
     canaries = [w for w in request.marked(markers.CANARY) if not keys_of(message.lead(w)[-2:]) & v.NEGATIONS]
     narrow += [word for word in canaries if action.name == "restart"]
     narrow += [] if request.call.value(slots.Canary) else _only(request)

@@ -45,6 +45,9 @@ def fill_names(call: Sourced, message: Message, *, alone: bool) -> None:
 def service(request: Request) -> Iterator[Doubt]:
     """The thread's service does not stand in where the words name another, or rule it out."""
     call, message = request.call, request.message
+    if call.value(slots.Since) and call.action.changes and "service" in call.from_context:
+        call.from_context.remove("service")
+        del call.arguments["service"]
     if (slot := request.action.slot(slots.Service)) and slot.name not in call.words:
         named = of_kind(message.words, "service")
         assumed = call.arguments.get(slot.name) or request.context.service
@@ -64,7 +67,7 @@ def environment(request: Request) -> Iterator[Doubt]:
     typed, named = call.words.get(slot.name, []), of_kind(message.words, "environment")
     everywhere = [word for word in request.marked(markers.EVERYWHERE) if not _of_errors(word, message)]
     if everywhere and not (typed and request.several):
-        yield choice(slot.name, "A card changes one environment. Which one first?", catalogue.environments)
+        yield choice(slot.name, "Where? Name the environments, or a pipeline.", catalogue.environments)
     ruled_out = {word.value for word in named if message.excluded(word)}
     chosen = call.arguments.get(slot.name) or request.context.environment or catalogue.default_environment
     others = [word for word in named if word.value not in (chosen, call.value(slots.Source), *ruled_out)]

@@ -6,18 +6,19 @@ from collections.abc import Iterator
 from bot.actions import slots
 from bot.domain import measures
 from bot.domain.doubts import Doubt, choice, confirmation, not_scheduled
-from bot.language import markers
+from bot.language import markers, undoing
 from bot.language import vocabulary as v
 from bot.language.controls import Until
 from bot.language.limits.request import Request
 from bot.language.message import keys_of, of_kind
-from bot.language.sources import about
+from bot.language.sources import about, periods
 from bot.language.values import values
 from bot.language.words import Word
 
 _OPENS_ONE = v.words(
     "as in on so long the pending subject contingent iff"
 )  # a condition, with no conjunction
+_VAGUE_TIMES = v.LATER | v.PAST_TIMES | v.words("lunch night today dinner standup")
 
 
 def _spans(request: Request) -> list[Word]:
@@ -104,3 +105,18 @@ def _waits(word: Word, request: Request) -> bool:
         return True
     happened = keys_of(clause) & (v.RELEASES | v.words("that this last all")) or of_kind(clause, "revision")
     return (request.follows(word) or (word.clause == 0 and word is clause[0])) and not happened
+
+
+def period(request: Request) -> Iterator[Doubt]:
+    """A rollback of all since some time is no rollback of the thread's service."""
+    message, slot = request.message, request.action.slot(slots.Since)
+    if not slot or slot.name in request.call.words:
+        return
+    vague = [
+        word
+        for word in of_kind(request.rest, "word")
+        if word.key in _VAGUE_TIMES and message.marked(markers.SINCE, message.lead(word)[-2:])
+    ]
+    typed = [value for value, _ in periods(message)] if message.english else []
+    if typed or any(undoing.covers_a_period(word, message) for word in vague):
+        yield about(slot, typed)

@@ -8,16 +8,18 @@ from bot.actions import slots
 from bot.actions.base import Action
 from bot.actions.slots import Slot
 from bot.domain.doubts import Doubt, confirmation, unknown
+from bot.language import undoing
 from bot.language import vocabulary as v
-from bot.language.meaning import Arguments, Draft
+from bot.language.meaning import Arguments, Context, Draft
 from bot.language.message import Message, keys_of, of_kind, states
 from bot.language.reader.orders import Order
 from bot.language.reader.reads import text_to_find
-from bot.language.sources import about
+from bot.language.sources import about, periods
 from bot.language.values import leaves, values
 from bot.language.words import Word
 
 Found = list[tuple[Any, Word]]
+_OF_A_PERIOD = v.CHANGE_NOUNS | v.words("what that since past ago yesterday done has happened went")
 
 
 def filled(order: Order, action: Action, message: Message) -> Iterator[Draft]:
@@ -44,6 +46,10 @@ def filled(order: Order, action: Action, message: Message) -> Iterator[Draft]:
         elif slot.typed_as_is and slot.label in keys_of(order.words):
             doubts.append(slot.ask_again())
             used += order.words
+    if action.slot(slots.Target) and (change := undoing.named_change(message, Context())):
+        used += [word for each in change[1] for word in (each, *message.tail(each)[:1])]
+    if arguments.get("since") and action.changes:
+        used += [word for word in order.odd if word.key in _OF_A_PERIOD]
     odd = [word for word in order.odd if word not in used]
     named = "service" in arguments or "service" in lists
     if action.slot(slots.Service) and (stranger := _stranger(order, odd, used, message, named)):
@@ -74,6 +80,8 @@ def _candidates(slot: Slot, order: Order, action: Action, message: Message) -> F
     if slot.typed_as_is:
         at = slot.find([word.text for word in order.words])
         return [] if at is None else [(slot.read(order.words[at].text), order.words[at])]
+    if isinstance(slot, slots.Since) and action.changes:
+        return periods(message)
     found = values(slot, message)
     own = [pair for pair in found if pair[1] in order.words]
     own = [(value, word) for value, word in own if not (action.changes and _only_told(word, order, message))]

@@ -13,6 +13,8 @@ Classify = Callable[[Sequence[Word]], str | None]  # the action that some words 
 _CHANGED = v.RELEASES | v.words(
     "deployed released shipped scaled restarted rolled rollback reverted pushed went"
 )
+_RUNNING = v.words("version versions runs running deployed live")
+_BEFORE = v.EARLIER | v.words("has have had past last recent list did ran")
 _NOT_TEXT = v.ARTICLES | v.PREPOSITIONS | v.FILLERS | v.PRONOUNS | v.ANY_READ | v.FILTER_MARKS | v.REPLICAS
 _NOT_TEXT |= v.words("last past since lines line word text -i")
 _ASKING = v.AUXILIARIES | v.WH | v.SHOW | v.words("any anything grep tail ping describe")
@@ -50,12 +52,17 @@ def _named(clause: Sequence[Word], message: Message, actions: Actions) -> str | 
         for w in clause
         if not (w.key[:3] == "log" and message.after(w) in ("in", "out")) or of_kind(clause, "service")
     )
+    where = keys & {"where", "across", "everywhere", "each", "differ", "compare", "drift"}
+    if where and keys & _RUNNING and "versions" in actions:
+        return "versions"
+    if "versions" in keys and keys & (_BEFORE | v.READS["history"]):
+        return "history"
     for name, action in actions.items():
         if not action.changes and name != "status" and keys & v.READS.get(name, {name}):
             return name
     if of_kind(clause, "quote") and keys & (v.SHOW | v.FILTER_MARKS | {"any"}):
         return "logs"
-    if keys & (v.CHANGE_NOUNS | {"changed", "touched"}) or (
+    if keys & (v.CHANGE_NOUNS | {"changed", "touched", "happened"}) or (
         keys & {"who", "whos", "when"} and keys & _CHANGED
     ):
         return "history"

@@ -22,6 +22,9 @@ metadata:
   namespace: {{ . | quote }}
   labels: {{- include "handrail.labels" $ | nindent 4 }}
 rules: {{- get $rules $purpose | toYaml | nindent 2 }}
+  {{- if and (eq $purpose "services") $.Values.rbac.watchSecrets }}
+  - {apiGroups: [""], resources: [secrets], verbs: [list, watch]}
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

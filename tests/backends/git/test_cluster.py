@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from backends.contract import Deploy, Owned, Restore
+from backends.contract import Deploy, Restore
 from backends.testing import apply, carry_out, follow
 from tests.backends.contract.worlds import GitWorld
 
@@ -64,12 +64,15 @@ async def test_a_rollback_pins_a_moved_tag_and_says_what_it_leaves(tmp_path):
 
         first = await release(await cluster.publish("stable", like="v2"))
         edited = await release(first.artifact, env={"POOL": "5"})
-        with pytest.raises(Owned, match="would put back env POOL"):
-            await binding.prepare(Restore(version=first))
+        undo = await binding.prepare(Restore(version=first))
+        assert [each.field for each in undo.differences] == ["env POOL"] and "Commits" in undo.notes[0]
 
         await release(await cluster.publish("next", like="v3"), env={"POOL": "5"})
         await cluster.publish("stable", like="crash")
         assert not (await binding.prepare(Restore(version=edited))).warnings
+        await cluster.kubectl("set", "env", "deployment/shop", "BY_HAND=1")
         plan, seen = await carry_out(binding, Restore(version=first))
-        assert plan.warnings == ("Only the image goes back. These stay as they are now: env POOL.",)
+        assert plan.warnings == (
+            "Only the image goes back. These stay as they are now: env POOL, env BY_HAND.",
+        )
         assert await cluster.image_of("shop") == f"{first.artifact}@{first.release}" and seen.live.ready

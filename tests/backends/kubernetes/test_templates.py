@@ -113,7 +113,7 @@ def test_the_pod_pattern(workload, ours, theirs):
 
 
 @pytest.mark.parametrize(
-    "keys", [{"workload": "cronjob/x"}, {"workload": "a/b/c"}, {"namespace": "Shop"}, {"canary": "sts/x"}]
+    "keys", [{"workload": "job/x"}, {"workload": "a/b/c"}, {"namespace": "Shop"}, {"canary": "sts/x"}]
 )
 def test_bad_placements(keys):
     with pytest.raises(ValidationError, match="is not a"):

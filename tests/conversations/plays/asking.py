@@ -21,7 +21,7 @@ async def a_missing_service_is_asked_for(chat):
     await chat.start()
     for action in ("rollback", "restart", "logs"):
         await chat.ask(action)
-    await chat.say("payments", thread=await chat.ask("history"))
+    await chat.say("payments", thread=await chat.ask("restart"))
     await chat.say("never mind", thread=await chat.ask("scale to 4"))
 
 

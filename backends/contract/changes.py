@@ -1,0 +1,167 @@
+"""What a platform is asked to do, and its plan for that."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol
+
+from pydantic import ConfigDict, JsonValue, field_serializer, field_validator
+
+from backends.contract.base import FieldPath, Json, Value
+from backends.contract.observations import ConfigEdit, Difference, Evidence, Version
+
+
+class Change(Value):
+    """Something to ask of a platform. A plug-in may add its own, for a backend that lists it."""
+
+
+class Deploy(Change):
+    revision: str
+    release: str | None = None  # use this very digest or commit instead of resolving the revision
+
+
+class StartCanary(Change):
+    """Run a revision on a few instances beside the main ones. `revision` and `release` are as in Deploy."""
+
+    revision: str
+    release: str | None = None
+    count: int
+
+
+class Restore(Change):
+    version: Version
+    keep_edits_since: Version | None = None  # carry over what was edited between this and now
+    # Leave the release alone, and undo only this much of what differs from `keep_edits_since`.
+    only: Literal["edits", "env", "resources"] | None = None
+    config: tuple[ConfigEdit, ...] = ()  # put these back too, and restart what must read them again
+
+
+class Scale(Change):
+    replicas: int
+
+
+class Restart(Change):
+    pass
+
+
+class RemoveCanary(Change):
+    pass
+
+
+class PromoteCanary(Change):
+    pass
+
+
+class Promote(Change):
+    """Let the controller of a staged release go on to its next step."""
+
+
+class Abort(Change):
+    """Have the controller of a staged release go back to the stable instances."""
+
+
+class SetFields(Change):
+    """Set fields of the workload's own definition, by the platform's own paths. None removes one.
+
+    A map or a list replaces the old one whole. Fields that have a change of their own, such as the
+    count and the containers, are refused, as are identity, status and Handrail's own labels.
+    """
+
+    model_config = ConfigDict(allow_inf_nan=False)
+
+    fields: Mapping[FieldPath, JsonValue]
+
+    @field_serializer("fields", when_used="json")
+    def _as_pairs(self, fields: Mapping[FieldPath, JsonValue]) -> list[tuple[FieldPath, JsonValue]]:
+        return list(fields.items())  # a key in JSON can only be text
+
+    @field_validator("fields", mode="before")
+    @classmethod
+    def _from_pairs(cls, fields: Any) -> Any:
+        return {tuple(path): value for path, value in fields} if isinstance(fields, list) else fields
+
+
+class Undo(Change):
+    """Put back what `Prepared.undo` or `Prepared.resume` recorded. Stale if our value is no longer live."""
+
+    record: Json
+
+
+class Step(Value):
+    """One write. The first step's precondition covers the whole plan."""
+
+    description: str
+    precondition: Json
+    payload: Json
+
+
+class SharedWrite(Value):
+    """Plans with the same `place` can be made one write, by `Binding.join`."""
+
+    place: str
+    steps: int  # how many of a plan's first steps that write stands for
+
+
+class Prepared(Value):
+    steps: tuple[Step, ...]  # empty when the platform is already as asked
+    before: str  # for the card: "v1.4.2", "3 replicas"
+    after: str
+    # What to verify afterwards: the main instances through `hold`, the canary's, only that the count
+    # is ready, or only that the write stands.
+    verify: Literal["rollout", "canary", "count", "write"]
+    goal: Json = {}  # for `Writer.change_status`
+    version: Version | None = None  # what will be live; `config` is "" when it cannot be foreseen
+    differences: tuple[Difference, ...] = ()
+    diff: str = ""  # a file's unified diff, where the change is a commit
+    notes: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+    replaces_instances: bool | None = None
+    undo: Json | None = None  # every scale has one, and a SetFields that has steps
+    can_pause: bool = False  # automatic sync will undo this, and `pause_sync` would prevent that
+    resume: Json | None = None  # set when the plan pauses automatic sync
+    also: tuple["AlsoMoved", ...] = ()
+    shared: SharedWrite | None = None
+    commits: str | None = None  # a link to those between the two versions
+
+
+class AlsoMoved(Value):
+    """Another workload that the same write moves, such as one that shares a tag."""
+
+    name: str  # "Deployment worker in shop"
+    addresses: tuple[str, ...]  # it is each configured service whose binding has one of these
+    change: Prepared  # with no steps; that service's own writer reads the goal
+    certain: bool = True  # False where it only may move
+    anonymous: bool = False  # it is the plan's own workload, unless another service has its address
+    reads: str | None = None  # it does not move, but reads this config, which the plan changes
+
+
+class ChangeStatus(Value):
+    """Whether the platform has taken up a written change."""
+
+    state: Literal["pending", "live", "superseded", "failed"]
+    detail: str = ""  # a full sentence: "Committed as 3f9c2ab, but nothing synced it."
+    link: str | None = None  # a pull request or a deploy's page
+    # Of a change that is live, in full sentences:
+    unfinished: str | None = None  # what is still to come, such as a hook; nothing succeeds till then
+    failure: str | None = None  # how it has failed, whatever the instances say
+    result: str = ""  # what the verdict should add
+    evidence: Evidence | None = None  # of the failure, or of a `failed` state
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One try at one step."""
+
+    operation: str  # 12 lower-case letters and digits
+    requester: str
+    approvers: Sequence[str]
+    record: "Recorder"
+
+
+class Recorder(Protocol):
+    async def __call__(self, intent: Json, /) -> None:
+        """Commit the intent under the worker's lease. Let whatever it raises pass."""
+
+
+# Takes a change of the type that it is listed under, and whether to pause automatic sync. Plans it against
+# what is live, by dry run where there is one, and writes nothing.
+Planner = Callable[[Any, bool], Awaitable[Prepared]]

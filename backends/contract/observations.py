@@ -1,0 +1,215 @@
+"""What a platform reports."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Literal
+
+from pydantic import Field
+
+from backends.contract.base import Json, Value
+
+
+class Difference(Value):
+    """Safe to show: values that may be secret, such as literal env values, are already hidden."""
+
+    field: str
+    before: str | None
+    after: str | None
+
+    @property
+    def is_stamp(self) -> bool:
+        """It is there only to replace the instances when their config changes, as Helm's checksums are."""
+        return bool(re.match(r"annotation .*(checksum|hash|reload)", self.field, re.IGNORECASE))
+
+
+class Version(Value):
+    """Exactly what a set of instances runs."""
+
+    revision: str  # what people call it: a tag or a short commit
+    artifact: str  # as the platform spells it: an image reference or a commit
+    release: str | None = None  # digest or commit; None until the platform has resolved the artifact
+    config: str = ""  # fingerprint of everything but the artifact and restart stamps
+    rollout: str = ""  # changes whenever instances are replaced, restarts included
+    snapshot: Json = {}  # what restoring it takes; unredacted, and read only by its backend
+    barrier: str | None = None  # why going back past this release is unsafe, such as a migration
+    tool: str | None = None  # what last wrote it, such as "kubectl" or "helm"
+    since: datetime | None = None  # when it went out, if the platform knows
+    # An artifact can pair a name with a release that it does not stand for. The release is what runs.
+    misnamed: str | None = None  # that name, where `revision` has been corrected
+    unconfirmed: bool = False  # nothing confirmed that `revision` is what people call this release
+
+
+TroubleKind = Literal[
+    "crash", "oom", "image", "config", "probe", "init", "unschedulable", "evicted", "quota", "admission",
+    "paused", "build", "other",
+]  # fmt: skip
+
+
+class Trouble(Value):
+    kind: TroubleKind
+    message: str  # follows "1 of 3 new pods": "exited with code 1". A full sentence for a whole workload.
+    hopeless: bool  # False while waiting may still cure it
+
+
+class Instance(Value):
+    """A pod, or whatever the platform runs. Ones that are shutting down are left out."""
+
+    name: str
+    ready: bool
+    ready_since: datetime | None = None
+    restarts: int = 0
+    trouble: Trouble | None = None
+    last_exit: Trouble | None = None  # why it last restarted, even if it is ready again
+
+
+class Cohort(Value):
+    version: Version
+    desired: int
+    instances: tuple[Instance, ...] = ()
+
+    @property
+    def ready(self) -> tuple[Instance, ...]:
+        return tuple(instance for instance in self.instances if instance.ready)
+
+
+class Stage(Value):
+    """How far a controller that runs releases in steps of its own has got."""
+
+    controller: str  # "Argo Rollouts"
+    state: Literal["idle", "running", "waiting", "aborted"]  # it is `waiting` for a person
+    detail: str = ""  # a full sentence: "Argo Rollouts is at step 2 of 5."
+    steerable: bool = False  # it takes Promote and Abort
+
+
+class Run(Value):
+    name: str
+    revision: str
+    state: Literal["running", "succeeded", "failed"]
+    began: datetime
+    current: bool  # it was made from what is live
+    cause: str = ""  # of a failure
+
+
+class Schedule(Value):
+    """Of a workload that runs to completion at set times. Its `live` cohort has no instances."""
+
+    when: str  # "0 3 * * *"
+    suspended: bool = False
+    runs: tuple[Run, ...] = ()  # newest first
+
+    @property
+    def last_result(self) -> Run | None:
+        """The latest run of what is live that has ended."""
+        return next((run for run in self.runs if run.current and run.state != "running"), None)
+
+
+class Observation(Value):
+    identity: str  # changes when the workload is deleted and made again
+    generation: int  # never falls for one identity, so that a late observation can be told apart
+    live: Cohort  # the version that the platform is running or moving to
+    settled: bool  # the platform has finished: all wanted instances run `live` and no old ones remain
+    previous: tuple[Cohort, ...] = ()  # older versions that still have instances, oldest first
+    canary: Cohort | None = None
+    trouble: Trouble | None = None  # of the whole workload: quota, paused, a failed build
+    autoscaler: str | None = None  # "HPA checkout (2 to 10)"
+    owner: str | None = None  # "Argo CD application shop"
+    stage: Stage | None = None
+    schedule: Schedule | None = None
+    config_mark: str = ""  # from a watch: it changes whenever `Binding.config` may answer differently
+    noun: str = "pod"
+    stopping: int = 0  # instances that are shutting down: in no cohort, but running still
+    taken_at: datetime | None = None  # the core sets it; a backend that answers from a cache must itself
+
+    @property
+    def serving(self) -> tuple[Cohort, ...]:
+        return tuple(each for each in (self.live, *self.previous, self.canary) if each and each.ready)
+
+    @property
+    def is_down(self) -> bool:
+        return self.live.desired > 0 and not self.serving
+
+
+class ConfigSource(Value):
+    """Something that a workload reads by key, such as a ConfigMap."""
+
+    name: str  # "ConfigMap checkout"
+    order: int | None  # higher for a later state; None if it does not exist
+    secret: bool = False  # then nothing but `order` is known
+    keys: tuple[str, ...] | None = None  # those that the workload reads; None for all
+    values: dict[str, str] = Field({}, repr=False)  # unredacted
+    unkept: dict[str, str] = {}  # a fingerprint of each value that is binary or too large
+    tools: dict[str, str] = {}  # what last wrote each key, and under "" any key
+    operation: str | None = None  # the last of ours that wrote to it
+
+
+class ConfigEdit(Value):
+    source: str
+    key: str
+    before: str | None = Field(repr=False)  # unredacted; None where there was no such key
+    after: str | None = Field(repr=False)
+
+    def shown(self) -> Difference:
+        """As env values are: hidden."""
+        was = None if self.before is None else "(hidden)"
+        now = None if self.after is None else "(hidden, changed)" if was else "(hidden)"
+        return Difference(field=f"{self.source} {self.key}", before=was, after=now)
+
+    def reversed(self) -> "ConfigEdit":
+        return self.model_copy(update={"before": self.after, "after": self.before})
+
+
+# An instance's environment, by name and value. The core hides those that look secret, and stores none.
+Variables = tuple[tuple[str, str], ...]
+
+
+class Evidence(Value):
+    events: tuple[str, ...] = ()
+    log_tail: str = ""  # unredacted; whole lines only
+    variables: Variables = Field(default=(), repr=False)
+
+
+@dataclass(frozen=True)
+class LogStream:
+    instance: str
+    lines: Sequence[str]  # unredacted; whole lines only
+    times: Sequence[str]  # one a line, in UTC and of one width, so that they sort as text
+    previous: bool = False  # the last run of a container that has crashed since
+    cut: bool = False  # older lines were left out to stay within the limit
+    variables: Variables = field(default=(), repr=False)
+    begins: datetime | None = None  # set where the log has nothing as old as was asked for
+
+
+@dataclass(frozen=True)
+class LogSnapshot:
+    streams: Sequence[LogStream]
+    notes: Sequence[str] = ()  # what could not be read, or was left out
+
+
+class Traffic(Value):
+    requests: float
+    errors: float
+
+    @property
+    def rate(self) -> float:
+        return self.errors / self.requests if self.requests else 0.0
+
+
+class Coverage(Value):
+    """What the samples behind a reading cover."""
+
+    until: datetime | None  # every instance that has samples has them up to here; None if that cannot be told
+    missing: tuple[str, ...] = ()  # instances with none
+    # Errors that a counter already had at its first sample, which no increase shows:
+    early_errors: float = 0  # at least this many in all, from counters that began within the window
+    unread_errors: float = 0  # in counters that have only that one sample so far
+
+
+class Finding(Value):
+    """One line of `handrail doctor`."""
+
+    subject: str
+    ok: bool
+    detail: str = ""
+    fix: str = ""

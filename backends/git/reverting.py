@@ -1,0 +1,140 @@
+"""Finds the lines of recent commits that made an edit to a workload or its config, and takes them back.
+
+No format is assumed. Each hunk is tried, and kept if the build then differs only in what is wanted.
+"""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from backends.contract import ConfigEdit, Difference, Json
+from backends.git import lines
+from backends.git.builds.finding import kustomizations_reading
+from backends.git.builds.helm import Helm
+from backends.git.comparison import ref_of
+from backends.git.programs import BuildFailed
+from backends.git.survey import Built, Survey
+from backends.git.tree import NotRendered
+from backends.kubernetes.differences import fields_of
+from backends.kubernetes.kinds import WORKLOAD_KINDS
+from backends.kubernetes.objects import dig, fingerprint
+
+MOST_BUILDS = 25
+_GENERATED = "generated ConfigMap"
+Facts = dict[tuple[str, str], str | None]  # by object and field; the service's own template is under ""
+
+
+class NotFoundInGit(Exception):
+    """Why. It follows "since"."""
+
+
+@dataclass
+class Reverted:
+    texts: dict[str, str] = field(default_factory=dict)  # by path
+    fields: dict[str, str | None] = field(default_factory=dict)  # that the live template will then have
+
+
+def holds(survey: Survey, source: str) -> bool:
+    """Whether the service's build gives that ConfigMap."""
+    return any(str(ref_of(each, None)) == source for each in (survey.own.objects if survey.own else ()))
+
+
+async def revert(
+    survey: Survey, fields: Mapping[str, str | None], config: tuple[ConfigEdit, ...]
+) -> Reverted:
+    """`fields` are the template's, with the values to return to."""
+    own = survey.own
+    if not own or not own.own or own.own.kind not in WORKLOAD_KINDS:
+        raise NotFoundInGit(survey.not_rendered or "its workload is not rendered from the repository")
+    wanted: Facts = {("", name): value for name, value in fields.items()}
+    wanted |= {(each.source, each.key): each.before for each in config}
+    service, tree, files = survey.service, survey.tree, await own.build.reads(survey.tree)
+    texts, builds = dict[str, str](), 0
+    start = now = _facts(own, own.objects, survey)
+    if any(_is_exact(key) and start.get(key) == value for key, value in wanted.items()):
+        raise NotFoundInGit("Git does not have that change")
+    why = "no recent commit made that change"
+    for path, before, after in await service.repository.edits(service.source.branch, files):
+        for hunk in lines.hunks(after, before):
+            if not (left := _left(wanted, start, now)) or builds == MOST_BUILDS:
+                break
+            current = texts.get(path) or (await service.file(tree.commit, path)).text
+            text = lines.applied(after, hunk, *lines.hunks(after, current))
+            if text is None or text == current:
+                continue
+            with suppress(BuildFailed, NotRendered):
+                builds += 1
+                objects = await own.build.render(
+                    tree.with_texts(texts | {path: text}), service.programs, "", ""
+                )
+                then = _facts(own, objects, survey)
+                moved = {key for key in now | then if now.get(key) != then.get(key)}
+                if (
+                    others := sorted(key for key in moved - left if not _follows(key))
+                    if moved & left
+                    else None
+                ):
+                    why = f"the same lines also change {others[0][0] or others[0][1]}"
+                elif moved & left:
+                    texts[path], now = text, then
+    if _left(wanted, start, now) or not texts:
+        raise NotFoundInGit(why)
+    await _check_unshared(survey, own, texts)
+    following = {key[1]: now.get(key) for key in now | start if not key[0] and now.get(key) != start.get(key)}
+    return Reverted(texts, following | dict(fields))
+
+
+def _left(wanted: Facts, start: Facts, now: Facts) -> set[tuple[str, str]]:
+    return {
+        key
+        for key, value in wanted.items()
+        if now.get(key) != value and (_is_exact(key) or now.get(key) == start.get(key))
+    }
+
+
+def _is_exact(key: tuple[str, str]) -> bool:
+    """The cluster respells quantities and adds defaults, so only env and config are as Git has them."""
+    return bool(key[0]) or key[1].rpartition(": ")[2].startswith("env ")
+
+
+def _follows(key: tuple[str, str]) -> bool:
+    """What a build derives from config: a checksum on the pods, or a ConfigMap named by its content."""
+    return key[0] == _GENERATED or (not key[0] and Difference(field=key[1], before=None, after=None).is_stamp)
+
+
+def _facts(built: Built, objects: list[Json], survey: Survey) -> Facts:
+    found: Facts = {}
+    known = {ref_of(each, built.build.namespace) for each in built.objects}
+    for item in objects:
+        ref = ref_of(item, built.build.namespace)
+        if ref == built.own:
+            kind = WORKLOAD_KINDS[ref.kind]
+            template = fields_of(dig(item, *kind.template_path), survey.live.container or "")
+            found |= {("", name): value for name, value in template.items()}
+            found[str(ref), ""] = fingerprint(_without(item, kind.template_path))
+        elif ref.kind == "ConfigMap":
+            stem, _, suffix = ref.name.rpartition("-")
+            generated = ref not in known or (stem and len(suffix) == 10 and not suffix.isalpha())
+            data = {key: str(value) for key, value in (item.get("data") or {}).items()}
+            data[""] = fingerprint(_without(item, ("data",)))
+            found |= {(_GENERATED, f"{stem} {k}") if generated else (str(ref), k): x for k, x in data.items()}
+        else:
+            found[str(ref), ""] = fingerprint(item)
+    return found
+
+
+def _without(item: Json, path: tuple[str, ...]) -> Json:
+    return item | {path[0]: _without(item[path[0]], path[1:]) if path[1:] else None}
+
+
+async def _check_unshared(survey: Survey, own: Built, texts: Mapping[str, str]) -> None:
+    for path in texts:
+        if path == survey.service.path:
+            others = [str(each.build) for each in survey.others]
+        elif isinstance(own.build, Helm):
+            others = [] if path in own.build.value_files else ["every other release of the chart"]
+        else:
+            found = await kustomizations_reading(survey.tree, path)
+            others = [str(each) for each in found if each.place != own.build.place]
+        if others:
+            raise NotFoundInGit(f"{path} is read by {others[0]} too")

@@ -1,0 +1,135 @@
+"""Plans a restore: its image as a commit, and its env, resources and config as lines taken back."""
+
+from dataclasses import dataclass
+
+from backends.contract import Json, Observation, Owned, Prepared, Refused, Restore, Step, Version
+from backends.git import joining, reverting
+from backends.git.controllers.base import Outlook
+from backends.git.planner import CommitPlanner, Start
+from backends.git.reverting import NotFoundInGit, Reverted
+from backends.git.service import GitService
+from backends.git.survey import Survey
+from backends.kubernetes.differences import fields_of
+from backends.kubernetes.objects import Ref, fingerprint
+from backends.kubernetes.plans import Goal
+
+
+@dataclass(frozen=True)
+class Undoing:
+    service: GitService
+    planner: CommitPlanner
+
+    async def restore(self, change: Restore, seen: Observation) -> Prepared:
+        service, live = self.service, seen.live.version
+        same = change.only or (change.version.release or change.version.artifact) == (
+            live.release or live.artifact
+        )
+        plan = None if same else await self.planner.restore(change, seen)
+        kept = change.keep_edits_since
+        since = {each.field for each in service.cluster.observer.compare(kept, live)} if kept else set()
+        edits = [d for d in service.cluster.observer.compare(live, change.version) if d.field not in since]
+        if not (change.only or change.config or any(not each.field.endswith("image") for each in edits)):
+            return plan or await self.planner.restore(change, seen)
+        direct = await service.access.writer.rehearse(change)
+        fields, start = _fields(live, direct.version), await self.planner.start(seen)
+        if not (fields or direct.steps):
+            return plan or direct
+        survey, outlook, by_pull_request = await self.planner.survey(start)
+        due = [each for each in change.config if each.reversed().shown() in direct.differences]
+        in_git = tuple(each for each in due if reverting.holds(survey, each.source))
+        if not (plan or fields or in_git):  # config that Git does not have
+            return await service.cluster.prepare(change)
+        left = [*dict.fromkeys(each.source for each in due if each not in in_git)]
+        try:
+            found = await reverting.revert(survey, fields, in_git) if fields or in_git else None
+        except NotFoundInGit as why:
+            left, found = [*fields, *dict.fromkeys(each.source for each in due)], None
+            if not plan:
+                raise Owned(
+                    f"I can't put back {_some(left)} by a commit, since {why}. "
+                    f"Revert that change in {service.source.slug}.",
+                    can_pause=service.placement.emergency_pause,
+                ) from None
+        if found:
+            own = await self._commit(direct, found, start, survey, outlook, by_pull_request)
+            plan = await self._with_image(own, plan) if plan and plan.steps else own
+        assert plan
+        went = "" if found else "Only the image goes back. "
+        warnings = [f"{went}These stay as they are now: {_some(left)}."] if left else []
+        return plan.model_copy(update={"warnings": (*plan.warnings, *warnings)})
+
+    async def _commit(
+        self,
+        direct: Prepared,
+        found: Reverted,
+        start: Start,
+        survey: Survey,
+        outlook: Outlook,
+        by_pull_request: bool,
+    ) -> Prepared:
+        service, live, tree = self.service, start.seen.live.version, survey.tree
+        assert survey.own
+        reads = {path: tree.entries[path].blob for path in await survey.own.build.reads(tree)}
+        files = [{"path": path, "blob": reads[path], "text": text} for path, text in found.texts.items()]
+        title = f"Undo a change to {service.target.service}"
+        plan = self.planner.with_commit(
+            direct,
+            start,
+            title,
+            {"reads": reads},
+            {"reverts": files, "files": files},
+            by_pull_request,
+            outlook,
+        )
+        if found.fields:  # the sync replaces the pods
+            goal: Json = {"fields": {name: fingerprint(value) for name, value in found.fields.items()}}
+            version = Version(revision=live.revision, artifact=live.artifact, release=live.release)
+            notes = tuple(each for each in plan.notes if "restarted" not in each and "kubectl" not in each)
+            goal |= {"identity": start.seen.identity, "base": start.tip, "mark": outlook.mark}
+            return plan.model_copy(
+                update={"goal": goal, "version": version, "verify": "rollout", "notes": notes}
+            )
+        edits = Goal.model_validate(direct.goal).edits
+        wait = Step(
+            description=f"Wait for the config of {service.target.service} to be synced",
+            precondition={},
+            payload={"git": "await", "edits": [each.model_dump(mode="json") for each in edits]},
+        )
+        restart = [step for step in direct.steps if Ref(*step.payload["ref"]).kind != "ConfigMap"]
+        return plan.model_copy(update={"steps": (*plan.steps, wait, *restart)})
+
+    async def _with_image(self, reverts: Prepared, image: Prepared) -> Prepared:
+        """The image's plan, whose commit takes those lines back too."""
+        first, own = image.steps[0], reverts.steps[0]
+        both: Json = {
+            "payload": first.payload | {"reverts": own.payload["reverts"]},
+            "precondition": first.precondition | {"reads": own.precondition["reads"]},
+        }
+        shown = [each for each in reverts.differences if not each.field.endswith("image")]
+        plan = image.model_copy(
+            update={
+                "steps": (first.model_copy(update=both), *image.steps[1:]),
+                "differences": (*image.differences, *shown),
+                "diff": "",  # it would show values
+                "also": (*image.also, *reverts.also),
+            }
+        )
+        try:
+            return await joining.join(self.service, plan, plan)
+        except Refused as error:
+            raise Owned(str(error), can_pause=self.service.placement.emergency_pause) from None
+
+
+def _fields(live: Version, wanted: Version | None) -> dict[str, str | None]:
+    if not wanted:
+        return {}
+    now, then = (fields_of(each.snapshot["template"], each.snapshot["container"]) for each in (live, wanted))
+    return {
+        name: then.get(name)
+        for name in now | then
+        if now.get(name) != then.get(name) and not name.endswith("image")
+    }
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:5]) + (" and more" if names[5:] else "")

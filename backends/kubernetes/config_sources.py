@@ -1,0 +1,85 @@
+"""The ConfigMaps that a workload reads, by key. Of a Secret, only its metadata is ever asked for."""
+
+import contextlib
+import time
+
+from backends.cancellation import gather
+from backends.contract import ConfigSource, Json, Refused
+from backends.kubernetes.api import Api, NotFound
+from backends.kubernetes.objects import Ref, dig, fingerprint, labels_of
+from backends.kubernetes.plans import OPERATION
+from backends.kubernetes.templates import ConfigUse, config_uses
+from backends.kubernetes.versions import tool_named
+
+CONFIG_MAP, SECRET = "ConfigMap", "Secret"
+LARGEST_VALUE = 64_000  # characters; of a larger one, only that it changed is recorded
+RIGHTS_LAST = 300  # seconds
+
+
+class ConfigSources:
+    def __init__(self, api: Api) -> None:
+        self._api = api
+        self._granted: dict[str, tuple[float, bool]] = {}
+
+    async def may_watch_secrets(self, namespace: str) -> bool:
+        """Asked first, so that a cluster's audit log shows no attempt where the right was not given."""
+        if self._granted.get(namespace, (0, False))[0] < time.monotonic():
+            allowed = await self._api.may({"namespace": namespace, "resource": "secrets", "verb": "list"})
+            self._granted[namespace] = time.monotonic() + RIGHTS_LAST, allowed
+        return self._granted[namespace][1]
+
+    async def of(self, workload: Ref, template: Json) -> list[ConfigSource]:
+        maps, secrets = (config_uses(template, kind) for kind in (CONFIG_MAP, SECRET))
+        granted = secrets and await self.may_watch_secrets(workload.namespace)
+        found = await gather(
+            *(self._config_map(workload.beside(CONFIG_MAP, name), use) for name, use in maps.items()),
+            *(self._secret(workload.beside(SECRET, name)) for name in (secrets if granted else ())),
+        )
+        return [each for each in found if each]
+
+    async def _config_map(self, ref: Ref, use: ConfigUse) -> ConfigSource | None:
+        keys = None if use.keys is None else tuple(sorted(use.keys))
+        try:
+            item = await self._api.get(ref)
+        except NotFound:
+            return ConfigSource(name=str(ref), order=None, keys=keys)
+        except Refused:
+            return None
+        text, binary = (
+            {key: value for key, value in (item.get(part) or {}).items() if keys is None or key in keys}
+            for part in ("data", "binaryData")
+        )
+        values = {key: value for key, value in text.items() if len(value) <= LARGEST_VALUE}
+        return ConfigSource(
+            name=str(ref),
+            order=_order(item),
+            keys=keys,
+            values=values,
+            unkept={key: fingerprint(value) for key, value in (text | binary).items() if key not in values},
+            tools=_tools(item, keys),
+            operation=labels_of(item).get(OPERATION, "").partition(".")[0] or None,
+        )
+
+    async def _secret(self, ref: Ref) -> ConfigSource | None:
+        with contextlib.suppress(Refused):
+            items, _ = await self._api.listing(
+                ref._replace(name=""), fields=f"metadata.name={ref.name}", metadata_only=True
+            )
+            order, tools = (_order(items[0]), _tools(items[0], ())) if items else (None, {})
+            return ConfigSource(name=str(ref), order=order, secret=True, tools=tools)
+        return None
+
+
+def _order(item: Json) -> int:
+    return int(item["metadata"]["resourceVersion"])
+
+
+def _tools(item: Json, keys: tuple[str, ...] | None) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for entry in sorted(item["metadata"].get("managedFields", ()), key=lambda each: each.get("time", "")):
+        written = [
+            key[2:] for part in ("f:data", "f:binaryData") for key in dig(entry, "fieldsV1", part) or ()
+        ]
+        if written and (tool := tool_named(entry)):
+            found |= {key: tool for key in ("", *written) if not key or keys is None or key in keys}
+    return found

@@ -1,0 +1,55 @@
+"""CronJobs, which have pods only while a Job runs."""
+
+from collections.abc import Callable, Sequence
+
+from backends.contract import Json, Run, Schedule
+from backends.kubernetes.kinds.base import GENERATED, WorkloadKind
+from backends.kubernetes.kinds.revisions import Jobs
+from backends.kubernetes.objects import condition, created, name_of, one_line
+from backends.kubernetes.rbac import READ, Rule
+
+MOST_RUNS = 5
+
+
+class CronJob(WorkloadKind):
+    name = "CronJob"
+    short_name = "cj"
+    api_version = "batch/v1"
+    revisions = Jobs()
+    template_path = ("spec", "jobTemplate", "spec", "template")
+    added_labels = ()
+    why_unscalable = "starts pods only for each run"
+    scheduled = True
+    rules = (Rule("batch", "cronjobs", (*READ, "patch"), "follow and change CronJobs"), revisions.rule)
+
+    def pod_pattern(self, name: str) -> str:
+        return f"{name}-[0-9]+-?{GENERATED}{{5}}"
+
+    def selector(self, workload: Json) -> str:
+        return ""  # it has none, so owner references alone decide
+
+    def is_made_from(self, stored: Json, template: Json) -> bool:
+        return bool(stored["spec"] == template["spec"])  # each Job adds labels of its own
+
+    def schedule(
+        self, workload: Json, revisions: Sequence[Json], revision_of: Callable[[Json], str]
+    ) -> Schedule:
+        template, spec = self.template(workload), workload["spec"]
+        newest = sorted(revisions, key=lambda job: (created(job), name_of(job)), reverse=True)
+        return Schedule(
+            when=" ".join(filter(None, (spec["schedule"], spec.get("timeZone")))),
+            suspended=bool(spec.get("suspend")),
+            runs=tuple(self._run(job, template, revision_of) for job in newest[:MOST_RUNS]),
+        )
+
+    def _run(self, job: Json, template: Json, revision_of: Callable[[Json], str]) -> Run:
+        own, failed = self.revision_template(job), condition(job, "Failed")
+        done = condition(job, "Complete").get("status") == "True"
+        return Run(
+            name=name_of(job),
+            revision=revision_of(own),
+            state="failed" if failed.get("status") == "True" else "succeeded" if done else "running",
+            began=created(job),
+            current=self.is_made_from(own, template),
+            cause=one_line(failed.get("message")),
+        )

@@ -1,0 +1,148 @@
+"""Authorises one change to one service, and has its action plan it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from backends.contract import Json
+from bot.actions.base import ChangeAction
+from bot.config.settings import Service
+from bot.domain.calls import Call
+from bot.domain.people import Actor
+from bot.domain.place import Place
+from bot.domain.plans import Alternative, Plan, running_as
+from bot.domain.replies import Refusal
+from bot.operations import batch_states, members
+from bot.operations.lifecycle import Lifecycle
+from bot.operations.policy import Policy
+from bot.operations.views import arguments_for, ask_platform, pausing, view_of
+from bot.releases.tracker import Tracker
+from bot.runtime import Fleet, Runtime
+from bot.store.database import Transaction
+from bot.store.lookups import batch_of
+from bot.store.tables import Operation
+
+MOST_WAITING = 100  # cards for one service and environment
+
+
+@dataclass(frozen=True)
+class CallRequest:
+    """One call and its circumstances."""
+
+    call: Call
+    actor: Actor
+    place: Place
+    origin: str  # the same when the same request is handled again
+    detail: Json = field(default_factory=dict)  # for the audit log: the words, and how they were understood
+    remarks: tuple[str, ...] = ()
+    response_url: str | None = None
+    replaces: str | None = None  # the waiting operation that this one corrects
+    repeated: bool = True  # False only when it is certain that nobody has handled it before
+
+    @property
+    def asked(self) -> Json:
+        acting_for = self.actor.user if self.actor.client else None
+        return self.detail | {
+            "arguments": self.call.arguments,
+            "channel": self.place.channel,
+            "for": acting_for,
+        }
+
+
+@dataclass(frozen=True)
+class Planned:
+    service: Service
+    call: Call  # with canonical names and its defaults
+    plan: Plan
+
+
+class Planning:
+    def __init__(self, runtime: Runtime, tracker: Tracker) -> None:
+        self._runtime, self._tracker, self._policy = runtime, tracker, Policy(runtime)
+
+    async def plan(self, service: Service, call: Call, request: CallRequest) -> Planned:
+        """`call` is the request's own, or a part of it. The caller has checked `may_ask`."""
+        action = self._runtime.fleet.action(call.action)
+        assert isinstance(action, ChangeAction)
+        arguments = arguments_for(self._runtime.fleet, action, call, service)
+        view = view_of(
+            self._runtime, self._tracker, service, action, call, await self.timezone(request.actor)
+        )
+        plan = await ask_platform(action, call, action.plan(arguments, view))
+        if call is not request.call:
+            against = running_as(await ask_platform(action, call, view.observe()), plan.traits)
+            plan = plan.model_copy(update={"against": against})
+        call = call.model_copy(update={"arguments": arguments.model_dump(exclude_none=True)})
+        plan = await members.with_members(self._runtime, service, _with_pause_offer(plan, call))
+        for other in members.moved_by(self._runtime.fleet, service, plan)[1:]:
+            with other.explained():
+                await self.may_ask(other.service, request)
+        return Planned(service, call, plan)
+
+    async def timezone(self, actor: Actor) -> str:
+        return (await self._policy.admit(actor.user)).timezone if actor.user else "UTC"
+
+    async def may_ask(self, service: Service, request: CallRequest) -> None:
+        await self._policy.may_request(service, request.actor, fresh=True)
+        if not request.actor.client:  # an agent's cards go where the config sends them
+            await self._policy.allowed_in(service, request.place.channel)
+        if not (service.rules.approvers or service.rules.break_glass or service.rules.read_only):
+            raise Refusal(
+                f"Nobody may approve changes to {service}. Set environments.{service.environment}.approvers."
+            )
+
+    async def place(self, planned: Sequence[Planned], request: CallRequest) -> tuple[Place, tuple[str, ...]]:
+        """A card that its requester cannot approve alone goes where the approvers can see it."""
+        for each in planned if request.place.direct else ():
+            rules = each.service.rules
+            own = rules.approvals == 1 and rules.may_self_approve(each.plan.traits)
+            alone = own and await self._policy.among(request.actor.user or "", rules.approvers)
+            if not (alone or rules.read_only):
+                return _for_approvers(self._runtime.fleet, each.service, request)
+        return request.place, ()
+
+
+async def check_room(tx: Transaction, service: Service) -> None:
+    waiting = await tx.count(
+        Operation, state="previewed", service=service.name, environment=service.environment
+    )
+    if waiting >= MOST_WAITING:
+        raise Refusal(
+            f"{MOST_WAITING} cards for {service} are waiting already. Cancel some, or let them expire."
+        )
+
+
+async def withdraw_replaced(runtime: Runtime, tx: Transaction, request: CallRequest) -> None:
+    why, user = "A newer preview replaces it.", request.actor.user
+    if not request.replaces:
+        return
+    if batch := await batch_of(tx, request.replaces):
+        if batch.state == "previewed" and batch.requester.user == user:
+            await batch_states.end_unchanged(runtime, tx, batch, "cancelled", why, by=user)
+        return
+    old = await tx.get(Operation, request.replaces)
+    if (
+        old
+        and old.requester.user == user
+        and old.state in ("previewed", "approved" if old.plan.run_at else "")
+    ):
+        await Lifecycle(runtime).end_unchanged(tx, old, "cancelled", why, by=user)
+
+
+def _for_approvers(fleet: Fleet, service: Service, request: CallRequest) -> tuple[Place, tuple[str, ...]]:
+    rules, alerts = service.rules, fleet.config.file.alerts
+    choices: tuple[str | None, ...] = (rules.channel, alerts.channel if alerts else None)
+    if rules.channels is not None:
+        choices = (*(each for each in choices if each in rules.channels), *rules.channels)
+    if channel := next((each for each in choices if each and not each.startswith("D")), None):
+        return Place(channel=channel), ()
+    return request.place, (
+        f"Approvers see this only in their App Home. Set services.{service.name}.channel, or ask in a "
+        "channel.",
+    )
+
+
+def _with_pause_offer(plan: Plan, call: Call) -> Plan:
+    if not plan.prepared.can_pause or call.options.pause_sync:
+        return plan
+    offer = Alternative(label="Pause automatic sync too", call=pausing(call))
+    return plan.model_copy(update={"alternatives": (offer, *plan.alternatives)})

@@ -1,0 +1,89 @@
+"""Where several changes of one wave can be a single write, such as one commit, makes them so."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from backends.contract import BackendError, Prepared
+from bot.domain.plans import Member, Plan
+from bot.domain.replies import Refusal
+from bot.operations.planning import Planned
+from bot.runtime import Fleet
+
+
+def alone(plan: Plan) -> Plan:
+    """Without the others on its card that it writes for."""
+    return plan.model_copy(update={"members": tuple(each for each in plan.members if not each.operation)})
+
+
+async def joined(fleet: Fleet, planned: Sequence[Planned], names: Sequence[str]) -> list[Planned]:
+    """`names` are the ids that their operations will have."""
+    found = [_without_the_others(each, planned) for each in planned]
+    sharing: dict[tuple[int, str], list[int]] = {}
+    for at, each in enumerate(found):
+        if (write := each.plan.prepared.shared) and fleet.binding(each.service).join:
+            sharing.setdefault((each.call.wave, write.place), []).append(at)
+    for lead, *others in sharing.values():
+        if not others:
+            continue
+        first = await _joint(fleet, [found[at] for at in (lead, *others)])
+        done, shared = {step.description for step in first.steps}, first.shared.steps if first.shared else 0
+        for at in others:  # one application needs one sync
+            prepared = found[at].plan.prepared
+            own = [step for step in prepared.steps[shared:] if step.description not in done]
+            done.update(step.description for step in own)
+            prepared = prepared.model_copy(update={"steps": (*prepared.steps[:shared], *own)})
+            found[at] = _with(found[at], prepared=prepared, written_by=names[lead])
+        carried = [_as_member(fleet, found[at], names[at]) for at in others]
+        found[lead] = _with(found[lead], prepared=first, members=(*found[lead].plan.members, *carried))
+    return found
+
+
+async def _joint(fleet: Fleet, parts: Sequence[Planned]) -> Prepared:
+    async def including(part: Planned, joint: Prepared) -> Prepared:
+        join = fleet.binding(part.service).join
+        assert join
+        try:
+            return await join(part.plan.prepared, joint)
+        except BackendError as error:
+            raise Refusal(str(error), " Nothing was changed.") from error
+
+    joint = parts[0].plan.prepared
+    for part in parts:
+        joint = await including(part, joint)
+    for part in parts[:-1]:
+        if await including(part, joint) != joint:
+            raise Refusal(
+                f"{part.service} shares its value with another service here, and they want different ones. "
+                "Ask for one of them."
+            )
+    return joint
+
+
+def _with(planned: Planned, **changes: object) -> Planned:
+    return replace(planned, plan=planned.plan.model_copy(update=changes))
+
+
+def _as_member(fleet: Fleet, planned: Planned, name: str) -> Member:
+    """So that its locks, policy and slot are checked in the very transaction that lets the write go."""
+    service, prepared = planned.service, planned.plan.prepared.model_copy(update={"steps": (), "diff": ""})
+    plan = fleet.with_basis(service, planned.plan.model_copy(update={"prepared": prepared, "members": ()}))
+    return Member(service=service.name, environment=service.environment, plan=plan, operation=name)
+
+
+def _without_the_others(own: Planned, planned: Sequence[Planned]) -> Planned:
+    """What it moves needs no second operation if the card has it anyway, or an earlier one moves it."""
+    kept = []
+    earlier = planned[: planned.index(own)]
+    for member in own.plan.members:
+        key = member.service, member.environment
+        same = [each for each in planned if (each.service.name, each.service.environment) == key]
+        if same and member.certain and all(each.call.wave != own.call.wave for each in same):
+            raise Refusal(
+                f"The change to {own.service} also moves {same[0].service}, which belongs to another wave. "
+                "Give each a value of its own in Git, or put them in one wave."
+            )
+        taken = any(
+            (m.service, m.environment) == key and m.certain for each in earlier for m in each.plan.members
+        )
+        kept += [] if same or taken else [member]
+    return _with(own, members=tuple(kept))

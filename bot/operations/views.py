@@ -1,0 +1,145 @@
+"""What an action is given for one service, and what becomes of the platform's errors."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Coroutine
+from functools import partial
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+
+from backends.contract import BackendError, Json, Owned, UnknownRevision
+from bot.actions import slots
+from bot.actions.base import Action, Arguments
+from bot.actions.view import CoreView, SyncPause
+from bot.config.settings import Service
+from bot.domain.calls import Call, nearest
+from bot.domain.changes import Noted
+from bot.domain.history import History
+from bot.domain.readings import ErrorsNow
+from bot.domain.replies import Refusal, call_button, code, listed, text
+from bot.releases import changes, gates, records
+from bot.releases.tracker import Tracker
+from bot.runtime import Fleet, Runtime
+from bot.store import lookups
+
+T = TypeVar("T")
+PATIENCE = 45.0
+
+
+def arguments_for(fleet: Fleet, action: Action, call: Call, service: Service) -> Arguments:
+    binding, needs = fleet.binding(service), action.needs
+    if needs and not (binding.logs if needs == "logs" else binding.handles(needs)):
+        raise Refusal(
+            f"{service} runs on {service.backend}, where I have no {action.name} action. Use that "
+            "platform's own tools."
+        )
+    given = call.arguments | {"service": service.name, "environment": service.environment}
+    if (source := action.slot(slots.Source)) and given.get(source.name):
+        given[source.name] = fleet.environment(given[source.name])
+    return validated(action, given)
+
+
+def validated(action: Action, given: Json) -> Arguments:
+    try:
+        return action.arguments.model_validate(given)
+    except ValidationError as error:
+        raise Refusal(f"I cannot use {action.misfit(error)}. The form is ", code(action.usage), ".") from None
+
+
+def view_of(
+    runtime: Runtime, tracker: Tracker, service: Service, action: Action, call: Call, timezone: str
+) -> CoreView:
+    binding = runtime.fleet.binding(service)
+    observe = _once(partial(tracker.latest.read, service))
+
+    async def current(*, measure: bool) -> History:
+        return await tracker.history(service, await observe(), measure=measure)
+
+    async def stored() -> History:
+        async with runtime.store.read() as tx:
+            return await records.history(tx, service)
+
+    async def catch_up() -> History:
+        return await tracker.catch_up(service, await observe())
+
+    async def recorded() -> list[Noted]:
+        async with runtime.store.read() as tx:
+            return await changes.of(tx, service)
+
+    async def elsewhere(environment: str) -> History:
+        other = runtime.fleet.service(service.name, environment)
+        return await tracker.history(
+            other, await runtime.fleet.binding(other).observer.observe(), measure=True
+        )
+
+    async def pause() -> SyncPause | None:
+        if not (binding.sync_is_off and await binding.sync_is_off()):
+            return None
+        async with runtime.store.read() as tx:
+            ours = await lookups.pausing(tx, service.name, service.environment)
+        return SyncPause(ours.id, ours.started_at) if ours else SyncPause()
+
+    async def service_errors() -> ErrorsNow | None:
+        return await tracker.latest.read_errors(service, await observe())
+
+    return CoreView(
+        service_errors=service_errors,
+        sync_pause=pause,
+        service=service,
+        handles=binding.handles,
+        logs=binding.logs if action.needs == "logs" else None,
+        explain=binding.observer.explain,
+        prepare=partial(binding.prepare, pause_sync=call.options.pause_sync),
+        now=runtime.clock.now(),
+        observe=observe,
+        history=partial(current, measure=False),
+        measured_history=partial(current, measure=True),
+        records=stored,
+        changes=recorded,
+        catch_up=catch_up,
+        elsewhere=elsewhere,
+        errors=partial(gates.errors_now, service.rules.verify, binding.metrics, now=runtime.clock.now()),
+        redact=runtime.store.redact,
+        options=call.options,
+        timezone=timezone,
+    )
+
+
+async def ask_platform(action: Action, call: Call, work: Awaitable[T]) -> T:
+    """Whatever the platform says against a call becomes a refusal."""
+    try:
+        async with asyncio.timeout(PATIENCE):
+            return await work
+    except TimeoutError:
+        raise Refusal(
+            f"The platform did not answer in {PATIENCE:g} s. Nothing was changed. Try again."
+        ) from None
+    except UnknownRevision as error:
+        revision = action.slot(slots.Revision)
+        close = nearest((revision and call.arguments.get(revision.name)) or "", error.known)
+        raise Refusal(
+            str(error), text(" Nearest: ", listed(map(code, close)), ".") if close else ""
+        ) from error
+    except Owned as error:
+        pause = (
+            [call_button("pause_sync", "Preview with sync paused", pausing(call))] if error.can_pause else []
+        )
+        raise Refusal(str(error), buttons=pause) from error
+    except BackendError as error:
+        raise Refusal(str(error), " Nothing was changed." if action.changes else "") from error
+
+
+def pausing(call: Call) -> Call:
+    return call.model_copy(update={"options": call.options.model_copy(update={"pause_sync": True})})
+
+
+def _once(fetch: Callable[[], Coroutine[Any, Any, T]]) -> Callable[[], Awaitable[T]]:
+    turn, results = asyncio.Lock(), list[T]()
+
+    async def fetched() -> T:
+        async with turn:
+            if not results:
+                results.append(await fetch())
+        return results[0]
+
+    return fetched

@@ -1,0 +1,101 @@
+"""Groups, env and config on workloads that Git owns. The sync is a stand-in."""
+
+from benchmarks.drills.releases import seen_by_pods
+from tests.backends.git.estate import text_of
+from tests.backends.git.remote import Remote
+from tests.backends.git.sync import Sync
+from tests.end_to_end.rig import on_cluster
+
+WORKLOADS = {"checkout": "checkout", "worker": "worker", "invoices": "cronjob/invoices"}
+
+
+async def test_a_group_goes_out_in_one_commit_and_back_in_one(cluster, tmp_path):
+    files = {
+        "apps.yaml": text_of(cluster.manifest("checkout"), cluster.manifest("worker")),
+        "jobs.yaml": text_of(cluster.cron_job("invoices")),
+    }
+    async with (
+        Remote(tmp_path, files) as remote,
+        Sync(remote, cluster),
+        on_cluster(cluster, tmp_path) as world,
+    ):
+        world.environ = remote.environ
+        services = {
+            name: {
+                "workload": workload,
+                "git": {**remote.source, "path": "jobs.yaml" if "/" in workload else "apps.yaml"},
+            }
+            for name, workload in WORKLOADS.items()
+        }
+        await world.start(services=services, groups={"orders": {"services": list(WORKLOADS)}})
+        for name in ("checkout", "worker"):
+            await world.recorded("v1", "stable", service=name)
+        before = len(await remote.subjects())
+        for commits, (words, tag) in enumerate(
+            (("deploy orders v2 to production", "v2"), ("rollback orders", "v1")), 1
+        ):
+            assert "3 of 3 done" in (await world.change(words)).text
+            assert [await cluster.tag_of(each) for each in WORKLOADS.values()] == [tag] * 3
+            assert len(await remote.subjects()) == before + commits
+
+
+async def test_env_and_config_that_git_made_are_undone_by_commits(cluster, tmp_path):
+    def apps(tag="v1", **env):
+        container = {"envFrom": [{"configMapRef": {"name": "app"}}]}
+        return text_of(cluster.manifest("checkout", tag, env={"KEPT": "1"} | env, container=container))
+
+    def config(mode):
+        return text_of(cluster.config_map("app", MODE=mode, OTHER="same"))
+
+    async def commit(**files):
+        await remote.commit({f"{name}.yaml": text for name, text in files.items()})
+        await sync.now()
+        await cluster.ready("checkout")
+        await world.ask("history")
+
+    async def undo(words):
+        card = await world.card(words)
+        assert "Commits " in card.text and "hunter2" not in card.text
+        assert "succeeded after" in (await world.approve(card)).text
+
+    files = {
+        "apps.yaml": apps(),
+        "config.yaml": config("safe"),
+        "kustomization.yaml": "resources: [apps.yaml, config.yaml]",
+    }
+    async with (
+        Remote(tmp_path, files) as remote,
+        Sync(remote, cluster) as sync,
+        on_cluster(cluster, tmp_path) as world,
+    ):
+        world.environ = remote.environ
+        await world.start(
+            services={"checkout": {"git": {**remote.source, "path": "apps.yaml", "pin_digest": False}}}
+        )
+        await world.recorded("v1", "stable")
+
+        await commit(apps=apps(DEBUG="hunter2"))
+        await commit(apps=apps("v2", DEBUG="hunter2"))
+        await world.recorded("v2", "stable")
+        await undo("rollback checkout to last-env-change")
+        assert await remote.read("apps.yaml") == apps("v2")
+
+        await commit(config=config("hunter2"))
+        await cluster.kubectl("rollout", "restart", "deployment/checkout")
+        await cluster.ready("checkout")
+        await undo("undo checkout")
+        assert await remote.read("config.yaml") == config("safe")
+        assert await seen_by_pods(cluster, "checkout", "MODE") == "safe"
+
+        await commit(apps=apps("v3", DEBUG="hunter2"), config=config("hunter2"))
+        await world.recorded("v3", "stable")
+        before = len(await remote.subjects())
+        await undo("rollback checkout")
+        assert [await remote.read(each) for each in ("apps.yaml", "config.yaml")] == [
+            apps("v2"),
+            config("safe"),
+        ]
+        assert len(await remote.subjects()) == before + 1
+
+        await cluster.kubectl("set", "env", "deployment/checkout", "BY_HAND=1")
+        assert "by a commit, since Git does not have" in (await world.ask("undo checkout")).text

@@ -66,7 +66,7 @@ END
 }
 
 start() { # name, command
-  "$LAB" exec env -i -C "$dir" PATH="$tools/bin:$PATH" HOME="$dir" TMPDIR="$dir/tmp" KUBECONFIG="$dir/kubeconfig" \
+  "$LAB" exec env -i -C "$dir" GOGC=400 PATH="$tools/bin:$PATH" HOME="$dir" TMPDIR="$dir/tmp" KUBECONFIG="$dir/kubeconfig" \
     ARGOCD_BINARY_NAME="argocd-$1" ARGOCD_FAKE_IN_CLUSTER=true ARGOCD_GPG_ENABLED=false \
     ARGOCD_SSH_DATA_PATH="$dir/ssh" ARGOCD_TLS_DATA_PATH="$dir/tls" ARGOCD_PLUGINSOCKFILEPATH="$dir/plugins" \
     ARGOCD_ASK_PASS_SOCK="$dir/askpass.sock" setsid -f "${@:2}" </dev/null >"$dir/$1.log" 2>&1

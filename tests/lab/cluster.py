@@ -64,6 +64,7 @@ class Cluster:
             program,
             *("--kubeconfig", self.kubeconfig, "--namespace", self.namespace),
             *map(str, args),
+            env=os.environ | {"GOGC": "off"},  # collecting is a fifth of a short run's CPU
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
             stderr=asyncio.subprocess.PIPE,

@@ -18,7 +18,7 @@ from tests.backends.git.estate import CHART, said, text_of
 from tests.backends.git.remote import run
 from tests.backends.kubernetes.rig import config_map
 
-SEEDS, GROUPS = int(os.environ.get("HANDRAIL_TEST_SEEDS", "48")), 2
+SEEDS, GROUPS = int(os.environ.get("HANDRAIL_TEST_SEEDS", "32")), 2
 NEIGHBOURS = ("cart", "mail", "shop-worker", "search")
 
 

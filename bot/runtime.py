@@ -2,10 +2,10 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from backends.contract import Backend, Binding, Clock
+from backends.contract import Backend, Binding, Check, Clock, Silences
 from bot.actions.base import Action, Actions
 from bot.config.settings import Config, Rules, Service
 from bot.domain.calls import Located, nearest
@@ -24,6 +24,8 @@ class Fleet:
     actions: Actions
     backends: Mapping[str, Backend]
     bindings: Mapping[tuple[str, str], Binding]
+    checks: Sequence[Check] = ()  # of plug-ins
+    silences: Silences | None = None
 
     def action(self, name: str) -> Action:
         """A button or a card can outlive the plug-in that its action came from."""

@@ -73,6 +73,8 @@ defaults:
 services:
   checkout:
     replicas: {min: 1, max: 40} # a service with no `replicas` cannot be scaled
+    resources: {memory: {min: 128Mi, max: 4Gi}, cpu: {max: 4}} # nor resized with no `resources`
+    settings: {NEW_CART: [true, false], POOL_SIZE: {min: 1, max: 50}} # all that `set` may set
     verify: {hold: 1m}
   payments-api:
     aliases: [payments]

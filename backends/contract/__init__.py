@@ -9,6 +9,7 @@ Every model here may be stored as JSON, so a new field needs a default.
 from backends.contract.base import Clock, FieldPath, Json, Settings, SystemClock, Value
 from backends.contract.changes import (
     Abort,
+    Allowed,
     AlsoMoved,
     Attempt,
     Change,
@@ -20,15 +21,22 @@ from backends.contract.changes import (
     PromoteCanary,
     Recorder,
     RemoveCanary,
+    Resize,
     Restart,
+    RestartInstance,
     Restore,
+    RunNow,
     Scale,
     SetFields,
+    SetValue,
     SharedWrite,
+    Silence,
     StartCanary,
     Step,
+    Suspend,
     Undo,
 )
+from backends.contract.diagnosis import Cause, Check, Facts, Fix, Inspection, troubles
 from backends.contract.errors import (
     BackendError,
     Owned,
@@ -52,6 +60,7 @@ from backends.contract.observations import (
     Observation,
     Run,
     Schedule,
+    Silenced,
     Stage,
     Traffic,
     Trouble,
@@ -67,18 +76,23 @@ from backends.contract.protocols import (
     Logs,
     Metrics,
     Observer,
+    Silences,
     Target,
     WatchEvent,
     Writer,
 )
+from backends.contract.sizes import amount, spelled_size
 
 __all__ = [
-    "Abort", "AlsoMoved", "Attempt", "Backend", "BackendError", "BackendKind", "Binding", "Change",
-    "ChangeStatus", "Clock", "Cohort", "ConfigEdit", "ConfigSource", "Coverage", "Deploy", "Difference",
-    "Evidence", "FieldPath", "Finding", "Host", "Instance", "Json", "LogSnapshot", "LogStream", "Logs",
-    "Metrics", "Observation", "Observer", "Owned", "Planner", "Prepared", "Promote", "PromoteCanary",
-    "Recorder", "Refused", "RemoveCanary", "Restart", "Restore", "Run", "Scale", "Schedule", "SetFields",
-    "Settings", "SharedWrite", "Stage", "Stale", "StartCanary", "Step", "SystemClock", "Target",
-    "Traffic", "Trouble", "TroubleKind", "Unclear", "Undo", "UnknownRevision", "Unreachable", "Value",
-    "Variables", "Version", "WatchEvent", "Writer",
+    "Abort", "Allowed", "AlsoMoved", "Attempt", "Backend", "BackendError", "BackendKind", "Binding",
+    "Cause", "Change", "ChangeStatus", "Check", "Clock", "Cohort", "ConfigEdit", "ConfigSource", "Coverage",
+    "Deploy", "Difference", "Evidence", "Facts", "FieldPath", "Finding", "Fix", "Host", "Inspection",
+    "Instance", "Json", "LogSnapshot", "LogStream", "Logs", "Metrics", "Observation", "Observer", "Owned",
+    "Planner", "Prepared", "Promote", "PromoteCanary", "Recorder", "Refused", "RemoveCanary", "Resize",
+    "Restart", "RestartInstance", "Restore", "Run", "RunNow", "Scale", "Schedule", "SetFields", "SetValue",
+    "Settings", "SharedWrite", "Silence", "Silenced", "Silences", "Stage", "Stale", "StartCanary", "Step",
+    "Suspend", "SystemClock", "Target", "Traffic", "Trouble", "TroubleKind", "Unclear", "Undo",
+    "UnknownRevision", "Unreachable", "Value", "Variables", "Version", "WatchEvent", "Writer", "amount",
+    "spelled_size",
+    "troubles",
 ]  # fmt: skip

@@ -1,7 +1,9 @@
 """What a platform is asked to do, and its plan for that."""
 
+import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any, Literal, Protocol
 
 from pydantic import ConfigDict, JsonValue, field_serializer, field_validator
@@ -41,6 +43,61 @@ class Scale(Change):
 
 class Restart(Change):
     pass
+
+
+class RestartInstance(Change):
+    """Replace one instance, if the platform's own limits on disruption allow it."""
+
+    name: str
+
+
+class Resize(Change):
+    """Of the app. Each sets its limit, or its request where it has no limit."""
+
+    memory: str | None = None
+    cpu: str | None = None
+
+
+class Allowed(Value):
+    """The values of one setting. No other is ever shown."""
+
+    values: tuple[str, ...] = ()
+    bounds: tuple[float, float] | None = None
+    whole: bool = True  # within the bounds, only whole numbers
+
+    def has(self, value: str) -> bool:
+        number = re.fullmatch(r"-?[0-9]{1,15}" + ("" if self.whole else r"(\.[0-9]{1,9})?"), value)
+        return value in self.values or bool(
+            self.bounds and number and self.bounds[0] <= float(value) <= self.bounds[1]
+        )
+
+    def shown(self, value: str | None) -> str:
+        return "unset" if value is None else value if self.has(value) else "(hidden)"
+
+
+class SetValue(Change):
+    """Change a variable or a key of config that the app already reads, where it reads it from."""
+
+    name: str
+    value: str
+    allowed: Allowed
+
+
+class RunNow(Change):
+    """One run of a scheduled workload, with these variables set for it alone."""
+
+    parameters: Mapping[str, str] = {}
+
+
+class Suspend(Change):
+    suspended: bool = True
+
+
+class Silence(Change):
+    """Of the service's alerts, or of those with one name."""
+
+    lasts: timedelta
+    alert: str | None = None
 
 
 class RemoveCanary(Change):
@@ -115,7 +172,7 @@ class Prepared(Value):
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     replaces_instances: bool | None = None
-    undo: Json | None = None  # every scale has one, and a SetFields that has steps
+    undo: Json | None = None  # every scale has one, and whatever else can be made for a while
     can_pause: bool = False  # automatic sync will undo this, and `pause_sync` would prevent that
     resume: Json | None = None  # set when the plan pauses automatic sync
     also: tuple["AlsoMoved", ...] = ()

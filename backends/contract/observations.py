@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Literal
 
 from pydantic import Field
@@ -51,6 +51,8 @@ class Trouble(Value):
     kind: TroubleKind
     message: str  # follows "1 of 3 new pods": "exited with code 1". A full sentence for a whole workload.
     hopeless: bool  # False while waiting may still cure it
+    container: str | None = None  # that exited
+    lasted: timedelta | None = None  # until it ran out of memory
 
 
 class Instance(Value):
@@ -95,9 +97,13 @@ class Run(Value):
 class Schedule(Value):
     """Of a workload that runs to completion at set times. Its `live` cohort has no instances."""
 
-    when: str  # "0 3 * * *"
+    when: str  # "0 3 * * *", and then its time zone if it names one
     suspended: bool = False
     runs: tuple[Run, ...] = ()  # newest first
+    zone: str | None = None
+    last_due: datetime | None = None  # the last time that it started a run for, or else when it was made
+    latest_start: timedelta | None = None  # a missed run still starts this long after its time; None is ever
+    overlaps: bool = True  # a run that is due starts although another is going
 
     @property
     def last_result(self) -> Run | None:
@@ -120,11 +126,18 @@ class Observation(Value):
     config_mark: str = ""  # from a watch: it changes whenever `Binding.config` may answer differently
     noun: str = "pod"
     stopping: int = 0  # instances that are shutting down: in no cohort, but running still
+    overlaps: bool = True  # an old instance still runs once a rollout has begun
     taken_at: datetime | None = None  # the core sets it; a backend that answers from a cache must itself
 
     @property
     def serving(self) -> tuple[Cohort, ...]:
         return tuple(each for each in (self.live, *self.previous, self.canary) if each and each.ready)
+
+    @property
+    def instances(self) -> tuple[Instance, ...]:
+        return tuple(
+            each for cohort in (self.live, *self.previous, self.canary) if cohort for each in cohort.instances
+        )
 
     @property
     def is_down(self) -> bool:
@@ -204,6 +217,17 @@ class Coverage(Value):
     # Errors that a counter already had at its first sample, which no increase shows:
     early_errors: float = 0  # at least this many in all, from counters that began within the window
     unread_errors: float = 0  # in counters that have only that one sample so far
+
+
+class Silenced(Value):
+    """A silence of one service's alerts, whoever made it."""
+
+    id: str
+    service: str
+    environment: str
+    until: datetime
+    by: str
+    alert: str | None = None
 
 
 class Finding(Value):

@@ -8,6 +8,7 @@ from typing import Any, Literal, Protocol
 
 from backends.contract.base import Clock, Json, Settings
 from backends.contract.changes import Attempt, Change, ChangeStatus, Planner, Prepared, Step
+from backends.contract.diagnosis import Inspection
 from backends.contract.errors import BackendError, Refused
 from backends.contract.observations import (
     ConfigSource,
@@ -18,6 +19,7 @@ from backends.contract.observations import (
     Instance,
     LogSnapshot,
     Observation,
+    Silenced,
     Traffic,
     Version,
 )
@@ -50,7 +52,7 @@ class Observer(Protocol):
         """A fresh reading."""
 
     async def explain(self, instance: Instance | None) -> Evidence:
-        """Events and log tail of an instance, or of the workload. Gives what it can; never raises."""
+        """Events and log tail of an instance or a run, or of the workload. Never raises."""
 
     def compare(self, before: Version, after: Version) -> tuple[Difference, ...]: ...
 
@@ -75,6 +77,12 @@ class Metrics(Protocol):
 
     async def error_rates(self, start: datetime, end: datetime) -> Sequence[tuple[datetime, float]]:
         """The service's error rate over time, for a chart."""
+
+
+class Silences(Protocol):
+    async def active(self) -> Sequence[Silenced]: ...
+
+    async def check(self) -> Finding: ...
 
 
 @dataclass(frozen=True)
@@ -103,6 +111,8 @@ class Binding:
     # Given this service's plan and a joint one with the same `shared` place, it gives the joint one with
     # this service's part in it. Doing that twice changes nothing.
     join: Callable[[Prepared, Prepared], Awaitable[Prepared]] | None = None
+    # For a diagnosis. Unless told to be thorough, it reads only what can be wrong beside healthy instances.
+    inspect: Callable[[Observation, bool], Awaitable[Inspection]] | None = None
 
     def handles(self, kind: type[Change]) -> bool:
         return kind in self.writer.changes

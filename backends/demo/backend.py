@@ -11,6 +11,7 @@ from backends.contract import (
     Binding,
     ConfigSource,
     Finding,
+    Inspection,
     Observation,
     Settings,
     Target,
@@ -44,11 +45,23 @@ class DemoBackend(Simulation):
         async def config() -> list[ConfigSource]:
             return list(service.find().reads.values())
 
+        async def inspect(seen: Observation, thorough: bool) -> Inspection:
+            return Inspection(sizes=service.find().live.template.sizes)
+
         logs = telemetry if self.has_logs else None
         address = f"demo|{target.environment}/{target.service}"
         addresses = frozenset({address, f"{address}|{target.placement!r}"})
         return Binding(
-            service, service, logs, telemetry, labels, {}, addresses, sync_is_off=sync_is_off, config=config
+            service,
+            service,
+            logs,
+            telemetry,
+            labels,
+            {},
+            addresses,
+            sync_is_off=sync_is_off,
+            config=config,
+            inspect=inspect,
         )
 
     async def watch(self, targets: Sequence[Target]) -> AsyncIterator[WatchEvent]:

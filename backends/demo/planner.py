@@ -17,7 +17,9 @@ from backends.contract import (
     Refused,
     RemoveCanary,
     Restart,
+    RestartInstance,
     Restore,
+    RunNow,
     Scale,
     SetFields,
     Stale,
@@ -49,7 +51,7 @@ def state_of(workload: Workload) -> Json:
     }
 
 
-def _step(workload: Workload, description: str, bound: Sequence[str], **payload: Any) -> Step:
+def step_on(workload: Workload, description: str, bound: Sequence[str], **payload: Any) -> Step:
     state = state_of(workload)
     precondition = {key: state[key] for key in ("identity", "owner", *bound)}
     return Step(description=description, precondition=precondition, payload=payload)
@@ -61,13 +63,15 @@ def _replicas(count: int) -> str:
 
 class DemoPlanner:
     def __init__(self, simulation: Simulation, workload: Workload) -> None:
-        self._simulation, self._workload = simulation, workload
+        self._simulation, self.workload = simulation, workload
         self._service, self._live = workload.service, workload.live.template
 
     def prepare(self, plan: Plan, change: Change, pause_sync: bool) -> Prepared:
         """The plan, after a pause of the owner's sync if that would revert it."""
-        workload = self._workload
-        exempt = isinstance(change, Restart) or (isinstance(change, Undo) and "resume" in change.record)
+        workload = self.workload
+        exempt = isinstance(change, Restart | RestartInstance | RunNow) or (
+            isinstance(change, Undo) and "resume" in change.record
+        )
         owned = workload.owner and not workload.paused and not exempt
         if owned and not (pause_sync and workload.can_pause):
             raise Owned(
@@ -87,7 +91,7 @@ class DemoPlanner:
         return prepared.model_copy(update={"steps": (pause, then), "resume": {"resume": workload.owner}})
 
     def deploy(self, change: Deploy) -> Prepared:
-        return self._rollout(self._template_for(change), "deploy")
+        return self.rollout(self._template_for(change), "deploy")
 
     def restore(self, change: Restore) -> Prepared:
         old, live = Template(**change.version.snapshot), self._live
@@ -100,14 +104,19 @@ class DemoPlanner:
             edited = {name for name in {*base, *live.env} if base.get(name) != live.env.get(name)}
             env = {name: value for name, value in old.env.items() if name not in edited}
             env |= {name: value for name, value in live.env.items() if name in edited}
-            old = old.model_copy(update={"env": env})
+            resized = old.resized if since.resized == live.resized else live.resized
+            old = old.model_copy(update={"env": env, "resized": resized})
         if change.only:
-            kept = {"env": ("env",), "resources": ("fields",), "edits": ("env", "fields")}[change.only]
+            kept = {
+                "env": ("env",),
+                "resources": ("fields", "resized"),
+                "edits": ("env", "fields", "resized"),
+            }[change.only]
             old = live.model_copy(update={name: getattr(old, name) for name in kept})
-        return self._with_config(old, change.config)
+        return self.with_config(old, change.config)
 
-    def _with_config(self, template: Template, edits: Sequence[ConfigEdit]) -> Prepared:
-        workload, config = self._workload, dict[str, dict[str, str | None]]()
+    def with_config(self, template: Template, edits: Sequence[ConfigEdit]) -> Prepared:
+        workload, config = self.workload, dict[str, dict[str, str | None]]()
         due = [each for each in edits if workload.reads[each.source].values.get(each.key) != each.before]
         for each in due:
             if workload.reads[each.source].values.get(each.key) != each.after:
@@ -116,9 +125,9 @@ class DemoPlanner:
                 )
             config.setdefault(each.source, {})[each.key] = each.before
         if not due:
-            return self._rollout(template, "restore")
+            return self.rollout(template, "restore")
         stamp = f"{self._simulation.clock.now().isoformat()} {workload.generation}"
-        plan = self._rollout(template.model_copy(update={"restarted": stamp}), "restore")
+        plan = self.rollout(template.model_copy(update={"restarted": stamp}), "restore")
         readers = [
             AlsoMoved(
                 name=other.service,
@@ -136,13 +145,13 @@ class DemoPlanner:
         return plan.model_copy(update={"steps": (step,), "differences": shown, "also": tuple(readers)})
 
     def restart(self, change: Restart) -> Prepared:
-        stamp = f"{self._simulation.clock.now().isoformat()} {self._workload.generation}"
-        return self._rollout(self._live.model_copy(update={"restarted": stamp}), "restart")
+        stamp = f"{self._simulation.clock.now().isoformat()} {self.workload.generation}"
+        return self.rollout(self._live.model_copy(update={"restarted": stamp}), "restart")
 
     def scale(self, change: Scale) -> Prepared:
-        bounds, count = self._workload.autoscaler, change.replicas
+        bounds, count = self.workload.autoscaler, change.replicas
         if bounds:
-            bounds = (count, max(count, bounds[1]) if count >= self._workload.replicas else count)
+            bounds = (count, max(count, bounds[1]) if count >= self.workload.replicas else count)
         return self._scale(count, bounds)
 
     def set_fields(self, change: SetFields) -> Prepared:
@@ -152,9 +161,9 @@ class DemoPlanner:
         )
 
     def undo(self, change: Undo) -> Prepared:
-        workload, record = self._workload, change.record
+        workload, record = self.workload, change.record
         if "resume" in record:
-            step = _step(workload, f"Resume the sync of {workload.owner}", (), kind="resume")
+            step = step_on(workload, f"Resume the sync of {workload.owner}", (), kind="resume")
             steps = (step,) if workload.paused else ()
             return Prepared(steps=steps, before="sync paused", after="sync on", verify="write")
         if "fields" in record:
@@ -170,8 +179,8 @@ class DemoPlanner:
         return self._canary(self._template_for(change), change.count)
 
     def remove_canary(self, change: RemoveCanary) -> Prepared:
-        workload, canary = self._workload, self._workload.canary
-        step = _step(workload, "Remove the canary", ["canary"], kind="remove-canary")
+        workload, canary = self.workload, self.workload.canary
+        step = step_on(workload, "Remove the canary", ["canary"], kind="remove-canary")
         return Prepared(
             steps=(step,) if canary else (),
             before=f"canary {canary.template.revision}" if canary else "no canary",
@@ -182,10 +191,10 @@ class DemoPlanner:
         )
 
     def promote_canary(self, change: PromoteCanary) -> Prepared:
-        if not (canary := self._workload.canary):
+        if not (canary := self.workload.canary):
             raise Refused(f"{self._service} has no canary. Deploy one with `canary 1`.")
         image = {"revision": canary.template.revision, "digest": canary.template.digest, "barrier": None}
-        return self._rollout(self._live.model_copy(update=image), "promote")
+        return self.rollout(self._live.model_copy(update=image), "promote")
 
     def _template_for(self, change: Deploy | StartCanary) -> Template:
         digest = change.release or self._simulation.digest(self._service, change.revision)
@@ -195,14 +204,14 @@ class DemoPlanner:
         )
 
     def _fields(self, fields: Mapping[FieldPath, Any]) -> Prepared:
-        workload, new = self._workload, self._live.with_fields(fields)
+        workload, new = self.workload, self._live.with_fields(fields)
         edits = [FieldEdit(path, workload.value_at(path), value) for path, value in fields.items()]
         changed = [edit for edit in edits if edit.before != edit.after]
         before, after = before_and_after(edits, TEMPLATE)
         old, ours = [[list(e.path), e.before] for e in changed], [[list(e.path), e.after] for e in changed]
         description = f"Set {after} on {self._service}"
         if new.rollout != self._live.rollout:
-            plan = self._rollout(new, "fields", fields=fields)
+            plan = self.rollout(new, "fields", fields=fields)
             [step] = plan.steps
         else:
             resumes = FieldEdit(PAUSED, True, None) in changed
@@ -213,7 +222,7 @@ class DemoPlanner:
                 verify="write",
                 replaces_instances=None if resumes else False,
             )
-            step = _step(workload, description, (), kind="fields")
+            step = step_on(workload, description, (), kind="fields")
         step = Step(
             description=description,
             precondition=step.precondition | {"fields": [[list(e.path), e.before] for e in edits]},
@@ -231,13 +240,13 @@ class DemoPlanner:
             }
         )
 
-    def _rollout(self, new: Template, kind: str, fields: Mapping[FieldPath, Any] | None = None) -> Prepared:
-        workload, live = self._workload, self._live
+    def rollout(self, new: Template, kind: str, fields: Mapping[FieldPath, Any] | None = None) -> Prepared:
+        workload, live = self.workload, self._live
         if (fields or {}).get(PAUSED, workload.value_at(PAUSED)) and new.rollout != live.rollout:
             raise Refused(f"{self._service} is paused, so a change would not roll out. Resume it first.")
         bound = ["rollout", "canary"] if kind == "promote" else ["rollout"]
         description = f"{kind.capitalize()} {self._service} {new.revision}"
-        step = _step(workload, description, bound, kind=kind, template=new.model_dump())
+        step = step_on(workload, description, bound, kind=kind, template=new.model_dump())
         return Prepared(
             steps=(step,) if new.rollout != live.rollout or kind == "promote" else (),
             before=live.revision,
@@ -252,10 +261,10 @@ class DemoPlanner:
         )
 
     def _canary(self, new: Template, count: int) -> Prepared:
-        workload = self._workload
+        workload = self.workload
         live, canary = workload.live.template, workload.canary
         description = f"Run {count} canary of {self._service} {new.revision}"
-        step = _step(
+        step = step_on(
             workload,
             description,
             ["rollout", "canary"],
@@ -276,10 +285,10 @@ class DemoPlanner:
         )
 
     def _scale(self, count: int, bounds: tuple[int, int] | None) -> Prepared:
-        workload = self._workload
+        workload = self.workload
         description = f"Scale {self._service} to {count}"
         size, was = bounds and list(bounds), workload.autoscaler and list(workload.autoscaler)
-        step = _step(
+        step = step_on(
             workload, description, ["rollout", "size"], kind="scale", replicas=count, autoscaler=size
         )
         before, after = _replicas(workload.replicas), _replicas(count)
@@ -306,7 +315,6 @@ PLANS: Mapping[type[Change], Plan] = {
     Restart: DemoPlanner.restart,
     Scale: DemoPlanner.scale,
     SetFields: DemoPlanner.set_fields,
-    Undo: DemoPlanner.undo,
     StartCanary: DemoPlanner.start_canary,
     RemoveCanary: DemoPlanner.remove_canary,
     PromoteCanary: DemoPlanner.promote_canary,

@@ -9,7 +9,6 @@ from backends.contract import (
     BackendKind,
     ConfigSource,
     FieldPath,
-    Run,
     Schedule,
     Trouble,
 )
@@ -40,6 +39,7 @@ class DemoPlatform(DemoBackend):
         """`at` back-dates it, to give a seeded workload a past."""
         workload = self.workload(service, environment)
         template = self._template(service, revision, workload.live.template.env, barrier)
+        template = template.model_copy(update={"resized": workload.live.template.resized})
         self.enact(workload, {"kind": "deploy", "template": template.model_dump()}, tool, at)
 
     def edit_env(
@@ -93,19 +93,12 @@ class DemoPlatform(DemoBackend):
     def schedule(self, service: str, environment: str = PRODUCTION, *, when: str = "0 3 * * *") -> None:
         """Make it a CronJob, which runs only when `run` says so."""
         self.scale(service, environment, replicas=0)
-        self.workload(service, environment).schedule = Schedule(when=when)
+        self.workload(service, environment).schedule = Schedule(when=when, last_due=self.clock.now())
 
     def run(self, service: str, environment: str = PRODUCTION) -> None:
         workload = self.workload(service, environment)
         assert workload.schedule
-        run = Run(
-            name=f"{service}-{len(workload.schedule.runs) + 1}",
-            revision=workload.live.template.revision,
-            state="failed" if workload.live.behaviour.fault else "succeeded",
-            began=self.clock.now(),
-            current=True,
-        )
-        workload.schedule = workload.schedule.model_copy(update={"runs": (run, *workload.schedule.runs)})
+        self.start_run(workload, f"{service}-{len(workload.schedule.runs) + 1}")
         self._touch(workload)
 
     def scale(self, service: str, environment: str = PRODUCTION, *, replicas: int) -> None:
@@ -140,11 +133,13 @@ class DemoPlatform(DemoBackend):
         self._workloads[service, environment] = None
         self._wake([(service, environment)])
 
-    def misbehave(self, service: str, environment: str = PRODUCTION, *, behaviour: Behaviour) -> None:
-        """Change what the live pods do from now on, with no rollout."""
+    def misbehave(
+        self, service: str, environment: str = PRODUCTION, *, behaviour: Behaviour, pods: int | None = None
+    ) -> None:
+        """Change what the live pods, or the first few, do from now on, with no rollout."""
         workload, now = self.workload(service, environment), self.clock.now()
         workload.advance(now)
-        for pod in workload.live.pods:
+        for pod in workload.live.pods[:pods]:
             served = max(0.0, (now - pod.started).total_seconds())
             pod.behaviour = replace(behaviour, after=served + behaviour.after)
         self._wake([(service, environment)])

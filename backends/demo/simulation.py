@@ -3,7 +3,7 @@
 import asyncio
 from collections import Counter, deque
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from backends.contract import (
@@ -13,9 +13,11 @@ from backends.contract import (
     Json,
     Observation,
     Refused,
+    Run,
     SystemClock,
     UnknownRevision,
     Unreachable,
+    amount,
 )
 from backends.demo.fields import TEMPLATE
 from backends.demo.workload import Behaviour, PodGroup, Template, Workload, Write, fingerprint
@@ -102,6 +104,15 @@ class Simulation:
             workload.replicas, bounds = payload["replicas"], payload["autoscaler"]
             workload.autoscaler = (bounds[0], bounds[1]) if bounds else None
             workload.resize(workload.live, workload.replicas, now, self.startup)
+        elif kind == "evict":
+            pods = workload.live.pods
+            pods.sort(key=lambda pod: pod.name == payload["pod"])
+            for count in (len(pods) - 1, len(pods)):
+                workload.resize(workload.live, count, now, self.startup)
+        elif kind == "run":
+            self.start_run(workload, payload["run"])
+        elif kind == "suspend" and workload.schedule:
+            workload.schedule = workload.schedule.model_copy(update={"suspended": payload["suspended"]})
         elif "template" in payload:
             group = self._group(workload.service, Template(**payload["template"]), tool, now)
             read = (pair for source in workload.reads.values() for pair in source.values.items())
@@ -112,6 +123,18 @@ class Simulation:
             else:
                 workload.roll(group, self.startup)
         self._touch(workload)
+
+    def start_run(self, workload: Workload, name: str) -> None:
+        """It ends at once."""
+        assert workload.schedule
+        run = Run(
+            name=name,
+            revision=workload.live.template.revision,
+            state="failed" if workload.live.behaviour.fault else "succeeded",
+            began=self.clock.now(),
+            current=True,
+        )
+        workload.schedule = workload.schedule.model_copy(update={"runs": (run, *workload.schedule.runs)})
 
     def readers(self, environment: str, name: str) -> list[Workload]:
         return [w for w in self._workloads.values() if w and w.environment == environment and name in w.reads]
@@ -134,6 +157,9 @@ class Simulation:
         behaviour = next(
             (self._bad_env[pair] for pair in template.env.items() if pair in self._bad_env), behaviour
         )
+        if behaviour and behaviour.fault == "oom":
+            enough = (amount(template.sizes["memory"]) or 0) >= (amount(behaviour.needs_memory) or 0)
+            behaviour = replace(behaviour, fault=None) if enough else behaviour
         return PodGroup(template, behaviour or Behaviour(), tool, since)
 
     def _touch(self, workload: Workload) -> None:

@@ -29,6 +29,7 @@ from backends.fields import (
     is_within,
 )
 
+SIZES = {"memory": "256Mi", "cpu": "1"}
 _BACKOFF = (0, 0, 10, 30, 70, 150, 310)  # seconds from the first crash to each restart
 
 
@@ -41,6 +42,7 @@ class Behaviour:
     after: float = 0  # seconds of good service before the crash, the OOM kill or the errors begin
     requests_per_second: float = 200  # for each ready pod; 0 gives no data
     sampled_for: float | None = None  # seconds after which its metrics stop
+    needs_memory: str = "400Mi"  # an `oom` is healthy with this much
     stops_in: float = 0  # seconds that a pod takes to shut down
     values: Mapping[str, float] = field(default_factory=dict)  # answers to gate queries
 
@@ -52,7 +54,7 @@ class Write:
     operation: str
     service: str
     environment: str
-    kind: str  # deploy, restore, scale, restart, canary, remove-canary, promote, fields, pause or resume
+    kind: str  # deploy, restore, scale, restart, canary, fields, pause, resume and so on
     description: str
     payload: Json
     at: datetime
@@ -71,16 +73,24 @@ class Template(Value):
     # Set by SetFields. Left out when empty, so that older records keep their fingerprints.
     fields: tuple[tuple[FieldPath, Any], ...] = Field((), exclude_if=lambda fields: not fields)
 
+    resized: dict[str, str] = Field({}, exclude_if=lambda sizes: not sizes)  # likewise
+
+    @property
+    def sizes(self) -> dict[str, str]:
+        return SIZES | self.resized
+
     @property
     def rollout(self) -> str:
-        return fingerprint(self.revision, self.digest, self.env, self.restarted, *self.fields)[:10]
+        return fingerprint(
+            self.revision, self.digest, self.env, self.restarted, *self.fields, *sorted(self.resized.items())
+        )[:10]
 
     def version(self, service: str, tool: str | None = None, since: datetime | None = None) -> Version:
         return Version(
             revision=self.revision,
             artifact=f"registry.example/{service}:{self.revision}",
             release=self.digest,
-            config=fingerprint(self.env, *self.fields)[:16],
+            config=fingerprint(self.env, *self.fields, *sorted(self.resized.items()))[:16],
             rollout=self.rollout,
             snapshot=self.model_dump(),
             barrier=self.barrier,
@@ -98,6 +108,11 @@ class Template(Value):
                 was = "(hidden)" if name in self.env else None
                 now = ("(changed)" if was else "(hidden)") if name in after.env else None
                 found.append(Difference(field=f"env {name}", before=was, after=now))
+        found += [
+            Difference(field=f"resources.limits.{name}", before=size, after=after.sizes[name])
+            for name, size in self.sizes.items()
+            if size != after.sizes[name]
+        ]
         ours, theirs = dict(self.fields), dict(after.fields)
         edits = [FieldEdit(path, ours.get(path), theirs.get(path)) for path in sorted(ours | theirs)]
         return (*found, *field_differences(edits, TEMPLATE))
@@ -119,6 +134,7 @@ class Pod:
     created: datetime
     started: datetime
     ended: datetime | None = None
+    memory: str = SIZES["memory"]
 
     @property
     def fails_at(self) -> datetime:
@@ -154,7 +170,7 @@ class Pod:
         if not self.crashes or now < self.fails_at:
             return Instance(name=self.name, ready=True, ready_since=self.started)
         if self.behaviour.fault == "oom":
-            trouble = Trouble(kind="oom", message="ran out of memory (limit 256Mi)", hopeless=True)
+            trouble = Trouble(kind="oom", message=f"ran out of memory (limit {self.memory})", hopeless=True)
         else:
             trouble = Trouble(kind="crash", message="exited with code 1", hopeless=True)
         restarts = sum(wait <= (now - self.fails_at).total_seconds() for wait in _BACKOFF)
@@ -210,6 +226,7 @@ class Workload:
             middle = "canary" if group is self.canary else group.template.rollout
             name = f"{self.service}-{middle}-{fingerprint(self.identity, len(self.pods))[:5]}"
             pod = Pod(name, group.behaviour, group.template.revision, now, now + timedelta(seconds=startup))
+            pod.memory = group.template.sizes["memory"]
             group.pods.append(pod)
             self.pods.append(pod)
 

@@ -25,6 +25,7 @@ from backends.contract import (
     Unreachable,
     Version,
 )
+from backends.demo import fixes
 from backends.demo.planner import PLANS, DemoPlanner, Plan, state_of
 from backends.demo.simulation import Simulation
 from backends.demo.telemetry import pod_lines
@@ -83,7 +84,11 @@ class DemoService:
     @property
     def changes(self) -> Mapping[type[Change], Planner]:
         unhandled = self._simulation.unhandled
-        return {kind: partial(self._prepare, plan) for kind, plan in PLANS.items() if kind not in unhandled}
+        return {
+            kind: partial(self._prepare, plan)
+            for kind, plan in {**PLANS, **fixes.PLANS}.items()
+            if kind not in unhandled
+        }
 
     async def _prepare(self, plan: Plan, change: Change, pause_sync: bool) -> Prepared:
         workload = self.find()
@@ -128,6 +133,11 @@ class DemoService:
             return ChangeStatus(state="superseded", detail=f"{self._service} was deleted and made again.")
         if any(seen.generation < receipt["generation"] for receipt in receipts):
             return ChangeStatus(state="pending", detail="The platform has not shown the change yet.")
+        if "run" in goal and seen.schedule:
+            run = next(each for each in seen.schedule.runs if each.name == goal["run"])
+            return ChangeStatus(
+                state="live", failure=f"Its run {run.name} failed." if run.state == "failed" else None
+            )
         version = seen.live.version
         if goal.get("rollout", version.rollout) != version.rollout:
             detail = f"{version.tool} changed {self._service} meanwhile. It is now on {version.revision}."

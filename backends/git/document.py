@@ -18,7 +18,7 @@ from backends.contract import Refused
 Keys = tuple[str | int, ...]  # the first is the document's number in the file
 MOST_VALUES = 500_000
 _PROPERTIES = re.compile(r"(?:[&!]\S*(?:\s+|$))*")
-_SAFE_PLAIN = re.compile(r"[A-Za-z][\w./@+-]*(?::[\w./@+-]+)*|\d+\.\d+\.\d[\w.@:+-]*")
+_SAFE_PLAIN = re.compile(r"[A-Za-z][\w./@+-]*(?::[\w./@+-]+)*|\d+\.\d+\.\d[\w.@:+-]*|\d+(?:[KMGT]i|m)")
 _NOT_TEXT = {"y", "n", "yes", "no", "on", "off", "true", "false", "null"}  # Helm reads YAML 1.1
 
 
@@ -65,8 +65,8 @@ class Document:
             value = [value] if isinstance(key, int) else {key: value}
         if isinstance(node, ScalarNode) and not isinstance(value, dict | list):
             # Aliases of this very value follow it, which is what its anchor is for.
-            expected = _plain(self._roots, {id(node): str(value)} if node.anchor else {})
-            _put(expected, keys, str(value))
+            expected = _plain(self._roots, {id(node): _as_read(value)} if node.anchor else {})
+            _put(expected, keys, _as_read(value))
             return self._splice(*self._scalar(node, value), expected, keys)
         expected, now = _plain(self._roots), self.get(keys[:depth])
         if type(now) is type(value) and depth < len(keys):
@@ -130,7 +130,10 @@ class Document:
         properties = _PROPERTIES.match(self._text, start, end)
         start = properties.end() if properties else start
         if node.style in ("'", '"') and not isinstance(value, dict | list):
-            return start, end, f"{node.style}{value}{node.style}"
+            quoted = (
+                json.dumps(str(value)) if node.style == '"' else "'{}'".format(str(value).replace("'", "''"))
+            )
+            return start, end, quoted
         if node.style:  # a folded or literal block, whose end takes in the line break
             end = self._end(node)
         return start, end, _inline(value)
@@ -240,12 +243,16 @@ def _put(data: Any, keys: Keys, value: Any) -> None:
 def _as_read(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _as_read(inner) for key, inner in value.items()}
+    if isinstance(value, bool):
+        return json.dumps(value)
     return [_as_read(inner) for inner in value] if isinstance(value, list) else str(value)
 
 
 def _inline(value: Any, *, json_keys: bool = False) -> str:
-    if json_keys or isinstance(value, dict | list):
-        return json.dumps(value) if json_keys else _flow(value)
+    if json_keys or isinstance(value, bool):
+        return json.dumps(value)
+    if isinstance(value, dict | list):
+        return _flow(value)
     plain = isinstance(value, int) or (_SAFE_PLAIN.fullmatch(value) and value.lower() not in _NOT_TEXT)
     return str(value) if plain else json.dumps(value)
 

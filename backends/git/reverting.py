@@ -3,7 +3,7 @@
 No format is assumed. Each hunk is tried, and kept if the build then differs only in what is wanted.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -20,7 +20,7 @@ from backends.kubernetes.kinds import WORKLOAD_KINDS
 from backends.kubernetes.objects import dig, fingerprint
 
 MOST_BUILDS = 25
-_GENERATED = "generated ConfigMap"
+GENERATED = "generated ConfigMap"
 Facts = dict[tuple[str, str], str | None]  # by object and field; the service's own template is under ""
 
 
@@ -50,7 +50,7 @@ async def revert(
     wanted |= {(each.source, each.key): each.before for each in config}
     service, tree, files = survey.service, survey.tree, await own.build.reads(survey.tree)
     texts, builds = dict[str, str](), 0
-    start = now = _facts(own, own.objects, survey)
+    start = now = facts_of(own, own.objects, survey)
     if any(_is_exact(key) and start.get(key) == value for key, value in wanted.items()):
         raise NotFoundInGit("Git does not have that change")
     why = "no recent commit made that change"
@@ -67,10 +67,10 @@ async def revert(
                 objects = await own.build.render(
                     tree.with_texts(texts | {path: text}), service.programs, "", ""
                 )
-                then = _facts(own, objects, survey)
+                then = facts_of(own, objects, survey)
                 moved = {key for key in now | then if now.get(key) != then.get(key)}
                 if (
-                    others := sorted(key for key in moved - left if not _follows(key))
+                    others := sorted(key for key in moved - left if not follows(key))
                     if moved & left
                     else None
                 ):
@@ -79,7 +79,7 @@ async def revert(
                     texts[path], now = text, then
     if _left(wanted, start, now) or not texts:
         raise NotFoundInGit(why)
-    await _check_unshared(survey, own, texts)
+    await check_unshared(survey, own, texts)
     following = {key[1]: now.get(key) for key in now | start if not key[0] and now.get(key) != start.get(key)}
     return Reverted(texts, following | dict(fields))
 
@@ -97,12 +97,12 @@ def _is_exact(key: tuple[str, str]) -> bool:
     return bool(key[0]) or key[1].rpartition(": ")[2].startswith("env ")
 
 
-def _follows(key: tuple[str, str]) -> bool:
+def follows(key: tuple[str, str]) -> bool:
     """What a build derives from config: a checksum on the pods, or a ConfigMap named by its content."""
-    return key[0] == _GENERATED or (not key[0] and Difference(field=key[1], before=None, after=None).is_stamp)
+    return key[0] == GENERATED or (not key[0] and Difference(field=key[1], before=None, after=None).is_stamp)
 
 
-def _facts(built: Built, objects: list[Json], survey: Survey) -> Facts:
+def facts_of(built: Built, objects: list[Json], survey: Survey) -> Facts:
     found: Facts = {}
     known = {ref_of(each, built.build.namespace) for each in built.objects}
     for item in objects:
@@ -111,13 +111,16 @@ def _facts(built: Built, objects: list[Json], survey: Survey) -> Facts:
             kind = WORKLOAD_KINDS[ref.kind]
             template = fields_of(dig(item, *kind.template_path), survey.live.container or "")
             found |= {("", name): value for name, value in template.items()}
-            found[str(ref), ""] = fingerprint(_without(item, kind.template_path))
+            found[str(ref), ""] = fingerprint(
+                _without(_without(item, kind.template_path), ("spec", "suspend"))
+            )
+            found[str(ref), "suspend"] = str(dig(item, "spec", "suspend") or False).lower()
         elif ref.kind == "ConfigMap":
             stem, _, suffix = ref.name.rpartition("-")
             generated = ref not in known or (stem and len(suffix) == 10 and not suffix.isalpha())
             data = {key: str(value) for key, value in (item.get("data") or {}).items()}
             data[""] = fingerprint(_without(item, ("data",)))
-            found |= {(_GENERATED, f"{stem} {k}") if generated else (str(ref), k): x for k, x in data.items()}
+            found |= {(GENERATED, f"{stem} {k}") if generated else (str(ref), k): x for k, x in data.items()}
         else:
             found[str(ref), ""] = fingerprint(item)
     return found
@@ -127,8 +130,8 @@ def _without(item: Json, path: tuple[str, ...]) -> Json:
     return item | {path[0]: _without(item[path[0]], path[1:]) if path[1:] else None}
 
 
-async def _check_unshared(survey: Survey, own: Built, texts: Mapping[str, str]) -> None:
-    for path in texts:
+async def check_unshared(survey: Survey, own: Built, paths: Iterable[str]) -> None:
+    for path in paths:
         if path == survey.service.path:
             others = [str(each.build) for each in survey.others]
         elif isinstance(own.build, Helm):

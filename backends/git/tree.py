@@ -85,6 +85,10 @@ class Tree:
         """Of a file that was loaded."""
         return self._contents[self.entries[path].blob].decode("utf-8-sig", errors="replace")
 
+    def raw_text(self, path: str) -> str:
+        """With any byte-order mark, to be edited."""
+        return self._contents[self.entries[path].blob].decode(errors="replace")
+
     def with_texts(self, texts: Mapping[str, str]) -> "Tree":
         """The same, but for these files, which must exist."""
         replaced = {path: replace(self.entries[path], blob=f"edited:{path}") for path in texts}

@@ -31,7 +31,7 @@ class Undoing:
         if not (change.only or change.config or any(not each.field.endswith("image") for each in edits)):
             return plan or await self.planner.restore(change, seen)
         direct = await service.access.writer.rehearse(change)
-        fields, start = _fields(live, direct.version), await self.planner.start(seen)
+        fields, start = moved_fields(live, direct.version), await self.planner.start(seen)
         if not (fields or direct.steps):
             return plan or direct
         survey, outlook, by_pull_request = await self.planner.survey(start)
@@ -51,52 +51,13 @@ class Undoing:
                     can_pause=service.placement.emergency_pause,
                 ) from None
         if found:
-            own = await self._commit(direct, found, start, survey, outlook, by_pull_request)
+            title = f"Undo a change to {service.target.service}"
+            own = await commit_of(self.planner, direct, found, start, survey, outlook, by_pull_request, title)
             plan = await self._with_image(own, plan) if plan and plan.steps else own
         assert plan
         went = "" if found else "Only the image goes back. "
         warnings = [f"{went}These stay as they are now: {_some(left)}."] if left else []
         return plan.model_copy(update={"warnings": (*plan.warnings, *warnings)})
-
-    async def _commit(
-        self,
-        direct: Prepared,
-        found: Reverted,
-        start: Start,
-        survey: Survey,
-        outlook: Outlook,
-        by_pull_request: bool,
-    ) -> Prepared:
-        service, live, tree = self.service, start.seen.live.version, survey.tree
-        assert survey.own
-        reads = {path: tree.entries[path].blob for path in await survey.own.build.reads(tree)}
-        files = [{"path": path, "blob": reads[path], "text": text} for path, text in found.texts.items()]
-        title = f"Undo a change to {service.target.service}"
-        plan = self.planner.with_commit(
-            direct,
-            start,
-            title,
-            {"reads": reads},
-            {"reverts": files, "files": files},
-            by_pull_request,
-            outlook,
-        )
-        if found.fields:  # the sync replaces the pods
-            goal: Json = {"fields": {name: fingerprint(value) for name, value in found.fields.items()}}
-            version = Version(revision=live.revision, artifact=live.artifact, release=live.release)
-            notes = tuple(each for each in plan.notes if "restarted" not in each and "kubectl" not in each)
-            goal |= {"identity": start.seen.identity, "base": start.tip, "mark": outlook.mark}
-            return plan.model_copy(
-                update={"goal": goal, "version": version, "verify": "rollout", "notes": notes}
-            )
-        edits = Goal.model_validate(direct.goal).edits
-        wait = Step(
-            description=f"Wait for the config of {service.target.service} to be synced",
-            precondition={},
-            payload={"git": "await", "edits": [each.model_dump(mode="json") for each in edits]},
-        )
-        restart = [step for step in direct.steps if Ref(*step.payload["ref"]).kind != "ConfigMap"]
-        return plan.model_copy(update={"steps": (*plan.steps, wait, *restart)})
 
     async def _with_image(self, reverts: Prepared, image: Prepared) -> Prepared:
         """The image's plan, whose commit takes those lines back too."""
@@ -120,7 +81,46 @@ class Undoing:
             raise Owned(str(error), can_pause=self.service.placement.emergency_pause) from None
 
 
-def _fields(live: Version, wanted: Version | None) -> dict[str, str | None]:
+async def commit_of(
+    planner: CommitPlanner,
+    direct: Prepared,
+    found: Reverted,
+    start: Start,
+    survey: Survey,
+    outlook: Outlook,
+    by_pull_request: bool,
+    title: str,
+) -> Prepared:
+    live, tree = start.seen.live.version, survey.tree
+    assert survey.own
+    reads = {path: tree.entries[path].blob for path in await survey.own.build.reads(tree)}
+    files = [{"path": path, "blob": reads[path], "text": text} for path, text in found.texts.items()]
+    plan = planner.with_commit(
+        direct,
+        start,
+        title,
+        {"reads": reads},
+        {"reverts": files, "files": files},
+        by_pull_request,
+        outlook,
+    )
+    if found.fields:  # the sync replaces the pods
+        goal: Json = {"fields": {name: fingerprint(value) for name, value in found.fields.items()}}
+        version = Version(revision=live.revision, artifact=live.artifact, release=live.release)
+        notes = tuple(each for each in plan.notes if "restarted" not in each and "kubectl" not in each)
+        goal |= {"identity": start.seen.identity, "base": start.tip, "mark": outlook.mark}
+        return plan.model_copy(update={"goal": goal, "version": version, "verify": "rollout", "notes": notes})
+    edits = Goal.model_validate(direct.goal).edits
+    wait = Step(
+        description=f"Wait for the commit to reach {edits[0].ref}",
+        precondition={},
+        payload={"git": "await", "edits": [each.model_dump(mode="json") for each in edits]},
+    )
+    restart = [step for step in direct.steps if Ref(*step.payload["ref"]) not in {each.ref for each in edits}]
+    return plan.model_copy(update={"steps": (*plan.steps, wait, *restart)})
+
+
+def moved_fields(live: Version, wanted: Version | None) -> dict[str, str | None]:
     if not wanted:
         return {}
     now, then = (fields_of(each.snapshot["template"], each.snapshot["container"]) for each in (live, wanted))

@@ -22,14 +22,20 @@ from backends.contract import (
     Promote,
     Refused,
     RemoveCanary,
+    Resize,
     Restart,
+    RestartInstance,
     Restore,
+    RunNow,
     Scale,
+    SetValue,
     Stale,
     Step,
+    Suspend,
     Undo,
     Unreachable,
 )
+from backends.git import fixing
 from backends.git.controllers import controller_of, manual_sync
 from backends.git.follower import Follower
 from backends.git.github import PullRequest
@@ -56,6 +62,7 @@ class GitWriter:
         self._cluster = service.cluster.writer
         self._registries = registries
         self._planner = CommitPlanner(service, registries, clock)
+        self._fixing = fixing.Fixing(service, self._planner)
         self._follower = Follower(service, clock)
         self._clock = clock
 
@@ -66,7 +73,10 @@ class GitWriter:
             Deploy: partial(self._commit_or_pause, self._planner.deploy),
             Restore: partial(self._commit_or_pause, Undoing(self._service, self._planner).restore),
             Scale: partial(self._commit_or_pause, self._planner.scale),
+            **dict.fromkeys((Resize, SetValue, Suspend), partial(self._commit_or_pause, self._fixing.plan)),
             Undo: self._undo,
+            RestartInstance: self._on_cluster,
+            RunNow: self._on_cluster,
             Restart: self._on_cluster,
             RemoveCanary: self._on_cluster,
             Promote: self._on_cluster,
@@ -96,6 +106,8 @@ class GitWriter:
             raise
 
     async def _undo(self, change: Undo, pause_sync: bool) -> Prepared:
+        if fixing.UNDO_KEY in change.record:
+            return await self._fixing.put_back(change, await self._service.cluster.observer.observe())
         if "git" not in change.record:
             return await self._on_cluster(change, pause_sync)
         return await self._planner.undo(change, await self._service.cluster.observer.observe())
@@ -164,7 +176,8 @@ class GitWriter:
         if controller := controller_of(self._service, (await access.live()).owner):
             with contextlib.suppress(BackendError):  # it then finds the commit at its own pace
                 await controller.refresh(self._clock.now())
-        raise Unreachable(f"The commit has not reached {waiting[0]}. Restart the service once it has.")
+        then = " Restart the service once it has." if waiting[0].kind == "ConfigMap" else ""
+        raise Unreachable(f"The commit has not reached {waiting[0]}.{then}")
 
     async def _files(self, step: Step, tip: str) -> list[tuple[str, str, str]]:
         service, files = self._service, []

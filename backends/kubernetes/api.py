@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import importlib
 import json
+import re
 import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from typing import TYPE_CHECKING, Any
@@ -12,7 +13,7 @@ import httpx
 
 from backends.contract import BackendError, Host, Json, Refused, Unclear, Unreachable
 from backends.kubernetes.api_versions import API_VERSIONS
-from backends.kubernetes.objects import Ref
+from backends.kubernetes.objects import Ref, dig, one_line
 from backends.kubernetes.settings import ClusterSettings
 
 if TYPE_CHECKING:
@@ -125,6 +126,12 @@ class Api:
         response = await self._call(method, ref, params=params, json=body, headers=headers)
         warnings = [text.partition('"')[2][:-1] for text in response.headers.get_list("Warning")]
         return _body(response), ["Kubernetes warns: " + text.replace('\\"', '"') for text in warnings if text]
+
+    async def evict(self, pod: Ref, uid: str, *, dry_run: bool = False) -> None:
+        body: Json = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod.name}}
+        body["deleteOptions"] = {"preconditions": {"uid": uid}}
+        params = {"dryRun": "All"} if dry_run else {}
+        await self._call("POST", pod, writes=not dry_run, part="/eviction", params=params, json=body)
 
     async def takes_patches(self, ref: Ref) -> bool:
         """Whether RBAC and admission let us patch it at all."""
@@ -284,6 +291,12 @@ def _failure(response: httpx.Response, method: str, ref: Ref, writes: bool) -> B
         return Conflict(f"{ref} kept changing while Handrail tried to write it. Try again.")
     if status == 410:
         return Expired(f"The list of {ref} expired while it was read. Try again.")
+    if ref.kind == "Pod" and re.search("disruption ?budget", said, re.IGNORECASE):
+        causes = dig(response.json(), "details", "causes") or [{"message": said}]
+        return Refused(
+            f"A disruption budget forbids evicting pod {ref.name} now: {one_line(causes[0].get('message'))}. "
+            "Scale up or loosen the budget, then ask again."
+        )
     if status >= 500 and writes and "failed calling webhook" not in said:
         return Unclear(
             f"Kubernetes answered a change of {ref} with {status} ({said}), so it may have landed."

@@ -9,6 +9,7 @@ from backends.kubernetes.api import Api
 from backends.kubernetes.checks import Checks
 from backends.kubernetes.config_sources import ConfigSources
 from backends.kubernetes.gitops import GitOps
+from backends.kubernetes.inspection import inspect
 from backends.kubernetes.kinds import WORKLOAD_KINDS
 from backends.kubernetes.location import Location, holder_of
 from backends.kubernetes.logs import PodLogs
@@ -48,6 +49,7 @@ class Kubernetes:
             addresses=frozenset({address_of(self._cluster, location.workload)}),
             sync_is_off=partial(writer.gitops.sync_is_off, location.workload),
             config=partial(self._read_config, location),
+            inspect=partial(inspect, writer.reader, self._settings.argocd_namespace),
         )
 
     async def _read_config(self, location: Location) -> Sequence[ConfigSource]:

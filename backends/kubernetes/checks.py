@@ -53,7 +53,11 @@ class Checks:
         await gather(*map(self._list, {ref._replace(name="") for ref in workloads}))
         await gather(*map(self._find_autoscalers, {ref.namespace for ref in workloads}))
         services = await gather(*map(self._service, locations))
-        checks = [(space, rule) for space, needs in sorted(self._needs.items()) for rule in rules_for(*needs)]
+        checks = dict.fromkeys(
+            ("" if rule.cluster_wide else space, rule)
+            for space, needs in sorted(self._needs.items())
+            for rule in rules_for(*needs)
+        )
         findings += await gather(*(permission(self._api, *check) for check in checks))
         return findings + [finding for found in services for finding in found]
 
@@ -144,7 +148,7 @@ class Checks:
 
 
 async def permission(api: Api, namespace: str, rule: Rule) -> Finding:
-    subject = f"Permission to {rule.purpose} in {namespace}"
+    subject = f"Permission to {rule.purpose} in {namespace or 'the cluster'}"
     resource, _, subresource = rule.resource.partition("/")
     asked = {
         "namespace": namespace,
@@ -157,7 +161,9 @@ async def permission(api: Api, namespace: str, rule: Rule) -> Finding:
     except BackendError as error:
         return Finding(subject=subject, ok=False, detail=str(error), fix="Run this check again.")
     if lacking := [verb for verb, may in zip(rule.verbs, allowed, strict=True) if not may]:
-        fix = f"Add to Handrail's Role in {namespace}: {json.dumps(rule.as_rbac() | {'verbs': lacking})}"
+        role = f"Role in {namespace}" if namespace else "ClusterRole"
+        add = f"Set `rbac.{rule.switch}` in the chart, or add" if rule.switch else "Add"
+        fix = f"{add} to Handrail's {role}: {json.dumps(rule.as_rbac() | {'verbs': lacking})}"
         detail = f"May not {', '.join(lacking)} {rule.resource}."
         if rule.optional:
             return Finding(subject=subject, ok=True, detail=f"{detail} It is optional. {fix}")

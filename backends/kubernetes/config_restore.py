@@ -1,9 +1,9 @@
-"""The part of a restore that puts a ConfigMap's keys back."""
+"""The part of a plan that gives a ConfigMap's keys the values that they had, or are to have."""
 
 import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime
 
 from backends.cancellation import gather
 from backends.contract import AlsoMoved, ConfigEdit, Difference, Json, Prepared, Refused
@@ -23,7 +23,7 @@ from backends.kubernetes.objects import (
 )
 from backends.kubernetes.plans import Edit, Guard, Write, patch_of
 from backends.kubernetes.rollouts import PlanBuilder
-from backends.kubernetes.templates import config_uses
+from backends.kubernetes.templates import RESTARTED_AT, config_uses, with_annotation
 
 
 @dataclass
@@ -34,7 +34,9 @@ class PutBack:
     restart: bool = False  # the running pods may hold the values that go
 
 
-async def put_back(builder: PlanBuilder, changes: Sequence[ConfigEdit]) -> PutBack:
+async def put_back(
+    builder: PlanBuilder, changes: Sequence[ConfigEdit], *, verb: str = "Put back", check_owner: bool = True
+) -> PutBack:
     found, main = PutBack(), builder.state.main
     for source in dict.fromkeys(each.source for each in changes):
         ref = main.ref.beside(CONFIG_MAP, source.partition(" ")[2])
@@ -48,7 +50,7 @@ async def put_back(builder: PlanBuilder, changes: Sequence[ConfigEdit]) -> PutBa
         if not due:
             continue
         edits = [Edit.of(ref, item, ("data", each.key), each.before) for each in due]
-        await _draft(builder, ref, item, edits)
+        await _draft(builder, ref, item, edits, verb, check_owner)
         found.edits += edits
         found.differences += [each.reversed().shown() for each in due]
         found.readers += await _other_readers(builder, ref, {each.key for each in due})
@@ -56,17 +58,26 @@ async def put_back(builder: PlanBuilder, changes: Sequence[ConfigEdit]) -> PutBa
     return found
 
 
-async def _draft(builder: PlanBuilder, ref: Ref, item: Json, edits: list[Edit]) -> None:
+def restarted(builder: PlanBuilder, template: Json) -> Json:
+    main, now = builder.state.main, builder.reader.clock.now().astimezone(UTC)
+    builder.draft.notes.append(f"{main.ref} is restarted, so that its pods read the config again.")
+    return with_annotation(template, RESTARTED_AT, now.isoformat(timespec="microseconds"))
+
+
+async def _draft(
+    builder: PlanBuilder, ref: Ref, item: Json, edits: list[Edit], verb: str, check_owner: bool
+) -> None:
     write, keys = Write(verb="patch", ref=ref, body=patch_of(edits)), ", ".join(e.path[-1] for e in edits)
     if parent := controller_of(item):
         raise Refused(
             f"{parent['kind']} {parent['name']} controls {ref}, and would undo this. Change it there."
         )
-    await builder.gitops.check_owner(builder.draft, ref, item)
+    if check_owner:
+        await builder.gitops.check_owner(builder.draft, ref, item)
     await builder.dry_run(ref, item, write.body)
     guard = Guard.of(ref, item, *(edit.path for edit in edits))
     wanted = tuple((edit.path, fingerprint(edit.after)) for edit in edits)
-    builder.draft.add(f"Put back {keys} of {ref}", write, guard.model_copy(update={"wanted": wanted}))
+    builder.draft.add(f"{verb} {keys} of {ref}", write, guard.model_copy(update={"wanted": wanted}))
 
 
 def _pods_have_it(builder: PlanBuilder, ref: Ref, item: Json) -> bool:

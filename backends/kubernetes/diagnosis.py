@@ -29,13 +29,15 @@ class Diagnosis(NamedTuple):
 
 def instance_of(pod: Json, trouble: Trouble | None) -> Instance:
     ready = is_ready(pod)
-    runs = [(run, spec, init) for status, spec, init in _statuses(pod) if (run := _failed_run(status, init))]
+    runs = [
+        (run, spec, init) for status, spec, init in statuses_of(pod) if (run := _failed_run(status, init))
+    ]
     latest = max(runs, key=lambda each: each[0].get("finishedAt") or "", default=None)
     return Instance(
         name=name_of(pod),
         ready=ready,
         ready_since=moment(condition(pod, "Ready").get("lastTransitionTime")) if ready else None,
-        restarts=sum(status.get("restartCount", 0) for status, _, _ in _statuses(pod)),
+        restarts=sum(status.get("restartCount", 0) for status, _, _ in statuses_of(pod)),
         trouble=trouble,
         last_exit=_exit(pod, *latest, hopeless=False) if latest else None,
     )
@@ -60,10 +62,11 @@ def diagnose(pod: Json, events: Sequence[Json], now: datetime) -> Diagnosis:
     scheduled = condition(pod, "PodScheduled")
     if scheduled.get("status") == "False":
         why = (scheduled.get("message") or scheduled.get("reason", "")).partition(" preemption:")[0]
+        why = why.replace("no new claims to deallocate", "").rstrip(" ,")
         return _waiting("unschedulable", f"could not be scheduled yet: {_brief(why)}")
     found = [
         _container(pod, status, spec, init, events, now)._replace(container=status["name"])
-        for status, spec, init in _statuses(pod)
+        for status, spec, init in statuses_of(pod)
     ]
     found.append(_mount(pod, events, now))
     return min((each for each in found if each.trouble), key=_urgency, default=Diagnosis())
@@ -84,7 +87,7 @@ def _urgency(found: Diagnosis) -> tuple[bool, bool, bool]:
     return not found.trouble.hopeless, found.hopeless_at is None, found.trouble.kind == "probe"
 
 
-def _statuses(pod: Json) -> Iterator[tuple[Json, Json, bool]]:
+def statuses_of(pod: Json) -> Iterator[tuple[Json, Json, bool]]:
     """Each container's status and spec, and whether it is an init container that runs to its end."""
     for listed, field in (("initContainers", "initContainerStatuses"), ("containers", "containerStatuses")):
         specs = {spec["name"]: spec for spec in pod["spec"].get(listed, ())}
@@ -140,7 +143,14 @@ def _exit(pod: Json, run: Json, spec: Json, init: bool, *, hopeless: bool) -> Tr
         kind, text = "probe", f"{text}, probably stopped by a failing {' or '.join(probes)} probe"
     if init:
         return Trouble(kind="init", message=f"{text} in init container {spec['name']}", hopeless=hopeless)
-    return Trouble(kind=kind, message=text + _where(pod, spec), hopeless=hopeless)
+    began, ended = moment(run.get("startedAt")), moment(run.get("finishedAt"))
+    return Trouble(
+        kind=kind,
+        message=text + _where(pod, spec),
+        hopeless=hopeless,
+        container=spec["name"],
+        lasted=ended - began if kind == "oom" and began and ended else None,
+    )
 
 
 def _pull(pod: Json, image: str, reason: str, said: str, events: Sequence[Json], now: datetime) -> Diagnosis:

@@ -31,7 +31,7 @@ async def set_fields(builder: PlanBuilder, change: SetFields) -> Prepared:
     for path in change.fields:
         if path in OWNER_MARKS:
             raise Refused(f"{path[-1]} says which tool manages {main.ref}. Change it with that tool.")
-    return await _plan(builder, change.fields, check_owner=True)
+    return await plan(builder, change.fields, check_owner=True)
 
 
 async def put_back(builder: PlanBuilder, undo: Json) -> Prepared:
@@ -39,10 +39,11 @@ async def put_back(builder: PlanBuilder, undo: Json) -> Prepared:
     if not all(edit.stands(main.workload) for edit in record.edits):
         raise Stale(f"Someone has changed {main.ref} since Handrail set it, so it is left as it is.")
     # As with a scale: going back to what the owner had put there needs no pause.
-    return await _plan(builder, {edit.path: edit.before for edit in record.edits}, check_owner=False)
+    back = await plan(builder, {edit.path: edit.before for edit in record.edits}, check_owner=False)
+    return back.model_copy(update={"before": record.after, "after": record.before})
 
 
-async def _plan(builder: PlanBuilder, fields: Mapping[Path, Any], *, check_owner: bool) -> Prepared:
+async def plan(builder: PlanBuilder, fields: Mapping[Path, Any], *, check_owner: bool) -> Prepared:
     main, draft, template = builder.state.main, builder.draft, builder.state.main.kind.template_path
     asked = [Edit.of(main.ref, main.workload, path, value) for path, value in fields.items()]
     result, warnings = await _dry_run(builder, asked)
@@ -65,15 +66,15 @@ async def _plan(builder: PlanBuilder, fields: Mapping[Path, Any], *, check_owner
             guard = Guard.of(main.ref, main.workload, *OWNER_MARKS, *fields)
             draft.add(description, Write(verb="patch", ref=main.ref, body=patch), guard)
     if rolls:
-        plan = builder.finish_rollout(result, builder.live.release, edits=tuple(edits))
+        prepared = builder.finish_rollout(result, builder.live.release, edits=tuple(edits))
     else:
         resumes = main.kind.is_paused(main.workload) and not main.kind.is_paused(result)
         goal = Goal(kind="edits", uid=uid_of(main.workload), edits=tuple(edits))
-        plan = draft.finish(
+        prepared = draft.finish(
             goal, before=before, after=after, verify="write", replaces_instances=None if resumes else False
         )
     record = UndoRecord(edits=changed, before=before, after=after).model_dump(mode="json")
-    return plan.model_copy(
+    return prepared.model_copy(
         update={
             "before": before,
             "after": after,

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Mapping
 from datetime import datetime
 from typing import Any, NamedTuple
 from urllib.parse import quote
@@ -23,6 +24,8 @@ class Ref(NamedTuple):
 
     @property
     def plural(self) -> str:
+        if self.kind.endswith("s"):
+            return f"{self.kind}es"
         return f"{self.kind[:-1]}ies" if self.kind.endswith("y") else f"{self.kind}s"
 
     @property
@@ -106,6 +109,15 @@ def selector_of(workload: Json) -> str:
         forms = {"In": f"{key} in ({values})", "NotIn": f"{key} notin ({values})", "Exists": key}
         terms.append(forms.get(term["operator"], f"!{key}"))
     return ",".join(terms)
+
+
+def selects(selector: Json, labels: Mapping[str, str]) -> bool:
+    def holds(term: Json) -> bool:
+        found = labels.get(term["key"]) in term["values"] if term.get("values") else term["key"] in labels
+        return found == (term["operator"] in ("In", "Exists"))
+
+    equal = selector.get("matchLabels", {}).items() <= labels.items()
+    return equal and all(map(holds, selector.get("matchExpressions", ())))
 
 
 def address_of(cluster: str, ref: Ref) -> str:

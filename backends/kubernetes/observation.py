@@ -183,6 +183,7 @@ class ServiceState:
             autoscaler=describe_autoscaler(self.hpa) if self.hpa else None,
             owner=str(owner) if owner else None,
             stage=stage,
+            overlaps=_overlaps(main.workload, live.desired),
             stopping=sum(is_leaving(pod) and not has_ended(pod) for pod in self.pods)
             + self._of_removed_canary(),
         )
@@ -328,3 +329,9 @@ def _blocked(
         text = f"{ref} updates on delete: each old pod stays until someone deletes it."
         return Diagnosis(Trouble(kind="paused", message=text, hopeless=False))
     return Diagnosis()
+
+
+def _overlaps(workload: Json, desired: int) -> bool:
+    spec = workload["spec"]
+    replaces_in_place = "updateStrategy" in spec and desired < 2  # a StatefulSet or DaemonSet
+    return not (replaces_in_place or spec.get("strategy", {}).get("type") == "Recreate")

@@ -14,7 +14,28 @@ _OF_ANY_SERVICE = (
     Rule("", "events", ("list", "watch"), "name the cause of a failure"),
     Rule("", "configmaps", ("get",), "record changes to a ConfigMap"),
     Rule("", "configmaps", ("list", "watch"), "notice such a change at once", optional=True),
-    Rule("", "configmaps", ("patch",), "undo such a change", optional=True),
+    Rule("", "configmaps", ("patch",), "set a key, or undo such a change", optional=True),
+    Rule("", "pods/eviction", ("create",), "restart one pod", optional=True, switch="evictPods"),
+    *(
+        Rule(group, resource, ("list",), purpose, optional=True, switch="diagnose")
+        for group, resource, purpose in (
+            ("", "services", "diagnose Services"),
+            ("networking.k8s.io", "ingresses", "diagnose Ingresses"),
+            ("policy", "poddisruptionbudgets", "diagnose disruption budgets"),
+            ("", "persistentvolumeclaims", "diagnose volumes"),
+            ("", "resourcequotas", "see whether a resize fits the quota"),
+            ("", "limitranges", "see whether a resize fits the limit ranges"),
+        )
+    ),
+    Rule(
+        "",
+        "nodes",
+        ("get", "list"),
+        "diagnose nodes, and fit a resize to them",
+        optional=True,
+        switch="readNodes",
+        cluster_wide=True,
+    ),
 )
 # Each group of rules, after the name of what needs it.
 _IN_A_SERVICES_NAMESPACE = (
@@ -36,4 +57,17 @@ def rules_for(*needs: str) -> list[Rule]:
 
 def role_rules(*needs: str) -> list[Json]:
     """The `rules` of a Role. By default, all that a namespace of services can need."""
-    return [rule.as_rbac() for rule in rules_for(*(needs or dict(_IN_A_SERVICES_NAMESPACE)))]
+    rules = rules_for(*(needs or dict(_IN_A_SERVICES_NAMESPACE)))
+    return [rule.as_rbac() for rule in rules if not rule.cluster_wide]
+
+
+def chart_rules() -> dict[str, list[Json]]:
+    """By the purpose of a Role, and by each switch that adds to them."""
+    found: dict[str, list[Json]] = {
+        "services": [],
+        "argocd": role_rules("argocd"),
+        "flux": role_rules("flux"),
+    }
+    for rule in rules_for(*dict(_IN_A_SERVICES_NAMESPACE)):
+        found.setdefault(rule.switch or "services", []).append(rule.as_rbac())
+    return found

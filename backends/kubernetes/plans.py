@@ -56,12 +56,12 @@ class Guard(Value):
 class Write(Value):
     """A step's payload."""
 
-    verb: Literal["patch", "status", "create", "delete", "unstick", "end-sync"]
+    verb: Literal["patch", "status", "create", "delete", "unstick", "evict", "end-sync"]
     ref: Ref
     body: Json = Field(default_factory=dict)  # a merge patch, or the object to create
     # An autoscaler may have gone past our count by then, and must not be pulled back.
     bound: Bound | None = None
-    workload: Ref | None = None  # whose pod `unstick` deletes
+    workload: Ref | None = None  # whose pod `unstick` deletes, or that must have no other run at a `create`
     began: str | None = None  # when the sync that `end-sync` ends began; None for whichever runs
 
 
@@ -109,12 +109,14 @@ class UndoRecord(Value):
 
 
 class Goal(Value):
-    kind: Literal["rollout", "canary", "no canary", "edits", "aborted", "images"]
+    kind: Literal["rollout", "canary", "no canary", "edits", "aborted", "images", "evicted", "job"]
     uid: str  # of the workload; empty where a commit moves one that was not read
     subject: Ref | None = None  # the workload that holds the template
     images: dict[str, str] = {}  # by container; under "", a tag that some container must have
     unnoticed: Edit | None = None  # its controller has not taken the change up while this stands
     rollout: str = ""
+    made: Ref | None = None  # the pod that is evicted, or the Job that is run
+    made_uid: str = ""
     edits: tuple[Edit, ...] = ()
     count: int | None = None
     bound: Bound | None = None

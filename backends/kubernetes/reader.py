@@ -25,7 +25,7 @@ from backends.kubernetes.differences import differences
 from backends.kubernetes.kinds import WORKLOAD_KINDS
 from backends.kubernetes.location import Location, holder_of
 from backends.kubernetes.logs import log_tail, variables_of
-from backends.kubernetes.objects import Ref, controller_of, dig, last_seen, uid_of
+from backends.kubernetes.objects import Ref, controller_of, created, dig, last_seen, uid_of
 from backends.kubernetes.observation import ServiceState, WorkloadObjects
 from backends.kubernetes.releaser_lists import ReleaserLists
 from backends.kubernetes.releasers import RELEASERS
@@ -172,7 +172,7 @@ class Reader:
                 ]
                 events = await self._events([f"involvedObject.uid={uid_of(each)}" for each in subjects])
             else:
-                pod = await self.api.find(self.location.workload.beside("Pod", instance.name))
+                pod = await self._pod(instance.name)
                 # Some kinds reuse their pods' names, and an earlier pod's events would mislead.
                 subject = f"uid={uid_of(pod)}" if pod else f"name={instance.name}"
                 events = await self._events([f"involvedObject.{subject}"])
@@ -180,6 +180,13 @@ class Reader:
             with contextlib.suppress(BackendError):
                 tail = await log_tail(self.api, self.location, pod, self.clock.now())
         return Evidence(events=_describe(events), log_tail=tail, variables=variables_of(pod) if pod else ())
+
+    async def _pod(self, name: str) -> Json | None:
+        """Of a run, the last that failed."""
+        ref = self.location.workload.beside("Pod")
+        if self.location.kind.scheduled and (pods := await self.api.items(ref, labels=f"job-name={name}")):
+            return max(pods, key=lambda each: (dig(each, "status", "phase") == "Failed", created(each)))
+        return await self.api.find(ref._replace(name=name))
 
     def compare(self, before: Version, after: Version) -> tuple[Difference, ...]:
         if "template" in before.snapshot and "template" in after.snapshot:

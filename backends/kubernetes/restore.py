@@ -4,12 +4,11 @@ import asyncio
 import contextlib
 import copy
 from dataclasses import replace
-from datetime import UTC
 
 from backends.cancellation import gather
 from backends.contract import BackendError, Json, Prepared, Refused, Restore, Unreachable, Version
 from backends.kubernetes.api import METADATA_ONLY, NotFound
-from backends.kubernetes.config_restore import PutBack, last_change, put_back
+from backends.kubernetes.config_restore import PutBack, last_change, put_back, restarted
 from backends.kubernetes.diagnosis import is_ready
 from backends.kubernetes.merge import carry_edits
 from backends.kubernetes.objects import annotations_of, moment, uid_of
@@ -61,9 +60,7 @@ async def restore(builder: PlanBuilder, change: Restore) -> Prepared:
         return _config_alone(builder, config)
     restarts = config.restart and bool(builder.state.running(template))  # or every pod is new anyway
     if restarts:
-        stamp = builder.reader.clock.now().astimezone(UTC).isoformat(timespec="microseconds")
-        template = with_annotation(template, RESTARTED_AT, stamp)
-        builder.draft.notes.append(f"{main.ref} is restarted, so that its pods read the config again.")
+        template = restarted(builder, template)
     # A barrier belongs to the release that it came with.
     barrier = target.snapshot.get("barrier")
     leaves = builder.live.release != target.release and annotations_of(main.workload).get(BARRIER) != barrier

@@ -47,6 +47,11 @@ class Placement(Settings):
 
     _names = field_validator("namespace", "container")(_label)
 
+    @property
+    def scheduled(self) -> bool:
+        kind = kind_spelled((self.workload or "").rpartition("/")[0])
+        return bool(kind and kind.scheduled)
+
     @field_validator("workload")
     @classmethod
     def _known_kind(cls, value: str | None) -> str | None:

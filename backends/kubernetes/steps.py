@@ -15,7 +15,18 @@ from backends.contract import Attempt, BackendError, Json, Refused, Stale, Step,
 from backends.kubernetes.api import JSON_PATCH, MANAGER, Api, Conflict, Forbidden, NotFound
 from backends.kubernetes.diagnosis import is_ready
 from backends.kubernetes.kinds import WORKLOAD_KINDS
-from backends.kubernetes.objects import Ref, dig, fingerprint, is_leaving, is_observed, labels_of, uid_of
+from backends.kubernetes.kinds.cronjob import is_going
+from backends.kubernetes.objects import (
+    Ref,
+    controller_of,
+    dig,
+    fingerprint,
+    is_leaving,
+    is_observed,
+    labels_of,
+    name_of,
+    uid_of,
+)
 from backends.kubernetes.owners.argocd import running_sync
 from backends.kubernetes.plans import OPERATION, REPLICAS, Guard, Write
 
@@ -46,13 +57,16 @@ async def landed(api: Api, step: Step, operation: str, intent: Json) -> Json | L
     label, mark = _mark(write, operation)
     if write.verb == "end-sync":  # a repeat does no more
         return "no"
-    if write.verb == "unstick":  # bound to one pod's uid, so a late or repeated delete does no more
+    if write.verb in (
+        "unstick",
+        "evict",
+    ):  # bound to one pod's uid, so a late or repeated delete does no more
         pod = await api.find(write.ref)
         return "no" if pod and uid_of(pod) == intent.get("uid") and not is_leaving(pod) else _receipt(write)
     try:
         item = await api.write("PATCH", write.ref, {"metadata": {"labels": {FENCE: secrets.token_hex(6)}}})
     except NotFound:
-        # A create cannot be fenced. One that lands late has no replicas, and the retry adopts it.
+        # A create cannot be fenced. One that lands late runs nothing, and the retry adopts it.
         return _receipt(write) if write.verb == "delete" else "no" if write.verb == "create" else "unknown"
     except Unclear as error:
         raise Unreachable(str(error)) from error
@@ -134,7 +148,14 @@ async def _write(api: Api, write: Write, item: Json | None, attempt: Attempt) ->
         await attempt.record({"ref": list(write.ref)})
         await _end_sync(api, write)
         return _receipt(write)
+    if write.verb == "evict":
+        assert item
+        await attempt.record({"ref": list(write.ref), "uid": uid_of(item)})
+        await api.evict(write.ref, uid_of(item))
+        return _receipt(write)
     if item is None:
+        if write.workload:
+            await _check_alone(api, write.workload)
         await attempt.record({"ref": list(write.ref)})
         item = await api.write("POST", write.ref._replace(name=""), write.body | {"metadata": metadata})
         return _receipt(write, item, await release_fields(api, write.ref, item))
@@ -157,6 +178,14 @@ async def _write(api: Api, write: Write, item: Json | None, attempt: Attempt) ->
             body["spec"] = {"replicas": max(counts) if write.bound == "at least" else min(counts)}
         item = await api.write("PATCH", write.ref, body)
     return _receipt(write, item, await release_fields(api, write.ref, item))
+
+
+async def _check_alone(api: Api, cron_job: Ref) -> None:
+    for job in filter(is_going, await api.items(cron_job.beside("Job"))):
+        if (controller_of(job).get("kind"), controller_of(job).get("name")) == (cron_job.kind, cron_job.name):
+            raise Stale(
+                f"Job {name_of(job)} has started since the preview, and {cron_job} runs one at a time."
+            )
 
 
 async def _delete_stuck_pod(api: Api, write: Write, attempt: Attempt) -> Json:

@@ -12,10 +12,22 @@ from backends.oci import Image
 RESTARTED_AT = "kubectl.kubernetes.io/restartedAt"
 DEFAULT_CONTAINER = "kubectl.kubernetes.io/default-container"
 BARRIER = "handrail/rollback-barrier"
+RESOURCES = ("memory", "cpu")
 
 
 def containers(template: Json) -> list[Json]:
     return [*template["spec"]["containers"], *template["spec"].get("initContainers", ())]
+
+
+def container_of(template: Json, name: str) -> Json:
+    return next(each for each in containers(template) if each["name"] == name)
+
+
+def sizes_of(template: Json, container: str) -> dict[str, str]:
+    """Each resource's limit, or else its request."""
+    resources = container_of(template, container).get("resources")
+    found = {name: dig(resources, "limits", name) or dig(resources, "requests", name) for name in RESOURCES}
+    return {name: size for name, size in found.items() if size}
 
 
 def app_container(template: Json, location: Location, *, strict: bool = True) -> str:
@@ -37,9 +49,7 @@ def app_container(template: Json, location: Location, *, strict: bool = True) ->
 
 
 def image_of(template: Json, container: str) -> Image:
-    return Image.parse(
-        next(each.get("image", "") for each in containers(template) if each["name"] == container)
-    )
+    return Image.parse(container_of(template, container).get("image", ""))
 
 
 def with_image(template: Json, container: str, image: str) -> Json:
@@ -88,6 +98,7 @@ class ConfigUse:
 
     keys: set[str] | None = field(default_factory=set)  # None for all
     needed: bool = False  # they cannot start without it
+    needed_keys: set[str] = field(default_factory=set)  # nor without these
     refreshed: bool = False  # a volume brings its changes into running pods
 
 
@@ -100,6 +111,7 @@ def config_uses(template: Json, kind: str) -> dict[str, ConfigUse]:
             use = found.setdefault(name, ConfigUse())
             use.keys = use.keys | set(keys) if keys and use.keys is not None else None
             use.needed |= not source.get("optional")
+            use.needed_keys.update(() if source.get("optional") else keys)
             use.refreshed |= refreshed
 
     mounts = [mount for container in containers(template) for mount in container.get("volumeMounts", ())]

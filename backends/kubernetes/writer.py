@@ -19,16 +19,32 @@ from backends.contract import (
     Promote,
     PromoteCanary,
     RemoveCanary,
+    Resize,
     Restart,
+    RestartInstance,
     Restore,
+    RunNow,
     Scale,
     SetFields,
+    SetValue,
     StartCanary,
     Step,
+    Suspend,
     Undo,
 )
 from backends.fields import changed_since
-from backends.kubernetes import canary, fields, rollouts, scaling, staged, steps
+from backends.kubernetes import (
+    canary,
+    eviction,
+    fields,
+    jobs,
+    resizing,
+    rollouts,
+    scaling,
+    staged,
+    steps,
+    values,
+)
 from backends.kubernetes.gitops import GitOps
 from backends.kubernetes.kinds import DEFAULT_KIND
 from backends.kubernetes.location import Location
@@ -44,8 +60,10 @@ LIVE, PENDING = ChangeStatus(state="live"), ChangeStatus(state="pending")
 
 
 async def _undo(builder: PlanBuilder, change: Undo) -> Prepared:
-    if fields.UNDO_KEY in change.record:
-        return await fields.put_back(builder, change.record)
+    for module in (fields, resizing, values):
+        if module.UNDO_KEY in change.record:
+            prepared: Prepared = await module.put_back(builder, change.record)
+            return prepared
     return await scaling.undo(builder, change)
 
 
@@ -54,7 +72,12 @@ _PLANS: Mapping[type[Change], _Plan] = {
     Deploy: rollouts.deploy,
     Restore: restore,
     Restart: rollouts.restart,
+    RestartInstance: eviction.restart_instance,
     Scale: scaling.scale,
+    Resize: resizing.resize,
+    SetValue: values.set_value,
+    RunNow: jobs.run,
+    Suspend: jobs.suspend,
     SetFields: fields.set_fields,
     Undo: _undo,
     StartCanary: canary.start,
@@ -72,6 +95,11 @@ def refusals(location: Location) -> dict[type[Change], str]:
         found[Scale] = f"{location.workload} {why}, so it cannot be scaled."
     if location.kind.scheduled:
         found[Restart] = f"{location.workload} starts fresh pods for each run, so it cannot be restarted."
+        found[RestartInstance] = found[Restart]
+    else:
+        found[RunNow] = found[Suspend] = (
+            f"{location.workload} is no CronJob, so it has no runs to start or stop."
+        )
     if location.canary is None:
         found[RemoveCanary] = found[PromoteCanary] = canary.none_running(location)
         found[StartCanary] = (
@@ -120,6 +148,10 @@ class KubernetesWriter:
         main = wanted.subject or location.workload
         if wanted.uid and seen.identity != wanted.uid:
             return _superseded(f"{main} was deleted and made again.")
+        if wanted.kind == "job" and wanted.made:
+            return await jobs.status(self.reader, wanted.made)
+        if wanted.kind == "evicted":
+            return await eviction.status(self.reader.api, wanted)
         if wanted.kind == "images":
             if has_images(seen, wanted.images):
                 return await self._taken_up(wanted, seen)

@@ -62,6 +62,7 @@ async def post_sync_fails(stage):
     says(card, "has a sync under way, which would undo this. It is ended first.")
     await stage.approve(card, "succeeded", "v1", in_sync=False)
     says(await world.ask("status checkout"), "has been paused for")
+    assert "resume" in says(await world.ask("handover"), "Paused syncs").action_ids
 
 
 async def pre_sync_fails(stage):
@@ -70,6 +71,7 @@ async def pre_sync_fails(stage):
     verdict = await stage.approve(await stage.world.card(DEPLOY), "failed")
     says(verdict, "The PreSync hook Job presync", "GET /cart gave 500 on v2", "Git still has the commit")
     assert await stage.runs("v1")
+    says(await stage.world.ask("diagnose checkout"), "commits do not reach the cluster")
 
 
 async def stuck_sync(stage):

@@ -12,8 +12,9 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from backends.contract import Change, Value
-from bot.actions.slots import Environment, Service, Slot
+from bot.actions.slots import Environment, Flag, Service, Slot
 from bot.actions.view import CoreView, EstateView
+from bot.config.settings import Config
 from bot.domain.plans import Plan
 from bot.domain.replies import Reply
 
@@ -47,6 +48,9 @@ class Action:
     examples: tuple[str, ...] = ()
     embedded: bool = True  # whether the embedded reader may pick it; an LLM is offered every action
     needs: type[Change] | Literal["logs"] | None = None  # it is refused on a platform that lacks this
+    # Whether the config gives it any use. A small model does better without the rest.
+    is_set_up: Callable[[Config], bool] = lambda _: True
+    set_up_with: str = ""  # the key that it cannot work without
 
     @property
     def changes(self) -> bool:
@@ -91,7 +95,8 @@ class Action:
         """Such as "scale checkout to 8 in staging"."""
         given = [(slot, arguments.get(slot.name)) for slot in self.environment_last]
         parts = [slot.summary(value) for slot, value in given if value is not None]
-        return " ".join(filter(None, (self.name, *parts)))
+        flag = self.slot(Flag)
+        return " ".join(filter(None, (flag.verb if flag and arguments.get(flag.name) else self.name, *parts)))
 
     @cached_property
     def usage(self) -> str:

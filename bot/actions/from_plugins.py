@@ -23,6 +23,15 @@ from bot.domain.replies import Refusal, Reply
 
 # Each takes a target from Handrail's own records, which is what makes it safe.
 _NOT_FOR_PLUGINS = (contract.Restore, contract.Undo, contract.RemoveCanary, contract.PromoteCanary)
+# Each has bounds or guards in its own action.
+_FIXES = (
+    contract.Resize,
+    contract.SetValue,
+    contract.RestartInstance,
+    contract.RunNow,
+    contract.Suspend,
+    contract.Silence,
+)
 
 
 class ProposedChange(Value):
@@ -77,7 +86,7 @@ async def _read(action: ReadAction, plugin: str, arguments: Arguments, view: Cor
 async def _plan(action: ChangeAction, plugin: str, arguments: Arguments, view: CoreView) -> Plan:
     with contained(plugin, _is_an_answer):
         proposed = checked(await action.propose(arguments, view.public()), ProposedChange)
-        if isinstance(proposed.change, _NOT_FOR_PLUGINS):
+        if isinstance(proposed.change, _NOT_FOR_PLUGINS + _FIXES):
             raise TypeError(f"{type(proposed.change).__name__} is only for the built-in actions")
         built_in = _as_built_in(proposed.change, view)
     plan = await (built_in() if built_in else _ordinary_plan(action.name, proposed, view))
@@ -105,7 +114,7 @@ def _as_built_in(change: Change, view: CoreView) -> Callable[[], Awaitable[Plan]
         case contract.Scale():
             return partial(scale.plan, scale.Arguments(**names, replicas=change.replicas), view)
         case contract.Restart():
-            return partial(restart.plan, base.ServiceArguments(**names), view)
+            return partial(restart.plan, restart.Arguments(**names), view)
         case contract.Deploy() | contract.StartCanary():
             if change.release:
                 raise ValueError("Give the digest or commit as `revision`, so that the card shows it")

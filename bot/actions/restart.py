@@ -1,22 +1,32 @@
-"""Replace every instance with a fresh one of the same release."""
+"""Replace every instance, or one, with a fresh one of the same release."""
 
-from datetime import datetime, timedelta
+from datetime import datetime
+from typing import Annotated
 
-from backends.contract import Instance, Restart, Trouble
-from bot.actions.base import ChangeAction, ServiceArguments
+from backends.contract import Instance, Observation, Restart, RestartInstance, Trouble
+from bot.actions import base, slots
+from bot.actions.base import ChangeAction
 from bot.actions.view import CoreView
 from bot.domain import traits
 from bot.domain.calls import call_on
 from bot.domain.plans import Alternative, Plan
 from bot.domain.redaction import redact_evidence
-from bot.domain.replies import Refusal
-from bot.domain.summaries import trouble_in
+from bot.domain.replies import Piece, Refusal, code, listed
+from bot.domain.summaries import recurring, trouble_in
 
-LATELY = timedelta(minutes=5)
+MOST_NAMED = 10
 
 
-async def plan(arguments: ServiceArguments, view: CoreView) -> Plan:
+class Arguments(base.Arguments):
+    service: Annotated[str | None, slots.Service(unless=slots.Pod)] = None
+    environment: Annotated[str | None, slots.Environment(overall=True)] = None
+    instance: Annotated[str | None, slots.Pod()] = None
+
+
+async def plan(arguments: Arguments, view: CoreView) -> Plan:
     service, seen = view.service, await view.observe()
+    if arguments.instance:
+        return await _one(arguments.instance, seen, view)
     if seen.live.desired == 0:
         raise Refusal(f"{service} is scaled to zero, so there is nothing to restart. Scale it up instead.")
     prepared = await view.prepare(Restart())
@@ -44,14 +54,39 @@ async def plan(arguments: ServiceArguments, view: CoreView) -> Plan:
     )
 
 
+async def _one(name: str, seen: Observation, view: CoreView) -> Plan:
+    service, noun = view.service, seen.noun
+    if not view.handles(RestartInstance):
+        raise Refusal(
+            f"{service} runs on {service.backend}, where I cannot restart one {noun}. Restart it whole."
+        )
+    known = {each.name: each for each in seen.instances}
+    if name not in known:
+        names: list[Piece] = [
+            *map(code, list(known)[:MOST_NAMED]),
+            *(["more"] if len(known) > MOST_NAMED else []),
+        ]
+        raise Refusal(f"{name} is no {noun} of {service}. It has ", listed(names or ["none"], "and"), ".")
+    prepared = await view.prepare(RestartInstance(name=name))
+    serving = [each.name for each in known.values() if each.ready]
+    return Plan(
+        title=f"Restart one {noun} of {service.name}",
+        prepared=prepared,
+        traits=traits.restart(prepared),
+        confirm=f"It is the only ready {noun}, so nothing serves until a new one is."
+        if serving == [name]
+        else None,
+        notes=(f"Its log goes with it. The other {noun}s are left alone.",),
+    )
+
+
 def _loop(instance: Instance, now: datetime) -> Trouble | None:
     """Why it keeps dying. Between two crashes it may well be ready."""
     if instance.trouble and instance.trouble.kind in ("crash", "oom", "init"):
         return instance.trouble
     if instance.trouble and instance.trouble.kind == "probe" and instance.trouble.hopeless:
         return instance.trouble
-    lately = instance.ready_since is not None and now - instance.ready_since < LATELY
-    return instance.last_exit if lately and instance.restarts >= 2 else None
+    return recurring(instance, now)
 
 
 EXAMPLES = (
@@ -85,8 +120,8 @@ EXAMPLES = (
 
 ACTION = ChangeAction(
     name="restart",
-    summary="Replace every instance with a fresh one of the same release",
-    arguments=ServiceArguments,
+    summary="Replace every instance, or one pod, with a fresh one of the same release",
+    arguments=Arguments,
     examples=EXAMPLES,
     needs=Restart,
     plan=plan,

@@ -11,6 +11,7 @@ from bot.actions import base, slots
 from bot.actions.base import ReadAction, Report
 from bot.actions.view import CoreView, EstateView
 from bot.domain.calls import Located, call_on
+from bot.domain.diagnosis import Found, cause_parts, fix_buttons
 from bot.domain.history import Health
 from bot.domain.quantities import counted, percent, span
 from bot.domain.readings import ErrorsNow
@@ -82,6 +83,7 @@ class Status(ServiceSummary, Report):
     sync: str | None = None  # set while its owner's automatic sync is off, or cannot be read
     paused_by: str | None = None  # the operation that turned it off
     schedule: Schedule | None = None
+    causes: tuple[Found, ...] = ()  # as `diagnose` gives them
 
     def reply(self) -> Reply:
         restarts = f", {counted(self.restarts, 'restart')}" if self.restarts else ""
@@ -104,7 +106,14 @@ class Status(ServiceSummary, Report):
             )
             if v
         ]
-        parts = [warning(each) for each in (self.detail, self.sync) if each]
+        cause = self.causes[0] if self.causes else None
+        detail = "" if cause and cause.summary == self.detail else self.detail
+        parts = [warning(each) for each in (detail, self.sync) if each]
+        parts += (
+            cause_parts(cause, "But" if self.state in ("healthy", "scheduled") else "Likeliest cause")
+            if cause
+            else []
+        )
         if self.misnamed:
             parts.append(
                 warning(
@@ -130,16 +139,21 @@ class Status(ServiceSummary, Report):
                     f": {canary.ready} of {canary.instances} ready. {canary.trouble}",
                 )
             )
-        buttons = [call_button("logs", "Logs", call_on(self, "logs"))]
-        if self.state in ("down", "failing"):
+        buttons = [
+            call_button("logs", "Logs", call_on(self, "logs")),
+            *fix_buttons(cause.fixes if cause else ()),
+        ]
+        if self.state in ("down", "failing") and len(buttons) == 1:
             buttons.append(call_button("rollback", "Preview rollback", call_on(self, "rollback")))
+        if self.causes[1:]:
+            buttons.append(call_button("diagnose", "Other causes", call_on(self, "diagnose")))
         if self.steerable:
             buttons += steering_buttons(self)
         if self.paused_by:
             buttons.append(Button(action="resume", label="Resume sync", value=self.paused_by))
         return Reply(
             title=text(bold(f"{self.service} in {self.environment} is {self.state}")),
-            tone=TONES.get(self.state, "good" if self.state == "healthy" else "ended"),
+            tone=TONES.get(self.state, "unsure" if cause else "good" if self.state == "healthy" else "ended"),
             facts=tuple(facts),
             parts=tuple(parts),
             buttons=tuple(buttons),
@@ -219,6 +233,7 @@ async def read(arguments: Arguments, view: CoreView) -> Status:
         sync=sync,
         paused_by=paused_by,
         schedule=seen.schedule,
+        causes=(await view.diagnose(errors, False)).causes,
     )
 
 
@@ -282,8 +297,6 @@ EXAMPLES = (
     "is checkout still crashing?",
     "how many replicas does cart have?",
     "health of the api",
-    "what is wrong with mailer?",
-    "why is checkout slow?",
     "how's it looking?",
     "is the deploy done?",
     "cart seems down",

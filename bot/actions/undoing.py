@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from backends.contract import Change, ConfigEdit, Restore, Scale, Undo
+from backends.contract import Change, ConfigEdit, Restore, Scale, Suspend, Undo
 from bot.actions.slots.revisions import LAST_OF_KIND
 from bot.actions.view import CoreView
-from bot.domain import afterwards, traits
+from bot.domain import afterwards, schedules, traits
 from bot.domain.calls import Options, call_on
-from bot.domain.changes import UNWELL, Noted, lasting
+from bot.domain.changes import BY_RECORD, UNWELL, Noted, lasting
 from bot.domain.history import GOOD, History
 from bot.domain.plans import Plan
 from bot.domain.quantities import counted, span
@@ -25,6 +25,7 @@ def last(changes: Sequence[Noted], target: str) -> Noted | None:
 async def of_last(target: str, history: History, view: CoreView) -> Plan:
     service, kind = view.service, LAST_OF_KIND.get(target)
     changes = [each for each in await view.changes() if each.kind != "replicas" or view.handles(Scale)]
+    changes = [each for each in changes if not each.has_ended(view.now)]
     if not (change := last(changes, target)):
         what = f"change of {kind}" if kind else "change"
         raise Refusal(f"I have seen no {what} to {service}, so there is nothing to undo.")
@@ -47,7 +48,7 @@ async def plan(
     routine: bool = False,
     past_barriers: bool = True,
 ) -> Plan:
-    """`chosen` is newest first, and either all changes of the count or none."""
+    """`chosen` is newest first, and all of one kind if that is in BY_RECORD."""
     service = view.service
     if why := next(filter(None, (each.why_final for each in chosen)), None):
         raise Refusal(why)
@@ -56,6 +57,8 @@ async def plan(
         notes[MOST_NAMED:] = [f"And {counted(len(rest), 'earlier change')}."]
     if chosen[0].kind == "replicas":
         return await _count(chosen, tuple(notes), view)
+    if chosen[0].kind in BY_RECORD:
+        return await _beside_the_template(chosen, tuple(notes), view)
     changes, seen = await view.changes(), await view.observe()
     restore, warnings, barriers = _restore(chosen, changes, history, view, kind)
     if barriers and not past_barriers:
@@ -111,7 +114,7 @@ def _restore(
     chosen: Sequence[Noted], changes: Sequence[Noted], history: History, view: CoreView, kind: str | None
 ) -> tuple[Restore, tuple[str, ...], list[str]]:
     service, config, oldest = view.service, net_config(chosen), chosen[-1]
-    later = [each for each in lasting(changes) if each.id > chosen[0].id and each.kind != "replicas"]
+    later = [each for each in lasting(changes) if each.id > chosen[0].id and each.kind not in BY_RECORD]
     warnings: tuple[str, ...] = ()
     if oldest.kind != "image" and oldest.state_before in UNWELL:
         was = f"{service} was {oldest.state_before} before that change too"
@@ -149,6 +152,21 @@ def _restore(
     keep = since if any(each.left for each in later) else None
     restore = Restore(version=left.version, keep_edits_since=keep, config=config)
     return restore, warnings, history.barriers_after(left.release)
+
+
+async def _beside_the_template(chosen: Sequence[Noted], notes: tuple[str, ...], view: CoreView) -> Plan:
+    service, title = view.service, f"Undo a change to {view.service.name}"
+    if chosen[0].kind == "silence":
+        lifting = await view.prepare(Undo(record=chosen[0].undo or {}))
+        return Plan(title=title, prepared=lifting, traits=traits.silence(lifting, lift=True), notes=notes)
+    resume, schedule = chosen[-1].after == "suspended", (await view.observe()).schedule
+    if not schedule or schedule.suspended != resume:
+        raise NothingToDo(f"{service} is as it was before that.")
+    prepared = await view.prepare(Suspend(suspended=not resume))
+    notes += tuple(schedules.effects(schedule, view.now, resume=resume, lasts=None))
+    return Plan(
+        title=title, prepared=prepared, traits=traits.suspension(prepared, resume=resume), notes=notes
+    )
 
 
 async def _count(chosen: Sequence[Noted], notes: tuple[str, ...], view: CoreView) -> Plan:

@@ -4,10 +4,11 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, fields
 from datetime import datetime, timedelta
 
-from backends.contract import Change, Evidence, Instance, Logs, Observation, Prepared
+from backends.contract import Change, Evidence, Inspection, Instance, Logs, Observation, Prepared
 from bot.config.settings import Service
 from bot.domain.calls import Located, Options
 from bot.domain.changes import Noted
+from bot.domain.diagnosis import Diagnosis
 from bot.domain.history import History
 from bot.domain.readings import ErrorsNow
 from bot.domain.summaries import ServiceSummary
@@ -51,6 +52,9 @@ class CoreView(ServiceView):
     explain: Callable[[Instance | None], Awaitable[Evidence]]
     sync_pause: Callable[[], Awaitable[SyncPause | None]]
     prepare: Callable[[Change], Awaitable[Prepared]]
+    inspect: Callable[[], Awaitable[Inspection]]
+    # Given the error rate, and whether to be thorough. Await `history` or `catch_up` first.
+    diagnose: Callable[[ErrorsNow | None, bool], Awaitable[Diagnosis]]
 
     def public(self) -> ServiceView:
         return ServiceView(**{field.name: getattr(self, field.name) for field in fields(ServiceView)})
@@ -70,3 +74,4 @@ class EstateView:
     summaries: Callable[[], Awaitable[list[ServiceSummary]]]
     release: Callable[[Located], str | None]  # the live digest or commit, as of `summaries`
     changes: Callable[[datetime, int], Awaitable[list[Noted]]]  # since then, so many, newest first
+    diagnose: Callable[[Located], Awaitable[Diagnosis]]

@@ -10,6 +10,7 @@ from backends.contract import BackendError
 from bot.actions import status
 from bot.config.settings import Service
 from bot.domain.calls import call_on
+from bot.domain.diagnosis import HARMLESS, Found, Remedy, cause_parts, fix_buttons
 from bot.domain.history import History
 from bot.domain.people import SYSTEM
 from bot.domain.place import Place
@@ -40,7 +41,7 @@ from bot.store.queues import Claim
 from bot.store.tables import AlertGroup
 
 SUSPECT_FOR = timedelta(hours=2)
-PATIENCE = 4.0
+PATIENCE = 8.0
 MOST_ROWS = 8
 
 
@@ -116,33 +117,48 @@ class AlertMessages:
 
     async def _about(self, reply: Reply, row: AlertGroup, service: Service) -> Reply:
         state, canary = status.row(self._tracker.latest.summary(service)), False
+        cause: Found | None = None
         with suppress(Refusal, BackendError, TimeoutError):
             async with asyncio.timeout(PATIENCE):
                 report = await self._reads.read(call_on(service.target, "status"), SYSTEM)
             assert isinstance(report, status.Status)
             rate = f" Error rate: {report.error_rate_detail}." if report.error_rate_detail else ""
-            detail = f" {report.detail}" if report.detail and report.error_rate is None else ""
+            said = report.error_rate is not None or any(
+                each.summary == report.detail for each in report.causes[:1]
+            )
+            detail = f" {report.detail}" if report.detail and not said else ""
             state = text(
                 code(report.revision),
                 f" is {report.state}, {report.ready} of {report.desired} ready.{detail}{rate}",
             )
-            canary = report.canary is not None
+            canary, cause = report.canary is not None, next(iter(report.causes), None)
         async with self._runtime.store.read() as tx:
             changes, history = await recent.changes(tx, service), await records.history(tx, service)
-        parts = [line(bold("Status"), "\n", state), line(bold("What changed"), "\n", recent.told(changes))]
+        cause = None if row.resolved_at else cause
+        told = cause_parts(cause, "Likeliest cause" if cause.weight >= HARMLESS else "Also") if cause else []
+        parts = [
+            line(bold("Status"), "\n", state),
+            *told,
+            line(bold("What changed"), "\n", recent.told(changes)),
+        ]
         buttons = (
             [call_button("logs", "Logs", call_on(service.target, "logs"))]
             if self._runtime.fleet.binding(service).logs
             else []
         )
-        if not row.resolved_at and (
+        if row.resolved_at:
+            return reply.plus(*parts, buttons=buttons)
+        fixes = list(cause.fixes) if cause else []
+        if not (cause and cause.weight >= HARMLESS) and (
             suspect := _suspect(history, service, row.group.since or row.created_at, canary=canary)
         ):
             parts.append(line(suspect))
-            buttons.insert(
-                0, call_button("rollback", "Preview rollback", call_on(service.target, "rollback"), "primary")
-            )
-        return reply.plus(*parts, buttons=buttons)
+            fixes.insert(0, Remedy.of("Preview rollback", call_on(service.target, "rollback")))
+        if self._runtime.fleet.silences:
+            only = {"alert": row.group.alertname} if row.group.alertname else {}
+            hour = call_on(service.target, "silence", None, duration_seconds=3600, **only)
+            buttons.append(call_button("silence", "Silence for 1 h", hour))
+        return reply.plus(*parts, buttons=[*fix_buttons(fixes), *buttons])
 
     async def _digest(self, leader: AlertGroup) -> Reply:
         async with self._runtime.store.read() as tx:
@@ -200,7 +216,7 @@ class AlertMessages:
 
 
 def _suspect(history: History, service: Service, since: datetime, *, canary: bool) -> str | None:
-    """Why a change is the likely cause, if one is and there is a way back from it."""
+    """Where no cause was found: a change that came just before, if there is a way back from it."""
     if canary:
         return "A canary is running, and may be the cause."
     live = history.live
@@ -213,4 +229,4 @@ def _suspect(history: History, service: Service, since: datetime, *, canary: boo
     ):
         return None
     what = "An edit" if live.kind == "edit" else live.version.revision
-    return f"{what} went out {span(since - live.began)} before this began, so it is the likely cause."
+    return f"{what} went out {span(since - live.began)} before this began. Nothing but the time links them."

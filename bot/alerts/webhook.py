@@ -90,6 +90,7 @@ def read(body: bytes, fleet: Fleet, settings: AlertsIn, redact: Callable[[str], 
             )
         )[:10],
         runbook=next((url for url in map(_runbook, shown) if url and safe(url, LONGEST_URL) == url), None),
+        alertname=name if (name := common.get("alertname")) and safe(name, 200) == name else None,
         since=min((start.replace(tzinfo=start.tzinfo or UTC) for start in starts), default=None),
     )
     identity = hook.group_key or json.dumps(hook.group_labels or common, sort_keys=True)

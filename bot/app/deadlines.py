@@ -31,6 +31,7 @@ async def _within(seconds: float, call: Awaitable[T], failure: type[BackendError
 
 def with_deadlines(binding: Binding, clock: Clock) -> Binding:
     is_off, config, join = binding.sync_is_off, binding.config, binding.join
+    inspect = binding.inspect
     return replace(
         binding,
         writer=_Writer(binding.writer),
@@ -40,6 +41,7 @@ def with_deadlines(binding: Binding, clock: Clock) -> Binding:
         sync_is_off=(lambda: _within(READ, is_off())) if is_off else None,
         config=(lambda: _within(READ, config())) if config else None,
         join=(lambda own, joint: _within(WORK, join(own, joint))) if join else None,
+        inspect=(lambda seen, thorough: _within(READ, inspect(seen, thorough))) if inspect else None,
     )
 
 

@@ -24,6 +24,14 @@ def adopted(kind: BackendKind, plugin: str) -> BackendKind:
     return replace(kind, open=opened)
 
 
+def adopted_check(check: contract.Check, plugin: str) -> contract.Check:
+    def find(facts: contract.Facts) -> list[contract.Cause]:
+        with contained(plugin):
+            return [checked(each, contract.Cause) for each in check.find(facts)]
+
+    return replace(check, find=find)
+
+
 def _storable(value: object) -> Json:
     stored: Json = to_jsonable_python(checked(value, dict))
     return stored
@@ -54,7 +62,14 @@ class _Backend(_Wrapper):
                 sync_is_off=binding.sync_is_off and partial(self._call, bool, binding.sync_is_off),
                 config=binding.config and partial(self._config, binding.config),
                 join=binding.join and partial(self._join, binding.join),
+                inspect=binding.inspect and partial(self._inspect, binding.inspect),
             )
+
+    async def _inspect(
+        self, inspect: Callable[..., Awaitable[object]], *given: object
+    ) -> contract.Inspection:
+        found = await self._call(contract.Inspection, lambda: inspect(*given))
+        return replace(found, checks=[adopted_check(each, self._plugin) for each in found.checks])
 
     async def _config(self, read: Callable[[], Awaitable[Sequence[object]]]) -> list[contract.ConfigSource]:
         with self._contained():

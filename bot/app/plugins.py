@@ -7,9 +7,10 @@ import importlib
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from importlib.metadata import EntryPoint, entry_points
 
-from backends.contract import BackendKind, Change, Settings
+from backends.contract import BackendKind, Change, Check, Settings
 from bot.actions import from_plugins, slots
 from bot.actions.base import Action, Actions, Arguments
 from bot.app import plugin_backends
@@ -21,7 +22,7 @@ from bot.language.evaluation import NO_CHANGE
 from bot.language.examples import NONE
 from bot.mcp import tools
 
-ACTIONS, BACKENDS = "handrail.actions", "handrail.backends"
+ACTIONS, BACKENDS, CHECKS = "handrail.actions", "handrail.backends", "handrail.checks"
 _RESERVED = {
     *bot_commands.VERBS,
     tools.WAIT,
@@ -30,6 +31,7 @@ _RESERVED = {
     NO_CHANGE,
     NONE,
     "roll",
+    "resume",
     "scale-up",
     "scale-down",
 }
@@ -38,10 +40,11 @@ _NAME = re.compile(r"[a-z][a-z0-9_-]{0,31}")
 
 def load(
     plugin: str, actions: Actions, backends: Mapping[str, BackendKind]
-) -> tuple[dict[str, Action], dict[str, BackendKind]]:
+) -> tuple[dict[str, Action], dict[str, BackendKind], list[Check]]:
     """What it adds to those that there are. Raises BadPlugin."""
     new_actions: dict[str, Action] = {}
     new_backends: dict[str, BackendKind] = {}
+    new_checks: list[Check] = []
     for point in _entry_points(plugin):
         with _blaming(plugin, f"cannot be imported from {point.value}"):
             offered = point.load()
@@ -51,10 +54,16 @@ def load(
                 new_backends[point.name] = plugin_backends.adopted(_checked_backend(offered), plugin)
                 continue
             for each in offered if isinstance(offered, list | tuple) else [offered]:
+                if point.group == CHECKS:
+                    if not (isinstance(each, Check) and isinstance(each.needs, tuple)):
+                        raise TypeError("it is not a Check of bot.api, with a tuple as its `needs`")
+                    named = replace(each, name=f"{each.name} ({plugin})")  # so it replaces none of ours
+                    new_checks.append(plugin_backends.adopted_check(named, plugin))
+                    continue
                 action = _checked_action(each, plugin)
                 _check_free(plugin, "action", action.name, {*_RESERVED, *actions, *new_actions})
                 new_actions[action.name] = action
-    return new_actions, new_backends
+    return new_actions, new_backends, new_checks
 
 
 def normalized(name: str) -> str:
@@ -64,7 +73,7 @@ def normalized(name: str) -> str:
 def _entry_points(plugin: str) -> Sequence[EntryPoint]:
     """A package's, else those of that name. A package comes first, so that no other can stand in for it."""
     importlib.invalidate_caches()  # it may have been installed since the start
-    installed = [point for group in (ACTIONS, BACKENDS) for point in entry_points(group=group)]
+    installed = [point for group in (ACTIONS, BACKENDS, CHECKS) for point in entry_points(group=group)]
     found = [point for point in installed if _package(point) == normalized(plugin)] or [
         point for point in installed if point.name == plugin
     ]
@@ -75,7 +84,8 @@ def _entry_points(plugin: str) -> Sequence[EntryPoint]:
     if not found:
         others = ", ".join(sorted(set(map(_package, installed))))
         raise BadPlugin(
-            f"The plug-in {plugin} is not installed, or has no entry point in {ACTIONS} or {BACKENDS}. "
+            f"The plug-in {plugin} is not installed, or has no entry point in {ACTIONS}, {BACKENDS} or "
+            f"{CHECKS}. "
             "Install it where Handrail runs, or remove it from the list"
             + (f". Installed: {others}" if others else "")
         )

@@ -4,9 +4,26 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from backends import demo, kubernetes, render
-from backends.contract import BackendKind
+from backends.contract import BackendKind, Check
 from backends.git import with_git
-from bot.actions import abort, deploy, history, logs, promote, restart, rollback, scale, status, versions
+from bot.actions import (
+    abort,
+    deploy,
+    diagnose,
+    history,
+    logs,
+    promote,
+    resize,
+    restart,
+    rollback,
+    run,
+    scale,
+    set_value,
+    silence,
+    status,
+    suspend,
+    versions,
+)
 from bot.actions.base import Actions
 
 
@@ -17,6 +34,7 @@ class Registry:
     actions: Actions
     backends: Mapping[str, BackendKind]
     plugins: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # each with the names that it added
+    checks: tuple[Check, ...] = ()
 
     @property
     def self_approvable(self) -> list[str]:
@@ -34,11 +52,12 @@ class Registry:
 
         if plugins.normalized(name) in map(plugins.normalized, self.plugins):
             return self
-        actions, backends = plugins.load(name, self.actions, self.backends)
+        actions, backends, checks = plugins.load(name, self.actions, self.backends)
         return Registry(
             {**self.actions, **actions},
             {**self.backends, **backends},
-            {**self.plugins, name: (*actions, *backends)},
+            {**self.plugins, name: (*actions, *backends, *(each.name for each in checks))},
+            (*self.checks, *checks),
         )
 
     def with_backends(self, **kinds: BackendKind) -> "Registry":
@@ -46,9 +65,10 @@ class Registry:
 
 
 def built_in() -> Registry:
-    actions = (deploy, rollback, scale, restart, promote, abort, logs, status, history, versions)
+    actions = (deploy, rollback, scale, restart, promote, abort, logs, status, history, versions, diagnose)
+    fixes = (resize, set_value, run, suspend, silence)
     return Registry(
-        actions={module.ACTION.name: module.ACTION for module in actions},
+        actions={module.ACTION.name: module.ACTION for module in (*actions, *fixes)},
         backends={
             "kubernetes": with_git(kubernetes.KIND),
             "render": render.RENDER,

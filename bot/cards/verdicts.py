@@ -40,6 +40,8 @@ def verdict(operation: Operation, outcome: Outcome, now: datetime, *, charted: b
     )
     parts = [line(outcome.summary, *((" ", link("Details", outcome.link)) if outcome.link else ()))]
     parts += [line("\n".join(outcome.members))] if outcome.members else []
+    if (cause := outcome.likely) and cause.summary:
+        parts.append(line(bold("Likeliest cause: "), cause.summary))
     parts += evidence_parts(outcome.evidence)
     if rolls_back(operation, outcome):
         parts.append(line("Rolling back now, as approved."))
@@ -123,6 +125,8 @@ def _next_steps(operation: Operation, outcome: Outcome) -> list[Button]:
         buttons += canary_buttons(operation, promote=outcome.verdict != "failed")
     elif traits.verify == "rollout" and outcome.verdict != "succeeded":
         buttons.append(call_button("rollback", "Roll back", call_on(operation, "rollback"), "danger"))
+    if outcome.likely and not rolls_back(operation, outcome):
+        buttons += [each.button() for each in outcome.likely.fixes if each.action != "rollback"]
     if traits.goes_back and traits.in_history and outcome.verdict in ("succeeded", "unverified"):
         buttons.append(Button(action="lock", label=f"Lock {operation.service}", value=operation.id))
     return buttons + ([resume_button(operation)] if operation.plan.prepared.resume else [])

@@ -2,24 +2,25 @@
 
 from collections.abc import Sequence
 
-from bot.chat import context, incident_commands, listings, lock_commands
+from bot.chat import context, handover, incident_commands, listings, lock_commands
 from bot.chat.turn import Turn
 from bot.domain.replies import Refusal, Reply, block, bold, code, line, note, text
 from bot.language import Interpreter, lock_terms
+from bot.releases.tracker import Tracker
 from bot.runtime import Runtime
 
-VERBS = ("help", "pending", "scheduled", "audit", "lock", "unlock", "incident")
+VERBS = ("help", "pending", "scheduled", "audit", "lock", "unlock", "incident", "locks", "handover")
 USAGE = (
     "lock checkout [in staging] [for 2h] [reason]",
     "unlock checkout",
     "incident start checkout [in production] [title]",
     "incident note … | timeline | hold | release | end",
-    "pending",
+    "pending | locks | handover",
     "audit [checkout]",
 )
 
 
-async def run(runtime: Runtime, turn: Turn, typed: str, interpreter: Interpreter) -> bool:
+async def run(runtime: Runtime, tracker: Tracker, turn: Turn, typed: str, interpreter: Interpreter) -> bool:
     """False if the text is not one of them."""
     first, *others = typed.strip("`").split(maxsplit=1) or ["help"]
     verb, rest = first.lower().rstrip("?!."), "".join(others)
@@ -28,6 +29,8 @@ async def run(runtime: Runtime, turn: Turn, typed: str, interpreter: Interpreter
         turn.tell(help_reply(runtime))
     elif verb in ("pending", "scheduled") and not words:
         await listings.pending(runtime, turn, only_scheduled=verb == "scheduled")
+    elif verb in ("locks", "handover") and not words:
+        await (handover.locks if verb == "locks" else handover.handover)(runtime, tracker, turn)
     elif verb == "audit" and _names_a_subject(runtime, words):
         await listings.audit_trail(runtime, turn, words)
     elif verb in ("lock", "unlock") and _names_a_subject(runtime, words):
@@ -60,6 +63,7 @@ def help_reply(runtime: Runtime) -> Reply:
         "promote checkout from staging",
         "deploy checkout v1.4.2 to staging then production",
         "undo checkout",
+        "resume checkout",
         "rollback since 14:00",
         "",
         *USAGE,

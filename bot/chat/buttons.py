@@ -39,6 +39,7 @@ ON_A_CARD = (
 class Buttons:
     def __init__(self, runtime: Runtime, tracker: Tracker, replies: CallReplies, messages: Messages) -> None:
         self._runtime, self._replies, self._messages = runtime, replies, messages
+        self._tracker = tracker
         self._decisions, self._follow_ups = Decisions(runtime), FollowUps(runtime, tracker)
 
     async def handle(self, turn: Turn) -> None:
@@ -71,7 +72,7 @@ class Buttons:
             case meanings.RunIncidentCommand():
                 await incident_commands.press(runtime, turn, meaning.incident)
             case meanings.RunCommand():
-                await bot_commands.run(runtime, turn, meaning.text, self._messages.interpreter)
+                await bot_commands.run(runtime, self._tracker, turn, meaning.text, self._messages.interpreter)
             case meanings.ShowChart():
                 await self._chart(turn, runtime.fleet.service(meaning.service, meaning.environment))
             case meanings.SubmitRequest():

@@ -34,6 +34,7 @@ LOOKUP_TRIES = 3
 class Router:
     def __init__(self, runtime: Runtime, tracker: Tracker, interpreter: Interpreter) -> None:
         self._runtime, self._policy, self._reads = runtime, Policy(runtime), Reads(runtime, tracker)
+        self._tracker = tracker
         replies = CallReplies(runtime, Calls(runtime, tracker), self._reads)
         self.messages = Messages(runtime, replies, interpreter)
         self._buttons = Buttons(runtime, tracker, replies, self.messages)
@@ -96,7 +97,7 @@ class Router:
             )
         elif not (
             incoming.addressed
-            and await bot_commands.run(runtime, turn, incoming.text, self.messages.interpreter)
+            and await bot_commands.run(runtime, self._tracker, turn, incoming.text, self.messages.interpreter)
         ):
             await self.messages.handle(turn, incoming.text)
         return None

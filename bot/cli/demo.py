@@ -31,7 +31,7 @@ environments:
     aliases: [prod]
     default: true
     approvers: [S0ENGINEER]
-    self_approval: [rollback, restart, scale-up]
+    self_approval: [rollback, restart, resize, scale-up]
     break_glass: [U0CAROL000]
   staging:
     approvers: [S0ENGINEER]
@@ -43,7 +43,8 @@ defaults:
 services:
   checkout:
   payments-api: {aliases: [payments]}
-  search:
+  search: {settings: {PAGE_SIZE: {min: 10, max: 100}}}
+  thumbnails: {resources: {memory: {min: 128Mi, max: 2Gi}}}
   orders-worker:
   orders-web:
   invoices:
@@ -58,18 +59,23 @@ REVISIONS = {
     "v1.4.2": Behaviour(error_rate=0.18),
     "v1.4.3": Behaviour(fault="crash"),
     "v1.4.4": Behaviour(),
+    "thumbnails:v1.4.1": Behaviour(fault="oom", after=2 * 86400 - 540),  # its uploads have grown
 }
 SUGGESTIONS = (
     "@Handrail checkout is throwing 500s, roll it back",
     "@Handrail incident start checkout 500s at payment",
+    "@Handrail what's wrong?",
     "@Handrail what changed?",
     "@Handrail roll back orders",
     "@Handrail deploy search v1.4.4 to staging then production",
-    "@Handrail status",
     "@Handrail deploy checkout v1.4.3 to staging",
     "@Handrail incident end",
     "@Handrail help",
 )
+ALERTS = {
+    "checkout": ("HighErrorRate", "More than 2% of checkout's requests are failing."),
+    "thumbnails": ("OutOfMemory", "The pods of thumbnails are being OOM-killed."),
+}
 BANNER = "Demo: the platform and its alerts are simulated. Nothing here touches a real system."
 
 
@@ -91,6 +97,7 @@ async def demo(environ: Mapping[str, str], port: int = 0) -> AsyncIterator[Sandb
         config = parse(CONFIG, registry, folder=Path(folder))
         for service, environment in config.services:
             platform.seed(service, environment, revision="v1.4.1", since=now - timedelta(days=2))
+        platform.seed("thumbnails", "staging", revision="v1.4.4", since=now - timedelta(days=1))
         for environment in config.file.environments:
             platform.schedule("invoices", environment)
             platform.add_config("search", environment=environment, name="search", values={"PAGE_SIZE": "20"})
@@ -105,7 +112,7 @@ async def demo(environ: Mapping[str, str], port: int = 0) -> AsyncIterator[Sandb
                 )
                 try:
                     with suppress(TimeoutError):  # on a slow machine the alert arrives after the page opens
-                        await slack.wait_for("is firing")
+                        await slack.wait_for("HighErrorRate is firing")
                     yield slack
                 finally:
                     alerting.cancel()
@@ -127,29 +134,38 @@ async def _the_morning_so_far(platform: DemoPlatform, bot: Handrail, now: dateti
 
 
 async def _alertmanager(platform: DemoPlatform, bot: Handrail, token: str, since: datetime) -> None:
-    """Plays an alert rule on checkout's error rate, through the bot's real webhook."""
-    metrics, firing = bot.runtime.fleet.bindings["checkout", "production"].metrics, False
+    """Plays two alert rules, through the bot's real webhook."""
+    metrics, began = bot.runtime.fleet.bindings["checkout", "production"].metrics, dict[str, datetime]()
     assert metrics
     async with httpx.AsyncClient(headers={"Authorization": f"Bearer {token}"}, trust_env=False) as client:
         while True:
-            traffic = await metrics.traffic(None, timedelta(seconds=6))
-            if firing != bool(traffic and traffic.rate > 0.02):
-                firing = not firing
-                await client.post(f"{bot.url}/alerts", json=_webhook(firing, since))
-            since = since if firing else platform.clock.now()
+            traffic, pods = (
+                await metrics.traffic(None, timedelta(seconds=6)),
+                platform.observe("thumbnails").instances,
+            )
+            holds = {
+                "thumbnails": any(pod.trouble for pod in pods)
+                or ("thumbnails" in began and not all(pod.ready for pod in pods)),
+                "checkout": bool(traffic and traffic.rate > 0.02),
+            }
+            for service, firing in holds.items():
+                if firing != (service in began):
+                    start = began.setdefault(service, since) if firing else began.pop(service)
+                    await client.post(f"{bot.url}/alerts", json=_webhook(service, firing, start))
+            since = platform.clock.now()
             await asyncio.sleep(1)
 
 
-def _webhook(firing: bool, since: datetime) -> Json:
-    labels = {
-        "alertname": "HighErrorRate",
-        "service": "checkout",
-        "environment": "production",
-        "severity": "critical",
-    }
+def _webhook(service: str, firing: bool, since: datetime) -> Json:
+    name, summary = ALERTS[service]
     alert = {
-        "labels": labels,
-        "annotations": {"summary": "More than 2% of checkout's requests are failing."},
+        "labels": {
+            "alertname": name,
+            "service": service,
+            "environment": "production",
+            "severity": "critical",
+        },
+        "annotations": {"summary": summary},
         "startsAt": since.isoformat(),
     }
-    return {"status": "firing" if firing else "resolved", "groupKey": "demo", "alerts": [alert]}
+    return {"status": "firing" if firing else "resolved", "groupKey": service, "alerts": [alert]}

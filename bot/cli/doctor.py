@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Awaitable, Mapping, Sequence
 from pathlib import Path
 
+from backends.cancellation import gather
 from backends.contract import Finding, Host, SystemClock
 from bot.app.credentials import Secrets, open_store
 from bot.app.platforms import Platforms
@@ -57,6 +58,8 @@ async def run(
     for name, backend in fleet.backends.items():
         if targets := [each.target for each in config.services.values() if each.backend == name]:
             work[f"Backend {name}"] = backend.check(targets)
+    if fleet.silences:
+        work["Alerts"] = gather(fleet.silences.check())
     work |= {"Gates": GateChecks(fleet).run(), "Models": _models(fleet, environ)}
 
     tasks = [asyncio.create_task(_section(title, checks, secrets)) for title, checks in work.items()]

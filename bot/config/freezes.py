@@ -53,11 +53,21 @@ class Freeze(Settings):
             return self._zoned(end) if self._zoned(start) <= now < self._zoned(end) else None
         assert isinstance(start, tuple) and isinstance(end, tuple)
         # Wall-clock arithmetic, so that "Mon 08:00" stays 08:00 across a change to summer time.
-        period = start[0]
+        local, elapsed = self._into(start, now)
+        length = (end[1] - start[1]) % start[0]
+        return self._zoned(local - elapsed + length) if elapsed < length else None
+
+    def begins_after(self, now: datetime) -> datetime | None:
+        if isinstance(start := _parse(self.start), datetime):
+            return self._zoned(start) if self._zoned(start) > now else None
+        local, elapsed = self._into(start, now)
+        return self._zoned(local - elapsed + start[0])
+
+    def _into(self, start: tuple[timedelta, timedelta], now: datetime) -> tuple[datetime, timedelta]:
+        """The local time, and how long ago it last began."""
         local = now.astimezone(ZoneInfo(self.timezone)).replace(tzinfo=None)
         monday = datetime.combine(local.date() - timedelta(days=local.weekday()), time())
-        elapsed, length = (local - monday - start[1]) % period, (end[1] - start[1]) % period
-        return self._zoned(local - elapsed + length) if elapsed < length else None
+        return local, (local - monday - start[1]) % start[0]
 
     def _zoned(self, moment: datetime) -> datetime:
         return moment.replace(tzinfo=moment.tzinfo or ZoneInfo(self.timezone)).astimezone(UTC)

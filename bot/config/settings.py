@@ -13,16 +13,27 @@ from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 from pydantic_core import PydanticKnownError
 
-from backends.contract import Settings, Target
+from backends.contract import Allowed, Settings, Target, amount
 from bot.config.freezes import Freeze
 from bot.domain.calls import Catalogue
 from bot.domain.plans import Plan
 from bot.domain.quantities import Duration, Share
 from bot.domain.replies import Refusal
 from bot.domain.traits import Traits
+
+_SWITCHES = (("true", "on", "yes", "enabled"), ("false", "off", "no", "disabled"))
 
 
 def _matching(pattern: str, remedy: str) -> AfterValidator:
@@ -62,6 +73,12 @@ Names = Annotated[tuple[Name, ...], BeforeValidator(_listed)]
 _PORT = r"[0-5]?\d{1,4}|6[0-4]\d{3}|65[0-4]\d\d|655[0-2]\d|6553[0-5]"
 Address = Annotated[
     str, _matching(rf"\S+:({_PORT})", "is not an address. Give a host and a port, such as 127.0.0.1:8080")
+]
+Size = Annotated[
+    str,
+    _matching(
+        r"[0-9]{1,12}(\.[0-9]{1,3})?(m|k|[MGT]|[KMGT]i)?", "is not a size. Write it like 512Mi, 2 or 500m"
+    ),
 ]
 Url = Annotated[str, _matching(r"https?://\S+", "is not a URL. Start it with http:// or https://")]
 
@@ -130,8 +147,60 @@ class Replicas(Settings):
         return self
 
 
-class MetricsSource(Settings):
-    kind: Literal["prometheus"] = "prometheus"
+class Sizes(Settings):
+    min: Size | None = None
+    max: Size
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if (amount(self.min) or 0) > (amount(self.max) or 0):
+            raise ValueError(f"has `min` {self.min} above `max` {self.max}. Swap them")
+        return self
+
+
+class Resources(Settings):
+    memory: Sizes | None = None
+    cpu: Sizes | None = None
+
+    @field_validator("memory")
+    @classmethod
+    def _has_units(cls, sizes: Sizes | None) -> Sizes | None:
+        if sizes and not all(each[-1] in "ikMGT" for each in (sizes.min, sizes.max) if each):
+            raise ValueError("has a size with no unit. Write it like 512Mi or 4Gi")
+        return sizes
+
+
+class Range(Settings):
+    min: int | float
+    max: int | float
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.min > self.max:
+            raise ValueError(f"has `min` {self.min} above `max` {self.max}. Swap them")
+        return self
+
+
+def _setting(given: object) -> object:
+    if isinstance(given, dict):
+        try:
+            return Range.model_validate(given)
+        except ValidationError:
+            raise ValueError("is no range. Give a number as `min`, and a larger one as `max`") from None
+    values = given if isinstance(given, list | tuple) else [given]
+    if not values or not all(isinstance(each, str | int | float) for each in values):
+        raise ValueError("has no plain values. List them, such as [true, false], or give a `min` and a `max`")
+    return tuple(str(each).lower() if isinstance(each, bool) else str(each) for each in values)
+
+
+Setting = Annotated[tuple[str | bool, ...] | Range, BeforeValidator(_setting)]
+SettingName = Annotated[
+    str,
+    _matching(r"[A-Za-z_][\w.-]{0,127}", "is not the name of a variable or a key. Write it like NEW_CART"),
+]
+
+
+class Server(Settings):
     url: Url
     token_env: str | None = None
     token_file: str | None = None
@@ -141,12 +210,18 @@ class MetricsSource(Settings):
     ca_file: str | None = None
 
 
+class MetricsSource(Server):
+    kind: Literal["prometheus"] = "prometheus"
+
+
 class Rules(Settings):
     """Every service key that is not a backend's."""
 
     backend: str | None = None  # may be left out when there is only one
     channel: Channel | None = None  # where news of the service goes
     replicas: Replicas | None = None
+    resources: Resources = Resources()  # without bounds, no `resize`
+    settings: dict[SettingName, Setting | None] = {}  # all that `set` and `run` may set
     verify: Verify = Verify()
     metrics: MetricsSource | None = None
     charts: bool = True
@@ -224,6 +299,7 @@ class AlertsIn(Settings):
     channel: Channel
     service_label: str = "service"
     environment_label: str = "environment"
+    alertmanager: Server | None = None  # for `silence`
 
 
 class McpClient(Settings):
@@ -332,6 +408,53 @@ class Service:
                 f"asked for {wanted}. The {limit} is services.{self.name}.replicas.{key}."
             )
 
+    def size_bounds(self, resource: str) -> Sizes:
+        bounds: Sizes | None = getattr(self.rules.resources, resource)
+        if not bounds:
+            raise Refusal(
+                f"{self} has no bounds for its {resource}, so I cannot resize that. "
+                f"Set services.{self.name}.resources.{resource} to a min and a max."
+            )
+        return bounds
+
+    def check_size(self, resource: str, size: str) -> None:
+        bounds, wanted = self.size_bounds(resource), amount(size) or 0
+        if not wanted or not (amount(bounds.min) or 0) <= wanted <= (amount(bounds.max) or 0):
+            allowed = (
+                f"{bounds.min} to {bounds.max}" if bounds.min else f"some {resource}, up to {bounds.max}"
+            )
+            raise Refusal(
+                f"{self} may have {allowed}{f' of {resource}' if bounds.min else ''}, and you asked for "
+                f"{size}. "
+                f"The bounds are services.{self.name}.resources.{resource}."
+            )
+
+    def setting(self, name: str, value: str) -> tuple[str, str, Allowed]:
+        """Both as the config spells them. A refusal never repeats the value, which could be a secret."""
+        known = {each: given for each, given in self.rules.settings.items() if given}
+        if not (
+            found := name
+            if name in known
+            else next((n for n in known if n.casefold() == name.casefold()), None)
+        ):
+            names = f"I may set: {', '.join(known)}." if known else "It has none."
+            raise Refusal(
+                f"{name} is not one of the settings of {self}. {names} They are "
+                f"services.{self.name}.settings."
+            )
+        if isinstance(given := known[found], Range):
+            whole = isinstance(given.min, int) and isinstance(given.max, int)
+            allowed = Allowed(bounds=(given.min, given.max), whole=whole)
+            told = f"a {'whole ' if whole else ''}number from {given.min} to {given.max}"
+        else:
+            allowed = Allowed(values=tuple(map(str, given)))
+            told = " or ".join(allowed.values)
+        alike = next((each for each in _SWITCHES if value.casefold() in each), (value.casefold(),))
+        spellings = (value, *(each for each in allowed.values if each.casefold() in alike))
+        if (spelled := next(filter(allowed.has, spellings), None)) is None:
+            raise Refusal(f"{found} of {self} may be {told}. That is services.{self.name}.settings.{found}.")
+        return found, spelled, allowed
+
 
 @dataclass(frozen=True)
 class Config:
@@ -349,8 +472,14 @@ class Config:
             environments={name: each.aliases for name, each in (environments | file.pipelines).items()},
             groups={name: group.services for name, group in file.groups.items()},
             pipelines={name: pipeline.waves for name, pipeline in file.pipelines.items()},
+            settings=frozenset(name for each in self.services.values() for name in each.rules.settings),
             default_environment=marked[0] if marked else None,
         )
+
+    @property
+    def has_jobs(self) -> bool:
+        """As far as the config can tell, by a placement that has `scheduled`."""
+        return any(getattr(each.target.placement, "scheduled", False) for each in self.services.values())
 
     @cached_property
     def service_channels(self) -> Mapping[str, list[tuple[str, str]]]:

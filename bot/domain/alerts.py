@@ -16,3 +16,4 @@ class Alerts(Value):
     unknown: tuple[str, ...] = ()  # services that it names and the config does not
     runbook: str | None = None
     since: datetime | None = None
+    alertname: str | None = None  # that all of them have, where it can be kept as it is

@@ -21,6 +21,7 @@ class Options(Value):
     changes: tuple[int, ...] = ()  # the recorded changes that a rollback undoes
     skip: int = 0  # entries of a feed that earlier pages showed
     pause_sync: bool = False
+    lift: str | None = None  # the silence to end
 
 
 class Call(Value):
@@ -87,6 +88,7 @@ class Catalogue:
     default_environment: str | None = None
     groups: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # name to services, in deploy order
     pipelines: Mapping[str, tuple[tuple[str, ...], ...]] = field(default_factory=dict)  # name to waves
+    settings: frozenset[str] = frozenset()  # the names that some service allows
 
     def service(self, word: str) -> str | None:
         return _canonical(word, self.services)

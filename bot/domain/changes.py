@@ -8,7 +8,8 @@ from backends.contract import ConfigEdit, Difference, Json, Value, Version
 from bot.domain.history import Period, fields
 from bot.domain.replies import Text, code, flat, member, text
 
-Kind = Literal["image", "edit", "replicas", "config", "secret", "restart"]
+Kind = Literal["image", "edit", "replicas", "config", "secret", "restart", "run", "schedule", "silence"]
+BY_RECORD = ("replicas", "schedule", "silence")  # each is undone apart from the template
 WITH_A_RELEASE = timedelta(minutes=2)  # config that changes this close to a release goes out with it
 UNWELL = ("down", "failing")
 
@@ -26,6 +27,7 @@ class Noted(Value):
     operation: str | None = None
     user: str | None = None
     revert: bool = False  # it went back to something
+    until: datetime | None = None  # when a silence ends by itself
     deleted: bool = False  # the ConfigMap or Secret
     state_before: str = "unknown"
     state_after: str = "unknown"  # as the next change found it, or else now; filled in when it is read
@@ -40,6 +42,9 @@ class Noted(Value):
         parts = (each.field.rpartition(": ")[2] for each in self.differences if self.left)
         return kind == self.kind or any(part.startswith(kind) or f".{kind}" in part for part in parts)
 
+    def has_ended(self, now: datetime) -> bool:
+        return self.until is not None and now >= self.until
+
     @property
     def why_final(self) -> str | None:
         """Why it cannot be undone, whatever has happened since."""
@@ -47,6 +52,10 @@ class Noted(Value):
             return "I never read a Secret's values, so I cannot put them back."
         if self.kind == "restart":
             return "A restart leaves nothing to undo."
+        if self.kind == "run":
+            return "A run cannot be taken back."
+        if self.kind == "silence" and self.revert:
+            return "A silence that was lifted is gone. Ask for a new one."
         if self.kind == "config" and len(self.config) < len(self.differences):
             return "A value is binary or too large, so I did not keep it."
         return None
@@ -67,17 +76,32 @@ class Noted(Value):
                 "rolled back " if self.revert else "deployed ",
                 code(self.before), " → ", code(self.after), f", and {fields(others)}," if others else "",
             ),
-            "edit": text(f"{fields(others)} edited"),
+            "edit": text(_edited(self.differences)),
             "replicas": text(f"scaled from {self.before} to {self.after}"),
             "config": text(f"{fields(keys)} of {self.after} changed"),
             "secret": text(f"{self.after} changed"),
             "restart": text("restarted"),
+            "run": text("run once"),
+            "schedule": text(self.after),
+            "silence": text("silence lifted" if self.revert else self.after),
         }  # fmt: skip
         return text(f"{self.after} deleted") if self.deleted else text(what[self.kind], by)
 
 
+def _edited(differences: Sequence[Difference]) -> str:
+    """A container that came or went is named once, and not field by field."""
+    whole = {
+        each.field.removesuffix("image"): "added" if each.before is None else "removed"
+        for each in differences
+        if each.field.endswith(": image") and None in (each.before, each.after)
+    }
+    rest = [each for each in differences if not each.field.startswith(tuple(whole))]
+    told = [f"container {name.removesuffix(': ')} {how}" for name, how in whole.items()]
+    return ", ".join([*told, *([f"{fields(rest)} edited"] if rest or not told else [])])
+
+
 def lasting(changes: Sequence[Noted]) -> list[Noted]:
-    return [each for each in changes if each.kind != "restart"]
+    return [each for each in changes if each.kind not in ("restart", "run")]
 
 
 def release_of(config: Noted, changes: Sequence[Noted]) -> Noted | None:
@@ -91,7 +115,7 @@ def release_of(config: Noted, changes: Sequence[Noted]) -> Noted | None:
 
 def suspect_config(changes: Sequence[Noted], state: str, now: datetime, young: timedelta) -> Noted | None:
     """Of changes newest first: config that changed by itself after all else, and is young or did harm."""
-    last = next((each for each in lasting(changes) if each.kind not in ("replicas", "secret")), None)
+    last = next((each for each in lasting(changes) if each.kind not in (*BY_RECORD, "secret")), None)
     if not last or last.kind != "config" or last.revert or last.why_final or last.state_before in UNWELL:
         return None
     harmful = state in (*UNWELL, "degraded") and last.state_before == "healthy"

@@ -31,6 +31,12 @@ class Period(Value):
     user: str | None = None
     differences: tuple[Difference, ...] = ()  # an edit's
     error_rate: float | None = None
+    was_well: bool = False  # before it failed
+    log_patterns: tuple[str, ...] | None = None  # of the errors that it logged while it was good
+
+    @property
+    def served_well(self) -> bool:
+        return self.was_well or self.health in ("healthy", "stable")
 
     @property
     def tool(self) -> str:
@@ -209,5 +215,9 @@ def describe(difference: Difference) -> str:
 
 def fields(differences: Sequence[Difference], most: int = 5) -> str:
     names = [difference.field for difference in differences]
+    if len(names) > 3:  # a new probe has five
+        names = list(
+            dict.fromkeys(name.partition("Probe.")[0] + "Probe" * ("Probe." in name) for name in names)
+        )
     more = f" and {len(names) - most} more" if len(names) > most else ""
     return ", ".join(names[:most]) + more or "its configuration"

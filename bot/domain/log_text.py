@@ -54,11 +54,15 @@ def readable(
     return "\n".join(folded), len(records)
 
 
+def clean_lines(stream: LogStream, redact: Callable[[str], str]) -> list[str]:
+    # Colour codes go first, or one could split a secret from the key that gives it away.
+    return redact(_COLOURS.sub("", "\n".join(stream.lines))).split("\n")
+
+
 def _records(stream: LogStream, redact: Callable[[str], str]) -> Iterator[Record]:
     service, slash, instance = stream.instance.rpartition("/")  # in the logs of several services
     source = service + slash + instance.rsplit("-", 1)[-1] + ("†" if stream.previous else "")
-    # Colour codes go first, or one could split a secret from the key that gives it away.
-    lines = redact(_COLOURS.sub("", "\n".join(stream.lines))).split("\n")
+    lines = clean_lines(stream, redact)
     time, held, in_trace = "", list[str](), False
     for stamp, text in zip(stream.times, lines, strict=False):
         if len(text) > LONGEST_LINE and text[0] != "{":

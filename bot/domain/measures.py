@@ -177,3 +177,18 @@ def _clock(keys: Sequence[str]) -> tuple[str, int] | None:
     if found[3]:
         hour = hour % 12 + (12 if found[3] == "pm" else 0)
     return f"{hour:02}:{minute:02}", 1 + (apart or marked)
+
+
+_BYTES = {
+    **dict.fromkeys(("mi", "mib", "mb", "meg", "megs", "megabytes"), "Mi"),
+    **dict.fromkeys(("gi", "gib", "gb", "g", "gig", "gigs", "gigabyte", "gigabytes"), "Gi"),
+}
+
+
+def size(words: Sequence[str]) -> tuple[str, int] | None:
+    """Of memory, and how many words it takes. People who write MB mean the Mi of their manifests."""
+    for length in (1, 2):
+        found = re.fullmatch(r"([0-9]{1,6}(?:\.[0-9]{1,3})?) ?([a-z]+)", " ".join(words[:length]))
+        if found and found[2] in _BYTES:
+            return found[1] + _BYTES[found[2]], length
+    return None

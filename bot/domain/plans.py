@@ -66,6 +66,9 @@ class Plan(Value):
     log_tail: str = ""
     alternatives: tuple[Alternative, ...] = ()
     replicas: int | None = None  # the count that a scale must reach
+    # These are held to the config once more before the write.
+    sizes: dict[str, str] = {}
+    settings: dict[str, str] = {}
     run_at: datetime | None = None
     # Follow-ups that the approval covers.
     revert_after: timedelta | None = None

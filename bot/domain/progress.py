@@ -4,6 +4,7 @@ from datetime import datetime
 from typing import Literal
 
 from backends.contract import Evidence, Json, Value
+from bot.domain.diagnosis import Found
 from bot.domain.plans import Verdict
 from bot.domain.replies import Text
 
@@ -30,6 +31,7 @@ class Watch(Value):
     operation: str | None = None  # ours that started this rollout, a restart included
     reported: bool = False  # a rollout that keeps failing is news once
     outage: Outage = Outage()  # outlasts the rollout
+    suspended: bool | None = None  # of a schedule
 
 
 class Progress(Value):
@@ -62,4 +64,5 @@ class Outcome(Value):
     blames_release: bool = False
     barriers: tuple[str, ...] = ()  # in the way of the automatic rollback
     steerable: bool = False  # a staged release is still under way, and can be promoted or aborted
+    likely: Found | None = None  # the first cause that a diagnosis found for a failure
     members: tuple[str, ...] = ()  # the verdict of each other service that moved

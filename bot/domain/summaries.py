@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import Literal, get_args
 
-from backends.contract import Cohort, Observation, Run, Schedule, Value, Version
+from backends.contract import Cohort, Instance, Observation, Run, Schedule, Trouble, Value, Version
 from bot.domain.history import Period
 from bot.domain.quantities import counted, percent, span
 from bot.domain.readings import ErrorsNow
@@ -16,6 +16,7 @@ State = Literal[
     "down", "failing", "degraded", "unknown", "rolling out", "stopping", "healthy", "scheduled", "stopped"
 ]
 STATES: tuple[State, ...] = get_args(State)
+UNWELL_STATES = STATES[: STATES.index("rolling out")]
 
 
 class ServiceSummary(Value):
@@ -100,6 +101,12 @@ def trouble_in(cohort: Cohort, noun: str) -> str:
         return ""
     (_, message), count = max(troubles.items(), key=lambda item: (item[0][0], item[1]))
     return sentence(f"{count} of {len(cohort.instances)} {noun}s {message}")
+
+
+def recurring(instance: Instance, now: datetime) -> Trouble | None:
+    """Why an instance that is ready for the moment keeps dying."""
+    lately = instance.ready_since is not None and now - instance.ready_since < timedelta(minutes=5)
+    return instance.last_exit if lately and instance.restarts >= 2 else None
 
 
 def still_serving(seen: Observation) -> str:

@@ -4,7 +4,8 @@ from typing import Any, Literal, get_args
 
 from backends.contract import Prepared, Value
 
-Role = Literal["release", "canary", "growth", "other"]
+Role = Literal["release", "canary", "growth", "other", "run", "silence"]
+ASIDE = ("run", "silence")  # these hold up only their own kind
 
 
 class Traits(Value):
@@ -24,11 +25,13 @@ class Traits(Value):
     # How it is verified
     verify: Literal["rollout", "canary", "count", "write"]
     shrinks: bool = False  # a count is reached only when the surplus is gone
+    of_workload: bool = True  # otherwise its verdict needs no sight of the workload
     done: str = "The platform shows the change."  # for a `write`; {revision} is the live one
 
     # What follows it
     in_history: bool = False  # what it puts live is a period of the release history, credited to it
     goes_back: bool = False
+    noted_as: Literal["run", "silence"] | None = None  # a change that no observation shows
     reminders: tuple[Literal["canary", "paused"], ...] = ()
 
 
@@ -117,6 +120,35 @@ def abort(prepared: Prepared) -> Traits:
 
 def restart(prepared: Prepared) -> Traits:
     return ordinary("restart", prepared, role="release")
+
+
+def fix(name: str, prepared: Prepared, **changes: Any) -> Traits:
+    """Of a change to what the instances are started with."""
+    return ordinary(name, prepared, role="release", in_history=prepared.verify == "rollout", **changes)
+
+
+def run(prepared: Prepared) -> Traits:
+    return ordinary("run", prepared, role="run", done="The run has completed.", noted_as="run")
+
+
+def suspension(prepared: Prepared, *, resume: bool) -> Traits:
+    done = "It starts its runs again." if resume else "It starts no run until it is resumed."
+    return ordinary("suspend", prepared, noun="Resuming" if resume else "Suspension", done=done)
+
+
+def silence(prepared: Prepared, *, lift: bool = False) -> Traits:
+    """It leaves the service alone, so no lock or freeze holds it."""
+    return ordinary(
+        "silence",
+        prepared,
+        noun="Lifting the silence" if lift else "Silence",
+        blocked_by=(),
+        role="silence",
+        runs_beside=get_args(Role),
+        of_workload=False,
+        noted_as="silence",
+        goes_back=lift,
+    )
 
 
 def scale(prepared: Prepared, *, up: bool) -> Traits:

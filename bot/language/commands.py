@@ -53,7 +53,8 @@ def parse(text: str, catalogue: Catalogue, actions: Actions) -> list[Draft]:
     promoting = [
         each for each in actions.values() if (source := each.slot(slots.Source)) and source.verb == verb
     ]
-    for action in filter(None, (*promoting, actions.get(verb))):
+    flagged = [each for each in actions.values() if (flag := each.slot(slots.Flag)) and flag.verb == verb]
+    for action in filter(None, (*promoting, *flagged, actions.get(verb))):
         with suppress(Misfit):
             return _Command(action, tokens.copy(), catalogue).read(verb).parts
     return []
@@ -85,16 +86,25 @@ class _Command:
         while self._tokens:
             word = self.take()
             keyword = word.lower()
-            if introduced := [slot for slot in self._action.slots if keyword in slot.keywords]:
+            if keyword in ("on", "in", "for") and self._names_the_service_next():
+                self._set("service", self.catalogue.service(self.take()))
+            elif introduced := [slot for slot in self._action.slots if keyword in slot.keywords]:
                 self._after_keyword(introduced, keyword)
             elif keyword in slots.Time().keywords:
                 self._for_later(keyword)
             else:
                 self._bare(word)
         promotes = self._has(slots.Source)
-        if (promotes and self._has(slots.Revision)) or (verb != self._action.name and not promotes):
+        if (flag := self._action.slot(slots.Flag)) and flag.verb == verb:
+            self._set(flag.name, True)
+        elif (promotes and self._has(slots.Revision)) or (verb != self._action.name and not promotes):
             raise Misfit
         return Draft(action=self._action.name, arguments=self._arguments, doubts=tuple(self._doubts))
+
+    def _names_the_service_next(self) -> bool:
+        """As in `set NEW_CART=false on checkout`."""
+        named = self._tokens and self.catalogue.service(self._tokens[0])
+        return bool(named and self._has(slots.SettingName) and not self.has_service)
 
     def _after_keyword(self, introduced: list[Slot], keyword: str) -> None:
         for slot in introduced:
@@ -128,7 +138,9 @@ class _Command:
         for slot in self._action.slots:
             free = slot.name != "service" and slot.name not in self._arguments
             if free and (value := slot.parse_bare(self, word)) is not None:
-                return self._set(slot.name, value)
+                self._set(slot.name, value)
+                if not slot.shares_its_word:
+                    return None
         if self.has_service or self._arguments or not self.could_be_name(word):
             raise Misfit
         return self._doubts.append(unknown("service", word, self.catalogue))

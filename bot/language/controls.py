@@ -41,6 +41,16 @@ CONTROLS: Actions = {
         Action(name="lock", summary="Stop others from changing a service for a while", arguments=_Lock),
         Action(name="unlock", summary="Lift a lock", arguments=_Subject),
         Action(name="incident", summary="Start or end an incident in this channel", arguments=_Incident),
+        # A small model is spared these two, which are seldom asked for in a sentence.
+        Action(
+            name="locks", summary="List locks and freezes", arguments=Arguments, is_set_up=lambda _: False
+        ),
+        Action(
+            name="handover",
+            summary="List all that is in force",
+            arguments=Arguments,
+            is_set_up=lambda _: False,
+        ),
         Action(name=CANCEL, summary="Withdraw the card that is waiting in this thread", arguments=Arguments),
         Action(name=HELP, summary="Say what the bot can do", arguments=Arguments),
     )
@@ -51,6 +61,9 @@ def command(call: Call) -> str:
     given = call.arguments
     if given.get("step") == "end":
         return "incident end"
-    if "service" not in given and call.action != "incident":  # the environment takes the service's place
+    if "service" not in given and call.action in (
+        "lock",
+        "unlock",
+    ):  # the environment takes the service's place
         given = given | {"service": given.get("environment"), "environment": None}
     return CONTROLS[call.action].described(given)

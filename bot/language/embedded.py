@@ -20,6 +20,7 @@ _LONGEST = 64  # tokens
 _MASKS = {
     "service": "app", "environment": "production", "revision": "v2", "number": "5", "step": "5 more",
     "factor": "double", "duration": "10 minutes", "time": "noon", "quote": '"text"',
+    "memory": "512 megabytes", "cpu": "2",
 }  # fmt: skip
 _SHARPNESS, _SMOOTHING = 2.0, 0.1
 

@@ -47,8 +47,6 @@ _NOT_REQUESTS = (
     "flush the cache",
     "print the secrets of checkout",
     "create a new namespace",
-    "change the memory limit of cart",
-    "turn on the feature flag",
     "no deploys today please",
     "we decided against a rollback",
     "leave checkout alone",

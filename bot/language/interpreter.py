@@ -16,7 +16,7 @@ from bot.config.settings import Config, Model
 from bot.domain.doubts import CANCEL
 from bot.language import checking, commands, drafts, embedded, followups, prompt, reader, words
 from bot.language.checking import Checked
-from bot.language.conclusion import NO_REQUEST, concluded
+from bot.language.conclusion import NO_REQUEST, concluded, without_unusable
 from bot.language.controls import CONTROLS
 from bot.language.llm import Llm, NoAnswer
 from bot.language.meaning import By, Context, Draft, Proposal, Understanding, Usage
@@ -56,13 +56,21 @@ class Interpreter:
         self._config, self._actions, self._clock = config, actions, clock
         self._offered = actions = {**actions, **CONTROLS}
         self._names = words.Names(config.catalogue)
+        self._unusable = {
+            n: each for n, each in actions.items() if each.set_up_with and not each.is_set_up(config)
+        }
         models = config.file.models
         self._llms: dict[By, Llm] = {}
         known = {} if connections is None else connections
         roles: dict[By, Model | None] = {"default": models.default, "strong": models.strong}
         for role, model in roles.items():
             if model:
-                self._llms[role] = known.setdefault((model, tuple(actions)), Llm(model, environ, actions))
+                own = {
+                    name: each
+                    for name, each in actions.items()
+                    if model.calls_tools or each.is_set_up(config)
+                }
+                self._llms[role] = known.setdefault((model, tuple(own)), Llm(model, environ, own))
         folder = models.embedded.folder or environ.get("HANDRAIL_MODEL_DIR")
         self._folder = config.folder / Path(folder).expanduser() if folder else None
         self._loading: tuple[Future[embedded.Classifier], datetime] | None = None
@@ -119,6 +127,9 @@ class Interpreter:
         return Message(text, self._names)
 
     async def understand(self, text: str, context: Context, user: str) -> Understanding:
+        return without_unusable(await self._understand(text, context, user), self._unusable)
+
+    async def _understand(self, text: str, context: Context, user: str) -> Understanding:
         text, question = words.unwrapped(text), context.question
         command = commands.parse(text, self._config.catalogue, self._actions)
         in_order = any(draft.wave for draft in command)

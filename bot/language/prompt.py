@@ -78,8 +78,8 @@ def _described(action: Action) -> str:
 
 def _arguments(action: Action) -> Schema:
     def bare(schema: Schema) -> Schema:
-        """Without null and bounds, which some providers refuse and code checks anyway."""
-        kinds = [bare(each) for each in schema.get("anyOf", ()) if each.get("type") != "null"]
+        """Without null, open objects and bounds, which some providers refuse and code checks anyway."""
+        kinds = [bare(each) for each in schema.get("anyOf", ()) if each.get("type") not in ("null", "object")]
         kept = {key: schema[key] for key in ("type", "enum", "description") if key in schema}
         return kept | (kinds[0] if len(kinds) == 1 else {"anyOf": kinds} if kinds else {})
 

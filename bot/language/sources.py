@@ -1,5 +1,6 @@
 """Finds the source of each argument: the words, the thread or a default. One with none becomes a question."""
 
+import re
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
@@ -9,7 +10,7 @@ from bot.actions.base import Action
 from bot.actions.slots import Slot
 from bot.actions.slots.revisions import LAST_CHANGE, LAST_OF_KIND, LAST_STABLE
 from bot.domain.doubts import CANCEL, CONFIRM, Doubt, choice, unknown
-from bot.language import markers, undoing
+from bot.language import fix_values, markers, undoing
 from bot.language import vocabulary as v
 from bot.language.meaning import Arguments, Context, Draft
 from bot.language.message import Message, keys_of, of_kind
@@ -64,6 +65,13 @@ def sourced(proposed: Draft, action: Action, message: Message, context: Context,
         typed = slot.typed_as_is or message.names.find(str(value))
         if value in (None, "") or (str(value).casefold() in _NOTHING and not typed):
             continue
+        if isinstance(slot, slots.Flag):  # like the action itself, it is the reader's to choose
+            call.arguments |= {slot.name: True} if value is True else {}
+            continue
+        if isinstance(slot, slots.Pod) and (typed or str(value).casefold() in v.EVERYTHING):
+            continue  # the service's name is no pod
+        if value == {} or (isinstance(slot, slots.AlertName) and value == context.alert):
+            continue  # the thread's alert is filled in below
         if value == 0 and isinstance(slot, slots.Duration | slots.Canary):
             continue
         if (
@@ -76,11 +84,26 @@ def sourced(proposed: Draft, action: Action, message: Message, context: Context,
         if period and message.marked(markers.SINCE) and not periods(message):
             continue  # it tells when the trouble began
         _check(call, slot, _canonical(slot, value, message), message, context, now)
+    if call.value(slots.Pod) and "service" not in call.words:  # the pod's name finds its service
+        call.arguments.pop("service", None)
+        call.doubts = [doubt for doubt in call.doubts if doubt.about != "service"]
+    if (alert := action.slot(slots.AlertName)) and alert.name not in call.arguments:
+        _this_alert(call, alert, proposed.arguments.get(alert.name), message, context)
     if (target := action.slot(slots.Target)) and target.name not in call.words:
         _which_change(call, target, message, context)
     if (source := action.slot(slots.Source)) and call.value(slots.Revision) and source.name in call.arguments:
         del call.arguments[source.name]  # "v2 is fine in staging, promote it" names its revision
     return call
+
+
+def _this_alert(call: Sourced, slot: Slot, proposed: object, message: Message, context: Context) -> None:
+    """Under an alert, "silence it" is not about the service's other alerts."""
+    whole = of_kind(message.words, "service") or keys_of(message.words) & (
+        v.EVERYTHING | {"alerts", "alarms"}
+    )
+    if context.alert and " " not in context.alert and (proposed == context.alert or not whole):
+        call.arguments[slot.name] = context.alert
+        call.from_context.append(slot.name)
 
 
 def periods(message: Message) -> list[tuple[str, Word]]:
@@ -114,6 +137,11 @@ def _check(call: Sourced, slot: Slot, value: Any, message: Message, context: Con
     name, offered = slot.name, values(slot, message)
     if found := [(typed, word) for typed, word in offered if _same(slot, value, typed, context, now)]:
         call.arguments[name], call.words[name] = found[0][0], [word for _, word in found]
+    elif isinstance(slot, slots.Pod) and re.search(
+        rf"(?<![\w-]){re.escape(str(value))}(?![\w-])", message.pasted
+    ):
+        call.arguments[name] = value
+        call.from_context.append(name)
     elif isinstance(slot, slots.Text | slots.Reason):
         _copy(call, slot, str(value), message)
     elif slip := _mistyped(slot, value, message):
@@ -144,6 +172,8 @@ def _check(call: Sourced, slot: Slot, value: Any, message: Message, context: Con
 
 
 def _same(slot: Slot, value: Any, typed: Any, context: Context, now: datetime) -> bool:
+    if type(slot) in fix_values.FINDERS:
+        return fix_values.same(slot, value, typed)
     if isinstance(slot, slots.RevisionSlot):  # what was typed is what is used
         return str(typed).casefold().removeprefix("v") == str(value).casefold().removeprefix("v")
     if isinstance(slot, slots.Since) and (given := slot.typed(str(value).casefold().split())):
@@ -245,6 +275,10 @@ def about(slot: Slot, typed: list[Any]) -> Doubt:
         return choice(slot.name, "Which version, tag or commit do you mean?", typed)
     if isinstance(slot, slots.Replicas):
         return choice(slot.name, "To how many replicas?", typed)
+    if isinstance(slot, slots.Size):
+        return choice(
+            slot.name, f"To how much {slot.label}? Give the new size, such as `{slot.sample}`.", typed
+        )
     text, typed = slot.question or f"Which {slot.label}?", typed[:3]
     without = f"No {slot.label}"
     if isinstance(slot, slots.Since):
@@ -255,6 +289,8 @@ def about(slot: Slot, typed: list[Any]) -> Doubt:
         text, typed, without = "A canary of how many instances?", typed or [1, 2], "Every instance"
     elif isinstance(slot, slots.Time):
         without = "Now"
+    elif isinstance(slot, slots.Pod):
+        text, without = "Which pod? Give its name.", "The whole service"
     labels = {slot.spell(each).split(" ", 1)[-1]: {slot.name: each} for each in typed}
     ways_out: dict[str, Arguments] = {} if slot.required else {without: {slot.name: None}, CANCEL: {}}
     return Doubt(about=slot.name, text=text, options=labels | ways_out)

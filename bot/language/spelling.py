@@ -11,7 +11,7 @@ _STRONG = frozenset().union(*v.VERBS.values())
 
 def _forms() -> dict[str, tuple[str, Form]]:
     forms: dict[str, tuple[str, Form]] = {}
-    verbs = _STRONG | v.LIGHT_VERBS
+    verbs = _STRONG.union(v.LIGHT_VERBS, *v.FIX_VERBS.values())
     for verb in verbs:
         for stem in (verb.removesuffix("e"), verb + verb[-1]):
             forms[stem + "ed"] = (verb, "past")
@@ -44,7 +44,7 @@ def ordinary(key: str) -> bool:
 def corrected(key: str) -> str:
     if key in _SHORT_FORMS:
         return _SHORT_FORMS[key]
-    if (joined := key.replace("-", "")) in _STRONG:
+    if (joined := key.replace("-", "")) in _STRONG | {"rerun", "reenable", "unpause"}:
         return joined
     if len(key) < 4 or ordinary(key) or key in v.FOREIGN or key in ("fallback", "callback", "font", "dent"):
         return key

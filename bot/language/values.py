@@ -1,20 +1,20 @@
 """The values that a message's own words give to a slot. Both readers are held to these."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 from bot.actions import slots
 from bot.actions.slots import Slot
 from bot.actions.slots.revisions import FLOATING
-from bot.language import markers, undoing
+from bot.language import fix_values, markers, undoing
 from bot.language import vocabulary as v
 from bot.language.controls import Until
+from bot.language.fix_values import Finder, Found
 from bot.language.message import Message, keys_of, of_kind
 from bot.language.spelling import FORMS
 from bot.language.words import Word
 
-Found = Iterator[tuple[Any, Word]]
 _ROUGHLY = v.words("a an about around exactly just only like say least total of the next")
 _LABELS = (
     v.ARTICLES | v.REVISION_LABELS | v.words("old new previous good stable known last la le die versión")
@@ -42,7 +42,7 @@ def _as_typed(slot: Slot, message: Message) -> Found:
     return ((value, word) for word in message.words if (value := slot.read(word.text)) is not None)
 
 
-def _named(kind: Any, keep: Callable[[Word, Message], object]) -> Callable[[Slot, Message], Found]:
+def _named(kind: Any, keep: Callable[[Word, Message], object]) -> Finder:
     return lambda _, message: ((w.value, w) for w in of_kind(message.words, kind) if keep(w, message))
 
 
@@ -200,7 +200,7 @@ def _since(slot: Slot, message: Message) -> Found:
     return iter(undoing.since_words(message))
 
 
-_FINDERS: dict[type, Callable[[Slot, Message], Found]] = {
+_FINDERS: dict[type, Finder] = {
     slots.Service: _named("service", lambda word, message: True),
     slots.Environment: _named("environment", lambda word, message: True),
     slots.Source: _named(
@@ -215,4 +215,5 @@ _FINDERS: dict[type, Callable[[Slot, Message], Found]] = {
     slots.Duration: _durations,
     slots.Time: _times,
     slots.Since: _since,
+    **fix_values.FINDERS,
 }

@@ -27,6 +27,19 @@ LIGHT_VERBS = words("""
     allocate wind reset fall point swap kill multiply jack refresh reload relaunch deliver replace shed yank
     stick chuck toss slap step shave
 """)
+RESUMES = words("resume unpause unsuspend reenable enable")
+# Verbs of the fixes. Each names its action only with the right object.
+FIX_VERBS = {
+    "set": words("enable disable toggle activate deactivate"),
+    "run": words("rerun retry trigger"),
+    "suspend": words("suspend pause stop disable") | RESUMES,
+    "silence": words("silence mute snooze hush"),
+    "restart": words("evict delete"),
+}
+RESOURCES = {"memory": words("memory mem ram"), "cpu": words("cpu cpus core cores vcpu vcpus")}
+OF_USAGE = words("usage at load pressure spike spikes spiking bound throttling high pegged maxed")
+JOBS = words("job jobs cron cronjob cronjobs schedule run runs batch task")
+ALERTS = words("alert alerts alerting alarm alarms page pages paging notifications noise")
 IRREGULAR_PAST = {
     "undo": "undid undone", "take": "took taken", "bring": "brought", "get": "got gotten", "make": "made",
     "give": "gave given", "grow": "grew grown", "shrink": "shrank shrunk", "send": "sent", "go": "went gone",
@@ -70,6 +83,7 @@ READS = {
 """),
     "history": words("history changelog timeline"),
     "versions": words("versions"),
+    "diagnose": words("diagnose diagnosis troubleshoot triage"),
     "status": words("status health healthcheck overview state sitrep"),
 }
 ANY_READ = frozenset().union(*READS.values())
@@ -169,6 +183,11 @@ ASKS_FOR_HELP = re.compile(
     r"what (?:else )?(?:can|do) (?:you|u) do.*|how do (?:i use (?:you|this)|you work).*"
     r"|(?:what|which|list|show)(?: \w+){0,3} commands.*|(?:i need |can you )?help(?: me)?"
 )
+ASKS_FOR_A_LIST = re.compile(
+    r"(?P<handover>(?:\w+ ){0,5}(?:handover|handoff|hand over|hand off)(?: \w+){0,2})"
+    r"|(?:list|show|any|what|which|are there)(?: \w+){0,3} (?:locks|freezes)(?: \w+){0,3}"
+    r"|(?:whats|what is|is anything) (?:\w+ )?(?:locked|frozen)"
+)
 ASKS_FOR_A_CONTROL = re.compile(
     _ASKING + r"(?:(?P<incident>(?:start|open|declare|raise|begin|end|close|resolve) (?:\w+ ){0,2}incident)"
     r"|(?P<unlock>unlock|unfreeze|(?:lift|remove|release|drop) (?:\S+ ){0,3}lock)|lock|freeze|put a lock)\b"
@@ -206,8 +225,8 @@ FOREIGN = THINGS | words("""
 """)
 UNSUPPORTED = words("""
     delete destroy drain cordon uncordon exec ssh wipe purge flush truncate rotate grant revoke approve deny
-    create rename migrate disable enable pause resume suspend shutdown terminate uninstall block unblock
-    page mute silence merge edit evict nuke write book order invite shut
+    create rename migrate disable enable pause resume shutdown terminate uninstall block unblock
+    page merge edit evict nuke write book order invite shut
 """)
 # After "rollback" or "deploy", these make it the name of something.
 TOPICS = words("""

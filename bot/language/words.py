@@ -16,7 +16,7 @@ from bot.language.spelling import corrected, one_slip, ordinary
 
 Kind = Literal[
     "word", "stop", "quote", "service", "environment", "revision",
-    "number", "step", "factor", "percent", "duration", "time",
+    "number", "step", "factor", "percent", "duration", "time", "memory", "cpu",
 ]  # fmt: skip
 
 _LEVEL = "(?:ERROR|WARN|WARNING|INFO|DEBUG|FATAL)"
@@ -48,6 +48,7 @@ _POD_SUFFIX = re.compile(r"-(?=[a-z]*[0-9])[0-9a-z]{4,10}-[0-9a-z]{3,5}(?![\w-])
 _LONGEST_POST = 50_000
 _FACTOR = re.compile(r"[x×]([0-9]{1,3}(?:\.[0-9]{1,3})?)|([0-9]{1,3}(?:\.[0-9]{1,3})?)[x×]")
 _SETTINGS = v.words("replicas env environment service version tag revision since image namespace canary")
+_BEFORE_A_SIZE = v.words("to -> = limit limits request of for on in the up down")
 _WORKLOADS = v.words("deployment deploy statefulset sts daemonset svc service")
 
 
@@ -155,7 +156,27 @@ def read(text: str, names: Names, *, foreign: bool = False) -> list[Word]:
             word = replace(word, kind="quote", key="")
         found.append(word)
         at += used
-    return found
+    return [
+        _as_size(word, found[max(0, at - 6) : at], found[at + 1 : at + 4]) for at, word in enumerate(found)
+    ]
+
+
+def _as_size(word: Word, before: Sequence[Word], after: Sequence[Word]) -> Word:
+    """Only the words around it tell "cpu to 2" from a count, and "500m cpu" from minutes."""
+    if word.kind == "word" or not re.fullmatch(r"[0-9]{1,6}(\.[0-9]{1,3})?m?", word.key):
+        return word
+    led = [
+        each.key
+        for each in before
+        if each.key not in _BEFORE_A_SIZE and each.kind not in ("service", "environment")
+    ]
+    keys = [each.key for each in after if each.key != "of"] + ["", ""]
+    follows = keys[0] if keys[1] not in v.FINITE | v.OF_USAGE else ""
+    for kind, nouns in v.RESOURCES.items():
+        timed = bool(before) and before[-1].key == "for"
+        if (follows in nouns or (set(led[-1:]) & nouns and keys[0] not in v.REPLICAS)) and not timed:
+            return replace(word, kind="memory" if kind == "memory" else "cpu", value=word.key)
+    return word
 
 
 def _scan(text: str, names: Names) -> Iterator[Word]:
@@ -192,7 +213,8 @@ def _parts(token: str, start: int, names: Names) -> Iterator[Word]:
         yield from (part(0, len(head)), part(len(head) + 1, len(token)))
         return
     label, equals, value = token.partition("=")
-    if value and (label.lower() in _SETTINGS or names.find(label)):
+    ours = label.lower() in _SETTINGS | {"memory", "cpu"} and label not in names.catalogue.settings
+    if value and (ours or names.find(label)):
         yield from (part(0, len(label)), part(len(label), len(label + equals)))
         yield from _parts(value, start + len(label + equals), names)
         return
@@ -225,6 +247,8 @@ def _classify(run: Sequence[Word], keys: Sequence[str], before: str, names: Name
         return "word", None, length
     if clock := measures.time_of_day(keys):
         return "time", *clock
+    if size := measures.size(keys):
+        return "memory", *size
     if not (len(key) >= 7 and _REVISION.fullmatch(key)) and (span := measures.duration(keys, before)):
         return "duration", *span
     if re.fullmatch(r"[+-][0-9]{1,6}", key):

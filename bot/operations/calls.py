@@ -1,5 +1,7 @@
 """Takes a change that chat or an agent asks for, and gives it a card."""
 
+from dataclasses import replace
+
 from bot.config.settings import Service
 from bot.domain.calls import Call
 from bot.domain.replies import Refusal
@@ -29,6 +31,9 @@ class Calls:
             async with self._runtime.store.read() as tx:
                 if known := await lookups.card_from(tx, request.origin):
                     return known
+        if call.arguments.get("instance") and not call.arguments.get("service"):
+            call = await self._planning.with_owner_of_instance(call, request.actor)
+            request = replace(request, call=call)
         if expansion := await self._expanding.of(request):
             expansion.notes += self._next_steps(call)
             return await self._batches.preview(request, expansion)

@@ -11,7 +11,7 @@ from bot.actions.slots.revisions import LAST_CHANGE, LAST_OF_KIND, LAST_STABLE
 from bot.config.settings import Service
 from bot.domain import together
 from bot.domain.calls import MOST_MEMBERS, Call, call_on
-from bot.domain.changes import Noted, lasting, suspect_config
+from bot.domain.changes import BY_RECORD, Noted, lasting, suspect_config
 from bot.domain.history import History
 from bot.domain.quantities import counted
 from bot.domain.replies import NothingToDo, Refusal, code, flat, when
@@ -160,6 +160,7 @@ class Expanding:
         await self._reads.catch_up(services)
         async with self._runtime.store.read() as tx:
             past = lasting(await changes.since(tx, services, moment, MOST_UNDONE + 1))
+        past = [each for each in past if each.kind != "silence"]  # it changed no service, and ends by itself
         if not past:
             raise NothingToDo(
                 f"I have seen no change{f' in {place}' if place else ''} since ", when(moment), "."
@@ -197,8 +198,8 @@ def undoing_calls(runtime: Runtime, past: Sequence[Noted], asked: Call) -> list[
         (service, _undoing(call_on(service.target, "rollback", asked.options, **kept), some))
         for key, own in by_service.items()
         if (service := runtime.config.services.get(key))
-        for counts in (True, False)
-        if (some := [each for each in own if (each.kind == "replicas") == counts])
+        for kind in (*BY_RECORD, None)
+        if (some := [each for each in own if (each.kind if each.kind in BY_RECORD else None) == kind])
     ]
 
 

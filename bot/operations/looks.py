@@ -14,6 +14,7 @@ from backends.contract import (
     Refused,
     Schedule,
     Stage,
+    Version,
 )
 from bot.config.settings import Service
 from bot.domain.history import describe
@@ -31,6 +32,9 @@ from bot.store.tables import Operation
 POLL = 2.0  # the tracker wakes us sooner when something changes
 GATE_POLL = 0.4
 MOST_DIFFERENCES = 5
+_UNSEEN = Observation(
+    identity="", generation=0, live=Cohort(version=Version(revision="", artifact=""), desired=0), settled=True
+)
 
 
 @dataclass(frozen=True)
@@ -53,9 +57,9 @@ class Looks:
 
     async def look(self) -> Outcome | Waiting:
         prepared, self.live = self._operation.plan.prepared, None
-        now = self._runtime.clock.now()
+        now, of_workload = self._runtime.clock.now(), self._operation.plan.traits.of_workload
         try:
-            seen = await self._binding.observer.observe()
+            seen = await self._binding.observer.observe() if of_workload else _UNSEEN
             status = await self._binding.writer.change_status(
                 prepared.goal, self._operation.progress.receipts, seen
             )
@@ -87,7 +91,7 @@ class Looks:
                 evidence=evidence,
                 written=prepared.resume is not None,
             )
-        self.live = seen
+        self.live = seen if of_workload else None
         if status.failure:
             return Outcome(
                 verdict="failed",
@@ -156,7 +160,8 @@ class Looks:
         traits = self._operation.plan.traits
         if traits.verify == "write":
             done = traits.done.replace("{revision}", seen.live.version.revision)
-            idle = "" if seen.serving or seen.schedule or not traits.goes_back else " Nothing is serving."
+            serves = seen.serving or seen.schedule or not (traits.goes_back and traits.of_workload)
+            idle = "" if serves else " Nothing is serving."
             return Outcome(verdict="succeeded", summary=(status.detail or done) + idle, link=status.link)
         if seen.schedule:
             return _scheduled(seen.live.version.revision, seen.schedule)

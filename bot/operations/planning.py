@@ -3,17 +3,18 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from backends.contract import Json
+from backends.contract import Json, Observation
 from bot.actions.base import ChangeAction
 from bot.config.settings import Service
-from bot.domain.calls import Call
+from bot.domain.calls import Call, call_on
 from bot.domain.people import Actor
 from bot.domain.place import Place
 from bot.domain.plans import Alternative, Plan, running_as
-from bot.domain.replies import Refusal
+from bot.domain.replies import Refusal, call_button
 from bot.operations import batch_states, members
 from bot.operations.lifecycle import Lifecycle
 from bot.operations.policy import Policy
+from bot.operations.reads import Reads
 from bot.operations.views import arguments_for, ask_platform, pausing, view_of
 from bot.releases.tracker import Tracker
 from bot.runtime import Fleet, Runtime
@@ -77,6 +78,34 @@ class Planning:
             with other.explained():
                 await self.may_ask(other.service, request)
         return Planned(service, call, plan)
+
+    async def with_owner_of_instance(self, call: Call, actor: Actor) -> Call:
+        name, latest = call.arguments["instance"], self._tracker.latest
+        services = await Reads(self._runtime, self._tracker).covered(call, actor)
+
+        def has_it(service: Service) -> bool:
+            return isinstance(seen := latest.seen(service), Observation) and any(
+                e.name == name for e in seen.instances
+            )
+
+        # The watch may not have told of a new one yet. Its name then speaks, and the plan checks.
+        named = [each for each in services if name.startswith(f"{each.name}-")]
+        longest = max((len(each.name) for each in named), default=0)
+        found = list(filter(has_it, services)) or [each for each in named if len(each.name) == longest]
+        if len(found) == 1:
+            return call.with_arguments(service=found[0].name, environment=found[0].environment)
+        if not any(map(has_it, found)):
+            place = f" in {where}" if (where := call.arguments.get("environment")) else ""
+            raise Refusal(
+                f"No service that you may see{place} has an instance called {name}. Check the name."
+            )
+        raise Refusal(
+            f"Several services have an instance called {name}. Which one do you mean?",
+            buttons=[
+                call_button(call.action, str(each), call_on(each.target, call.action, instance=name))
+                for each in found[:5]
+            ],
+        )
 
     async def timezone(self, actor: Actor) -> str:
         return (await self._policy.admit(actor.user)).timezone if actor.user else "UTC"

@@ -193,7 +193,7 @@ class PutBacks:
 def _reverting(timed: Traits) -> tuple[str, str]:
     """Ending a timed change, as the start of a title and as a deed."""
     noun = timed.noun.lower()
-    if timed.verify == "count":
+    if timed.verify == "count" or timed.in_history:
         return f"Put back the {noun} of", f"put the {noun} back"
     return f"End the {noun} of", f"end the {noun}"
 

@@ -15,6 +15,7 @@ from bot.actions.view import EstateView
 from bot.config.settings import Service
 from bot.domain.calls import MOST_MEMBERS, Call, Located
 from bot.domain.changes import Noted
+from bot.domain.diagnosis import Diagnosis
 from bot.domain.people import Actor
 from bot.domain.replies import Refusal
 from bot.domain.summaries import ServiceSummary
@@ -118,6 +119,14 @@ class Reads:
                 found, {(each.service, each.environment): each.state for each in now}
             )
 
+        async def diagnosed(subject: Located) -> Diagnosis:
+            try:
+                return await tracker.diagnose(
+                    fleet.service(subject.service, subject.environment), thorough=False
+                )
+            except BackendError as error:
+                return Diagnosis(unread=(str(error),))
+
         name, place = call.arguments.get("service"), call.arguments.get("environment")
         several = len({each.environment for each in services}) > 1
         logs = {
@@ -136,6 +145,7 @@ class Reads:
             summaries=partial(overview.summaries, runtime, tracker, services),
             release=release,
             changes=recorded,
+            diagnose=diagnosed,
         )
 
 

@@ -7,6 +7,7 @@ from bot.config.settings import Service
 from bot.domain.people import Actor
 from bot.domain.plans import Plan
 from bot.domain.replies import Refusal, Text, channel, code, member, text, when
+from bot.domain.traits import ASIDE
 from bot.operations.members import Moved
 from bot.store.database import Transaction
 from bot.store.lookups import locks_on, open_incidents, running
@@ -74,6 +75,10 @@ async def _check_restrictions(tx: Transaction, service: Service, plan: Plan, req
             raise Refusal(
                 f"The config has changed, and now allows {allowed} for {service}. Ask again."
             ) from None
+    for resource, size in plan.sizes.items():
+        service.check_size(resource, size)
+    for name, value in plan.settings.items():
+        service.setting(name, value)
     blocked_by = plan.traits.blocked_by
     why = await lock_or_freeze(tx, service, max(plan.run_at or tx.now, tx.now), blocked_by)
     if why or ("incident" in blocked_by and (why := await incident_hold(tx, service, requester))):
@@ -108,7 +113,8 @@ async def _check_slot(tx: Transaction, service: Service, plan: Plan) -> list[Ope
     """The operations that `plan` takes the slot from. Raises Busy if it has to wait for one."""
     displaced = []
     for other in await running(tx, service.name, service.environment):
-        if other.plan.traits.role in plan.traits.runs_beside:
+        role = other.plan.traits.role
+        if role in plan.traits.runs_beside or (role in ASIDE and role != plan.traits.role):
             continue
         if not plan.traits.interrupts:
             busy = f'{service} is busy with "{other.plan.title}" ({other.plan.prepared.after}), asked for by '

@@ -9,12 +9,14 @@ from backends.contract import (
 )
 from bot.cards import verdicts
 from bot.config.settings import Service
+from bot.domain.diagnosis import HARMLESS
 from bot.domain.progress import Outcome
 from bot.domain.replies import link, text
 from bot.operations import canaries, corrections
 from bot.operations.lifecycle import Lifecycle, schedule_follow_up
 from bot.operations.looks import Looks, Waiting
-from bot.releases import records
+from bot.releases import changes, records
+from bot.releases.diagnosis import diagnose
 from bot.releases.tracker import Tracker
 from bot.runtime import Runtime
 from bot.store import outbox
@@ -46,7 +48,7 @@ class Verification:
             signal = self._tracker.signal(self._service)
             state = await self._looks.look()
             if isinstance(state, Outcome):
-                return await self._conclude(state)
+                return await self._conclude(await self._diagnosed(state))
             if said != (state.words, state.link, self._looks.watch):
                 said = (state.words, state.link, self._looks.watch)
                 await self._save(state)
@@ -71,9 +73,25 @@ class Verification:
             if not operation.plan.lead:  # a member has no card
                 await Lifecycle(self._runtime).draw(tx, operation, priority=outbox.Priority.BACKGROUND)
 
+    async def _diagnosed(self, outcome: Outcome) -> Outcome:
+        if outcome.verdict != "failed" or not (seen := self._looks.live):
+            return outcome
+        causes = (await diagnose(self._runtime, self._service, seen, None, thorough=False)).causes
+        if not (causes and causes[0].weight >= HARMLESS):
+            return outcome
+        # The verdict has the log, and knows which change it is about.
+        told = any(each.trouble and each.trouble.message in causes[0].summary for each in seen.instances)
+        told = told or causes[0].summary in outcome.summary or causes[0].kind == "job"
+        kept = {"summary": "" if told else causes[0].summary, "log": "", "change": ""}
+        return outcome.model_copy(update={"likely": causes[0].model_copy(update=kept)})
+
     async def _conclude(self, outcome: Outcome) -> None:
         async with self._runtime.store.write() as tx:
             operation = await self._claim.current(tx)
+            if operation.plan.traits.noted_as and outcome.written:
+                changes.add_unseen(
+                    tx, self._service, operation, self._tracker.latest.summary(self._service).state
+                )
             if self._looks.live and not self._runtime.fleet.why_unbound(
                 operation, operation.plan, written=True
             ):

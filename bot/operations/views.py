@@ -7,17 +7,19 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
-from backends.contract import BackendError, Json, Owned, UnknownRevision
+from backends.contract import BackendError, Inspection, Json, Owned, UnknownRevision
 from bot.actions import slots
 from bot.actions.base import Action, Arguments
 from bot.actions.view import CoreView, SyncPause
 from bot.config.settings import Service
 from bot.domain.calls import Call, nearest
 from bot.domain.changes import Noted
+from bot.domain.diagnosis import Diagnosis
 from bot.domain.history import History
 from bot.domain.readings import ErrorsNow
 from bot.domain.replies import Refusal, call_button, code, listed, text
 from bot.releases import changes, gates, records
+from bot.releases.diagnosis import diagnose
 from bot.releases.tracker import Tracker
 from bot.runtime import Fleet, Runtime
 from bot.store import lookups
@@ -29,6 +31,8 @@ PATIENCE = 45.0
 def arguments_for(fleet: Fleet, action: Action, call: Call, service: Service) -> Arguments:
     binding, needs = fleet.binding(service), action.needs
     if needs and not (binding.logs if needs == "logs" else binding.handles(needs)):
+        if needs != "logs" and (why := binding.refusals.get(needs)):
+            raise Refusal(f"{service} has no {action.name} action. {why}")
         raise Refusal(
             f"{service} runs on {service.backend}, where I have no {action.name} action. Use that "
             "platform's own tools."
@@ -82,7 +86,15 @@ def view_of(
     async def service_errors() -> ErrorsNow | None:
         return await tracker.latest.read_errors(service, await observe())
 
+    async def inspect() -> Inspection:
+        return await binding.inspect(await observe(), False) if binding.inspect else Inspection()
+
+    async def diagnosed(errors: ErrorsNow | None, thorough: bool) -> Diagnosis:
+        return await diagnose(runtime, service, await observe(), errors, thorough=thorough)
+
     return CoreView(
+        inspect=inspect,
+        diagnose=diagnosed,
         service_errors=service_errors,
         sync_pause=pause,
         service=service,

@@ -1,7 +1,7 @@
 """Writes and reads the record of what happened to each service."""
 
 from collections.abc import Collection, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from backends.contract import Json, Observation
 from bot.config.settings import Service
@@ -56,9 +56,29 @@ def add_between(
         counts = {"before": str(before.replicas), "after": str(record.replicas)}
         undo = scale.plan.prepared.undo if scale and seen.autoscaler else None
         add(tx, service, scale, state, kind="replicas", undo=undo, **counts)
+    if seen.schedule and before.watch.suspended not in (None, record.watch.suspended):
+        ours = next((each for each in running if not each.plan.traits.noted_as), None)
+        add(
+            tx,
+            service,
+            ours,
+            state,
+            kind="schedule",
+            after="suspended" if record.watch.suspended else "resumed",
+        )
     if len(record.periods) == first and before.watch.rollout != record.watch.rollout:
         ours = next((each for each in running if each.plan.traits.verify == "rollout"), None)
         add(tx, service, ours, state, kind="restart", tool=seen.live.version.tool)
+
+
+def add_unseen(tx: Transaction, service: Service, operation: Operation, state: str | None) -> None:
+    """Of ours that leaves the workload as it was."""
+    prepared, receipt = operation.plan.prepared, operation.progress.receipts[-1]
+    kind, lifted = operation.plan.traits.noted_as, operation.plan.traits.goes_back
+    undo = receipt if kind == "silence" and not lifted else None
+    lasts = operation.call.arguments.get("duration_seconds") if undo else None
+    until = tx.now + timedelta(seconds=lasts) if lasts else None
+    add(tx, service, operation, state, kind=kind, after=prepared.after, revert=lifted, undo=undo, until=until)
 
 
 async def of(tx: Transaction, service: Service) -> list[Noted]:

@@ -6,12 +6,16 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
 
+from backends.cancellation import gather
 from backends.contract import Backend, BackendError, Evidence, Observation, Target, Unreachable
 from bot.config.settings import Service
+from bot.domain.diagnosis import Diagnosis
 from bot.domain.history import History
 from bot.domain.readings import Readings
 from bot.releases import announcements, config_changes, gates, records, tracking
+from bot.releases.diagnosis import diagnose
 from bot.releases.latest import READING_LASTS, Key, Latest, key_of
+from bot.releases.log_baselines import LogBaselines
 from bot.releases.records import Loaded
 from bot.releases.tracking import Record
 from bot.runtime import Runtime
@@ -32,9 +36,11 @@ class Tracker:
         self._tasks: list[asyncio.Task[None]] = []
         self._unhurried = asyncio.Semaphore(1)  # 500 first looks must not queue ahead of people
         self._reading_config = asyncio.Semaphore(4)
+        self._baselines = LogBaselines(runtime)
 
     def start(self) -> None:
-        fleet = self._runtime.fleet
+        fleet, self._baselines = self._runtime.fleet, LogBaselines(self._runtime)
+        self._tasks.append(asyncio.create_task(self._baselines.run()))
         for name, backend in fleet.backends.items():
             if targets := [each.target for each in fleet.config.services.values() if each.backend == name]:
                 self._tasks.append(asyncio.create_task(self._listen(backend, targets)))
@@ -63,6 +69,13 @@ class Tracker:
         await config_changes.look(self._runtime, service)
         return await self.history(service, seen or await self.latest.read(service), measure=True)
 
+    async def diagnose(
+        self, service: Service, seen: Observation | None = None, *, thorough: bool
+    ) -> Diagnosis:
+        seen = seen or await self.latest.read(service)
+        errors, _ = await gather(self.latest.read_errors(service, seen), self.catch_up(service, seen))
+        return await diagnose(self._runtime, service, seen, errors, thorough=thorough)
+
     async def _listen(self, backend: Backend, targets: Sequence[Target]) -> None:
         while True:
             try:
@@ -89,6 +102,7 @@ class Tracker:
                             await config_changes.look(self._runtime, service)
                         config_mark = seen.config_mark
                     record = await self._look(service, seen, self._unhurried, measure=True)
+                    self._baselines.note(service, record, seen)
                     later = tracking.next_look(record, seen, service.rules.verify, self._runtime.clock.now())
                     wait = later.total_seconds() if later else None
                 except Exception as error:

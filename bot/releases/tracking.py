@@ -55,6 +55,8 @@ class Record:
 
     def amended(self, index: int = -1, **changes: Any) -> "Record":
         periods = list(self.periods)
+        if changes.get("health") == "failed":
+            changes["was_well"] = periods[index].served_well
         periods[index] = periods[index].model_copy(update=changes)
         return replace(self, periods=tuple(periods))
 
@@ -76,10 +78,15 @@ def note_version(
     record = replace(record, identity=seen.identity, generation=seen.generation, replicas=seen.live.desired)
     record = _run(record, seen.live, ours, compare, now)
     rollout = seen.live.version.rollout or seen.live.version.artifact
-    if record.watch.rollout == rollout:
-        return record
-    fresh = health.remember(Watch(began=now, rollout=rollout, outage=outage), seen.live, seen.settled, now)
-    return replace(record, watch=_credited(fresh, seen.live, now))
+    watch = record.watch
+    if watch.rollout != rollout:
+        fresh = health.remember(
+            Watch(began=now, rollout=rollout, outage=outage), seen.live, seen.settled, now
+        )
+        watch = _credited(fresh, seen.live, now)
+    if seen.schedule:
+        watch = watch.model_copy(update={"suspended": seen.schedule.suspended})
+    return replace(record, watch=watch)
 
 
 def _credited(watch: Watch, cohort: Cohort, now: datetime) -> Watch:

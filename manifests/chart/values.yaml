@@ -34,6 +34,11 @@ rbac:
   fluxNamespaces: [] # where Flux's sources, Kustomizations and HelmReleases are, for the same
   # Records that a Secret changed. Handrail asks only for metadata, but Kubernetes has no right that narrow.
   watchSecrets: false
+  # Without one of these, its check or action says what it lacks, and so does `handrail doctor`.
+  diagnose: true # lists Services, Ingresses, disruption budgets, claims, quotas and limit ranges
+  evictPods: true # restarts one pod
+  runJobs: true # runs a CronJob now
+  readNodes: false # a ClusterRole, to diagnose nodes and see whether a resize fits one
 
 serviceAccount:
   annotations: {}

@@ -95,7 +95,7 @@ async def test_slots_are_found_in_a_sentence_whatever_their_fields_are_called():
 
 def test_the_form():
     detail = forms.request_form(world.config().catalogue, ACTIONS).inputs[-1]
-    assert "text to find in the logs, or an amount of memory." in detail.hint
+    assert "a duration, or an amount of memory." in detail.hint
     answers = {"service": "auth", "environment": "staging", "detail": "1Gi"}
     assert forms.as_command(TUNE, answers) == "tune auth memory 1Gi in staging"
     period = {"environment": "staging", "detail": "since 14:00"}

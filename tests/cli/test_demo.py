@@ -19,7 +19,13 @@ async def test_from_the_alert_to_the_postmortem(name, viewport):
             await chat.screenshot(f"demo-{name}-{picture}")
 
         await chat.page.get_by_text("simulated").first.wait_for()
-        await shows("likely cause", "1-alert")
+        await shows("ran out of memory", "0-oom")
+        await chat.press("Resize to 512Mi")
+        await shows("Who may approve", "0-resize")
+        await chat.press("approve")
+        await shows("Resize of thumbnails in production succeeded", "0-resized")
+        await chat.close_thread()
+        await shows("has not been since", "1-alert")
         await chat.press("Preview rollback")
         await chat.thread.get_by_text("Who may approve").wait_for()
         await chat.press("cancel")
@@ -36,7 +42,7 @@ async def test_from_the_alert_to_the_postmortem(name, viewport):
         await slack.wait_for_file(".png", timeout=60)
         await chat.thread.locator("img").last.scroll_into_view_if_needed()
         await chat.screenshot(f"demo-{name}-5-chart")
-        await slack.wait_for("Resolved after", timeout=30)
+        await slack.wait_for("HighErrorRate resolved", timeout=30)
 
         for words, answer, picture in (
             ("@Handrail logs", "Logs of checkout", "6-logs"),

@@ -10,7 +10,7 @@ import jsonschema
 import pytest
 import yaml
 
-from backends.kubernetes.permissions import role_rules
+from backends.kubernetes.permissions import chart_rules
 from bot.app.registry import built_in
 from bot.config.loading import json_schema
 from bot.sandbox.web_api import SCOPES as SANDBOX_SCOPES
@@ -21,11 +21,7 @@ GENERATED = {
     "slack-socket-mode.json": manifest,
     "slack-http.json": lambda: manifest(request_url="https://handrail.example.com/slack/events"),
     "handrail.schema.json": lambda: json_schema(built_in()),
-    "chart/rules.json": lambda: {
-        "services": role_rules(),
-        "argocd": role_rules("argocd"),
-        "flux": role_rules("flux"),
-    },
+    "chart/rules.json": chart_rules,
 }
 
 

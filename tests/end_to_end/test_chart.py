@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from backends.kubernetes.permissions import role_rules
+from backends.kubernetes.permissions import chart_rules, role_rules
 from bot.cli import doctor
 from tests.end_to_end.rig import on_cluster
 from tests.lab.cluster import Cluster, CommandFailed, eventually
@@ -41,13 +41,17 @@ def rendered(*options):
 
 def test_roles_are_the_backends_rules_in_the_named_namespaces_only():
     objects = rendered("--set", "rbac.namespaces={a,b},rbac.argocdNamespaces={cd},rbac.fluxNamespaces={flux}")
-    assert {role["metadata"]["namespace"]: role["rules"] for role in objects["Role"]} == {
-        "a": role_rules(),
-        "b": role_rules(),
-        "cd": role_rules("argocd"),
-        "flux": role_rules("flux"),
-    }
+    wanted = {"a": role_rules(), "b": role_rules(), "cd": role_rules("argocd"), "flux": role_rules("flux")}
+    given = {role["metadata"]["namespace"]: sorted(role["rules"], key=str) for role in objects["Role"]}
+    assert given == {name: sorted(rules, key=str) for name, rules in wanted.items()}
     assert not {"ClusterRole", "ClusterRoleBinding", "Secret"} & set(objects)
+
+
+def test_the_rights_for_diagnosis_and_fixes_are_optional():
+    switches = "rbac.diagnose=false,rbac.evictPods=false,rbac.runJobs=false,rbac.readNodes=true"
+    objects = rendered("--set", f"rbac.namespaces={{a}},{switches}")
+    assert objects["Role"][0]["rules"] == chart_rules()["services"]
+    assert [rule["resources"] for rule in objects["ClusterRole"][0]["rules"]] == [["nodes"]]
 
 
 def test_sqlite_has_a_volume_and_one_process_at_a_time():

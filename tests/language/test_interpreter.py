@@ -54,7 +54,7 @@ async def test_the_prompt_holds_neither_the_catalogue_nor_pasted_logs(vendor, co
     assert long[:-1] == short[:-1]
     assert "service-8" not in json.dumps(long)
     assert "4111" not in json.dumps(long)
-    assert "service-7" in long[-1]["content"] and sum(len(message["content"]) for message in long) < 8000
+    assert "service-7" in long[-1]["content"] and sum(len(message["content"]) for message in long) < 8500
 
 
 async def test_the_embedded_model_loads_from_a_folder(tmp_path):

@@ -82,13 +82,13 @@ async def test_another_teams_names(text, calls, reader):
 
 
 async def test_a_new_action_needs_only_its_registry_entry(vendor, connect):
-    snooze = replace(ACTIONS["restart"], name="snooze", summary="Quieten alerts", examples=("hush cart",))
+    snooze = replace(ACTIONS["restart"], name="snooze", summary="Quieten alerts", examples=("dampen cart",))
     vendor.calls = [{"action": "snooze"}]
     reader = await connect({"default": vendor.model()}, actions={**ACTIONS, "snooze": snooze})
     for text in ("snooze auth in stg", "could you snooze auth on staging?"):
         result = await reader.understand(text, Context(), "U1")
         assert shape(result) == [{"action": "snooze", "service": "auth", "environment": "staging"}]
-    assert "snooze auth" in (await reader.understand("hush auth", Context(), "U1")).question.text
+    assert "snooze auth" in (await reader.understand("dampen auth", Context(), "U1")).question.text
     assert not (await reader.understand("don't snooze auth", Context(), "U1")).calls
     assert "Quieten alerts" in vendor.requests[0][2]["messages"][0]["content"]
 

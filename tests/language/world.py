@@ -3,7 +3,7 @@
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from backends.contract import Settings
+from backends.contract import Settings, Target
 from bot.app.registry import built_in
 from bot.config.settings import Config, ConfigFile, Rules, Service
 from bot.language import Interpreter
@@ -40,7 +40,9 @@ def config(models=None, services=SERVICES, environments=ENVIRONMENTS, second_opi
         }
     )
     merged = {
-        (name, place): Service(None, "main", Rules(second_opinion=place in second_opinion))
+        (name, place): Service(
+            Target(name, place, Settings()), "main", Rules(second_opinion=place in second_opinion)
+        )
         for name in services
         for place in environments
     }

@@ -77,6 +77,7 @@ async def test_the_tools_are_the_actions_typed_and_none_approves(world):
         "restart",
         "promote",
         "abort",
+        *("resize", "set", "run", "suspend", "silence"),
     }
 
 

@@ -106,8 +106,8 @@ async def test_a_rollback_says_so_when_the_suspect_config_cannot_be_undone(shop,
             raise Refused("An operator controls it.")
         return prepare(planner, template, edits)
 
-    prepare = DemoPlanner._with_config
-    monkeypatch.setattr(DemoPlanner, "_with_config", refuse)
+    prepare = DemoPlanner.with_config
+    monkeypatch.setattr(DemoPlanner, "with_config", refuse)
     await all_of(shop, ["image"])
     shop.skip(minutes=10)
     await does(shop, "edit_config", "shop", values={"POOL": "hunter2"}, behaviour=CRASH)

@@ -18,14 +18,14 @@ def install(tmp_path, monkeypatch):
     site.mkdir()
     monkeypatch.syspath_prepend(site)
 
-    def install(package, *, actions=(), backends=(), source=None):
+    def install(package, *, actions=(), backends=(), checks=(), source=None):
         module = ModuleType(package.replace("-", "_"))
         if source is None:
             monkeypatch.setitem(sys.modules, module.__name__, module)
         else:
             (site / f"{module.__name__}.py").write_text(source)
         lines = []
-        for group, points in (("actions", actions), ("backends", backends)):
+        for group, points in (("actions", actions), ("backends", backends), ("checks", checks)):
             lines.append(f"[handrail.{group}]")
             for name, offered in dict(points).items():
                 if not isinstance(offered, str):

@@ -1,14 +1,20 @@
 """CronJobs, which have pods only while a Job runs."""
 
 from collections.abc import Callable, Sequence
+from datetime import timedelta
 
 from backends.contract import Json, Run, Schedule
 from backends.kubernetes.kinds.base import GENERATED, WorkloadKind
 from backends.kubernetes.kinds.revisions import Jobs
-from backends.kubernetes.objects import condition, created, name_of, one_line
+from backends.kubernetes.objects import condition, created, dig, is_leaving, moment, name_of, one_line
 from backends.kubernetes.rbac import READ, Rule
 
 MOST_RUNS = 5
+
+
+def is_going(job: Json) -> bool:
+    ended = any(condition(job, kind).get("status") == "True" for kind in ("Complete", "Failed"))
+    return not (ended or is_leaving(job) or job["spec"].get("suspend"))
 
 
 class CronJob(WorkloadKind):
@@ -20,7 +26,18 @@ class CronJob(WorkloadKind):
     added_labels = ()
     why_unscalable = "starts pods only for each run"
     scheduled = True
-    rules = (Rule("batch", "cronjobs", (*READ, "patch"), "follow and change CronJobs"), revisions.rule)
+    rules = (
+        Rule("batch", "cronjobs", (*READ, "patch"), "follow and change CronJobs"),
+        revisions.rule,
+        Rule(
+            "batch",
+            "jobs",
+            ("get", "create", "patch", "delete"),
+            "run a CronJob now",
+            optional=True,
+            switch="runJobs",
+        ),
+    )
 
     def pod_pattern(self, name: str) -> str:
         return f"{name}-[0-9]+-?{GENERATED}{{5}}"
@@ -36,10 +53,15 @@ class CronJob(WorkloadKind):
     ) -> Schedule:
         template, spec = self.template(workload), workload["spec"]
         newest = sorted(revisions, key=lambda job: (created(job), name_of(job)), reverse=True)
+        deadline = spec.get("startingDeadlineSeconds")
         return Schedule(
             when=" ".join(filter(None, (spec["schedule"], spec.get("timeZone")))),
             suspended=bool(spec.get("suspend")),
             runs=tuple(self._run(job, template, revision_of) for job in newest[:MOST_RUNS]),
+            zone=spec.get("timeZone"),
+            last_due=moment(dig(workload, "status", "lastScheduleTime")) or created(workload),
+            latest_start=None if deadline is None else timedelta(seconds=deadline),
+            overlaps=spec.get("concurrencyPolicy") != "Forbid",
         )
 
     def _run(self, job: Json, template: Json, revision_of: Callable[[Json], str]) -> Run:

@@ -1,11 +1,12 @@
 """Argo CD. An Application is paused as a whole, unless whatever made it would turn it back on."""
 
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Self
 
 from backends.contract import Json, Refused
-from backends.kubernetes.objects import Path, Ref, annotations_of, controller_of, dig, labels_of
-from backends.kubernetes.owners.base import Lookup, Owner, SyncSwitch
+from backends.kubernetes.objects import Path, Ref, annotations_of, controller_of, dig, labels_of, moment
+from backends.kubernetes.owners.base import LONG_SYNC, Lookup, Owner, SyncSwitch
 from backends.kubernetes.rbac import Rule
 
 _TRACKING = "argocd.argoproj.io/tracking-id"
@@ -49,6 +50,19 @@ class ArgoCD(Owner):
 
     def holder(self, argocd_namespace: str) -> Ref:
         return Ref("Application", self.home(argocd_namespace), self.name)
+
+    def why_stuck(self, item: Json, now: datetime) -> tuple[str, str] | None:
+        state = dig(item, "status", "operationState") or {}
+        for each in dig(item, "status", "conditions") or ():
+            if each["type"] in ("ComparisonError", "InvalidSpecError"):
+                return "cannot build what is in Git", each.get("message", "")
+        if state.get("phase") in ("Failed", "Error") and dig(item, "status", "sync", "status") != "Synced":
+            return "failed its last sync", state.get("message", "")
+        if running_sync(item) and state.get("retryCount"):
+            return "keeps failing its sync", state.get("message", "")
+        if running_sync(item) and now - (moment(state.get("startedAt")) or now) > LONG_SYNC:
+            return f"has been syncing since {state['startedAt']}", state.get("message", "")
+        return None
 
     async def switch(self, ref: Ref, item: Json, lookup: Lookup) -> SyncSwitch:
         holder = self.holder(lookup.argocd_namespace)

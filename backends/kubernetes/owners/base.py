@@ -3,11 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
+from datetime import datetime, timedelta
 from typing import ClassVar, Self
 
 from backends.contract import Json, Refused
 from backends.kubernetes.objects import Path, Ref
 from backends.kubernetes.rbac import Rule
+
+LONG_SYNC = timedelta(minutes=5)
 
 
 @dataclass(frozen=True)
@@ -67,6 +70,14 @@ class Owner(ABC):
 
     def holder(self, argocd_namespace: str) -> Ref | None:
         """Its own object, if a pause is written there."""
+        return None
+
+    def reporter(self, argocd_namespace: str) -> Ref | None:
+        """The object that tells how its sync goes."""
+        return self.holder(argocd_namespace)
+
+    def why_stuck(self, item: Json, now: datetime) -> tuple[str, str] | None:
+        """By that object: what follows its name in a sentence, and its own words."""
         return None
 
     async def switch(self, ref: Ref, item: Json, lookup: Lookup) -> SyncSwitch:

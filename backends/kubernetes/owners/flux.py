@@ -1,11 +1,12 @@
 """Flux. A Kustomization is paused for one object, and a HelmRelease as a whole."""
 
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Self
 
 from backends.contract import Json
-from backends.kubernetes.objects import Path, Ref, dig, labels_of
-from backends.kubernetes.owners.base import Lookup, Owner, SyncSwitch
+from backends.kubernetes.objects import Path, Ref, condition, dig, labels_of, moment
+from backends.kubernetes.owners.base import LONG_SYNC, Lookup, Owner, SyncSwitch
 from backends.kubernetes.rbac import Rule
 
 _KUSTOMIZE = "kustomize.toolkit.fluxcd.io"
@@ -53,6 +54,23 @@ class Flux(Owner):
     def holder(self, argocd_namespace: str) -> Ref | None:
         # A HelmRelease's per-object switch counts only inside the chart.
         return Ref(self.kind, self.namespace, self.name) if self.kind == "HelmRelease" else None
+
+    def reporter(self, argocd_namespace: str) -> Ref:
+        return Ref(self.kind, self.namespace, self.name)
+
+    def why_stuck(self, item: Json, now: datetime) -> tuple[str, str] | None:
+        ready = condition(item, "Ready")
+        if ready.get("status") == "False" and ready.get("reason") not in (
+            "Progressing",
+            "DependencyNotReady",
+        ):
+            return f"cannot reconcile ({ready.get('reason')})", ready.get("message", "")
+        if (
+            ready.get("status") != "True"
+            and now - (moment(ready.get("lastTransitionTime")) or now) > LONG_SYNC
+        ):
+            return f"has not been ready since {ready['lastTransitionTime']}", ready.get("message", "")
+        return None
 
     async def switch(self, ref: Ref, item: Json, lookup: Lookup) -> SyncSwitch:
         if holder := self.holder(lookup.argocd_namespace):

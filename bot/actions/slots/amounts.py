@@ -4,9 +4,10 @@ import re
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
-from bot.actions.slots.base import Command, Slot, Unfinished
+from bot.actions.slots.base import Command, Slot, Unfinished, as_text
+from bot.domain import measures
 from bot.domain.doubts import Doubt, choice
 
 _RELATIVE = re.compile(r"[+-][0-9]{1,6}|x[0-9]{1,3}(?:\.[0-9]{1,3})?")
@@ -82,3 +83,43 @@ class Quantity(Slot):
     sample: str | None = "512Mi"
 
     pattern = r"[0-9]{1,12}(\.[0-9]{1,3})?(m|k|[MGT]|[KMGT]i)?"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Size(Quantity):
+    """Of the resource that its field is named for, or a factor of what that is now."""
+
+    typed_as_is = False
+
+    pattern = rf"({Quantity.pattern}|x[0-9]{{1,2}}(\.[0-9]{{1,3}})?)"
+
+    def constrained(self, annotation: Any) -> Any:
+        return Annotated[super().constrained(annotation), BeforeValidator(as_text)]
+
+    def read(self, word: str) -> str | None:
+        if re.fullmatch(self.pattern, word):
+            return word
+        found = measures.size([word.lower()]) if self.name == "memory" else None
+        return found[0] if found else None
+
+    def parse(self, command: Command, keyword: str) -> object | None:
+        command.take_if("to")
+        return self.read(command.take())
+
+    def parse_bare(self, command: Command, word: str) -> str | None:
+        return self.read(word) if self.name == "memory" and measures.size([word.lower()]) else None
+
+    def doubt(self, value: object) -> Doubt | None:
+        number = str(value).removesuffix("m")
+        if self.name != "memory" or not re.fullmatch(r"[0-9.]+", number):
+            return None
+        units = ("Gi", "Mi") if float(number) < 64 else ("Mi", "Gi")
+        return choice(self.name, f"{number} of what? Give the unit.", (number + unit for unit in units))
+
+    def ask(self, call: Unfinished) -> Doubt | None:
+        if self.name != "memory" or call.has(Size):
+            return None
+        return choice(self.name, "To how much? Write it like `memory 512Mi` or `cpu 2`.")
+
+    def from_form(self, answer: str) -> str:
+        return answer if answer[0].isalpha() and " " in answer else self.spell(answer)

@@ -1,5 +1,6 @@
 """What every slot does, and what it is given to do it."""
 
+import json
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -16,6 +17,11 @@ from bot.domain.replies import Input
 
 class Misfit(Exception):
     """The text is not an exact command."""
+
+
+def as_text(value: object) -> object:
+    """Models and agents write a number or a switch as what it is."""
+    return json.dumps(value) if isinstance(value, bool | int | float) else value
 
 
 class Command(Protocol):
@@ -82,6 +88,7 @@ class Slot:
 
     pattern: ClassVar[str] = ""  # that a whole value matches
     longest: ClassVar[int | None] = None
+    shares_its_word: ClassVar[bool] = False  # with a later slot, in the exact command
     typed_as_is: ClassVar[bool] = True  # in a sentence too; other kinds have many wordings
 
     def bound(self, name: str, required: bool) -> Self:

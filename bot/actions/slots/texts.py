@@ -39,6 +39,20 @@ class Filter(Text):
 
 
 @dataclass(frozen=True, kw_only=True)
+class AlertName(Text):
+    typed_as_is = False
+
+    @staticmethod
+    def looks_like_one(word: str) -> bool:
+        return bool(
+            re.fullmatch(r"[A-Z][A-Za-z0-9]*[a-z][A-Z0-9][A-Za-z0-9]*|[A-Z]{2,}[a-z]{2,}[A-Za-z0-9]*", word)
+        )
+
+    def parse_bare(self, command: Command, word: str) -> str | None:
+        return word if command.has_service and self.looks_like_one(word) else None
+
+
+@dataclass(frozen=True, kw_only=True)
 class Reason(Slot):
     """The rest of the command. In a field named `reason`, the card shows it."""
 
@@ -102,6 +116,49 @@ class Instance(Slot):
 
     pattern = r"[a-z0-9][a-z0-9.]*(-[a-z0-9.]+)+"
     longest = 253
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pod(Instance):
+    """An instance whose name is enough, with no keyword and no service."""
+
+    description: str = "Only this one pod, by its name. The service may then be left out"
+    keywords: tuple[str, ...] = ("instance", "pod")
+    hint: str = "a pod's name"
+
+    typed_as_is = False
+
+    @staticmethod
+    def looks_like_one(word: str) -> bool:
+        """It ends in an ordinal, or in the five characters that are generated for it."""
+        return bool(
+            re.fullmatch(r"[a-z][a-z0-9.-]*-([0-9]{1,3}|(?=.*[0-9])[a-z0-9]{5}|[^\Waeiouy]{5})", word)
+        )
+
+    def parse_bare(self, command: Command, word: str) -> str | None:
+        return word if self.looks_like_one(word) else None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Flag(Slot):
+    """It is true when the command begins with `verb` instead of the action's name."""
+
+    verb: str
+    sample: str | None = None
+
+    typed_as_is = False
+
+    def read(self, word: str) -> None:
+        return None
+
+    def summary(self, value: object) -> str:
+        return ""
+
+    def parse(self, command: Command, keyword: str) -> bool:
+        return True
+
+    def from_form(self, answer: str) -> str:
+        return answer
 
 
 @dataclass(frozen=True, kw_only=True)

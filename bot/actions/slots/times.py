@@ -70,6 +70,9 @@ class Duration(Slot):
     def spell(self, value: object) -> str:
         return super().spell(compact(value) if isinstance(value, int) else value)
 
+    def from_form(self, answer: str) -> str:
+        return self.spell(answer) if answer[0].isdigit() else answer
+
 
 @dataclass(frozen=True, kw_only=True)
 class Lookback(Duration):

@@ -29,8 +29,8 @@ def other_values(request: Request) -> Iterator[Doubt]:
         found = [pair for pair in values(slot, message) if pair[1] in request.rest and pair[0] != chosen]
         if typed:
             found = [pair for pair in found if _competes(pair[1], typed, message)]
-        elif isinstance(slot, slots.RevisionSlot | slots.Replicas):
-            told = isinstance(slot, slots.Replicas) and chosen is None
+        elif isinstance(slot, slots.RevisionSlot | slots.Replicas | slots.Parameters | slots.Size):
+            told = isinstance(slot, slots.Replicas | slots.Size) and chosen is None
             found = [pair for pair in found if not (told and request.background(pair[1]))]
         else:
             found = [pair for pair in found if slot.typed_as_is and message.before(pair[1]) in slot.keywords]
@@ -82,7 +82,8 @@ def part(request: Request) -> Iterator[Doubt]:
         for word in of_kind(request.rest, "number")
         if counts_pods(word, message) and not request.told(word)
     ]
-    counted = request.call.value(slots.Canary) or action.slot(slots.Replicas) or action.slot(slots.Instance)
+    one = request.call.value(slots.Pod) if action.slot(slots.Pod) else action.slot(slots.Instance)
+    counted = request.call.value(slots.Canary) or action.slot(slots.Replicas) or one
     if not counted:
         # "Only in staging" is on the card.
         placed = set() if message.english else {w.clause for w in of_kind(request.call.used, "environment")}
@@ -95,20 +96,38 @@ def part(request: Request) -> Iterator[Doubt]:
             narrow.append(request.start)
     canaries = [w for w in request.marked(markers.CANARY) if not keys_of(message.lead(w)[-2:]) & v.NEGATIONS]
     narrow += [word for word in canaries if action.name == "restart"]
-    narrow += [] if request.call.value(slots.Canary) else _only(request)
+    narrow += [] if request.call.value(slots.Canary) or one else _only(request)
+    if alert := action.slot(slots.AlertName):
+        narrow += [word for _, word in values(alert, message) if word in request.rest]
+        narrow += [] if request.call.value(slots.AlertName) else _kinds_of_alert(request)
     narrow = [word for word in narrow if not request.background(word)]
     if canary and not counted and (narrow or canaries):
         yield about(canary, [word.value for word in few])
     elif narrow:
-        words = f"I can't limit a {action.name} like that. Preview it for the whole service?"
+        way = "To restart one pod, give its name. " * bool(action.slot(slots.Pod))
+        way += "To silence one alert, give its exact name. " * bool(alert)
+        words = f"I can't limit a {action.name} like that. {way}Preview it for the whole service?"
         yield confirmation(words, "The whole service")
     for word in request.marked(markers.THINGS):
         owned = (
             of_kind(message.lead(word)[-1:], "service") and not keys_of(message.tail(word)[:2]) & v.RELEASES
         )
-        if owned and request.follows(word) and not request.told(word):
+        is_the_service = word.key in v.JOBS and action.name in ("run", "suspend")
+        if owned and not is_the_service and request.follows(word) and not request.told(word):
             words = f'I act on whole services, and not on "{word.text}". Preview it for the service?'
             yield confirmation(words, "The whole service")
+
+
+def _kinds_of_alert(request: Request) -> list[Word]:
+    """As in "the latency alerts"."""
+    leads = (request.message.lead(word)[-1:] for word in request.rest if word.key in v.ALERTS)
+    small = v.ARTICLES | v.EVERYTHING | v.FIX_VERBS["silence"] | v.PREPOSITIONS | {"stop"}
+    return [
+        word
+        for lead in leads
+        for word in of_kind(lead, "word")
+        if word.key not in small and request.message.english
+    ]
 
 
 def _only(request: Request) -> list[Word]:

@@ -12,7 +12,17 @@ from bot.language.sources import Sourced
 from bot.language.spelling import FORMS
 from bot.language.words import Kind, Word
 
-VALUES: tuple[Kind, ...] = ("revision", "number", "step", "factor", "percent", "duration", "time")
+VALUES: tuple[Kind, ...] = (
+    "revision",
+    "number",
+    "step",
+    "factor",
+    "percent",
+    "duration",
+    "time",
+    "memory",
+    "cpu",
+)
 _NARROWS = v.words("only just back until till sooner")
 _QUALIFIES = v.words("for on in at during with")
 

@@ -35,6 +35,8 @@ def _control(clause: list[Word], message: Message) -> Order | None:
     said = " ".join(word.key for word in clause if word.key not in v.FILLERS - {"help"})
     if v.ASKS_FOR_HELP.fullmatch(said):
         return Order(HELP, clause)
+    if listing := v.ASKS_FOR_A_LIST.fullmatch(said):
+        return Order("handover" if listing["handover"] else "locks", clause)
     found = v.ASKS_FOR_A_CONTROL.match(said)
     if (
         not found

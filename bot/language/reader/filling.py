@@ -21,6 +21,9 @@ from bot.language.words import Word
 Found = list[tuple[Any, Word]]
 _OF_A_PERIOD = v.CHANGE_NOUNS | v.words("what that since past ago yesterday done has happened went")
 
+# What a service has, so that "its" before one is not "it is".
+_PARTS = v.ALERTS | v.JOBS | v.REPLICAS | v.RESOURCES["memory"] | v.RESOURCES["cpu"] | {"flag", "setting"}
+
 
 def filled(order: Order, action: Action, message: Message) -> Iterator[Draft]:
     """One draft for each service and place that the order lists."""
@@ -34,7 +37,11 @@ def filled(order: Order, action: Action, message: Message) -> Iterator[Draft]:
             arguments[slot.name] = text
             used += [word for word in of_kind(message.words, "word") if text and word.text in text]
             continue
-        found = [pair for pair in _candidates(slot, order, action, message) if pair[1] not in used]
+        if isinstance(slot, slots.Flag):
+            arguments[slot.name] = bool(order.verb and order.verb.key in v.RESUMES) or None
+            continue
+        shared = isinstance(slot, slots.SettingValue)  # as in NAME=value
+        found = [pair for pair in _candidates(slot, order, action, message) if shared or pair[1] not in used]
         distinct = list({value: (value, word) for value, word in found}.values())
         used += [word for _, word in found]
         if len(distinct) == 1:
@@ -51,7 +58,7 @@ def filled(order: Order, action: Action, message: Message) -> Iterator[Draft]:
     if arguments.get("since") and action.changes:
         used += [word for word in order.odd if word.key in _OF_A_PERIOD]
     odd = [word for word in order.odd if word not in used]
-    named = "service" in arguments or "service" in lists
+    named = any(name in arguments or name in lists for name in ("service", "instance"))
     if action.slot(slots.Service) and (stranger := _stranger(order, odd, used, message, named)):
         if named and message.openers[stranger.clause] == "and":
             yield Draft(action=action.name, arguments=arguments, doubts=tuple(doubts))
@@ -85,6 +92,8 @@ def _candidates(slot: Slot, order: Order, action: Action, message: Message) -> F
     found = values(slot, message)
     own = [pair for pair in found if pair[1] in order.words]
     own = [(value, word) for value, word in own if not (action.changes and _only_told(word, order, message))]
+    if isinstance(slot, slots.Pod) and not (own or of_kind(order.words, "service")):
+        return [] if keys_of(order.words) & (v.EVERYTHING | {"service", "whole", "them"}) else found
     if isinstance(slot, slots.Source):
         places = of_kind(order.words, "environment")
         heads = len(places) == 2 and places[0].clause == places[1].clause and not message.excluded(places[1])
@@ -112,7 +121,7 @@ def _candidates(slot: Slot, order: Order, action: Action, message: Message) -> F
 
 def _only_told(word: Word, order: Order, message: Message) -> bool:
     """ "auth is at 3 pods scale it to 6", "to 6 since traffic is up 3x", "like we did in staging"."""
-    lead = message.lead(word)
+    lead = [each for each in message.lead(word) if not (each.key == "its" and message.after(each) in _PARTS)]
     ahead = order.verb and order.verb in message.tail(word) and states(message.lead(order.verb))
     aside = order.verb in lead and keys_of(lead) & v.words("did as since its") and states(lead[-5:])
     aside = aside or [each.key for each in lead] in (["its", "at"], ["its", "on"])

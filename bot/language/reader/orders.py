@@ -10,6 +10,7 @@ from bot.actions.slots.revisions import FLOATING
 from bot.language import markers
 from bot.language import vocabulary as v
 from bot.language.message import Message, keys_of, of_kind, past, states
+from bot.language.reader import fixes
 from bot.language.spelling import FORMS
 from bot.language.words import Word, leading
 
@@ -61,6 +62,7 @@ def fragment(clause: Sequence[Word]) -> bool:
     glue = (
         _SMALL | v.PREPOSITIONS | v.REVISION_LABELS | v.LATER | v.MORE | v.CORRECTIONS | v.ENVIRONMENT_NOUNS
     )
+    glue |= v.RESOURCES["memory"] | v.RESOURCES["cpu"] if of_kind(clause, "memory", "cpu") else set()
     return keys_of(clause) <= glue | v.words("like say not only or i canary last past since both")
 
 
@@ -80,7 +82,8 @@ def orders_in(message: Message, actions: Actions) -> list[Order]:
 
 def denied(action: str, message: Message) -> bool:
     """Whether the action's own verb is there only to be negated or told of."""
-    verbs = [word for word in message.words if _STRONG.get(_verb(word, message)) == action]
+    own = v.VERBS.get(action) or v.FIX_VERBS.get(action, frozenset()) | {action}
+    verbs = [word for word in message.words if _verb(word, message) in own]
     return bool(verbs) and all(_refused(word, message) for word in verbs)
 
 
@@ -119,15 +122,18 @@ def _around(at: int, message: Message) -> list[Word]:
 
 def _in_clause(clause: list[Word], words: list[Word], message: Message, actions: Actions) -> Order | None:
     verbs = [(word, _verb(word, message)) for word in clause]
-    own = {name: name for name, action in actions.items() if action.changes}
+    own = {name: name for name, action in actions.items() if action.changes and name not in fixes.WORDS}
     named = [(word, verb) for word, verb in verbs if verb in _STRONG or verb in own]
     light = [(word, verb) for word, verb in verbs if verb in v.LIGHT_VERBS]
-    for word, verb in (*named, *light):
-        action = own.get(verb) or _STRONG.get(verb)
-        asked = _asked(word, message)
-        if asked is None or not (meant := _meaning(action, verb, words, message)):
-            continue
+    for word, verb in (*named, *light, *(pair for pair in verbs if pair[1] in fixes.VERBS)):
+        action, asked = own.get(verb) or _STRONG.get(verb), _asked(word, message)
         tail = _object(message.tail(word))
+        added = verb in own and verb not in _STRONG  # a plug-in keeps its name, whatever else the verb means
+        if fix := None if added else fixes.meaning(verb, tail, message):
+            action, tail = fix, [each for each in tail if each.key not in fixes.WORDS.get(fix, ())]
+        meant = fix or (None if verb in fixes.VERBS and not added else _meaning(action, verb, words, message))
+        if asked is None or not meant:
+            continue
         if _tells(tail, message):
             continue
         keywords = (
@@ -143,6 +149,9 @@ def _in_clause(clause: list[Word], words: list[Word], message: Message, actions:
     for word, _ in (*named, *light):
         if word.key not in v.words("release canary running use back") or message.before(word) == "to":
             return None
+    if (fix := fixes.verbless(words, message)) and clause[0].clause not in message.asks:
+        wanted = keys_of(message.words) & (v.PLEAS | v.WANTING)
+        return Order(fix, words, sure=bool(wanted) or len(words) == len(message.words))
     return _verbless(clause, words, message)
 
 
@@ -219,7 +228,8 @@ def _tells(tail: Sequence[Word], message: Message) -> bool:
 
 def _odd(word: Word, action: str, message: Message) -> bool:
     if word.kind != "word":
-        return word.kind == "quote" and " " in word.text
+        size = word.kind in ("memory", "cpu") and message.before(word) != "from"
+        return size or (word.kind == "quote" and " " in word.text)
     if word.key in _OTHER_OBJECTS.get(action, ()):
         return True
     following = message.tail(word)

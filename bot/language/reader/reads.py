@@ -66,7 +66,17 @@ def _named(clause: Sequence[Word], message: Message, actions: Actions) -> str | 
         keys & {"who", "whos", "when"} and keys & _CHANGED
     ):
         return "history"
+    if "diagnose" in actions and _asks_why(clause, keys):
+        return "diagnose"
     return "status" if keys & v.READS["status"] else None
+
+
+def _asks_why(clause: Sequence[Word], keys: set[str]) -> bool:
+    if "why" in keys:
+        about = of_kind(clause, "service") or keys & (v.PRONOUNS | v.REPLICAS) or len(clause) == 1
+        return not keys & v.PEOPLE and bool(about)
+    what = keys & {"what", "whats", "wtf", "root"} and keys & v.words("wrong causing cause broke killing")
+    return bool(what or (_opening(clause) in ("investigate", "debug") and of_kind(clause, "service")))
 
 
 def _wanted(clause: Sequence[Word], message: Message) -> bool:
@@ -85,7 +95,8 @@ def _implied(guess: str | None, message: Message, context: Context, actions: Act
     if keys & v.UNSUPPORTED or _opening(message.clauses[0]) in v.NEGATIONS:
         return None
     if guess and not actions[guess].changes:
-        fits = guess != "logs" or any(key.removesuffix("s") in _ABOUT_LOGS for key in keys)
+        about_logs = any(key.removesuffix("s") in _ABOUT_LOGS for key in keys)
+        fits = guess != "diagnose" and (guess != "logs" or about_logs)
         wanted = question or (named and any(_wanted(clause, message) for clause in message.clauses))
         return (guess if fits else "status") if wanted else None
     if guess and named and message.words[0].strange and not question and not keys & (v.FINITE | v.NEGATIONS):

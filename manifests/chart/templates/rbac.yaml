@@ -22,6 +22,11 @@ metadata:
   namespace: {{ . | quote }}
   labels: {{- include "handrail.labels" $ | nindent 4 }}
 rules: {{- get $rules $purpose | toYaml | nindent 2 }}
+  {{- range $switch := list "diagnose" "evictPods" "runJobs" }}
+  {{- if and (eq $purpose "services") (get $.Values.rbac $switch) }}
+  {{- get $rules $switch | toYaml | nindent 2 }}
+  {{- end }}
+  {{- end }}
   {{- if and (eq $purpose "services") $.Values.rbac.watchSecrets }}
   - {apiGroups: [""], resources: [secrets], verbs: [list, watch]}
   {{- end }}
@@ -36,4 +41,23 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $role | quot
 subjects:
   - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ $.Release.Namespace | quote }}}
 {{- end }}
+{{- end }}
+{{- if .Values.rbac.readNodes }}
+{{- $role := printf "%s:%s:nodes" .Release.Namespace $name }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $role | quote }}
+  labels: {{- include "handrail.labels" . | nindent 4 }}
+rules: {{- get $rules "readNodes" | toYaml | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ $role | quote }}
+  labels: {{- include "handrail.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $role | quote }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ .Release.Namespace | quote }}}
 {{- end }}

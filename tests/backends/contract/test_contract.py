@@ -1,6 +1,7 @@
 import pytest
 
 from backends.contract import Scale, SetFields
+from backends.demo import fixes
 from backends.demo.planner import PLANS
 from backends.testing import BackendContract
 from tests.backends.contract.worlds import BexWorld, DemoWorld, GitWorld, KubernetesWorld, RenderWorld
@@ -34,7 +35,7 @@ def demo_with_only(*changes):
     class SmallWorld(DemoWorld):
         async def start(self):
             await super().start()
-            self.platform.unhandled, self.platform.has_logs = PLANS.keys() - changes, False
+            self.platform.unhandled, self.platform.has_logs = {*PLANS, *fixes.PLANS} - {*changes}, False
 
     return SmallWorld
 

@@ -7,10 +7,13 @@ from backends.contract import (
     Deploy,
     Promote,
     Refused,
+    Resize,
     Restart,
+    RestartInstance,
     Restore,
     Scale,
     SetFields,
+    SetValue,
     Undo,
     UnknownRevision,
 )
@@ -198,7 +201,11 @@ async def test_a_daemonset_rolls_out_and_back(cluster, rig):
     await cluster.create("daemonset/web")
     web = rig.service(workload="daemonset/web")
     assert web.binding.logs
-    assert set(web.writer.changes) == {Deploy, Restore, Restart, SetFields, Undo, Promote, Abort}
+    assert set(web.writer.changes) == {Deploy, Restore, Restart, SetFields, Undo, Promote, Abort} | {
+        Resize,
+        SetValue,
+        RestartInstance,
+    }
     with pytest.raises(Refused, match="runs one pod on each node"):
         await web.prepare(Scale(replicas=2))
     good = (await web.settled()).live.version

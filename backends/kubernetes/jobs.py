@@ -1,0 +1,124 @@
+"""Runs a CronJob once, follows that run, and suspends or resumes the schedule."""
+
+import copy
+import secrets
+
+from backends.contract import ChangeStatus, Difference, Instance, Json, Prepared, Refused, RunNow, Suspend
+from backends.kubernetes import fields
+from backends.kubernetes.diagnosis import diagnose
+from backends.kubernetes.kinds.cronjob import is_going
+from backends.kubernetes.objects import Ref, condition, dig, last_seen, name_of, one_line, uid_of
+from backends.kubernetes.plans import Goal, Guard, UndoRecord, Write
+from backends.kubernetes.reader import Reader
+from backends.kubernetes.rollouts import PlanBuilder
+from backends.kubernetes.templates import container_of
+
+SUSPEND = ("spec", "suspend")
+_STATES = {True: "suspended", False: "on schedule"}
+
+
+async def suspend(builder: PlanBuilder, change: Suspend) -> Prepared:
+    plan = await fields.plan(builder, {SUSPEND: change.suspended}, check_owner=True)
+    words = {"before": _STATES[not change.suspended], "after": _STATES[change.suspended]}
+    if not plan.undo:
+        return plan
+    record = UndoRecord.model_validate(plan.undo[fields.UNDO_KEY]).model_copy(update=words)
+    return plan.model_copy(update=words | {"undo": {fields.UNDO_KEY: record.model_dump(mode="json")}})
+
+
+async def run(builder: PlanBuilder, change: RunNow) -> Prepared:
+    """The Job is made suspended and then let go. A create cannot be fenced, and a patch can."""
+    main, draft = builder.state.main, builder.draft
+    ref = main.ref.beside("Job", f"{main.ref.name[:46].rstrip('.-')}-manual-{secrets.token_hex(3)}")
+    policy, going = (
+        main.workload["spec"].get("concurrencyPolicy", "Allow"),
+        list(filter(is_going, main.revisions)),
+    )
+    names = ", ".join(map(name_of, going))
+    if going and policy == "Forbid":
+        raise Refused(
+            f"{main.ref} forbids runs side by side, and {names} is still going. Ask again once it ends."
+        )
+    job = _job(builder, ref, change)
+    draft.warnings += (await builder.api.dry_run("POST", ref._replace(name=""), job))[1]
+    draft.relies_on(Guard.of(main.ref, main.workload, ("spec", "jobTemplate"), ("spec", "concurrencyPolicy")))
+    for other in going if policy == "Replace" else ():
+        old = ref._replace(name=name_of(other))
+        draft.add(f"Stop {old}", Write(verb="delete", ref=old), Guard.of(old, other))
+    if going:
+        fate = "is stopped first" if policy == "Replace" else "goes on beside it"
+        draft.warnings.append(f"{names} is still going, and {fate}, as its concurrency policy says.")
+    if policy != "Allow":
+        draft.notes.append("Kubernetes does not count a manual run, so a scheduled one may start beside it.")
+    alone = None if policy == "Allow" else main.ref
+    draft.add(f"Create {ref}, suspended", Write(verb="create", ref=ref, body=job, workload=alone))
+    start = Write(verb="patch", ref=ref, body={"spec": {"suspend": False}})
+    draft.add(f"Start {ref}", start, Guard(ref=ref, uid=None))
+    return draft.finish(
+        Goal(kind="job", uid="", made=ref),
+        before="no manual run",
+        after=f"one run of {builder.live.revision}",
+        verify="write",
+        differences=tuple(
+            Difference(field=f"env {k}", before=None, after=x) for k, x in change.parameters.items()
+        ),
+    )
+
+
+def _job(builder: PlanBuilder, ref: Ref, change: RunNow) -> Json:
+    """As `kubectl create job --from` makes it."""
+    main = builder.state.main
+    job: Json = copy.deepcopy(main.workload["spec"]["jobTemplate"])
+    if change.parameters:
+        app = container_of(job["spec"]["template"], builder.state.container)
+        given = {
+            name: {"name": name, "value": value.replace("$", "$$")}
+            for name, value in change.parameters.items()
+        }
+        app["env"] = [given.pop(each["name"], each) for each in app.get("env", ())] + list(given.values())
+    owner = {"apiVersion": main.kind.api_version, "kind": main.ref.kind, "name": main.ref.name}
+    metadata = {
+        "name": ref.name,
+        "labels": dig(job, "metadata", "labels") or {},
+        "annotations": (dig(job, "metadata", "annotations") or {})
+        | {"cronjob.kubernetes.io/instantiate": "manual"},
+        "ownerReferences": [owner | {"uid": uid_of(main.workload), "controller": True}],
+    }
+    return {
+        "apiVersion": "batch/v1",
+        "kind": "Job",
+        "metadata": metadata,
+        "spec": job["spec"] | {"suspend": True},
+    }
+
+
+async def status(reader: Reader, ref: Ref) -> ChangeStatus:
+    if (job := await reader.api.find(ref)) is None:
+        return await _by_its_events(reader, ref)
+    if condition(job, "Complete").get("status") == "True":
+        return ChangeStatus(state="live", detail=f"{ref} has completed.")
+    failed = condition(job, "Failed")
+    failure = f"{ref} failed: {one_line(failed.get('message'))}." if failed.get("status") == "True" else None
+    for pod in () if failure else await reader.api.items(ref.beside("Pod"), labels=f"job-name={ref.name}"):
+        trouble = diagnose(pod, (), reader.clock.now()).trouble
+        if trouble and trouble.hopeless and trouble.kind in ("image", "config"):  # no retry limit ends these
+            failure = f"{ref} cannot start: its pod {trouble.message}. It goes on trying until it is deleted."
+    if not failure:
+        return ChangeStatus(state="pending", detail=f"{ref} has not ended yet.")
+    return ChangeStatus(
+        state="live", failure=failure, evidence=await reader.explain(Instance(name=ref.name, ready=False))
+    )
+
+
+async def _by_its_events(reader: Reader, ref: Ref) -> ChangeStatus:
+    """A history limit of zero deletes a Job as soon as it ends."""
+    events = await reader.api.items(ref.beside("Event"), fields=f"involvedObject.name={ref.name}")
+    for event in sorted(events, key=last_seen, reverse=True):
+        if event.get("reason") == "Completed":
+            return ChangeStatus(state="live", detail=f"{ref} has completed, and has been deleted since.")
+        if event.get("reason") in ("BackoffLimitExceeded", "DeadlineExceeded", "PodFailurePolicy"):
+            said = one_line(event.get("message"))
+            return ChangeStatus(
+                state="live", failure=f"{ref} failed: {said}. It is deleted, and so is its log."
+            )
+    return ChangeStatus(state="pending", detail=f"{ref} was deleted before I saw how it ended.")

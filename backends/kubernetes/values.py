@@ -1,0 +1,147 @@
+"""The plan that changes one setting where the app reads it, and the one that puts it back."""
+
+import copy
+from dataclasses import dataclass
+
+from backends.contract import Allowed, ConfigEdit, Difference, Json, Prepared, Refused, SetValue, Stale
+from backends.kubernetes import config_restore
+from backends.kubernetes.objects import Ref, dig, uid_of
+from backends.kubernetes.plans import Goal
+from backends.kubernetes.rollouts import PlanBuilder
+from backends.kubernetes.templates import container_of
+
+UNDO_KEY = "value"
+
+
+@dataclass(frozen=True)
+class _Source:
+    value: str | None
+    config_map: Ref | None = None  # None for a literal in the app's env
+    key: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.config_map} {self.key}" if self.config_map else "env"
+
+
+async def set_value(builder: PlanBuilder, change: SetValue) -> Prepared:
+    return await _plan(
+        builder, change.name, await _source(builder, change.name), change.value, change.allowed
+    )
+
+
+async def put_back(builder: PlanBuilder, undo: Json) -> Prepared:
+    main, record = builder.state.main, undo[UNDO_KEY]
+    name, source = record["name"], await _source(builder, record["name"])
+    if [uid_of(main.workload), not source.config_map, source.value] != [
+        record[key] for key in ("uid", "in_env", "after")
+    ]:
+        raise Stale(
+            f"Someone has changed {name} of {main.ref} since Handrail set it, so it is left as it is."
+        )
+    return await _plan(
+        builder, name, source, record["before"], Allowed(**record["allowed"]), check_owner=False
+    )
+
+
+async def _source(builder: PlanBuilder, name: str) -> _Source:
+    """As in the container: `env` wins over `envFrom`, and a later entry over an earlier one."""
+    main = builder.state.main
+    app = container_of(main.template, builder.state.container)
+
+    async def key_of(config_map: str, key: str) -> _Source:
+        ref = main.ref.beside("ConfigMap", config_map)
+        return _Source(dig(await builder.api.find(ref), "data", key), ref, key)
+
+    if variable := next((each for each in reversed(app.get("env", ())) if each["name"] == name), None):
+        if reference := dig(variable, "valueFrom", "configMapKeyRef"):
+            return await key_of(reference["name"], reference["key"])
+        if "valueFrom" in variable:
+            raise Refused(
+                f"{main.ref} takes {name} from a Secret or a field, which I never set. Change it there."
+            )
+        return _Source(variable.get("value", ""))
+    secrets = []
+    for entry in reversed(app.get("envFrom", ())):
+        if not name.startswith(prefix := entry.get("prefix", "")):
+            continue
+        if "configMapRef" not in entry:
+            secrets.append(dig(entry, "secretRef", "name"))
+        elif (
+            source := await key_of(entry["configMapRef"]["name"], name.removeprefix(prefix))
+        ).value is not None:
+            builder.draft.warnings += [
+                f"If Secret {each} has {name} too, that wins. I cannot read it." for each in secrets
+            ]
+            return source
+    for config_map, key in _mounted(main.template, app, name):
+        if (source := await key_of(config_map, key)).value is not None:
+            return source
+    raise Refused(
+        f"{main.ref} reads no {name} from its env or a ConfigMap, so setting it would do nothing. "
+        "Add it to the workload first."
+    )
+
+
+def _mounted(template: Json, app: Json, name: str) -> list[tuple[str, str]]:
+    """Each ConfigMap and key that would reach the app as a file of that name."""
+    found = []
+    for volume in template["spec"].get("volumes", ()):
+        parts = [
+            each.get("subPath") for each in app.get("volumeMounts", ()) if each["name"] == volume["name"]
+        ]
+        for source in (volume, *(dig(volume, "projected", "sources") or ())):
+            for item in dig(source, "configMap", "items") or [{"key": name, "path": name}]:
+                wanted = name in (item["key"], item["path"]) and {None, item["path"]} & set(parts)
+                found += (
+                    [(source["configMap"]["name"], item["key"])] if wanted and "configMap" in source else []
+                )
+    return found
+
+
+async def _plan(
+    builder: PlanBuilder,
+    name: str,
+    source: _Source,
+    value: str | None,
+    allowed: Allowed,
+    *,
+    check_owner: bool = True,
+) -> Prepared:
+    main, release = builder.state.main, builder.live.release
+    before, after = allowed.shown(source.value), allowed.shown(value)
+    if source.value == value:
+        plan = builder.finish_rollout(main.workload, release)
+    elif source.config_map:
+        edit = ConfigEdit(source=str(source.config_map), key=source.key, before=value, after=source.value)
+        config = await config_restore.put_back(builder, [edit], verb="Set", check_owner=check_owner)
+        if main.kind.scheduled or not builder.state.serving.replicas:
+            builder.draft.notes.append(f"{main.ref} reads it when its next pod starts.")
+            goal = Goal(kind="edits", uid=uid_of(main.workload), edits=tuple(config.edits))
+            plan = builder.draft.finish(goal, before="", after="", verify="write", also=config.readers)
+        else:
+            template = config_restore.restarted(builder, main.template)
+            result = await builder.roll_out(template, f"Restart {main.ref}", check_owner=False)
+            plan = builder.finish_rollout(result, release, tuple(config.edits), also=config.readers)
+    else:
+        template = copy.deepcopy(main.template)
+        for variable in container_of(template, builder.state.container)["env"]:
+            variable |= {"value": value} if variable["name"] == name else {}
+        result = await builder.roll_out(template, f"Set {name} on {main.ref}", check_owner=check_owner)
+        plan = builder.finish_rollout(result, release)
+    record = {
+        "uid": uid_of(main.workload),
+        "name": name,
+        "in_env": not source.config_map,
+        "allowed": allowed.model_dump(),
+    }
+    field = str(source) if source.config_map else f"env {name}"
+    return plan.model_copy(
+        update={
+            "before": f"{name}={before}",
+            "after": f"{name}={after}",
+            "differences": (
+                Difference(field=field, before=None if source.value is None else before, after=after),
+            ),
+            "undo": {UNDO_KEY: record | {"before": source.value, "after": value}},
+        }
+    )

@@ -1,0 +1,86 @@
+"""What suspending a schedule misses, and what resuming it starts. No I/O."""
+
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from itertools import islice, takewhile
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from cronsim import CronSim, CronSimError
+
+from backends.contract import Schedule
+from bot.domain.quantities import counted, span
+
+MOST_COUNTED = 1000
+_MACROS = {
+    "@yearly": "0 0 1 1 *", "@annually": "0 0 1 1 *", "@monthly": "0 0 1 * *", "@weekly": "0 0 * * 0",
+    "@daily": "0 0 * * *", "@midnight": "0 0 * * *", "@hourly": "0 * * * *",
+}  # fmt: skip
+
+
+def _times(schedule: Schedule, start: datetime, *, reverse: bool = False) -> Iterator[datetime]:
+    """Without a zone, its controller's counts, and that is nearly always UTC."""
+    cron = schedule.when.removesuffix(schedule.zone or "").strip()
+    local = start.astimezone(ZoneInfo(schedule.zone or "UTC"))
+    return CronSim(_MACROS.get(cron, cron).replace("?", "*"), local, reverse=reverse)
+
+
+def _shown(moment: datetime) -> str:
+    return f"{moment:%a %d %b %H:%M %Z}"
+
+
+def effects(schedule: Schedule, now: datetime, *, resume: bool, lasts: timedelta | None) -> list[str]:
+    try:
+        return _of_resuming(schedule, now) if resume else _of_suspending(schedule, now, lasts)
+    except (CronSimError, ZoneInfoNotFoundError):
+        return [f"I cannot read the schedule {schedule.when}, so I cannot say which runs this affects."]
+
+
+def _of_suspending(schedule: Schedule, now: datetime, lasts: timedelta | None) -> list[str]:
+    going = [f"Its run {run.name} goes on." for run in schedule.runs if run.state == "running"]
+    if lasts is None:
+        coming = ", ".join(map(_shown, islice(_times(schedule, now), 3)))
+        late = (
+            "" if schedule.latest_start is None else f", if it is at most {span(schedule.latest_start)} late"
+        )
+        return [
+            f"It misses every run until it is resumed: {coming} and so on."
+            if coming
+            else "No run is ever due.",
+            f"On resuming, the last run that it missed starts at once{late}.",
+            *going,
+        ]
+    missed = _between(schedule, now, now + lasts)
+    if not missed:
+        return ["No run is due in that time, so none is missed, and none starts on resuming.", *going]
+    return [f"It misses {_listed(missed)}.", _on_resuming(schedule, now + lasts, blocked=False), *going]
+
+
+def _of_resuming(schedule: Schedule, now: datetime) -> list[str]:
+    missed = _between(schedule, schedule.last_due or now, now)
+    coming = [f"The next is due {_shown(each)}." for each in islice(_times(schedule, now), 1)]
+    if not missed:
+        return ["No run was missed, so none starts on resuming.", *coming]
+    blocked = not schedule.overlaps and any(run.state == "running" for run in schedule.runs)
+    return [f"It has missed {_listed(missed)}.", _on_resuming(schedule, now, blocked=blocked), *coming]
+
+
+def _between(schedule: Schedule, start: datetime, end: datetime) -> list[datetime]:
+    return list(islice(takewhile(lambda each: each <= end, _times(schedule, start)), MOST_COUNTED))
+
+
+def _listed(missed: list[datetime]) -> str:
+    if len(missed) <= 3:
+        return f"{counted(len(missed), 'run')}: {', '.join(map(_shown, missed))}"
+    if len(missed) == MOST_COUNTED:
+        return f"{MOST_COUNTED:,} runs or more, from {_shown(missed[0])}"
+    return f"{len(missed)} runs, from {_shown(missed[0])} to {_shown(missed[-1])}"
+
+
+def _on_resuming(schedule: Schedule, at: datetime, *, blocked: bool) -> str:
+    last = next(_times(schedule, at + timedelta(seconds=1), reverse=True))
+    if schedule.latest_start is not None and at - last > schedule.latest_start:
+        return f"None starts on resuming, since a run may be at most {span(schedule.latest_start)} late."
+    return (
+        f"One run starts {'once the present one ends' if blocked else 'at once on resuming'}, for "
+        f"{_shown(last)}."
+    )

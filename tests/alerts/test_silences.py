@@ -1,0 +1,101 @@
+"""Silences, in a real Alertmanager."""
+
+import asyncio
+from contextlib import suppress
+from types import SimpleNamespace
+
+import httpx
+import pytest
+from aiohttp import web
+
+from tests.alerts.webhooks import TOKEN, alert, send
+from tests.lab.cluster import eventually
+from tests.lab.loopback import serving
+from tests.postgres import free_port
+
+pytestmark = [pytest.mark.cluster, pytest.mark.real_time]  # the program comes with the cluster's tools
+FIRING = {
+    "ours": {"alertname": "HighErrorRate", "service": "checkout", "environment": "prod"},
+    "slow": {"alertname": "HighLatency", "service": "checkout"},
+    "staging": {"alertname": "HighErrorRate", "service": "checkout", "environment": "staging"},
+    "by namespace": {"alertname": "HighErrorRate", "service": "checkout", "namespace": "stage"},
+    "another": {"alertname": "HighErrorRate", "service": "checkout-worker"},
+}
+
+
+@pytest.fixture
+async def manager(tmp_path, world):
+    """Behind a proxy that can lose an answer."""
+    address, state = f"127.0.0.1:{free_port()}", SimpleNamespace(lose=False)
+    (tmp_path / "am.yaml").write_text("{route: {receiver: none}, receivers: [{name: none}]}")
+    flags = (
+        f"--config.file=am.yaml --storage.path=am --web.listen-address={address} --cluster.listen-address="
+    )
+    process = await asyncio.create_subprocess_exec(
+        "prometheus-alertmanager", *flags.split(), "--log.level=error", cwd=tmp_path
+    )
+
+    async def forward(request):
+        headers = {"Content-Type": "application/json"}
+        answer = await client.request(
+            request.method, request.path_qs, content=await request.read(), headers=headers
+        )
+        if request.method == "POST" and state.lose:
+            state.lose = False
+            return web.Response(status=502)
+        return web.Response(status=answer.status_code, body=answer.content)
+
+    async def fire():
+        with suppress(httpx.ConnectError):
+            body = [{"labels": each | {"id": name}} for name, each in FIRING.items()]
+            return (await client.post("/api/v2/alerts", json=body)).is_success
+
+    async def silenced():
+        found = (await client.get("/api/v2/alerts")).json()
+        return {each["labels"]["id"] for each in found if each["status"]["silencedBy"]}
+
+    try:
+        async with (
+            httpx.AsyncClient(base_url=f"http://{address}", trust_env=False) as client,
+            serving(forward) as proxy,
+        ):
+            await eventually(fire)
+            state.client, state.silenced = client, silenced
+            world.environ["HANDRAIL_ALERTS_TOKEN"] = TOKEN
+            alerts = {"channel": "C0OPS00000", "alertmanager": {"url": f"http://{proxy}"}}
+            await world.start(alerts=alerts, environments={"staging": {"namespace": "stage"}})
+            yield state
+            await world.stop()
+    finally:
+        process.kill()
+        await process.wait()
+
+
+async def test_a_silence_covers_one_service_in_one_place_until_it_is_undone(world, manager):
+    await world.ask("lock checkout for 1h", "carol")
+    assert "the most is 1 day" in (await world.ask("silence checkout for 25h")).text
+    card = await world.card("silence checkout for 1h")
+    assert "firing now: HighErrorRate, HighLatency" in card.text and not await manager.silenced()
+    world.platform.unreachable = True
+    assert "succeeded" in (await world.approve(card)).text and await manager.silenced() == {"ours", "slow"}
+    world.platform.unreachable = False
+    assert "succeeded" in (await world.change("undo checkout")).text and not await manager.silenced()
+
+    card = await world.card("silence checkout in staging for 1h")
+    await world.approve(card)
+    assert await manager.silenced() == {"staging"} and "with no environment label" in card.text
+    handover = await world.ask("handover")
+    assert (
+        "checkout in staging: its alerts, until" in handover.text and "production: its" not in handover.text
+    )
+    await world.approve(await world.press("alice", handover, "silence"))
+    assert not await manager.silenced()
+
+
+async def test_the_button_on_an_alert_silences_that_alert_once(world, manager):
+    await send(world, alert(service="checkout"))
+    card = await world.press("alice", await world.slack.wait_for("is firing"), "silence")
+    manager.lose = True
+    assert "succeeded" in (await world.approve(card)).text and await manager.silenced() == {"ours"}
+    [silence] = (await manager.client.get("/api/v2/silences")).json()
+    assert "U0ALICE000" in silence["createdBy"] and "U0BOB00000" in silence["comment"]

@@ -5,6 +5,7 @@ import traceback
 
 import pytest
 
+from benchmarks.diagnosis import playing
 from benchmarks.drills import argocd, deploys, releases, rollbacks, workloads
 from benchmarks.drills.players import complaints, play
 
@@ -42,3 +43,10 @@ async def test_every_drill_on_real_argo_cd_has_a_true_verdict(half, tmp_path):
     played = await argocd.play_all(argocd.DRILLS[half::2], tmp_path, at_once=3)
     wrong = [f"== {each.name}\n{each.complaint}" for each in played if each.complaint]
     assert not wrong, "\n\n".join(wrong)
+
+
+@pytest.mark.cluster
+@pytest.mark.timeout(600)
+async def test_a_sample_of_the_generated_drills_is_diagnosed_and_healed(tmp_path):
+    played = await playing.play_all(range(6), tmp_path, at_once=6)
+    assert not (wrong := [str(each) for each in played if not each.passed]), "\n\n".join(wrong)

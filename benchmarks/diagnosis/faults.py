@@ -88,7 +88,7 @@ async def a_release_crashes(scene):
     await scene.until(loops)
 
 
-@fault(r"exited with code 1.*\n.*FATAL: MODE is not", guilty="env MODE edited")
+@fault(r"exited with code 1.*\n.*FATAL: MODE is not", guilty="env MODE")
 async def a_bad_variable(scene):
     await scene.edit(env=[{"name": "MODE", "value": "fast", "valueFrom": None}], volumeMounts=None)
     await scene.until(loops)

@@ -92,6 +92,8 @@ class Crowd:
             if asked.operation:
                 self.counts["groups"] += 1
                 await self._decide(dice, asked, card)
+            else:  # refused, as when the platform is silent, so it was no operation
+                self._left += 1
 
     async def _see_it_put_back(self, dice, asked):
         self.counts["timed changes"] += 1

@@ -136,10 +136,11 @@ class AlertMessages:
             changes, history = await recent.changes(tx, service), await records.history(tx, service)
         cause = None if row.resolved_at else cause
         told = cause_parts(cause, "Likeliest cause" if cause.weight >= HARMLESS else "Also") if cause else []
+        most = 1 if cause and cause.change else recent.MOST  # so that it fits a phone beside the evidence
         parts = [
             line(bold("Status"), "\n", state),
             *told,
-            line(bold("What changed"), "\n", recent.told(changes)),
+            line(bold("What changed"), "\n", recent.told(changes, most)),
         ]
         buttons = (
             [call_button("logs", "Logs", call_on(service.target, "logs"))]

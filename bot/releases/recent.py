@@ -44,7 +44,7 @@ async def changes(tx: Transaction, service: Service) -> list[tuple[datetime, Tex
     )
 
 
-def told(found: list[tuple[datetime, Text]]) -> Text:
-    rows = [text("• ", when(moment), ": ", what) for moment, what in found[:MOST]]
-    rows += [text(f"And {len(found) - MOST} earlier.")] if len(found) > MOST else []
+def told(found: list[tuple[datetime, Text]], most: int = MOST) -> Text:
+    rows = [text("• ", when(moment), ": ", what) for moment, what in found[:most]]
+    rows += [text(f"And {len(found) - most} earlier.")] if len(found) > most else []
     return joined(rows) or text(f"Nothing in the last {span(LATELY)}.")

@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import AsyncExitStack
+from functools import partial
 
 from benchmarks.drills.players import start_alone
 from tests.end_to_end.rig import PATIENCE, on_cluster
@@ -123,10 +124,12 @@ async def mixed_hour(world, cluster):
     await ready(cluster)
     await world.recorded("v1", "stable", service="worker")
 
-    async def recorded():
-        return "EARLIER" in (await world.ask("history")).text
+    async def feed_with(words, command):
+        """The record follows the cluster by a moment, and a feed waits only 3 s for it."""
+        feed = await world.ask(command)
+        return words in feed.text and feed
 
-    await eventually(recorded, PATIENCE, every=1)
+    await eventually(partial(feed_with, "EARLIER", "history"), PATIENCE, every=1)
     await asyncio.sleep(5)
     since = world.clock.now().isoformat(timespec="seconds")
     await asyncio.sleep(1)
@@ -137,7 +140,8 @@ async def mixed_hour(world, cluster):
     await cluster.set_image(JOB, "v2")
     await cluster.patch("configmap/orders", {"data": {"MODE": "new", "EXTRA": "1"}})
     await ready(cluster)
-    says(await world.ask(f"history since {since}"), "7 changes", "by @alice", "with kubectl")
+    feed = await eventually(partial(feed_with, "7 changes", f"history since {since}"), PATIENCE, every=1)
+    says(feed, "by @alice", "with kubectl")
     says(await world.change(f"rollback since {since}"), "succeeded after", "4 of 4 done")
     assert await tags(cluster) == ["v1"] * 3 and await config_of(cluster) == {"PORT": "8080", "MODE": "old"}
     checkout, worker = [(await cluster.get(f"deployment/{name}"))["spec"] for name in ("checkout", "worker")]

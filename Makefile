@@ -6,7 +6,7 @@ BIN := $(VENV)/bin
 # SERVERS=1 adds the tests that need PostgreSQL, Chromium or other real servers. A cluster implies it.
 SERVERS ?= $(if $(HANDRAIL_TEST_KUBECONFIG),1)
 # With servers, more workers than cores, because those tests mostly wait.
-JOBS ?= $(if $(SERVERS),4,auto)
+JOBS ?= $(if $(SERVERS),6,auto)
 # Each worker and each process that a test starts would otherwise compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 

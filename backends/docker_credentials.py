@@ -48,7 +48,7 @@ class DockerCredentials:
         try:
             config = await asyncio.to_thread(self._read)
             helper = _entry(config.get("credHelpers"), registry) or config.get("credsStore")
-            stored = _stored(_entry(config.get("auths"), registry) or {})
+            stored = stored_login(_entry(config.get("auths"), registry) or {})
         except (OSError, ValueError, AttributeError) as error:
             cause = error.strerror if isinstance(error, OSError) else "it is not a valid Docker config"
             raise Unreachable(f"Could not read {self._path}: {cause}. Fix or remove that file.") from error
@@ -103,7 +103,7 @@ def _entry(entries: Json | None, registry: str) -> Any:
     return None
 
 
-def _stored(entry: Json) -> Login | None:
+def stored_login(entry: Json) -> Login | None:
     if entry.get("identitytoken"):
         return Login("<token>", entry["identitytoken"])
     if entry.get("auth"):

@@ -2,10 +2,11 @@
 
 import asyncio
 import contextlib
+import copy
 import hashlib
 import re
 import ssl
-from collections.abc import Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -14,6 +15,7 @@ import httpx
 from backends.cancellation import CLIENT_HOOKS
 from backends.contract import Host, Refused, UnknownRevision, Unreachable
 from backends.docker_credentials import DOCKER_HUB, HUB_ALIASES, DockerCredentials, Login
+from backends.registry_clouds import Cloud, CloudLogins
 
 # Without the two list types, a multi-arch tag resolves to one architecture.
 MANIFEST_TYPES = (
@@ -96,17 +98,27 @@ class Registries:
         docker_config: str | None = None,
         insecure: Sequence[str] = (),
         ca_file: str | None = None,
+        clouds: Mapping[str, Cloud] | None = None,
         timeout: float = 3.0,
     ) -> None:
         self._host = host
         self._credentials = DockerCredentials(host, docker_config)
+        self._clouds = CloudLogins(host, clouds or {})
+        self._whose = ""
+        self._own_logins: Callable[[Image], Awaitable[Sequence[Login]]] | None = None
         self._insecure = frozenset(insecure)
         self._ca_file = ca_file
         self._timeout = timeout
         self._clients: dict[bool, httpx.AsyncClient] = {}
         self._opening = asyncio.Lock()
         self._labels: dict[Image, dict[str, str]] = {}
-        self._authorizations: dict[tuple[str, str], str] = {}
+        self._authorizations: dict[tuple[str, str, str], str] = {}
+
+    def with_logins(self, whose: str, logins: Callable[[Image], Awaitable[Sequence[Login]]]) -> Self:
+        """Over the same connections, with logins that are tried first and serve nobody else."""
+        own = copy.copy(self)
+        own._whose, own._own_logins, own._labels = whose, logins, {}
+        return own
 
     async def digest(self, image: Image) -> str | None:
         """What the image's digest, or else its tag, points to now. None if the registry has no such thing."""
@@ -198,6 +210,7 @@ class Registries:
         return Pinned(replace(wanted, digest=wanted.digest or digest))
 
     async def close(self) -> None:
+        await self._clouds.close()
         while self._clients:
             await self._clients.popitem()[1].aclose()
 
@@ -225,10 +238,14 @@ class Registries:
     def _is_plain(self, registry: str) -> bool:
         return registry in self._insecure or bool(LOOPBACK.fullmatch(registry))
 
-    async def _ask(self, method: str, image: Image, path: str) -> httpx.Response:
-        registry, key = image.registry, (image.registry, image.repository)
+    def _origin(self, registry: str) -> str:
         server = "registry-1.docker.io" if registry == DOCKER_HUB else registry
-        url = f"{'http' if self._is_plain(registry) else 'https'}://{server}/v2/{image.repository}/{path}"
+        return f"{'http' if self._is_plain(registry) else 'https'}://{server}"
+
+    async def _ask(self, method: str, image: Image, path: str) -> httpx.Response:
+        registry, key = image.registry, (self._whose, image.registry, image.repository)
+        url = f"{self._origin(registry)}/v2/{image.repository}/{path}"
+        lacks: list[str] = []
         headers = {
             "Accept": ", ".join(MANIFEST_TYPES) if path.startswith("manifests") else "application/json"
         }
@@ -243,25 +260,49 @@ class Registries:
                 response = await client.request(method, url, headers=headers)
             if response.status_code == 401:
                 challenge = response.headers.get("WWW-Authenticate", "")
-                if authorization := await self._answer(client, image, challenge):
-                    headers["Authorization"] = self._authorizations[key] = authorization
-                    response = await client.request(method, url, headers=headers)
+                async with contextlib.aclosing(self._logins(client, image, lacks)) as logins:
+                    async for login in logins:
+                        if authorization := await self._answer(client, image, challenge, login):
+                            headers["Authorization"] = self._authorizations[key] = authorization
+                            response = await client.request(method, url, headers=headers)
+                            if response.status_code not in (401, 403):
+                                break
         except (httpx.HTTPError, httpx.InvalidURL, OSError) as error:
             cause = "timed out" if isinstance(error, httpx.TimeoutException) else str(error) or "no answer"
             raise Unreachable(f"The registry {registry} could not be reached ({cause}).") from error
         if response.status_code in (401, 403):
-            raise Unreachable(
-                f"The registry {registry} refused access to {image.repository}. "
-                "Give Handrail a Docker config with a login that may pull it."
+            advice = self._clouds.advice(registry) or (
+                "Give Handrail a Docker config with a login that may pull it"
             )
+            why = " ".join(lacks) or f"{advice}."
+            raise Unreachable(f"The registry {registry} refused access to {image.repository}. {why}")
         if response.status_code == 429 or response.is_server_error:
             raise Unreachable(f"The registry {registry} answered {response.status_code}.")
         return response
 
-    async def _answer(self, client: httpx.AsyncClient, image: Image, challenge: str) -> str | None:
+    async def _logins(
+        self, client: httpx.AsyncClient, image: Image, lacks: list[str]
+    ) -> AsyncGenerator[Login | None]:
+        """Each is asked for only once those before it were refused. The last is none, for a public image."""
+        registry = image.registry
+        with _noting(lacks):
+            for own in await self._own_logins(image) if self._own_logins else ():
+                yield own
+        with _noting(lacks):
+            if stored := await self._credentials.login(registry):
+                yield stored
+        with _noting(lacks):
+            for _ in range(2):
+                if issued := await self._clouds.login(registry, client, self._origin(registry)):
+                    yield issued
+                    self._clouds.refused(registry, issued)
+        yield None
+
+    async def _answer(
+        self, client: httpx.AsyncClient, image: Image, challenge: str, login: Login | None
+    ) -> str | None:
         """The Authorization header that meets a challenge, if we have what it takes."""
         scheme, _, rest = challenge.partition(" ")
-        login = await self._credentials.login(image.registry)
         if scheme.lower() == "basic":
             return f"Basic {login.basic}" if login else None
         fields = {name.lower(): a or b for name, a, b in re.findall(r'(\w+)=(?:"([^"]*)"|([^,\s]+))', rest)}
@@ -278,6 +319,14 @@ class Registries:
         if login:  # anonymous tokens are short-lived and open nothing private
             self._host.secret(token)
         return f"Bearer {token}"
+
+
+@contextlib.contextmanager
+def _noting(lacks: list[str]) -> Iterator[None]:
+    try:
+        yield
+    except Unreachable as error:
+        lacks.append(str(error))
 
 
 async def _token(

@@ -38,7 +38,6 @@ class GitBackend:
         self._cluster = cluster
         self._host = host
         self._remotes: dict[str, tuple[Repository, GitHub]] = {}
-        self._registries = cluster.registries
         self._programs = Programs(host.environ)
 
     def _service(self, target: Target) -> GitService | None:
@@ -58,7 +57,7 @@ class GitBackend:
         service = self._service(target)
         if service is None:
             return self._cluster.bind(target)
-        writer = GitWriter(service, self._registries, self._host.clock)
+        writer = GitWriter(service, self._cluster.registries(Location.of(target)), self._host.clock)
         no_canary = f"{target.service} goes through Git, so it has no canary. Deploy it whole."
         refusals: dict[type[Change], str] = {
             **service.cluster.refusals,
@@ -106,7 +105,8 @@ class GitBackend:
 
     async def _check(self, service: GitService, subject: str) -> list[Finding]:
         """Read the file, try the edit and its builds, and sign in to push, all without writing."""
-        planner, source = CommitPlanner(service, self._registries, self._host.clock), service.source
+        registries = self._cluster.registries(Location.of(service.target))
+        planner, source = CommitPlanner(service, registries, self._host.clock), service.source
         start = await planner.start(await service.cluster.observer.observe())
         other = Image.parse(start.seen.live.version.artifact).at("0.0.0-handrail-check")
         unchecked = await planner.try_out(

@@ -11,6 +11,7 @@ API_VERSIONS = {
     "Service": "v1",
     "ConfigMap": "v1",
     "Secret": "v1",
+    "ServiceAccount": "v1",
     "Node": "v1",
     "LimitRange": "v1",
     "ResourceQuota": "v1",

@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator, Sequence
 from functools import partial
 
 from backends.contract import Binding, ConfigSource, Finding, Host, Target, WatchEvent
+from backends.kubernetes import pull_secrets
 from backends.kubernetes.access import Access
 from backends.kubernetes.api import Api
 from backends.kubernetes.checks import Checks
@@ -25,15 +26,16 @@ from backends.oci import Registries
 
 class Kubernetes:
     def __init__(self, settings: ClusterSettings, host: Host) -> None:
-        self._settings, self._clock = settings, host.clock
+        self._settings, self._host, self._clock = settings, host, host.clock
         self.api = Api(settings, host)
-        self.registries = Registries(
+        self._registries = Registries(
             host,
             docker_config=settings.docker_config,
             insecure=settings.insecure_registries,
             ca_file=settings.registry_ca_file,
+            clouds=settings.cloud_registries,
         )
-        self._remembered = Remembered(HpaLists(self.api), ReleaserLists(self.api), TagNames(self.registries))
+        self._remembered = Remembered(HpaLists(self.api), ReleaserLists(self.api), TagNames())
         self._config = ConfigSources(self.api)
         self._cluster = f"{settings.kubeconfig or ''}|{settings.context or ''}"
 
@@ -63,12 +65,20 @@ class Kubernetes:
         writer = self._writer(Location.of(target))
         return Access(self.api, self._cluster, self._settings.argocd_namespace, writer, self._reader)
 
+    def registries(self, location: Location) -> Registries:
+        if not self._settings.pull_secrets:
+            return self._registries
+        ref = location.workload
+        logins = partial(pull_secrets.logins, self.api, self._host, ref)
+        return self._registries.with_logins(address_of(self._cluster, ref), logins)
+
     def _reader(self, location: Location) -> Reader:
-        return Reader(self.api, location, self._clock, self._remembered)
+        return Reader(self.api, location, self._clock, self._remembered, self.registries(location))
 
     def _writer(self, location: Location) -> KubernetesWriter:
         gitops = GitOps(self.api, self._settings.argocd_namespace, location.placement.emergency_pause)
-        return KubernetesWriter(self._reader(location), self.registries, gitops, self._cluster)
+        reader = self._reader(location)
+        return KubernetesWriter(reader, reader.registries, gitops, self._cluster)
 
     def watch(self, targets: Sequence[Target]) -> AsyncIterator[WatchEvent]:
         return Watch(self.api, self._clock, targets, self._config).events()
@@ -79,4 +89,4 @@ class Kubernetes:
 
     async def close(self) -> None:
         await self.api.close()
-        await self.registries.close()
+        await self._registries.close()

@@ -4,7 +4,7 @@ import asyncio
 import difflib
 import json
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from backends.cancellation import gather
 from backends.contract import BackendError, Finding, Json, Unreachable
@@ -25,7 +25,7 @@ REGISTRY_CHECKS_AT_ONCE = 8
 
 
 class Checks:
-    def __init__(self, api: Api, registries: Registries, argocd_namespace: str) -> None:
+    def __init__(self, api: Api, registries: Callable[[Location], Registries], argocd_namespace: str) -> None:
         self._api, self._registries, self._argocd_namespace = api, registries, argocd_namespace
         self._releasers = ReleaserLists(api)
         self._needs: dict[str, set[str]] = defaultdict(set)
@@ -133,13 +133,13 @@ class Checks:
             async with self._turns:
                 if image.registry in self._down:  # one time-out is enough for all of its services
                     raise self._down[image.registry]
-                exists = await self._registries.exists(image)
+                exists = await self._registries(location).exists(image)
         except Unreachable as error:
             if error.__cause__:
                 self._down[image.registry] = error
             if location.placement.immutable_tags:
                 return Finding(subject=subject, ok=True, detail=f"{error} Tags will be deployed unchecked.")
-            fix = "Set `docker_config` on the backend, or `immutable_tags: true` if its tags never move."
+            fix = "Set `docker_config` or `pull_secrets` on the backend, or `immutable_tags: true` if its tags never move."
             return Finding(subject=subject, ok=False, detail=f"{error} Deploys will be refused.", fix=fix)
         if not exists:
             fix = "Push it again, and keep the registry's lifecycle rules away from images in use."

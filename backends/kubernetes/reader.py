@@ -31,6 +31,7 @@ from backends.kubernetes.releaser_lists import ReleaserLists
 from backends.kubernetes.releasers import RELEASERS
 from backends.kubernetes.releasers.base import Released
 from backends.kubernetes.tag_names import TagNames
+from backends.oci import Registries
 
 MANY_AUTOSCALERS = 25
 AUTOSCALERS_KEPT_SECONDS = 15
@@ -69,14 +70,16 @@ class Remembered:
 
 
 class Reader:
-    def __init__(self, api: Api, location: Location, clock: Clock, remembered: Remembered) -> None:
-        self.api, self.location, self.clock = api, location, clock
+    def __init__(
+        self, api: Api, location: Location, clock: Clock, remembered: Remembered, registries: Registries
+    ) -> None:
+        self.api, self.location, self.clock, self.registries = api, location, clock, registries
         self._remembered = remembered
         self._selectors: dict[Ref, str] = {}
 
     async def observe(self) -> Observation:
         seen = (await self.state()).observe(self.clock.now())
-        version = await self._remembered.names.confirmed(seen.live.version)
+        version = await self._remembered.names.confirmed(self.registries, seen.live.version)
         return seen.model_copy(update={"live": seen.live.model_copy(update={"version": version})})
 
     async def state(self) -> ServiceState:

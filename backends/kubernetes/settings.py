@@ -6,6 +6,7 @@ from pydantic import field_validator
 
 from backends.contract import Settings
 from backends.kubernetes.kinds import DEFAULT_KIND, WORKLOAD_KINDS, any_of, kind_spelled
+from backends.registry_clouds import Cloud
 
 _LABEL = r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?"
 _NAME = r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?"
@@ -32,6 +33,8 @@ class ClusterSettings(Settings):
     docker_config: str | None = None  # else $DOCKER_CONFIG/config.json or ~/.docker/config.json
     insecure_registries: tuple[str, ...] = ()  # spoken to in plain HTTP, as loopback always is
     registry_ca_file: str | None = None
+    cloud_registries: dict[str, Cloud] = {}  # by host, where its name does not give its cloud
+    pull_secrets: bool = False  # also log in with each workload's own `imagePullSecrets`
     argocd_namespace: str = "argocd"
 
     _names = field_validator("argocd_namespace")(_label)

@@ -16,22 +16,21 @@ TAGS_TRIED = 12
 
 
 class TagNames:
-    def __init__(self, registries: Registries) -> None:
-        self._registries = registries
+    def __init__(self) -> None:
         self._known: dict[Image, tuple[float, bool | None, str | None]] = {}
         self._own: dict[Image, str] = {}
 
-    async def confirmed(self, version: Version) -> Version:
+    async def confirmed(self, registries: Registries, version: Version) -> Version:
         if on_node := version.snapshot.get("node_digest"):
             return version.model_copy(
-                update={"release": await self._own_digest(Image.parse(version.artifact), on_node)}
+                update={"release": await self._own_digest(registries, Image.parse(version.artifact), on_node)}
             )
         if not version.unconfirmed:
             return version
         image, now = Image.parse(version.artifact), time.monotonic()
         if now >= (known := self._known.get(image, (0, None, None)))[0]:
             self._known = {key: each for key, each in self._known.items() if each[0] > now}
-            known = self._known[image] = now + KEPT_SECONDS, *await self._ask(image)
+            known = self._known[image] = now + KEPT_SECONDS, *await self._ask(registries, image)
         _, agrees, name = known
         if agrees is None:
             return version
@@ -42,27 +41,27 @@ class TagNames:
             update={"revision": revision, "misnamed": image.tag, "unconfirmed": name is None}
         )
 
-    async def _own_digest(self, image: Image, on_node: str) -> str | None:
+    async def _own_digest(self, registries: Registries, image: Image, on_node: str) -> str | None:
         """The node's digest if this repository has it too, or else the tag's when first asked."""
         same = replace(image, digest=on_node)
         if same not in self._own:
             with contextlib.suppress(Unreachable, TimeoutError):
                 async with asyncio.timeout(PATIENCE):
-                    if found := await self._registries.digest(same) or await self._registries.digest(image):
+                    if found := await registries.digest(same) or await registries.digest(image):
                         self._own[same] = found
         return self._own.get(same)
 
-    async def _ask(self, image: Image) -> tuple[bool | None, str | None]:
+    async def _ask(self, registries: Registries, image: Image) -> tuple[bool | None, str | None]:
         """Whether the tag agrees, if the registry says, and else a tag that does."""
         agrees = None
         with contextlib.suppress(Unreachable, TimeoutError):
             async with asyncio.timeout(PATIENCE):
-                if (digest := await self._registries.digest(replace(image, digest=None))) is None:
+                if (digest := await registries.digest(replace(image, digest=None))) is None:
                     return None, None
                 if agrees := digest == image.digest:
                     return True, None
-                tags = [tag for tag in await self._registries.tags(image) if tag not in (image.tag, "latest")]
+                tags = [tag for tag in await registries.tags(image) if tag not in (image.tag, "latest")]
                 near = difflib.get_close_matches(image.revision, tags, TAGS_TRIED, cutoff=0)
-                digests = await gather(*(self._registries.digest(image.at(tag)) for tag in near))
+                digests = await gather(*(registries.digest(image.at(tag)) for tag in near))
                 return False, next((t for t, d in zip(near, digests, strict=True) if d == image.digest), None)
         return agrees, None

@@ -147,6 +147,7 @@ class Handrail:
         later(self._platforms.close)
 
         directory = SlackDirectory(api)
+        later(directory.close)
         self.runtime = runtime = Runtime(
             self._platforms.fleet(config, self._registry), store, directory, self._clock
         )

@@ -90,11 +90,11 @@ def _names(interpreter: Interpreter, words: str) -> tuple[str | None, str | None
 
 
 async def _of_channel(runtime: Runtime, channel: str) -> tuple[str | None, str | None]:
-    here: set[tuple[str, str]] = set()
-    for name, services in runtime.config.service_channels.items():
+    homes = runtime.config.service_channels
+    here = set(homes.get(channel, ()))
+    if any(name.startswith("#") for name in homes):
         with suppress(LookupFailed):
-            if await runtime.directory.channel_id(name) == channel:
-                here.update(services)
+            here.update(homes.get(await runtime.directory.channel_name(channel) or "", ()))
     names, environments = {name for name, _ in here}, {environment for _, environment in here}
     if len(names) != 1:
         return None, None

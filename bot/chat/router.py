@@ -52,7 +52,7 @@ class Router:
             raise
         except Refusal as refusal:
             if isinstance(refusal, CannotTell) and request.failures < LOOKUP_TRIES:
-                return await self._try_later(claim)
+                return await self._try_later(claim, refusal.wait)
             problem = refusal
         except Exception:
             reference = secrets.token_hex(4)
@@ -127,10 +127,10 @@ class Router:
         self._runtime.telemetry.requests.labels("none", "refused").inc()
         return None
 
-    async def _try_later(self, claim: Claim[Request]) -> None:
+    async def _try_later(self, claim: Claim[Request], wait: timedelta) -> None:
         async with self._runtime.store.write() as tx:
             request = await claim.current(tx)
-            queues.release(tx, request, tx.now + backoff(request.failures))
+            queues.release(tx, request, tx.now + max(wait, backoff(request.failures)))
             request.failures += 1
 
     async def _commit(self, claim: Claim[Request], turn: Turn) -> None:

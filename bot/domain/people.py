@@ -35,9 +35,10 @@ class Person:
 class LookupFailed(Exception):
     """The chat system did not say. Callers deny."""
 
-    def __init__(self, cause: str, *, temporary: bool) -> None:
+    def __init__(self, cause: str, *, temporary: bool, wait: float = 0) -> None:
         super().__init__(cause)
         self.temporary = temporary
+        self.wait = wait  # seconds until asking again can help
 
 
 class Directory(Protocol):
@@ -48,6 +49,9 @@ class Directory(Protocol):
     async def members(self, group: str, *, fresh: bool = False) -> frozenset[str]: ...
 
     async def channel_id(self, id_or_name: str) -> str: ...
+
+    async def channel_name(self, channel: str) -> str | None:
+        """With its `#`, if we are in it."""
 
     async def opening(self, channel: str, thread: str) -> str:
         """The words of a thread's first message, attachments included. Untrusted."""

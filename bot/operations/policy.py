@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from datetime import timedelta
 
 from bot.config.settings import Service
 from bot.domain.people import Actor, LookupFailed, Person
@@ -20,6 +21,10 @@ _BARRED = {
 
 class CannotTell(Refusal):
     """A look-up failed for a reason that may pass."""
+
+    @property
+    def wait(self) -> timedelta:
+        return timedelta(seconds=self.__cause__.wait if isinstance(self.__cause__, LookupFailed) else 0)
 
 
 def barred(membership: str) -> Refusal:
@@ -96,9 +101,9 @@ class Policy:
         if incident and (not incident.ended_at or (since and since.created_at <= incident.ended_at)):
             return
         with looking_up("the allowed channels"):
-            for name in allowed:
-                if await self._runtime.directory.channel_id(name) == where:
-                    return
+            by_name = any(each.startswith("#") for each in allowed)
+            if by_name and await self._runtime.directory.channel_name(where) in allowed:
+                return
         raise Refusal(
             f"Changes to {service} must be asked for in ",
             listed(map(channel, allowed)) or "an incident's channel",

@@ -52,6 +52,7 @@ class Delivery:
         self._tickets: set[str] = set()
         self._waiting: dict[str, asyncio.Future[Json]] = {}
         self._turn = 0
+        self._lines: dict[web.WebSocketResponse, asyncio.Transport | None] = {}
         self._http: aiohttp.ClientSession | None = None
 
     @property
@@ -74,6 +75,7 @@ class Delivery:
             await socket.close()
             return socket
         self.sockets.append(socket)
+        self._lines[socket] = request.transport
         try:
             hello = {
                 "type": "hello",
@@ -88,6 +90,7 @@ class Delivery:
         except ConnectionError:
             pass
         finally:
+            del self._lines[socket]
             if socket in self.sockets:
                 self.sockets.remove(socket)
             self._state.touch()
@@ -114,8 +117,16 @@ class Delivery:
         sockets, self.sockets = self.sockets, []
         await asyncio.gather(*(socket.close() for socket in sockets))
 
+    def silence_sockets(self) -> None:
+        sockets, self.sockets = self.sockets, []
+        for line in filter(None, map(self._lines.get, sockets)):
+            line.pause_reading()
+
     async def close(self) -> None:
         self.down = True
+        for socket, line in list(self._lines.items()):
+            if line and socket not in self.sockets:
+                line.abort()
         for task in self.in_flight:
             task.cancel()
         await asyncio.gather(*self.in_flight, return_exceptions=True)

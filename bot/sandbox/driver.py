@@ -148,6 +148,10 @@ class Sandbox(People):
         """Close every socket without warning."""
         await self._delivery.drop_sockets()
 
+    def silence_connections(self) -> None:
+        """Leave every socket open and say nothing more on it, not even a pong."""
+        self._delivery.silence_sockets()
+
     async def go_down(self) -> None:
         """Answer 503 to everything and close the sockets. Events wait for `come_back`."""
         self._delivery.down = True

@@ -14,6 +14,8 @@ PER_MINUTE = {
     "usergroups.list": 20,
     "usergroups.users.list": 20,
     "users.info": 100,
+    "users.conversations": 50,
+    "auth.teams.list": 20,
     "views.open": 100,
     "views.push": 100,
     "views.update": 100,

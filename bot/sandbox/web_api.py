@@ -11,7 +11,7 @@ from bot.sandbox.elapsed import loop_time
 from bot.sandbox.events import Events
 from bot.sandbox.records import File, Json, Message, SlackError, View
 from bot.sandbox.state import State
-from bot.sandbox.workspace import BOT, BOT_USER, TEAM, Channel, Person
+from bot.sandbox.workspace import BOT, BOT_USER, ENTERPRISE, TEAM, Channel, Person
 
 SCOPES = (
     *("app_mentions:read", "channels:history", "channels:read", "chat:write", "commands", "files:write"),
@@ -29,6 +29,10 @@ class WebApi:
         # Each method with the scope that it needs.
         self.methods: dict[str, tuple[str | None, Callable[[Json], Json]]] = {
             "auth.test": (None, self._auth_test),
+            "auth.teams.list": (
+                None,
+                lambda arguments: _page("teams", [{"id": each} for each in self._workspace.grid], arguments),
+            ),
             "apps.connections.open": (None, lambda _: {"url": delivery.socket_url()}),
             "chat.postMessage": ("chat:write", self._post),
             "chat.postEphemeral": ("chat:write", self._post_ephemeral),
@@ -46,6 +50,7 @@ class WebApi:
                 lambda arguments: {"channel": self._channel(arguments).payload()},
             ),
             "conversations.list": ("channels:read", self._channels),
+            "users.conversations": ("channels:read", lambda arguments: self._channels(arguments, own=True)),
             "conversations.open": ("im:write", self._open_dm),
             "conversations.history": ("channels:history", self._history),
             "conversations.replies": ("channels:history", self._replies),
@@ -85,8 +90,15 @@ class WebApi:
             "user": "handrail",
             "user_id": BOT_USER,
             "bot_id": BOT,
-            "is_enterprise_install": False,
-        }
+            "is_enterprise_install": bool(self._workspace.grid),
+        } | (dict.fromkeys(("team_id", "enterprise_id"), ENTERPRISE) if self._workspace.grid else {})
+
+    def _team(self, arguments: Json) -> str:
+        if not self._workspace.grid:
+            return TEAM
+        if (team := arguments.get("team_id")) not in self._workspace.grid:
+            raise SlackError("team_access_not_granted" if team else "missing_argument")
+        return str(team)
 
     def _person(self, identifier: Any) -> Person:
         if person := self._workspace.people.get(str(identifier)):
@@ -172,27 +184,33 @@ class WebApi:
     def _groups(self, arguments: Json) -> Json:
         return {
             "usergroups": [
-                {"id": group.id, "handle": group.handle, "name": group.handle, "team_id": TEAM}
+                {"id": group.id, "handle": group.handle, "name": group.handle, "team_id": group.team}
                 | ({"users": group.members} if _true(arguments.get("include_users")) else {})
                 for group in self._workspace.groups.values()
+                if group.team == self._team(arguments)
             ]
         }
 
     def _group_members(self, arguments: Json) -> Json:
-        if group := self._workspace.groups.get(str(arguments.get("usergroup"))):
+        group = self._workspace.groups.get(str(arguments.get("usergroup")))
+        if group and group.team == self._team(arguments):
             return {"users": group.members}
         raise SlackError("no_such_subteam")
 
-    def _channels(self, arguments: Json) -> Json:
+    def _channels(self, arguments: Json, *, own: bool = False) -> Json:
+        team = self._team(arguments)
         kinds = str(arguments.get("types") or "public_channel").split(",")
         channels = [
             channel.payload()
             for channel in self._workspace.channels.values()
             if ("im" if channel.user else "private_channel" if channel.private else "public_channel") in kinds
-            and (channel.is_member or not channel.private)
-            and not (channel.archived and _true(arguments.get("exclude_archived")))
+            and (channel.is_member or not (own or channel.private))
+            and channel.team == team
         ]
-        return _page("channels", channels, arguments)
+        page = _page("channels", channels, arguments)
+        if _true(arguments.get("exclude_archived")):  # after paging, so a page can be short or empty
+            page["channels"] = [each for each in page["channels"] if not each["is_archived"]]
+        return page
 
     def _open_dm(self, arguments: Json) -> Json:
         users = arguments.get("users")

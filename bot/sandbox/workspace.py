@@ -8,6 +8,7 @@ from typing import Any, Self
 
 TEAM = "T0SANDBOX0"
 OTHER_TEAM = "T0PARTNER0"
+ENTERPRISE = "E0SANDBOX0"
 APP = "A0HANDRAIL"
 BOT_USER = "U0HANDRAIL"
 BOT = "B0HANDRAIL"
@@ -27,13 +28,15 @@ class Person:
     guest: bool = False
     bot: bool = False
     deleted: bool = False
+    enterprise: str | None = None
 
     @property
     def bot_id(self) -> str:
         return "B" + self.id[1:]
 
     def payload(self) -> dict[str, Any]:
-        return {
+        grid = {"id": self.id, "enterprise_id": self.enterprise, "teams": [self.team]}
+        return ({"enterprise_user": grid} if self.enterprise else {}) | {
             "id": self.id,
             "team_id": self.team,
             "name": self.name,
@@ -54,6 +57,7 @@ class Group:
     id: str
     handle: str
     members: list[str] = field(default_factory=list)
+    team: str = TEAM
 
 
 @dataclass
@@ -66,6 +70,7 @@ class Channel:
     private: bool = False
     archived: bool = False
     group_dm: bool = False
+    team: str = TEAM
     user: str | None = None
     """For a DM, the person that the bot talks to."""
 
@@ -94,6 +99,8 @@ class Workspace:
         self.people[BOT_USER] = Person(BOT_USER, "Handrail", bot=True)
         self.groups = {group.id: group for group in groups}
         self.channels = {channel.id: channel for channel in channels}
+        self.grid: list[str] = []
+        """The workspaces of an Enterprise Grid, if the app is installed for a whole one."""
 
     @classmethod
     def default(cls) -> Self:

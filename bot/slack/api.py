@@ -44,6 +44,7 @@ class Identity:
     enterprise: str | None
     url: str
     scopes: frozenset[str] | None  # None if Slack did not say
+    org_wide: bool = False  # installed for a whole Enterprise Grid
 
 
 class SlackApi:
@@ -67,7 +68,8 @@ class SlackApi:
             self._identity = Identity(
                 user=answer["user_id"],
                 bot=answer.get("bot_id"),
-                team=answer["team_id"],
+                team=answer.get("team_id") or answer["enterprise_id"],
+                org_wide=bool(answer.get("is_enterprise_install")),
                 enterprise=answer.get("enterprise_id"),
                 url=answer.get("url") or "https://slack.com/",
                 scopes=frozenset(scope.strip() for scope in scopes.split(",")) if scopes else None,

@@ -9,6 +9,7 @@ from bot.config.placeholder import PLACEHOLDER
 from bot.config.settings import Config
 from bot.domain.people import LookupFailed
 from bot.domain.quantities import counted
+from bot.slack import lists
 from bot.slack.api import Identity, Rejected, SlackApi, SlackFailure, Throttled, sorted_out
 from bot.slack.directory import SlackDirectory
 from bot.slack.manifest import GROUP_DM_SCOPES, SCOPES
@@ -134,10 +135,13 @@ class _Checks:
         if not wanted:
             return findings
         try:  # one call for all, since a group's members can be listed only 20 times a minute
-            answer = await self._ask(self._api.client.usergroups_list, include_users=True)
+            answers = [
+                await self._ask(self._api.client.usergroups_list, include_users=True, team_id=team)
+                for team in await lists.workspaces(self._api)
+            ]
         except SlackFailure as error:
             return [*findings, _unanswered("User groups", error, "usergroups:read")]
-        known = {group["id"]: group for group in answer["usergroups"]}
+        known = {group["id"]: group for answer in answers for group in answer["usergroups"]}
         listed = ", ".join(f"{name} (@{group['handle']})" for name, group in list(known.items())[:10])
         for name, key in wanted.items():
             subject, group = f"Group {name} in `{key}`", known.get(name)
@@ -185,32 +189,27 @@ class _Checks:
                 *((c, "channels") for c in service.rules.channels or ()),
             ]
         wanted = {channel: key for channel, key in reversed(named) if channel}
-        known: dict[str, Json] = {}
-        # Listing a large workspace is slow, and so is asking about each of many channels.
+        known: dict[str, list[Json]] = {}
+        # Asking about each of many channels is slow.
         if len(wanted) > 20 or any(channel.startswith("#") for channel in wanted):
             try:
-                known = await self._all_channels()
+                for own in (await lists.own_channels(self._api)).values():
+                    for name in (own["id"], f"#{own['name']}"):
+                        known.setdefault(name, []).append(own)
             except SlackFailure as error:
                 return [_unanswered("Channels", error, "channels:read, with groups:read,")]
         return await asyncio.gather(*(self._channel(*each, known) for each in sorted(wanted.items())))
 
-    async def _all_channels(self) -> dict[str, Json]:
-        known: dict[str, Json] = {}
-        cursor = None
-        while True:
-            page = await self._ask(
-                self._api.client.conversations_list,
-                types="public_channel,private_channel",
-                limit=1000,
-                cursor=cursor,
-            )
-            known |= {key: each for each in page["channels"] for key in (each["id"], f"#{each['name']}")}
-            if not (cursor := (page.get("response_metadata") or {}).get("next_cursor")):
-                return known
-
-    async def _channel(self, channel: str, key: str, known: Mapping[str, Json]) -> Finding:
-        subject, found = f"Channel {channel} in `{key}`", known.get(channel)
-        if not found and not channel.startswith("#"):
+    async def _channel(self, channel: str, key: str, known: Mapping[str, list[Json]]) -> Finding:
+        subject, alike = f"Channel {channel} in `{key}`", known.get(channel, [])
+        if alike[1:]:
+            ids = ", ".join(each["id"] for each in alike)
+            return _failed(subject, "Several workspaces have one of that name.", f"Give its id: {ids}.")
+        if not alike and channel.startswith("#"):
+            fix = "Type /invite @Handrail in that channel, or correct its name in the config."
+            return _failed(subject, f"The bot is not in {channel}, or there is no such channel.", fix)
+        found = alike[0] if alike else None
+        if not found:
             try:
                 found = (await self._ask(self._api.client.conversations_info, channel=channel))["channel"]
             except SlackFailure as error:

@@ -20,6 +20,7 @@ CHECK_EVERY = 1.0
 CONNECT_PATIENCE = 10.0
 LONGEST_PAUSE = 10.0
 ACK_WITHIN = 3.0
+PING_EVERY = 3.0  # seconds; the SDK gives a socket up once four have gone unanswered
 
 
 class BadToken(Exception):
@@ -104,7 +105,9 @@ class Socket:
                 await self._close()
                 async with asyncio.timeout(CONNECT_PATIENCE):
                     opened = await sorted_out(self._api.client.apps_connections_open(app_token=self._token))
-                    self._handler = _Handler(self._app, self._token, web_client=self._api.client)
+                    self._handler = _Handler(
+                        self._app, self._token, web_client=self._api.client, ping_interval=PING_EVERY
+                    )
                     self._handler.client.wss_uri = opened["url"]
                     await self._handler.connect_async()  # type: ignore[no-untyped-call]
             except Exception as error:  # whatever it is, this loop must go on

@@ -2,10 +2,12 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 from typing import Any, Literal
 
 from backends.contract import Json
 from bot.domain.people import LookupFailed, Person
+from bot.slack import lists
 from bot.slack.api import Rejected, SlackApi, SlackFailure, Throttled, sorted_out
 from bot.slack.incoming import words_of
 
@@ -14,6 +16,13 @@ USUAL = 15.0
 WHEN_THROTTLED = 60.0  # a group can be listed only 20 times a minute
 CHANNEL_NAMES = 600.0
 MOST_CACHED = 5000
+PATIENCE = 10.0  # seconds; a long list goes on behind, for the next to ask
+
+
+@dataclass(frozen=True)
+class _Channels:
+    ids: dict[str, list[str]]  # by name; workspaces of one Grid may each have an #ops
+    names: dict[str, str]
 
 
 class SlackDirectory:
@@ -23,6 +32,12 @@ class SlackDirectory:
         self._asking: dict[str, asyncio.Task[Any]] = {}
         self._throttled_until: dict[str, float] = {}
         self._heard_shared: dict[str, bool] = {}
+        self._group_homes: dict[str, str | None] = {}
+
+    async def close(self) -> None:
+        for task in (asking := list(self._asking.values())):
+            task.cancel()
+        await asyncio.gather(*asking, return_exceptions=True)
 
     async def person(self, user: str, *, fresh: bool = False) -> Person:
         async def ask() -> Person:
@@ -42,9 +57,19 @@ class SlackDirectory:
 
     async def members(self, group: str, *, fresh: bool = False) -> frozenset[str]:
         async def ask() -> frozenset[str]:
-            return frozenset(
-                (await sorted_out(self._api.client.usergroups_users_list(usergroup=group)))["users"]
-            )
+            teams = await self._cached("teams/", CHANNEL_NAMES, lambda: lists.workspaces(self._api))
+            refusal = Rejected("no_such_subteam")
+            for team in sorted(teams, key=lambda each: each != self._group_homes.get(group)):
+                try:
+                    found = await sorted_out(
+                        self._api.client.usergroups_users_list(usergroup=group, team_id=team)
+                    )
+                except Rejected as error:
+                    refusal = error
+                else:
+                    self._group_homes[group] = team
+                    return frozenset(found["users"])
+            raise refusal
 
         members: frozenset[str] = await self._cached(f"group/{group}", FRESH if fresh else USUAL, ask)
         return members
@@ -52,10 +77,18 @@ class SlackDirectory:
     async def channel_id(self, id_or_name: str) -> str:
         if not id_or_name.startswith("#"):
             return id_or_name
-        for age in (CHANNEL_NAMES, USUAL):
-            if found := (await self._cached("channels/", age, self._channels)).get(id_or_name[1:]):
-                return str(found)
-        raise LookupFailed(f"I can see no channel called {id_or_name}", temporary=False)
+        found = (await self._own_channels(lambda own: id_or_name in own.ids)).ids.get(id_or_name, ())
+        if len(found) == 1:
+            return found[0]
+        cause = f"{id_or_name} is in several workspaces, so give its id" if found else None
+        raise LookupFailed(cause or f"I am in no channel called {id_or_name}", temporary=False)
+
+    async def channel_name(self, channel: str) -> str | None:
+        if channel[:1] in "DUW":
+            return None
+        own = await self._own_channels(lambda own: channel in own.names)
+        name = own.names.get(channel)
+        return name if name and len(own.ids[name]) == 1 else None
 
     async def is_shared(self, channel: str) -> bool:
         async def ask() -> bool:
@@ -103,17 +136,18 @@ class SlackDirectory:
         within = f"?thread_ts={thread}&cid={channel}" if thread else ""
         return f"{self._api.workspace_url.rstrip('/')}/archives/{channel}/p{ts.replace('.', '')}{within}"
 
-    async def _channels(self) -> dict[str, str]:
-        names, cursor = dict[str, str](), None
-        while True:
-            page = await sorted_out(
-                self._api.client.conversations_list(
-                    types="public_channel,private_channel", exclude_archived=True, limit=1000, cursor=cursor
-                )
-            )
-            names |= {each["name"]: each["id"] for each in page["channels"]}
-            if not (cursor := (page.get("response_metadata") or {}).get("next_cursor")):
-                return names
+    async def _own_channels(self, has: Callable[[_Channels], bool]) -> _Channels:
+        async def ask() -> _Channels:
+            found = _Channels({}, {})
+            for key, channel in (await lists.own_channels(self._api)).items():
+                found.names[key] = name = f"#{channel['name']}"
+                found.ids.setdefault(name, []).append(key)
+            return found
+
+        own: _Channels = await self._cached("channels/", CHANNEL_NAMES, ask)
+        if not has(own):  # we may have been invited since. A longer list is read less often.
+            own = await self._cached("channels/", USUAL * (1 + len(own.names) // 2000), ask)
+        return own
 
     async def _cached(self, key: str, max_age: float, ask: Callable[[], Awaitable[Any]]) -> Any:
         now, kind = asyncio.get_running_loop().time(), key.partition("/")[0]
@@ -121,15 +155,22 @@ class SlackDirectory:
         throttled = now < self._throttled_until.get(kind, 0)
         if now - at < (max(WHEN_THROTTLED, max_age) if throttled else max_age):
             return known
+        if throttled:
+            wait = self._throttled_until[kind] - now
+            raise LookupFailed(str(Throttled(wait)), temporary=True, wait=wait)
         if key not in self._asking:
             self._asking[key] = asyncio.create_task(self._fetch(key, ask))
         try:
-            return await asyncio.shield(self._asking[key])
+            async with asyncio.timeout(PATIENCE):
+                return await asyncio.shield(self._asking[key])
+        except TimeoutError:
+            raise LookupFailed("Slack is slow to answer", temporary=True, wait=PATIENCE) from None
+        except Throttled as error:
+            self._throttled_until[kind] = now + error.seconds
+            if now - at < WHEN_THROTTLED:
+                return known
+            raise LookupFailed(str(error), temporary=True, wait=error.seconds) from None
         except SlackFailure as error:
-            if isinstance(error, Throttled):
-                self._throttled_until[kind] = now + error.seconds
-                if now - at < WHEN_THROTTLED:
-                    return known
             raise LookupFailed(str(error), temporary=not isinstance(error, Rejected)) from None
         except (KeyError, TypeError):
             raise LookupFailed("Slack's answer was incomplete", temporary=False) from None

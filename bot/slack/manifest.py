@@ -74,7 +74,7 @@ def manifest(command: str = "/ops", request_url: str | None = None) -> Json:
         "settings": {
             "event_subscriptions": url("request_url") | {"bot_events": events},
             "interactivity": {"is_enabled": True} | url("request_url"),
-            "org_deploy_enabled": False,
+            "org_deploy_enabled": True,
             "socket_mode_enabled": not request_url,
             "token_rotation_enabled": False,
         },

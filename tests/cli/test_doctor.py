@@ -59,7 +59,11 @@ async def test_with_no_tokens_slack_is_neither_asked_nor_failed(world, capsys):
         ({"SLACK_BOT_TOKEN": ""}, {}, "SLACK_BOT_TOKEN: It is not set"),
         ({"SLACK_APP_TOKEN": "xapp-" + "wrong"}, {}, "SLACK_APP_TOKEN: Slack rejected it"),
         ({"SLACK_APP_TOKEN": ""}, {}, "For HTTP, set SLACK_SIGNING_SECRET"),
-        ({}, {"slack": {"audit_channel": "#random"}}, "not in #random. Type /invite"),
+        (
+            {},
+            {"slack": {"audit_channel": "#random"}},
+            "not in #random, or there is no such channel. Type /invite",
+        ),
         ({}, {"slack": {"audit_channel": "C0RANDOM00"}}, "not in #random. Type /invite"),
         ({}, {"production": {"channels": ["C0MISSING0"]}}, "can see no such channel"),
         ({}, {"production": {"approvers": [PLACEHOLDER]}}, "placeholder from `handrail init`"),

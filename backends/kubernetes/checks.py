@@ -139,7 +139,10 @@ class Checks:
                 self._down[image.registry] = error
             if location.placement.immutable_tags:
                 return Finding(subject=subject, ok=True, detail=f"{error} Tags will be deployed unchecked.")
-            fix = "Set `docker_config` or `pull_secrets` on the backend, or `immutable_tags: true` if its tags never move."
+            fix = (
+                "Set `docker_config` or `pull_secrets` on the backend, "
+                "or `immutable_tags: true` if its tags never move."
+            )
             return Finding(subject=subject, ok=False, detail=f"{error} Deploys will be refused.", fix=fix)
         if not exists:
             fix = "Push it again, and keep the registry's lifecycle rules away from images in use."

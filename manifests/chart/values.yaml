@@ -34,6 +34,8 @@ rbac:
   fluxNamespaces: [] # where Flux's sources, Kustomizations and HelmReleases are, for the same
   # Records that a Secret changed. Handrail asks only for metadata, but Kubernetes has no right that narrow.
   watchSecrets: false
+  # Names of pull secrets that Handrail may read in `namespaces`, for a backend with `pull_secrets: true`.
+  pullSecrets: []
   # Without one of these, its check or action says what it lacks, and so does `handrail doctor`.
   diagnose: true # lists Services, Ingresses, disruption budgets, claims, quotas and limit ranges
   evictPods: true # restarts one pod

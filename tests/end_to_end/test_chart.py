@@ -54,6 +54,12 @@ def test_the_rights_for_diagnosis_and_fixes_are_optional():
     assert [rule["resources"] for rule in objects["ClusterRole"][0]["rules"]] == [["nodes"]]
 
 
+def test_only_the_named_pull_secrets_can_be_read():
+    [role] = rendered("--set", "rbac.namespaces={a},rbac.pullSecrets={ghcr}")["Role"]
+    [rule] = [each for each in role["rules"] if "secrets" in each["resources"]]
+    assert (rule["resourceNames"], rule["verbs"]) == (["ghcr"], ["get"])
+
+
 def test_sqlite_has_a_volume_and_one_process_at_a_time():
     objects = rendered()
     [deployment], [claim] = objects["Deployment"], objects["PersistentVolumeClaim"]
@@ -78,7 +84,13 @@ def test_replicas_share_postgresql_whose_url_stays_in_a_secret():
     ("options", "words"),
     [
         ((*REQUIRED, "--set", "replicas=2"), "SQLite serves one process"),
-        ((*REQUIRED, "--set", "database.kind=mysql"), "sqlite or postgresql"),
+        ((*REQUIRED, "--set", "database.kind=mysql"), "one of 'sqlite', 'postgresql'"),
+        ((*REQUIRED, "--set", "rbac.namespace={shop}"), "'namespace' not allowed"),
+        ((*REQUIRED, "--set", "rbac.namespaces=shop"), "/rbac/namespaces"),
+        ((*REQUIRED, "--set", "rbac.pullSecrets={*}"), "/rbac/pullSecrets/0"),
+        ((*REQUIRED, "--set", "replicas=two"), "/replicas"),
+        ((*REQUIRED, "--set", "database.sqlite.size=5GB"), "/database/sqlite/size"),
+        ((*REQUIRED, "--set-string", "database.sqlite.persistent=false"), "/database/sqlite/persistent"),
         ((*REQUIRED, "--set", "existingSecret="), "Set existingSecret"),
         (REQUIRED[:2], "--set-file config="),
         ((*REQUIRED[:2], "--set", "config.backends.main.context=laptop"), "the pod has no kubeconfig"),

@@ -1,9 +1,6 @@
 {{- $name := include "handrail.name" . }}
 {{- $database := .Values.database }}
 {{- $sqlite := eq $database.kind "sqlite" }}
-{{- if not (has $database.kind (list "sqlite" "postgresql")) }}
-{{- fail "database.kind must be sqlite or postgresql" }}
-{{- end }}
 {{- if and $sqlite (gt (int .Values.replicas) 1) }}
 {{- fail "SQLite serves one process. Set replicas to 1, or database.kind to postgresql" }}
 {{- end }}

@@ -30,6 +30,10 @@ rules: {{- get $rules $purpose | toYaml | nindent 2 }}
   {{- if and (eq $purpose "services") $.Values.rbac.watchSecrets }}
   - {apiGroups: [""], resources: [secrets], verbs: [list, watch]}
   {{- end }}
+  {{- if and (eq $purpose "services") $.Values.rbac.pullSecrets }}
+  - {apiGroups: [""], resources: [secrets], resourceNames: {{ toJson $.Values.rbac.pullSecrets }}, verbs: [get]}
+  - {apiGroups: [""], resources: [serviceaccounts], verbs: [get]}
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

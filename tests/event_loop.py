@@ -14,8 +14,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-# The modules that make a future for a thread to complete: `to_thread` and its like, and SQLite's driver.
-THREADED = ("asyncio.futures", "aiosqlite.core")
+THREADED = "asyncio.futures"  # the module that makes a future for a thread to complete
 TICK = 1e-6  # no two readings are equal, as on a real clock
 # The kernel may deliver a loopback packet a moment late, so each stretch of virtual time takes a real one.
 STRETCH, MOMENT = 0.1, 0.001
@@ -65,7 +64,7 @@ class Loop(asyncio.SelectorEventLoop):
 
     def create_future(self):
         future = super().create_future()
-        if sys._getframe(1).f_globals["__name__"] in THREADED:
+        if sys._getframe(1).f_globals["__name__"] == THREADED:
             self.timekeeper.in_threads.add(future)
             future.add_done_callback(self.timekeeper.in_threads.discard)
         return future

@@ -3,14 +3,9 @@
 import asyncio
 import time
 
-import aiosqlite
 import pytest
 
 from tests.event_loop import LoopClock
-
-SLOW_QUERY = (
-    "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 300000) SELECT max(i) FROM n"
-)
 
 
 async def test_virtual_time_stands_still_while_work_is_done_and_then_jumps(virtual_time):
@@ -18,8 +13,6 @@ async def test_virtual_time_stands_still_while_work_is_done_and_then_jumps(virtu
     began, timer = clock.now(), asyncio.create_task(clock.sleep(0.01))
     time.sleep(0.05)
     await asyncio.to_thread(time.sleep, 0.05)
-    async with aiosqlite.connect(":memory:") as database:
-        await database.execute_fetchall(SLOW_QUERY)
     assert not timer.done()
     await timer
     await clock.sleep(10)

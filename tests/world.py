@@ -7,12 +7,10 @@ import re
 import shutil
 from contextlib import AsyncExitStack
 from datetime import timedelta
-from functools import partial
 
 import httpx
 import pytest
 from sqlalchemy import create_engine
-from sqlalchemy.ext.asyncio import create_async_engine
 
 from backends.demo import DemoPlatform
 from bot.app.assembly import Handrail
@@ -22,7 +20,6 @@ from bot.releases import records
 from bot.sandbox import Sandbox
 from bot.store import audit, queues, schema
 from bot.store.tables import Message, Request
-from tests import inline_sqlite
 from tests.event_loop import LoopClock
 from tests.lab.cluster import eventually
 
@@ -207,15 +204,12 @@ def quick_sqlite(monkeypatch):
     """SQLAlchemy compiles each statement once for each dialect object, so these engines share one."""
 
     def engine(url, **options):
-        if url.get_backend_name() == "sqlite" and getattr(asyncio.get_running_loop(), "virtual", False):
-            options["async_creator"] = partial(inline_sqlite.connect, url.database, **options["connect_args"])
-        made = create_async_engine(url, **options)
-        if made.dialect.name == "sqlite":
-            made.sync_engine.dialect = _shared.setdefault("dialect", made.dialect)
-            made.update_execution_options(compiled_cache=_shared.setdefault("cache", {}))
+        made = create_engine(url, **options)
+        made.dialect = _shared.setdefault("dialect", made.dialect)
+        made.update_execution_options(compiled_cache=_shared.setdefault("cache", {}))
         return made
 
-    monkeypatch.setattr("bot.store.engines.create_async_engine", engine)
+    monkeypatch.setattr("bot.store.sqlite.create_engine", engine)
 
 
 @pytest.fixture

@@ -27,7 +27,7 @@ from benchmarks.chaos.line import Line
 from benchmarks.chaos.platform import ServedPlatform
 from benchmarks.chaos.processes import Process
 from bot.sandbox import Channel, Sandbox, Workspace
-from bot.store.database import WRITE_LOCK
+from bot.store.postgresql import WRITE_LOCK
 from tests.lab.cluster import eventually
 from tests.postgres import Postgres
 

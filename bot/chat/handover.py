@@ -111,7 +111,7 @@ def _some(rows: list[Part]) -> list[Part]:
 
 
 async def _locks(runtime: Runtime, turn: Turn) -> list[Part]:
-    async with runtime.store.read() as tx:
+    async with runtime.store.read(long=True) as tx:
         found = [lock for lock in await tx.all(Lock, order="until") if lock.until > tx.now]
 
     def unlock(lock: Lock) -> Button:
@@ -149,7 +149,7 @@ def _freezes(runtime: Runtime, services: Sequence[Service], *, every: bool) -> l
 
 
 async def _incidents(runtime: Runtime, turn: Turn) -> list[Part]:
-    async with runtime.store.read() as tx:
+    async with runtime.store.read(long=True) as tx:
         found = await tx.all(Incident, order="began_at", ended_at=None)
     return [
         line(
@@ -204,7 +204,7 @@ def _releases(service: Service, seen: Observation) -> list[Part]:
 
 async def _pauses(runtime: Runtime, turn: Turn) -> list[Part]:
     """Ours. One is watched for as long as it lasts."""
-    async with runtime.store.read() as tx:
+    async with runtime.store.read(long=True) as tx:
         watched = [each.operation for each in await tx.all(FollowUp, kind="pause-watch") if each.due_at]
         found = await tx.all(Operation, order="created_at", id=tuple(watched))
     return [

@@ -28,7 +28,7 @@ def publish(turn: Turn, reply: Reply) -> None:
 
 async def show(runtime: Runtime, reads: Reads, turn: Turn) -> None:
     operations = await listings.open_operations(runtime, turn)
-    async with runtime.store.read() as tx:
+    async with runtime.store.read(long=True) as tx:
         locks = [lock for lock in await tx.all(Lock, order="until") if lock.until > tx.now]
     mine = [part for each in operations if (part := await _for_approval(runtime, turn, each))]
     going = [await listings.operation_line(runtime, each) for each in operations if each.state != "previewed"]
@@ -72,7 +72,7 @@ async def _for_approval(runtime: Runtime, turn: Turn, operation: Operation) -> l
         service = runtime.fleet.service(operation.service, operation.environment)
         moved = moved_by(runtime.fleet, service, operation.plan)
         await approvals.counts_for(Policy(runtime), moved, operation, turn.user)
-        async with runtime.store.read() as tx:
+        async with runtime.store.read(long=True) as tx:
             given = await approvers(tx, operation)
         if turn.user not in given:
             card = previews.card(operation, given, runtime.fleet.rules)
@@ -88,7 +88,7 @@ async def _for_approval(runtime: Runtime, turn: Turn, operation: Operation) -> l
 
 async def _batch_for_approval(runtime: Runtime, turn: Turn, operation: Operation) -> list[Part]:
     """Once, at its first operation."""
-    async with runtime.store.read() as tx:
+    async with runtime.store.read(long=True) as tx:
         batch = await tx.one(Batch, operation.batch)
         if operation.id != batch.plan.waves[0][0]:
             return []

@@ -195,7 +195,7 @@ async def _note(runtime: Runtime, turn: Turn, incident: Incident, service: Servi
 
 async def _show(runtime: Runtime, turn: Turn, incident: Incident, service: Service) -> None:
     await Policy(runtime).may_read(service, turn.actor)
-    async with runtime.store.read() as tx:
+    async with runtime.store.read(long=True) as tx:
         entries = await timeline.incident_entries(tx, incident)
     names = await timeline.names_in(runtime, entries[-MOST_ROWS:])
     rows = [
@@ -215,7 +215,7 @@ async def _show(runtime: Runtime, turn: Turn, incident: Incident, service: Servi
 
 
 async def _end(runtime: Runtime, turn: Turn, incident: Incident) -> None:
-    async with runtime.store.read() as tx:
+    async with runtime.store.read(long=True) as tx:
         entries = await timeline.incident_entries(tx, incident)
     names = await timeline.names_in(runtime, entries)
     names[turn.user] = (await Policy(runtime).admit(turn.user)).name
@@ -247,7 +247,7 @@ async def _end(runtime: Runtime, turn: Turn, incident: Incident) -> None:
 
 
 async def _current(runtime: Runtime, turn: Turn, *, even_ended: bool = False) -> tuple[Incident, Service]:
-    async with runtime.store.read() as tx:
+    async with runtime.store.read(long=True) as tx:
         incident = await tx.first(Incident, order="-id", channel=turn.place.channel)
     if not incident or (incident.ended_at and not even_ended):
         raise Refusal(

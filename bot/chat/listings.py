@@ -73,13 +73,13 @@ async def visible(runtime: Runtime, turn: Turn, things: Iterable[A]) -> list[A]:
 
 
 async def open_operations(runtime: Runtime, turn: Turn) -> list[Operation]:
-    async with runtime.store.read() as tx:
+    async with runtime.store.read(long=True) as tx:
         found = await tx.all(Operation, order="created_at", state=OPEN_STATES)
     return await visible(runtime, turn, found)
 
 
 async def operation_line(runtime: Runtime, operation: Operation) -> Part:
-    async with runtime.store.read() as tx:
+    async with runtime.store.read(long=True) as tx:
         card = await tx.first(Message, key=operation.shown_on)
     name: Text = text(bold(subject(operation)))
     if card and card.ts:
@@ -121,7 +121,7 @@ async def operation_line(runtime: Runtime, operation: Operation) -> Part:
 
 
 async def put_back_lines(runtime: Runtime, turn: Turn) -> list[Part]:
-    async with runtime.store.read() as tx:
+    async with runtime.store.read(long=True) as tx:
         owed = await lookups.put_backs(tx)
     seen = {each.id for each in await visible(runtime, turn, (operation for _, operation in owed))}
     return [
@@ -161,7 +161,7 @@ def _about(entry: audit.Entry) -> Text:
 
 async def audit_trail(runtime: Runtime, turn: Turn, words: Sequence[str]) -> None:
     asked = read_subject(runtime.fleet, words)
-    async with runtime.store.read() as tx:
+    async with runtime.store.read(long=True) as tx:
         entries = await audit.latest(
             tx, 10 * MOST_ENTRIES, service=asked.service, environment=asked.environment
         )

@@ -215,7 +215,7 @@ def _file(subject: str, path: Path) -> Finding | None:
 
 async def _schema(subject: str, store: Store) -> Finding:
     async with store.read() as tx:
-        version = await (await tx.session.connection()).run_sync(schema.version)
+        version = await tx.run(lambda session: schema.version(session.connection()))
     if version and version > schema.HEAD:
         detail = f"It has schema {version}, and this Handrail knows only up to {schema.HEAD}."
         fix = "Upgrade Handrail, or restore the backup from before the last upgrade."

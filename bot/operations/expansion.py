@@ -158,7 +158,7 @@ class Expanding:
         place = call.arguments.get("environment") or fleet.config.catalogue.default_environment
         services = await self._reads.covered(call.with_arguments(environment=place), request.actor)
         await self._reads.catch_up(services)
-        async with self._runtime.store.read() as tx:
+        async with self._runtime.store.read(long=True) as tx:
             past = lasting(await changes.since(tx, services, moment, MOST_UNDONE + 1))
         past = [each for each in past if each.kind != "silence"]  # it changed no service, and ends by itself
         if not past:

@@ -111,7 +111,7 @@ class Reads:
 
         async def recorded(since: datetime, most: int) -> list[Noted]:
             await self.catch_up(services)
-            async with runtime.store.read() as tx:
+            async with runtime.store.read(long=True) as tx:
                 found = await changes.since(tx, services, since, most)
             keys = dict.fromkeys((each.service, each.environment) for each in found)
             now = await overview.summaries(runtime, tracker, [runtime.config.services[key] for key in keys])

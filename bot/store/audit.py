@@ -6,9 +6,11 @@ import json
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any, NamedTuple
 
-from sqlalchemy import select
+from sqlalchemy import Select, select
+from sqlalchemy.orm import Session
 from sqlmodel import col
 
 from backends.contract import Json
@@ -70,7 +72,7 @@ async def append(
 ) -> Entry:
     if tx.audit_head is None:
         last = select(col(AuditEntry.seq), col(AuditEntry.hash)).order_by(col(AuditEntry.seq).desc()).limit(1)
-        found = (await (await tx.session.connection()).execute(last)).first()
+        found = (await tx.execute(last)).first()
         tx.audit_head = (found[0], found[1]) if found else (0, "")
         known_head = tx.store.audit_head
         if (
@@ -113,13 +115,17 @@ async def entries(
     query = select(*(getattr(AuditEntry, name) for name in Entry._fields)).where(*where)
     after: list[Any] = []
     while True:
-        async with store.read() as tx:
+        async with store.read(long=True) as tx:
             page = query.where(*after).order_by(col(AuditEntry.seq)).limit(BATCH)
-            batch = [Entry(*row) for row in await (await tx.session.connection()).execute(page)]
+            batch = await tx.run(partial(_entries, page))
         if not batch:
             return
         yield batch
         after = [col(AuditEntry.seq) > batch[-1].seq]
+
+
+def _entries(query: Select[*tuple[Any, ...]], session: Session) -> list[Entry]:
+    return [Entry(*row) for row in session.connection().execute(query)]
 
 
 async def latest(

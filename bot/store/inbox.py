@@ -47,7 +47,7 @@ class Inbox:
             async with self._store.write(intake=True) as tx:
                 self._batch = None
                 stamped = [row | {"due_at": tx.now, "created_at": tx.now, "failures": 0} for row in batch[0]]
-                await (await tx.session.connection()).execute(self._insert, stamped)
+                await tx.execute(self._insert, stamped)
                 tx.wake(Request)
         finally:
             if self._batch is batch:

@@ -58,7 +58,7 @@ def release(tx: Transaction, row: Queued, due_at: datetime | None = None) -> Non
 
 async def claim(tx: Transaction, table: type[Q], most: int, *where: Any) -> list[Claim[Q]]:
     query, times = _due(table, most), {"now": tx.now, "overdue": tx.now - outbox.OVERDUE}
-    rows = (await tx.session.exec(query.where(*where) if where else query, params=times)).all()
+    rows = await tx.scalars(query.where(*where) if where else query, times)
     # Each message uses up some of an allowance, which decides whether the next may follow it.
     turns: dict[object, Q] = {}
     for row in rows:
@@ -74,7 +74,7 @@ def take(tx: Transaction, row: Q) -> Claim[Q]:
 
 async def next_due(tx: Transaction, table: type[Queued], *where: Any) -> datetime | None:
     query = _earliest(table)
-    return (await tx.session.exec(query.where(*where) if where else query, params={"now": tx.now})).one()
+    return (await tx.scalars(query.where(*where) if where else query, {"now": tx.now}))[0]
 
 
 async def renew(tx: Transaction, table: type[Queued], tokens: Collection[str], by: timedelta = LEASE) -> None:
@@ -82,12 +82,12 @@ async def renew(tx: Transaction, table: type[Queued], tokens: Collection[str], b
     key: Any = getattr(table, "id")  # noqa: B009
     # This runs outside the write lock, so it must never wait for a row that a writer has.
     ours = select(key).where(*held).with_for_update(skip_locked=True)
-    await tx.session.exec(update(table).where(key.in_(ours)).values(lease_until=tx.now + by))
+    await tx.execute(update(table).where(key.in_(ours)).values(lease_until=tx.now + by))
 
 
 async def depth(tx: Transaction, table: type[Queued]) -> int:
     query = select(func.count()).select_from(table).where(col(table.due_at).is_not(None))
-    return (await tx.session.exec(query)).one()
+    return (await tx.scalars(query))[0]
 
 
 @cache

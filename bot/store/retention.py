@@ -57,13 +57,13 @@ async def prune(store: Store, retention: Retention) -> None:
     for table, where in old:
         deleted = BATCH
         while deleted == BATCH:  # in small transactions, so that nothing waits long
-            async with store.write() as tx:
+            async with store.write(long=True) as tx:
                 some = select(table.id).where(*where).limit(BATCH)
-                deleted = (await tx.session.exec(delete(table).where(table.id.in_(some)))).rowcount
+                deleted = (await tx.execute(delete(table).where(table.id.in_(some)))).rowcount
     if retention.operations is not None:
         await _drop_operations(store, now - max(retention.operations, SHORTEST))
-        async with store.write() as tx:
-            await tx.session.exec(delete(Batch).where(~exists().where(col(Operation.batch) == Batch.id)))
+        async with store.write(long=True) as tx:
+            await tx.execute(delete(Batch).where(~exists().where(col(Operation.batch) == Batch.id)))
 
 
 def _old_alerts(cutoff: datetime) -> list[Any]:
@@ -90,11 +90,11 @@ async def _drop_operations(store: Store, cutoff: datetime) -> None:
         col(Operation.ended_at) < cutoff, ~followed, ~in_use, col(Operation.id).not_in(open_parents)
     )
     while True:
-        async with store.write() as tx:
-            names = (await (await tx.session.connection()).execute(old.limit(BATCH))).scalars().all()
-            await tx.session.exec(delete(Approval).where(col(Approval.operation).in_(names)))
-            await tx.session.exec(delete(FollowUp).where(col(FollowUp.operation).in_(names)))
-            await tx.session.exec(delete(Operation).where(col(Operation.id).in_(names)))
+        async with store.write(long=True) as tx:
+            names = (await tx.execute(old.limit(BATCH))).scalars().all()
+            await tx.execute(delete(Approval).where(col(Approval.operation).in_(names)))
+            await tx.execute(delete(FollowUp).where(col(FollowUp.operation).in_(names)))
+            await tx.execute(delete(Operation).where(col(Operation.id).in_(names)))
         if len(names) < BATCH:
             return
 
@@ -107,12 +107,12 @@ async def _drop_log_tails(store: Store, cutoff: datetime) -> None:
     old = select(col(Operation.id)).where(col(Operation.ended_at) < cutoff, or_(*has_tail))
     after = ""
     while True:
-        async with store.read() as tx:
+        async with store.read(long=True) as tx:
             page = old.where(col(Operation.id) > after).order_by(col(Operation.id)).limit(BATCH // 5)
-            names = tuple((await (await tx.session.connection()).execute(page)).scalars())
+            names = tuple((await tx.execute(page)).scalars())
         if not names:
             return
-        async with store.write() as tx:
+        async with store.write(long=True) as tx:
             for each in await tx.all(Operation, id=names):
                 each.plan = each.plan.model_copy(update={"log_tail": ""})
                 if outcome := each.outcome:

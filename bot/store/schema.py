@@ -5,19 +5,16 @@ from pathlib import Path
 from sqlalchemy import Connection, inspect, text, update
 from sqlmodel import col
 
+from bot.store.errors import StoreError
 from bot.store.tables import Queued
 
 HEAD = "0004"
 
 
-class TooNew(Exception):
-    pass
-
-
 def upgrade(connection: Connection, alone: bool, to: str = HEAD) -> None:
     current = version(connection)
     if current and current > HEAD:
-        raise TooNew(
+        raise StoreError(
             f"The database has schema {current}, and this Handrail knows only up to {HEAD}. "
             "Upgrade Handrail, or restore the backup from before the last upgrade."
         )

@@ -90,13 +90,13 @@ async def test_sqlite_that_is_read_only_or_full_fails_readiness(world, pragma):
     store = world.bot.runtime.store
     assert await status(world, "/readyz") == 200
     async with store.write() as tx:
-        await tx.session.exec(text(f"PRAGMA {pragma}"))
+        await tx.execute(text(f"PRAGMA {pragma}"))
     for _ in range(5):  # until the pages that it already has are full
         await world.slack.say("alice", "#ops", f"@Handrail status {secrets.token_hex(1900)}")
     await world.slack.wait_for("My database is not answering")
     await becomes(world, "/readyz", 503)
     assert await status(world, "/healthz") == 200
-    await store.writers.dispose()
+    store.database.writers.dispose()
     await becomes(world, "/readyz", 200, database.REFUSAL_LASTS + 20)
 
 
@@ -121,10 +121,10 @@ async def test_work_resumes_when_every_open_connection_goes_silent(world, postgr
         await world.slack.click("bob", card, "approve")
         await world.slack.wait_for("stay so", thread=card)
         async with world.bot.runtime.store.read() as tx:
-            await tx.session.exec(text("SELECT 1"))
+            await tx.execute(text("SELECT 1"))
             line.silence()
             with pytest.raises(OperationalError):
-                await tx.session.exec(text("SELECT 1"))
+                await tx.execute(text("SELECT 1"))
         assert "succeeded" in (await world.verdict(card, timeout=60)).text
         assert len(world.platform.writes) == 1 and await status(world, "/readyz") == 200
         await world.stop()

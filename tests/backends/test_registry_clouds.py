@@ -59,7 +59,9 @@ class StandIn:
 
     async def handle(self, request):
         form, given = await request.post() or request.query, request.headers.get("Authorization", "")
-        user, _, password = base64.b64decode(given[6:] if given[:5] == "Basic" else "").decode().partition(":")
+        user, _, password = (
+            base64.b64decode(given[6:] if given[:5] == "Basic" else "").decode().partition(":")
+        )
         if request.host != self.address:
             self.strays.append(request.host)
         elif request.path.startswith("/v2/") and request.path != "/v2/token":
@@ -114,7 +116,9 @@ class StandIn:
             assert (form["grant_type"], form["access_token"]) == ("access_token", "from-entra")
             return web.json_response({"refresh_token": self.issue()})
         refresh = request.method == "POST" and form["grant_type"] == "refresh_token" and form["refresh_token"]
-        return web.json_response({"access_token": f"for-{refresh}"}, status=200 if self.good(refresh) else 401)
+        return web.json_response(
+            {"access_token": f"for-{refresh}"}, status=200 if self.good(refresh) else 401
+        )
 
 
 def environment(cloud, address, token):

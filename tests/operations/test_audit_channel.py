@@ -73,11 +73,11 @@ async def test_a_break_that_is_found_while_the_database_refuses_writes_is_raised
     runtime = world.bot.runtime
     watch = AuditWatch(runtime)
     cut(log)
-    async with runtime.store.writers.connect() as connection:
-        await connection.exec_driver_sql("PRAGMA query_only = ON")
+    with runtime.store.database.writers.connect() as connection:
+        connection.exec_driver_sql("PRAGMA query_only = ON")
     with pytest.raises(StoreError):
         await watch.tick()
-    await runtime.store.writers.dispose()
+    runtime.store.database.writers.dispose()
     assert await watch.tick()
 
 
@@ -122,10 +122,10 @@ async def test_one_that_changes_while_the_database_is_away_waits_until_it_is_on_
     )
     await reloader.look()
     async with world.bot.runtime.store.write() as tx:
-        await (await tx.session.connection()).exec_driver_sql("PRAGMA query_only = ON")
+        await tx.run(lambda session: session.connection().exec_driver_sql("PRAGMA query_only = ON"))
     with pytest.raises(StoreError):
         await reloader.look()
     assert world.bot.runtime.config is before
-    await world.bot.runtime.store.writers.dispose()
+    world.bot.runtime.store.database.writers.dispose()
     await reloader.look()
     assert (await approvers_on_record(world))[-1] == ["U0DAVE0000"] and world.bot.runtime.config is not before

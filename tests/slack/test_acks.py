@@ -13,7 +13,7 @@ async def test_readers_that_take_every_connection_delay_no_ack(world):
     await world.quiet()
     store = world.bot.runtime.store
     async with AsyncExitStack() as stack:
-        for _ in range(store.readers.pool.size()):
+        for _ in range(store.database.readers.pool.size()):
             await (await stack.enter_async_context(store.read())).count(Message)
         await world.slack.click("bob", card, "approve")
         assert world.slack.acks[-1].seconds < 0.1
@@ -46,6 +46,6 @@ async def test_waiting_for_a_post_in_flight_keeps_no_connection_from_others(worl
     for number in range(20):
         await world.slack.say("carol", "#ops", f"chatter {number}", card.thread)
     await asyncio.sleep(0.01)
-    assert store.readers.pool.checkedout() == 0
+    assert store.database.readers.pool.checkedout() == 0
     await world.slack.delivered()
     assert max(world.slack.ack_latencies) < 1

@@ -136,7 +136,9 @@ async def test_a_replica_frozen_in_a_transaction_loses_the_lock_and_costs_nobody
             await audit.append(frozen, "never", "system", {})
             async with other.write(intake=True) as tx:
                 await queues.renew(tx, FollowUp, [held.token])
-            await frozen.session.flush()  # it still had the lock while the lease was renewed
+            await frozen.run(
+                lambda session: session.flush()
+            )  # it still had the lock while the lease was renewed
             async with other.write() as tx:
                 await audit.append(tx, "after", "system", {})
                 assert (await held.current(tx)).lease_until > held.row.lease_until
@@ -148,7 +150,9 @@ async def test_a_replica_frozen_in_a_transaction_loses_the_lock_and_costs_nobody
 async def test_no_write_uses_a_pipeline_in_which_a_frozen_replica_would_keep_the_lock(store, monkeypatch):
     batches = []
     monkeypatch.delattr("psycopg.AsyncCursor.executemany")
-    event.listen(store.writers.sync_engine, "before_cursor_execute", lambda *given: batches.append(given[-1]))
+    event.listen(
+        store.database.writers.sync_engine, "before_cursor_execute", lambda *given: batches.append(given[-1])
+    )
     await add(store, "a", "b")
     assert len(await claim(store)) == 2 and not await claim(store)
     assert any(batches)

@@ -19,7 +19,7 @@ from tests.store.rows import OPS, mention, operation
 
 async def run(store, work, *arguments):
     async with store.write() as tx:
-        return await (await tx.session.connection()).run_sync(work, *arguments)
+        return await tx.run(lambda session: work(session.connection(), *arguments))
 
 
 def differences(connection):
@@ -47,7 +47,7 @@ async def test_a_populated_database_of_the_first_schema_migrates_whole(connect):
         version, second = (Version(revision=tag, artifact=f"app:{tag}") for tag in ("v1", "v2"))
         later = ("operations", "batch"), ("workloads", "state")  # only so that today's classes can write
         for table, column in later:
-            await tx.session.exec(text(f"ALTER TABLE {table} ADD COLUMN {column} VARCHAR"))
+            await tx.execute(text(f"ALTER TABLE {table} ADD COLUMN {column} VARCHAR"))
         for row in (
             waiting := operation("waiting", tx.now, due_at=tx.now),
             tables.Approval(operation="waiting", approver="U0BOB00000", at=tx.now),
@@ -65,13 +65,13 @@ async def test_a_populated_database_of_the_first_schema_migrates_whole(connect):
         ):
             tx.add(row)
         errand = "('revert', 'revert', 'waiting', 0, 0, CURRENT_TIMESTAMP)"
-        await tx.session.exec(
+        await tx.execute(
             text(f"INSERT INTO errands (id, kind, operation, priority, failures, created_at) VALUES {errand}")
         )
         await outbox.post(tx, waiting.card, OPS, say("A card"))
         head = await audit.append(tx, "requested", "U0ALICE000", {"text": "größer 🚧"})
         for table, column in later:
-            await tx.session.exec(text(f"ALTER TABLE {table} DROP COLUMN {column}"))
+            await tx.execute(text(f"ALTER TABLE {table} DROP COLUMN {column}"))
     await Inbox(old).put("request", mention())
     before = await run(old, contents)
     assert all(before.values()) and "incidents" not in before

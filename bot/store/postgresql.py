@@ -1,0 +1,76 @@
+"""A PostgreSQL database, which replicas share."""
+
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import URL, event
+from sqlalchemy.ext.asyncio import AsyncEngine, AsyncSession, create_async_engine
+from sqlalchemy.orm import Session
+
+from bot.store.silence import TRANSACTION, SilenceLimit
+from bot.store.transaction import Run
+
+WRITE_LOCK = 0x48414E44
+LONGEST_MIGRATION = 300.0
+# A frozen replica must not hold the write lock for longer than its leases last.
+_OPTIONS = "-c idle_in_transaction_session_timeout=4000 -c tcp_user_timeout=4000 -c lock_timeout=9000"
+
+
+class Postgresql:
+    def __init__(self, url: URL) -> None:
+        self._silence = SilenceLimit()
+        # Writers have connections of their own, so that an ack never waits for readers to finish.
+        self.readers, self.writers = self._engine(url, 5), self._engine(url, 3)
+
+    async def close(self) -> None:
+        await self.readers.dispose()
+        await self.writers.dispose()
+
+    @asynccontextmanager
+    async def read(self, long: bool) -> AsyncIterator[tuple[Session, Run]]:
+        async with AsyncSession(self.readers, expire_on_commit=False) as session:
+            yield session.sync_session, session.run_sync
+
+    @asynccontextmanager
+    async def write(self, intake: bool, long: bool) -> AsyncIterator[tuple[Session, Run, datetime]]:
+        async with AsyncSession(self.writers, expire_on_commit=False) as session:
+            # Leases are judged by the database's clock, the only one that replicas share.
+            lock = "" if intake else f" FROM pg_advisory_xact_lock({WRITE_LOCK})"
+            now = await (await session.connection()).exec_driver_sql(f"SELECT clock_timestamp(){lock}")
+            yield session.sync_session, session.run_sync, now.scalar_one()
+            await session.commit()
+
+    @asynccontextmanager
+    async def migration(self) -> AsyncIterator[Run]:
+        """This replica's, or another's that it waits for, can outlast the usual limits."""
+        self._silence.seconds = LONGEST_MIGRATION
+        try:
+            async with AsyncSession(self.writers) as session:
+                connection = await session.connection()
+                await connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '60s'")
+                await connection.exec_driver_sql("SET LOCAL lock_timeout = 0")
+                await connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({WRITE_LOCK})")
+                yield session.run_sync
+                await session.commit()
+        finally:
+            self._silence.seconds = TRANSACTION
+
+    def _engine(self, url: URL, connections: int) -> AsyncEngine:
+        options = f"{url.query.get('options', '')} {_OPTIONS}"
+        arguments = {"connect_timeout": 3, "options": options, "tcp_user_timeout": 10_000}
+        engine = create_async_engine(
+            url, connect_args=arguments, pool_size=connections, max_overflow=0, hide_parameters=True
+        )
+        self._silence.guard(engine.sync_engine)
+        engine.dialect.supports_sane_multi_rowcount = False
+        event.listen(engine.sync_engine, "do_executemany", _one_by_one)
+        return engine
+
+
+def _one_by_one(cursor: Any, statement: str, rows: Sequence[Any], _: object) -> bool:
+    """psycopg would use a pipeline, and PostgreSQL never times out a client that freezes inside one."""
+    for row in rows:
+        cursor.execute(statement, row)
+    return True

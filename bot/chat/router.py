@@ -135,6 +135,6 @@ class Router:
 
     async def _commit(self, claim: Claim[Request], turn: Turn) -> None:
         async with self._runtime.store.write() as tx:
-            queues.release(tx, await claim.current(tx))
+            await claim.finish(tx)
             for effect in turn.effects:
                 await effect(tx)

@@ -28,6 +28,8 @@ WITHHELD = note(
     "Logs are withheld, because people outside the organisation may be able to read this channel."
 )
 
+Sent = tuple[str, str | None, int]  # the channel's id, the message's `ts`, and the revision that Slack shows
+
 
 class _NotYet(Exception):
     """The message that this one depends on has not been posted."""
@@ -39,7 +41,7 @@ class Delivery:
         self._pacing = Pacing(runtime.store.wakeups[Message].set)
         self._rejections = Rejections(runtime, api)
         self._unanswered, self._probing = 0, asyncio.Lock()
-        self.worker = Worker(runtime.store, Message, self._deliver, at_once=8, only=self._pacing.sendable)
+        self.worker = Worker(runtime.store, Message, self._deliver, at_once=8, held=self._pacing.held)
 
     async def flush(self, patience: float) -> None:
         """Wait for the outbox to empty. What is left is sent by the next process."""
@@ -59,14 +61,19 @@ class Delivery:
     async def _deliver(self, claim: Claim[Message]) -> None:
         message, unsure = claim.row, claim.taken_over or claim.row.failures > 0
         self._pacing.begin(message)
+        sent = None
         try:
             await self._wait_out_outage(claim)
-            await self._try(claim, unsure=unsure)
+            if sent := await self._try(claim, unsure=unsure):
+                self._pacing.end(message)  # first, so that the same write can claim the channel's next
+                await self._note_sent(claim, *sent)
         except (LeaseLost, StoreError):
             await self._repair(claim)
             raise
         finally:
-            self._pacing.end(message)
+            if not sent:
+                self._pacing.end(message)
+                self.worker.wake()
 
     async def _wait_out_outage(self, claim: Claim[Message]) -> None:
         """Each post tried during an outage would have to be looked for afterwards, at 50 a minute."""
@@ -94,30 +101,36 @@ class Delivery:
                         await outbox.repair(tx, claim.row)
                 return
 
-    async def _try(self, claim: Claim[Message], *, unsure: bool) -> None:
+    async def _try(self, claim: Claim[Message], *, unsure: bool) -> Sent | None:
         message = claim.row
         try:
-            channel, ts, revision = await self._send(message, unsure=unsure)
+            sent = await self._send(message, unsure=unsure)
         except _NotYet:
-            return await self._later(claim, timedelta(seconds=0.5), unsure=unsure)
+            await self._later(claim, timedelta(seconds=0.5), unsure=unsure)
         except Throttled as error:
             self._pacing.throttled(message, error.seconds)
-            return await self._later(claim, timedelta(seconds=error.seconds), unsure=unsure)
+            await self._later(claim, timedelta(seconds=error.seconds), unsure=unsure)
         except (SlackFailure, LookupFailed) as error:
             self._unanswered = self._unanswered + 1 if isinstance(error, Offline | NoAnswer) else 0
             lasting = isinstance(error, Rejected) and str(error) not in TOKEN_TROUBLE
             if lasting or (isinstance(error, LookupFailed) and not error.temporary):
-                return await self._rejections.give_up(claim, str(error))
+                await self._rejections.give_up(claim, str(error))
+                return None
             log.warning("Will send a message again: %s", error)
             wait = timedelta(seconds=2) if isinstance(error, Offline) else backoff(min(message.failures, 4))
-            return await self._later(claim, wait, unsure=unsure or not isinstance(error, Offline))
-        self._unanswered = 0
-        async with self._runtime.store.write() as tx:
-            row = await claim.current(tx)
-            row.channel, row.ts, row.failures, row.error = channel, ts, 0, None
-            row.body = "" if row.kind == "upload" else row.body
-            queues.release(tx, row, None if row.revision == revision else tx.now)
+            await self._later(claim, wait, unsure=unsure or not isinstance(error, Offline))
+        else:
+            self._unanswered = 0
+            return sent
         return None
+
+    async def _note_sent(self, claim: Claim[Message], channel: str, ts: str | None, revision: int) -> None:
+        claim.row.revision = revision
+        emptied = {"body": ""} if claim.row.kind == "upload" else {}
+        async with self._runtime.store.write() as tx:
+            await claim.finish(
+                tx, unless_changed="revision", channel=channel, ts=ts, failures=0, error=None, **emptied
+            )
 
     async def _later(self, claim: Claim[Message], wait: timedelta, *, unsure: bool) -> None:
         async with self._runtime.store.write() as tx:
@@ -125,8 +138,7 @@ class Delivery:
             row.failures += unsure  # any failure makes the next try look for the post first
             queues.release(tx, row, tx.now + wait)
 
-    async def _send(self, message: Message, *, unsure: bool) -> tuple[str, str | None, int]:
-        """The channel's id, the message's `ts` if it has one, and the revision that Slack now shows."""
+    async def _send(self, message: Message, *, unsure: bool) -> Sent:
         channel, ts = message.channel, None
         if message.kind == "form":
             view = blocks.modal(Form.model_validate_json(message.body))

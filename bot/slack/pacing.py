@@ -8,11 +8,11 @@ import asyncio
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
 
 from bot.store import outbox
 from bot.store.tables import Message
 
+_EDITS = ("edit", "background edit")
 BACKGROUND_EDITS = 35  # of the 50 in any minute; the rest are kept for cards
 
 
@@ -48,7 +48,7 @@ class Pacing:
     _closed: dict[str, float] = field(default_factory=dict)  # other kinds of message
     _timer: asyncio.TimerHandle | None = None
 
-    def sendable(self) -> list[Any]:
+    def held(self) -> outbox.Held:
         now = asyncio.get_running_loop().time()
         self._posts = {
             name: a for name, a in self._posts.items() if a.busy or now - a.at < 300 or a.closed_until > now
@@ -63,11 +63,13 @@ class Pacing:
             self._timer.cancel()
         if waits := [wait for held in (channels, paced, kinds) for wait in held.values() if wait > 0]:
             self._timer = asyncio.get_running_loop().call_later(min(waits) + 0.005, self.wake)
-        return outbox.sendable(
-            channels=[name for name, wait in channels.items() if wait > 0 or self._posts[name].busy],
-            paced=[name for name, wait in paced.items() if wait > 0],
-            kinds=[kind for kind, wait in kinds.items() if wait > 0],
-        )
+        closed = [kind for kind, wait in kinds.items() if wait > 0]
+        lists = {
+            "channels": [name for name, wait in channels.items() if wait > 0 or self._posts[name].busy],
+            "paced": [name for name, wait in paced.items() if wait > 0],
+            "kinds": [kind for kind in closed if kind not in _EDITS],
+        }
+        return {name: each for name, each in lists.items() if each} | {k: () for k in _EDITS if k in closed}
 
     def begin(self, message: Message) -> None:
         if allowance := self._allowance(message):

@@ -9,8 +9,8 @@ from datetime import UTC, datetime
 from functools import partial
 from typing import Any, NamedTuple
 
-from sqlalchemy import Select, select
-from sqlalchemy.orm import Session
+from sqlalchemy import Select, insert, select
+from sqlalchemy.orm import Session, class_mapper
 from sqlmodel import col
 
 from backends.contract import Json
@@ -21,6 +21,8 @@ from bot.store.tables import AuditEntry
 
 BATCH = 2000
 BROKEN = "log-broken"
+_ROWS: Any = class_mapper(AuditEntry).local_table
+_LAST, _APPEND = select(_ROWS.c.seq, _ROWS.c.hash).order_by(_ROWS.c.seq.desc()).limit(1), insert(_ROWS)
 
 
 class Entry(NamedTuple):
@@ -71,8 +73,7 @@ async def append(
     environment: str | None = None,
 ) -> Entry:
     if tx.audit_head is None:
-        last = select(col(AuditEntry.seq), col(AuditEntry.hash)).order_by(col(AuditEntry.seq).desc()).limit(1)
-        found = (await tx.execute(last)).first()
+        found = (await tx.execute(_LAST)).first()
         tx.audit_head = (found[0], found[1]) if found else (0, "")
         known_head = tx.store.audit_head
         if (
@@ -86,7 +87,7 @@ async def append(
     safe = json.dumps(redact_values(known, tx.store.redact), sort_keys=True)
     entry = Entry(seq + 1, stamp(tx.now), event, operation, action, service, environment, str(actor), safe)
     entry = entry._replace(hash=link(previous, entry, tx.store.audit_key))
-    tx.add(AuditEntry(**entry._asdict()))
+    await tx.execute(_APPEND, entry._asdict())
     tx.audit_head = entry.seq, entry.hash
     tx.after_commit.append(lambda: setattr(tx.store, "audit_head", Head(entry.seq, entry.hash)))
     return entry

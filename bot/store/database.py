@@ -6,8 +6,9 @@ replicas. It stays cheap because no transaction spans a network call.
 """
 
 import asyncio
+import sqlite3
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -17,13 +18,12 @@ from backends.contract import Clock
 from bot.domain.redaction import Redactor
 from bot.store import schema
 from bot.store.errors import StoreError
-from bot.store.interrupts import Interrupts
+from bot.store.interrupts import PATIENCE
 from bot.store.postgresql import Postgresql
 from bot.store.sqlite import Sqlite
 from bot.store.tables import Probe
 from bot.store.transaction import StoreState, Transaction
 
-LONGEST_QUEUE = 30.0  # seconds that a writer waits for its turn
 # Small writes can go on working on a full disk, so one that was refused counts for this many seconds.
 REFUSAL_LASTS = 10.0
 _NO_ROOM = ("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_READONLY", "53100", "25006")
@@ -41,10 +41,9 @@ class Store(StoreState):
     ) -> None:
         self.url = _url(url, folder)
         super().__init__(self.url.get_backend_name() == "postgresql", redact or Redactor(), audit_key)
-        self.database = Postgresql(self.url) if self.shared else Sqlite(self.url, clock)
-        self.clock, self.interrupts = clock, Interrupts()
+        self.database = Postgresql(self.url, self) if self.shared else Sqlite(self.url, self, clock)
+        self.clock = clock
         self._refused: tuple[float, str] | None = None
-        self._turn, self._writing = asyncio.Lock(), asyncio.Lock()
 
     async def open(self) -> None:
         """Take the database for a running bot, and bring its schema up to date."""
@@ -67,21 +66,15 @@ class Store(StoreState):
         """`intake` goes ahead of every other writer. It is for writes that cannot wait and decide
         nothing: the insert that an ack waits on, and the renewal of leases.
         """
-        async with AsyncExitStack() as stack:
-            try:
-                async with asyncio.timeout(LONGEST_QUEUE):
-                    if not intake:
-                        await stack.enter_async_context(self._turn)
-                    if not self.shared:
-                        await stack.enter_async_context(self._writing)
-            except TimeoutError:
-                raise StoreError(f"The database took no write for {LONGEST_QUEUE:g} s.") from None
-            await stack.enter_async_context(self.interrupts.deferred())
-            with self._errors():
-                async with self.database.write(intake, long) as begun:
-                    yield (tx := Transaction(self, *begun))
-            for callback in tx.after_commit:
-                callback()
+        with self._errors():
+            async with self.database.write(intake, long) as tx:
+                yield tx
+
+    async def wait_for_writers(self) -> None:
+        """Until the writes that are under way have ended, or for as long as one may take."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(PATIENCE):
+                await self.database.idle()
 
     async def ping(self) -> None:
         async with self.read() as tx:
@@ -99,7 +92,7 @@ class Store(StoreState):
             yield
         except (exc.IntegrityError, exc.DataError):
             raise
-        except (exc.DBAPIError, exc.TimeoutError) as error:
+        except (exc.DBAPIError, exc.TimeoutError, sqlite3.Error) as error:
             origin: Any = getattr(error, "orig", error)
             words = "The database cannot be used: " + str(origin).strip().partition("\n")[0]
             code = getattr(origin, "sqlite_errorname", None) or getattr(origin, "sqlstate", None) or ""

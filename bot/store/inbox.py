@@ -4,6 +4,7 @@ import asyncio
 from typing import Any
 
 from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.orm import class_mapper
 
 from bot.domain.requests import Incoming
 from bot.store.database import Store
@@ -18,7 +19,9 @@ class Inbox:
         self._batch: tuple[list[dict[str, Any]], asyncio.Task[None]] | None = None
         self._commits: set[asyncio.Task[None]] = set()
         dialect: Any = postgresql if store.shared else sqlite
-        self._insert = dialect.insert(Request).on_conflict_do_nothing(index_elements=["key"])
+        self._insert = dialect.insert(class_mapper(Request).local_table).on_conflict_do_nothing(
+            index_elements=["key"]
+        )
 
     async def put(self, key: str, body: Incoming) -> None:
         """Returns once it is durable. A second copy of a request changes nothing."""

@@ -75,7 +75,7 @@ async def put_backs(tx: Transaction, **names: str) -> Sequence[tuple[FollowUp, O
         col(FollowUp.operation) == Operation.id,
         *(getattr(Operation, name) == value for name, value in names.items()),
     )
-    return await tx.run(lambda session: session.execute(query.order_by(col(FollowUp.due_at))).tuples().all())
+    return await tx.run(lambda session: session.execute(query.order_by(col(FollowUp.due_at))).all())
 
 
 async def scheduled_with(tx: Transaction, operation: Operation) -> list[Operation]:

@@ -6,12 +6,12 @@ before edits that message, which also makes a repeated step harmless.
 
 import hashlib
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime, timedelta
 from enum import IntEnum
 from typing import Any
 
-from sqlalchemy import BindParameter, and_, case, not_, or_
+from sqlalchemy import BindParameter, and_, bindparam, case, not_
 from sqlmodel import col
 
 from bot.domain.meanings import FormMeaning, Meaning
@@ -21,6 +21,9 @@ from bot.store.database import Transaction
 from bot.store.tables import Message, StoredMeaning
 
 OVERDUE = timedelta(seconds=15)
+# What may not be sent now. `channels` take no new post, `paced` no background post, and `kinds` nothing.
+# "edit" and "background edit" count by being there.
+Held = Mapping[str, Sequence[str]]
 AUDIT = "audit:"  # starts the key of a message that is never edited or deleted
 
 
@@ -94,10 +97,7 @@ async def repair(tx: Transaction, message: Message) -> None:
 
 async def _keep(tx: Transaction, meaning: Meaning) -> str:
     name = _meaning_id(meaning)
-    if known := await tx.get(StoredMeaning, name):
-        known.created_at = tx.now
-    else:
-        tx.add(StoredMeaning(id=name, meaning=meaning, created_at=tx.now))
+    await tx.upsert(StoredMeaning, {"id": name, "meaning": meaning, "created_at": tx.now}, "created_at")
     return name
 
 
@@ -114,24 +114,18 @@ def allowance(message: Message) -> str:
     return "edits" if message.ts else message.channel
 
 
-def sendable(*, channels: Collection[str], paced: Collection[str], kinds: Collection[str]) -> list[Any]:
-    """Conditions that skip what Slack's limits hold back for now.
-
-    `channels` take no new post, and `paced` no background post. `kinds` may also hold "edit" and
-    "background edit".
-    """
+def sendable(held: Collection[str]) -> list[Any]:
+    """Conditions that skip what Slack's limits hold back for now, given the keys of a `Held`."""
     is_post, posted = col(Message.kind) == "post", col(Message.ts).is_not(None)
     background = col(Message.priority) >= Priority.BACKGROUND
-    held: list[Any] = [col(Message.kind).in_(kinds)] if kinds else []
-    if channels:
-        held.append(and_(is_post, not_(posted), col(Message.channel).in_(channels)))
-    if paced:
-        held.append(and_(is_post, not_(posted), background, col(Message.channel).in_(paced)))
-    if "edit" in kinds:
-        held.append(and_(is_post, posted))
-    elif "background edit" in kinds:
-        held.append(and_(is_post, posted, background))
-    return [not_(or_(*held))] if held else []
+    every = {
+        "kinds": col(Message.kind).in_(bindparam("kinds")),
+        "channels": and_(is_post, not_(posted), col(Message.channel).in_(bindparam("channels"))),
+        "paced": and_(is_post, not_(posted), background, col(Message.channel).in_(bindparam("paced"))),
+        "edit": and_(is_post, posted),
+        "background edit": and_(is_post, posted, background),
+    }
+    return [not_(every[name]) for name in sorted(held)]
 
 
 def _meaning_id(meaning: Meaning) -> str:
@@ -158,18 +152,24 @@ async def _sealed(tx: Transaction, reply: Reply) -> str:
 async def _put(
     tx: Transaction, key: str, kind: str, place: Place, body: str, priority: Priority, **more: Any
 ) -> None:
-    message = await tx.first(Message, key=key)
-    if not message:
-        # A paced message must not hold up the urgent ones behind it in its thread.
-        in_order = kind in ("post", "upload") and not (place.thread and priority is Priority.BACKGROUND)
-        lane = f"{place.channel}/{place.thread or key}" if in_order else key
-        fresh = Message(
-            key=key, kind=kind, channel=place.channel, thread=place.thread, lane=lane, body=body,
-            priority=priority, created_at=tx.now, due_at=tx.now, **more,
-        )  # fmt: skip
-        tx.add(fresh)
+    # A paced message must not hold up the urgent ones behind it in its thread.
+    in_order = kind in ("post", "upload") and not (place.thread and priority is Priority.BACKGROUND)
+    lane = f"{place.channel}/{place.thread or key}" if in_order else key
+    fresh: dict[str, Any] = {
+        "key": key,
+        "kind": kind,
+        "channel": place.channel,
+        "thread": place.thread,
+        "lane": lane,
+    }
+    fresh |= {"body": body, "priority": int(priority), "created_at": tx.now, "due_at": tx.now, **more}
+    # Most are new. On PostgreSQL a refused insert would use up an id, and a card is edited many times.
+    known = await tx.first(Message, key=key) if tx.store.shared else None
+    if not known and await tx.upsert(Message, fresh):
+        tx.wake(Message)
     elif (
-        message.body != body
+        (message := known or await tx.first(Message, key=key))
+        and message.body != body
         and kind in ("post", "home")
         and not key.startswith(AUDIT)
         and not (message.error and kind == "post" and not message.ts)

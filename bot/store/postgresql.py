@@ -1,16 +1,17 @@
 """A PostgreSQL database, which replicas share."""
 
+import asyncio
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
-from datetime import datetime
 from typing import Any
 
 from sqlalchemy import URL, event
 from sqlalchemy.ext.asyncio import AsyncEngine, AsyncSession, create_async_engine
 from sqlalchemy.orm import Session
 
+from bot.store.errors import in_turn
 from bot.store.silence import TRANSACTION, SilenceLimit
-from bot.store.transaction import Run
+from bot.store.transaction import Run, StoreState, Transaction
 
 WRITE_LOCK = 0x48414E44
 LONGEST_MIGRATION = 300.0
@@ -19,7 +20,8 @@ _OPTIONS = "-c idle_in_transaction_session_timeout=4000 -c tcp_user_timeout=4000
 
 
 class Postgresql:
-    def __init__(self, url: URL) -> None:
+    def __init__(self, url: URL, state: StoreState) -> None:
+        self._state, self._turn = state, asyncio.Lock()
         self._silence = SilenceLimit()
         # Writers have connections of their own, so that an ack never waits for readers to finish.
         self.readers, self.writers = self._engine(url, 5), self._engine(url, 3)
@@ -34,13 +36,23 @@ class Postgresql:
             yield session.sync_session, session.run_sync
 
     @asynccontextmanager
-    async def write(self, intake: bool, long: bool) -> AsyncIterator[tuple[Session, Run, datetime]]:
-        async with AsyncSession(self.writers, expire_on_commit=False) as session:
-            # Leases are judged by the database's clock, the only one that replicas share.
-            lock = "" if intake else f" FROM pg_advisory_xact_lock({WRITE_LOCK})"
-            now = await (await session.connection()).exec_driver_sql(f"SELECT clock_timestamp(){lock}")
-            yield session.sync_session, session.run_sync, now.scalar_one()
-            await session.commit()
+    async def write(self, intake: bool, long: bool) -> AsyncIterator[Transaction]:
+        async with in_turn(*() if intake else [self._turn]), self._state.interrupts.deferred():
+            async with AsyncSession(self.writers, expire_on_commit=False) as session:
+                # Leases are judged by the database's clock, the only one that replicas share.
+                lock = "" if intake else f" FROM pg_advisory_xact_lock({WRITE_LOCK})"
+                now = await (await session.connection()).exec_driver_sql(f"SELECT clock_timestamp(){lock}")
+                yield (
+                    tx := Transaction(self._state, session.sync_session, session.run_sync, now.scalar_one())
+                )
+                await tx.hand_on(may_claim=not intake)  # a claim needs the write lock
+                await session.commit()
+            for callback in tx.after_commit:
+                callback()
+
+    async def idle(self) -> None:
+        async with self._turn:
+            pass
 
     @asynccontextmanager
     async def migration(self) -> AsyncIterator[Run]:

@@ -8,12 +8,13 @@ from datetime import datetime, timedelta
 from functools import cache
 from typing import Any, Generic, TypeVar
 
-from sqlalchemy import bindparam, exists, func, or_, update
-from sqlalchemy.orm import aliased
+from sqlalchemy import Executable, bindparam, case, exists, func, or_, update
+from sqlalchemy.orm import aliased, class_mapper
 from sqlmodel import col, select
 from sqlmodel.sql.expression import SelectOfScalar
 
 from bot.store import outbox
+from bot.store.columns import Moment
 from bot.store.database import Transaction
 from bot.store.tables import Message, Queued, Request
 
@@ -49,16 +50,40 @@ class Claim(Generic[Q]):
             raise LeaseLost
         return current
 
+    async def finish(self, tx: Transaction, *, unless_changed: str | None = None, **values: Any) -> None:
+        """`current` and `release` in one statement. The row stays due if that column has changed."""
+        self.touch()
+        row: Any = self.row
+        given = {"row": row.id, "token": self.token} | values
+        given |= {"before": getattr(row, unless_changed), "now": tx.now} if unless_changed else {}
+        if not (await tx.execute(_finishing(type(self.row), unless_changed), given)).rowcount:
+            raise LeaseLost
+        tx.wake(type(self.row))
+
 
 def release(tx: Transaction, row: Queued, due_at: datetime | None = None) -> None:
     """End the lease, whoever holds it."""
     row.lease = row.lease_until = None
     tx.schedule(row, due_at)
+    if has_lanes(type(row)):
+        tx.wake(type(row))
 
 
-async def claim(tx: Transaction, table: type[Q], most: int, *where: Any) -> list[Claim[Q]]:
-    query, times = _due(table, most), {"now": tx.now, "overdue": tx.now - outbox.OVERDUE}
-    rows = await tx.scalars(query.where(*where) if where else query, times)
+def has_lanes(table: type[Queued]) -> bool:
+    """Then the end of one row can make the next one due."""
+    return table in _IN_TURN
+
+
+async def claim(tx: Transaction, table: type[Q], most: int) -> list[Claim[Q]]:
+    return take_in_turn(tx, await due(tx, table, most))
+
+
+async def due(tx: Transaction, table: type[Q], most: int, held: outbox.Held | None = None) -> Sequence[Q]:
+    given = {"now": tx.now, "overdue": tx.now - outbox.OVERDUE, **(held or {})}
+    return await tx.scalars(_due(table, most, frozenset(held or ())), given)
+
+
+def take_in_turn(tx: Transaction, rows: Sequence[Q]) -> list[Claim[Q]]:
     # Each message uses up some of an allowance, which decides whether the next may follow it.
     turns: dict[object, Q] = {}
     for row in rows:
@@ -72,9 +97,8 @@ def take(tx: Transaction, row: Q) -> Claim[Q]:
     return Claim(row, row.lease, taken_over)
 
 
-async def next_due(tx: Transaction, table: type[Queued], *where: Any) -> datetime | None:
-    query = _earliest(table)
-    return (await tx.scalars(query.where(*where) if where else query, {"now": tx.now}))[0]
+async def next_due(tx: Transaction, table: type[Queued], held: outbox.Held | None = None) -> datetime | None:
+    return (await tx.scalars(_earliest(table, frozenset(held or ())), {"now": tx.now, **(held or {})}))[0]
 
 
 async def renew(tx: Transaction, table: type[Queued], tokens: Collection[str], by: timedelta = LEASE) -> None:
@@ -91,14 +115,26 @@ async def depth(tx: Transaction, table: type[Queued]) -> int:
 
 
 @cache
-def _due(table: type[Q], most: int) -> SelectOfScalar[Q]:
-    query = select(table).where(*_free(table), col(table.due_at) <= bindparam("now"))
+def _due(table: type[Q], most: int, held: frozenset[str]) -> SelectOfScalar[Q]:
+    query = select(table).where(*_free(table), *outbox.sendable(held), col(table.due_at) <= bindparam("now"))
     return query.order_by(*_order(table)).limit(most)
 
 
 @cache
-def _earliest(table: type[Queued]) -> SelectOfScalar[datetime | None]:
-    return select(func.min(table.due_at)).where(*_free(table), col(table.due_at).is_not(None))
+def _earliest(table: type[Queued], held: frozenset[str]) -> SelectOfScalar[datetime | None]:
+    return select(func.min(table.due_at)).where(
+        *_free(table), *outbox.sendable(held), col(table.due_at).is_not(None)
+    )
+
+
+@cache
+def _finishing(table: type[Queued], unless_changed: str | None) -> Executable:
+    rows: Any = class_mapper(table).local_table
+    again = None
+    if unless_changed:
+        again = case((rows.c[unless_changed] != bindparam("before"), bindparam("now", type_=Moment)))
+    ours = rows.c.id == bindparam("row"), rows.c.lease == bindparam("token")
+    return update(rows).where(*ours).values(lease=None, lease_until=None, due_at=again)
 
 
 def _order(table: type[Queued]) -> Sequence[Any]:

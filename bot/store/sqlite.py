@@ -2,41 +2,46 @@
 
 Statements run on the event loop, since each takes less time than handing it to a thread and back would.
 What can take long goes to a thread: a commit, which waits for the disk, and the statements of a `long`
-transaction.
+transaction. Writers that come together share one commit, each inside a savepoint, and none goes on before it.
 """
 
 import asyncio
 import fcntl
 import os
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager, suppress
-from datetime import datetime
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextmanager, suppress
+from contextvars import Context
 from typing import Any, TypeVar
 
-from sqlalchemy import URL, Engine, create_engine, event, exc
+from sqlalchemy import URL, Connection, Engine, create_engine, event, exc
 from sqlalchemy.orm import Session
 
 from backends.contract import Clock
-from bot.store.errors import StoreError
-from bot.store.transaction import Run
+from bot.store.errors import StoreError, in_turn
+from bot.store.transaction import Run, StoreState, Transaction
 
 T = TypeVar("T")
 LOCKED_FOR = 2.0  # seconds that another program may hold the file, as a backup does
+MOST_SHARING = 12  # so that an ack waits for few others
 _THREADS = ThreadPoolExecutor(thread_name_prefix="sqlite")  # a commit never queues behind other work
 
 
 class Sqlite:
-    def __init__(self, url: URL, clock: Clock) -> None:
+    def __init__(self, url: URL, state: StoreState, clock: Clock) -> None:
         self._path, self._clock = url.database or "", clock
         self.readers, self.writers = _engine(url, LOCKED_FOR), _engine(url, 0)
         self._file_lock: int | None = None
+        self._state, self._turn, self._writing = state, asyncio.Lock(), asyncio.Lock()
+        self._open: _Shared | None = None
+        self._queued = 0
+        self._commits: set[asyncio.Task[None]] = set()
 
     @asynccontextmanager
     async def migration(self) -> AsyncIterator[Run]:
         self._lock_file()
-        async with self.write(True, False) as (_, run, _):
-            yield run
+        async with self.write(True, False) as tx:
+            yield tx.run
 
     def _lock_file(self) -> None:
         path = self._path
@@ -58,6 +63,7 @@ class Sqlite:
             ) from None
 
     async def close(self) -> None:
+        await self.idle()
         self.readers.dispose()
         self.writers.dispose()
         if self._file_lock is not None:
@@ -72,21 +78,103 @@ class Sqlite:
             yield session, _runner(session, long)
 
     @asynccontextmanager
-    async def write(self, intake: bool, long: bool) -> AsyncIterator[tuple[Session, Run, datetime]]:
-        with Session(self.writers, expire_on_commit=False) as session:
-            await _begin(session)
-            yield session, _runner(session, long), self._clock.now()
-            session.flush()
-            await _in_thread(session.commit)
+    async def write(self, intake: bool, long: bool) -> AsyncIterator[Transaction]:
+        async with AsyncExitStack() as whole:
+            async with self._in_line(intake):
+                await whole.enter_async_context(self._state.interrupts.deferred())
+                shared = self._open or await self._begin()
+                try:
+                    with shared.session() as session:
+                        yield (
+                            tx := Transaction(self._state, session, _runner(session, long), self._clock.now())
+                        )
+                        session.commit()
+                    shared.done.append(tx)
+                finally:
+                    if not shared.driver.in_transaction:  # a full disk undoes the others' work too
+                        self._open = None
+                        shared.connection.close()
+            await asyncio.shield(shared.commit)
+
+    @asynccontextmanager
+    async def _in_line(self, intake: bool) -> AsyncIterator[None]:
+        self._queued += 1
+        try:
+            async with in_turn(*() if intake else [self._turn], self._writing):
+                yield
+        finally:
+            self._queued -= 1
+
+    async def idle(self) -> None:
+        if self._commits:
+            await asyncio.wait(self._commits)
+
+    async def _begin(self) -> "_Shared":
+        with ExitStack() as unless_begun:
+            connection = unless_begun.enter_context(self.writers.connect())
+            await _lock(connection)
+            unless_begun.pop_all()
+        shared = self._open = _Shared(connection)
+        shared.commit = asyncio.create_task(self._commit(shared), context=Context())
+        self._commits.add(shared.commit)
+        shared.commit.add_done_callback(self._committed)
+        return shared
+
+    def _committed(self, commit: asyncio.Task[None]) -> None:
+        self._commits.discard(commit)
+        if not commit.cancelled():
+            commit.exception()  # its writers report it, unless they were cancelled
+
+    async def _commit(self, shared: "_Shared") -> None:
+        for _ in range(MOST_SHARING):
+            if not self._queued:
+                break
+            await asyncio.sleep(0)
+        async with self._writing:
+            if self._open is not shared:
+                raise StoreError("The database cannot be used: a write failed, and undid others with it.")
+            self._open = None
+            with shared.connection:
+                with Session(shared.connection, expire_on_commit=False) as session:
+                    last = Transaction(self._state, session, _runner(session, False), self._clock.now())
+                    last.woken = {table: None for tx in shared.done for table in tx.woken}
+                    await last.hand_on(may_claim=True)
+                    session.flush()
+                await _in_thread(shared.driver.commit)
+            for tx in (*shared.done, last):
+                for callback in tx.after_commit:
+                    callback()
 
 
-async def _begin(session: Session) -> None:
+class _Shared:
+    """One open transaction, and the writers that have done their part of it."""
+
+    commit: asyncio.Task[None]
+
+    def __init__(self, connection: Connection) -> None:
+        self.connection, self.done = connection, list[Transaction]()
+        self.driver: Any = connection.connection.driver_connection
+
+    @contextmanager
+    def session(self) -> Iterator[Session]:
+        """The first has nobody's work to spare, so it needs no savepoint."""
+        mode: Any = "create_savepoint" if self.done else "rollback_only"
+        with Session(self.connection, expire_on_commit=False, join_transaction_mode=mode) as session:
+            try:
+                yield session
+            except BaseException:
+                if not self.done:
+                    self.connection.rollback()
+                raise
+
+
+async def _lock(connection: Connection) -> None:
     """The driver's own wait for the lock would stop the event loop."""
     loop = asyncio.get_running_loop()
     until = loop.time() + LOCKED_FOR
     while True:
         try:
-            session.connection().exec_driver_sql("BEGIN IMMEDIATE")
+            connection.exec_driver_sql("BEGIN IMMEDIATE")
             return
         except exc.OperationalError as error:
             if (

@@ -44,8 +44,11 @@ async def recall(tx: Transaction, place: Place) -> Thread | None:
 
 
 async def remember(tx: Transaction, place: Place, **known: Any) -> None:
-    thread = await recall(tx, place) or Thread(id=thread_id(place), updated_at=tx.now)
-    tx.add(thread.sqlmodel_update(known | {"updated_at": tx.now}))
+    name, known = thread_id(place), known | {"updated_at": tx.now}
+    if tx.holds(Thread, name):
+        (await tx.one(Thread, name)).sqlmodel_update(known)
+    else:
+        await tx.upsert(Thread, known | {"id": name}, *known)
 
 
 async def operations(tx: Transaction, place: Place, latest: str) -> list[Operation | Batch]:

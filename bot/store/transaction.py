@@ -4,13 +4,15 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from datetime import datetime
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any, Literal, Protocol, TypeVar
 
 from sqlalchemy import CursorResult, Executable, Select, bindparam, func, select
-from sqlalchemy.orm import Session
+from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.orm import Session, class_mapper
 
 from bot.domain.heads import Head
+from bot.store.interrupts import Interrupts
 from bot.store.tables import Queued, Row
 
 R = TypeVar("R", bound=Row)
@@ -31,6 +33,9 @@ class StoreState:
         self.shared = shared  # other replicas may be writing
         self.redact, self.audit_key = redact, audit_key
         self.wakeups: dict[type[Queued], asyncio.Event] = defaultdict(asyncio.Event)
+        # Each claims due rows of its table inside the transaction that made one due, which saves another.
+        self.takers: dict[type[Queued], Callable[[Transaction], Awaitable[object]]] = {}
+        self.interrupts = Interrupts()
         self.audit_head: Head | None = None  # the last that this process wrote or checked
         self.lost_heads: list[Head] = []  # those that the log turned out not to hold any more
 
@@ -40,13 +45,23 @@ class Transaction:
         self.store, self._session, self.run, self.now = store, session, run, now
         self.after_commit: list[Callable[[], object]] = []
         self.audit_head: tuple[int, str] | None = None
+        self.woken: dict[type[Queued], None] = {}  # tables that may have a row to claim now
 
     async def get(self, table: type[R], key: object) -> R | None:
-        return await self.run(lambda session: session.get(table, key))
+        # `Session.get` would build its statement anew each time.
+        known = self._session.identity_map.get(self._session.identity_key(table, key))
+        if isinstance(known, table) and known not in self._session.deleted:
+            return known
+        equal = dict(zip(_key_of(table), key if isinstance(key, tuple) else (key,), strict=True))
+        return next(iter(await self.all(table, **equal)), None)
 
     async def one(self, table: type[R], key: object) -> R:
         """A row that is never deleted."""
-        return await self.run(lambda session: session.get_one(table, key))
+        return await self.get(table, key) or await self.run(lambda session: session.get_one(table, key))
+
+    def holds(self, table: type[Row], key: object) -> bool:
+        """Whether that row is loaded, and so must be changed as an object."""
+        return self._session.identity_key(table, key) in self._session.identity_map
 
     async def all(
         self, table: type[R], *where: Any, order: str = "", limit: int | None = None, **equal: object
@@ -60,6 +75,14 @@ class Transaction:
 
     async def count(self, table: type[R], **equal: object) -> int:
         return (await self.scalars(_count_query(table, _tests(equal)), equal))[0]
+
+    async def upsert(self, table: type[Row], values: Mapping[str, Any], *changed: str) -> bool:
+        """One statement, past the session. Where a key is taken, only the `changed` columns are written.
+
+        False if that left nothing to write.
+        """
+        statement = _upsert(table, self.store.shared, changed)
+        return (await self.execute(statement, values)).first() is not None
 
     async def scalars(self, query: Select[T], given: Parameters = None) -> Sequence[T]:
         return await self.run(lambda session: session.scalars(query, given).all())
@@ -78,7 +101,10 @@ class Transaction:
     def add(self, row: R) -> R:
         self._session.add(row)
         if isinstance(row, Queued) and row.due_at:
-            self.wake(type(row))
+            if row.due_at <= self.now:
+                self.wake(type(row))
+            else:
+                self.after_commit.append(self.store.wakeups[type(row)].set)
         return row
 
     async def insert(self, row: Row) -> None:
@@ -98,7 +124,17 @@ class Transaction:
         self.add(row)
 
     def wake(self, table: type[Queued]) -> None:
-        self.after_commit.append(self.store.wakeups[table].set)
+        self.woken[table] = None
+
+    async def hand_on(self, may_claim: bool) -> None:
+        """The last step of a write."""
+        for table in list(self.woken):
+            if may_claim and (take := self.store.takers.get(table)):
+                await self.run(Session.flush)
+                self._session.expunge_all()  # so that a worker shares no object with this writer
+                await take(self)
+            else:
+                self.after_commit.append(self.store.wakeups[table].set)
 
 
 # Building a statement costs about as much as running it, so each shape is built once.
@@ -110,6 +146,11 @@ def _tests(equal: dict[str, object]) -> _Tests:
         (name, "in" if isinstance(value, tuple) else "null" if value is None else "equal")
         for name, value in equal.items()
     )
+
+
+@cache
+def _key_of(table: type[Row]) -> list[str]:
+    return [column.name for column in class_mapper(table).primary_key]
 
 
 @lru_cache(maxsize=256)
@@ -124,6 +165,20 @@ def _rows_query(table: type[R], tests: _Tests, order: str, limit: int | None) ->
 @lru_cache(maxsize=256)
 def _count_query(table: type[Row], tests: _Tests) -> Select[int]:
     return select(func.count()).select_from(table).where(*_conditions(table, tests))
+
+
+@cache
+def _upsert(table: type[Row], shared: bool, changed: tuple[str, ...]) -> Executable:
+    dialect: Any = postgresql if shared else sqlite
+    insert = dialect.insert(columns := class_mapper(table).local_table)
+    if changed:
+        insert = insert.on_conflict_do_update(
+            _key_of(table), set_={name: insert.excluded[name] for name in changed}
+        )
+    statement: Executable = (insert if changed else insert.on_conflict_do_nothing()).returning(
+        *columns.primary_key
+    )
+    return statement
 
 
 def _conditions(table: type[Row], tests: _Tests) -> Iterator[Any]:

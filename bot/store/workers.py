@@ -4,18 +4,18 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
+from contextvars import Context
 from datetime import timedelta
-from typing import Any, Generic
+from typing import Generic
 
 from backends.contract import BackendError
-from bot.store import queues
-from bot.store.database import Store, StoreError
+from bot.store import outbox, queues
+from bot.store.database import Store, StoreError, Transaction
 from bot.store.queues import Claim, LeaseLost, Q
 
 log = logging.getLogger(__name__)
 RENEW_EVERY = 2.5
 BATCH = 4  # tasks that start together run back to back, and an ack may be waiting behind them
-AFTER_A_CLAIM = 0.05  # the next look can wait for what was just claimed to get going
 LONGEST_BACKOFF = 15
 STUCK_AFTER = 300.0  # seconds with no sign of life; every single wait has a shorter deadline
 
@@ -30,17 +30,18 @@ class Worker(Generic[Q]):
         handle: Callable[[Claim[Q]], Awaitable[None]],
         *,
         at_once: int,
-        only: Callable[[], Sequence[Any]] = tuple,
+        held: Callable[[], outbox.Held] = dict,
     ) -> None:
         self._store, self._table, self._handle = store, table, handle
-        self._at_once, self._only = at_once, only
+        self._at_once, self._held_back = at_once, held
         self._held: dict[str, asyncio.Task[None]] = {}
         self._loop: asyncio.Task[None] | None = None
-        self._stopping = self._rung_by_us = False
+        self._stopping = False
         self._claims: dict[str, Claim[Q]] = {}
         self._looked_at = queues.loop_time()
 
     def start(self) -> None:
+        self._store.takers[self._table] = self._take_along
         self._loop = asyncio.create_task(self._run(), name=f"claim {self._table.__tablename__}")
 
     @property
@@ -50,15 +51,16 @@ class Worker(Generic[Q]):
         return str(self._table.__tablename__) if queues.loop_time() - oldest > STUCK_AFTER else None
 
     def wake(self) -> None:
-        self._rung_by_us = True
         self._store.wakeups[self._table].set()
 
     async def stop(self, patience: float) -> None:
         """Take nothing new, let running tasks finish, and hand back what has not."""
         self._stopping = True
+        self._store.takers.pop(self._table, None)
         self.wake()
         if self._loop:
             await self._loop
+        await self._store.wait_for_writers()  # which may be claiming for us
         held = dict(self._held)
         if not held:
             return
@@ -79,12 +81,10 @@ class Worker(Generic[Q]):
         # Other replicas cannot wake this one, so a shared database is also polled.
         idle = 0.5 if self._store.shared else 5.0
         while not self._stopping:
-            # A commit that made a row due rings too, and then there is no need to check before claiming.
-            expecting, self._rung_by_us = wakeup.is_set() and not self._rung_by_us, False
             wakeup.clear()
             self._looked_at = queues.loop_time()
             try:
-                wait = min(await self._claim(expecting), idle)
+                wait = min(await self._look(), idle)
             except StoreError as error:
                 log.warning("%s", error)
                 wait = 1
@@ -96,27 +96,48 @@ class Worker(Generic[Q]):
                     async with asyncio.timeout(wait):
                         await wakeup.wait()
 
-    async def _claim(self, expecting: bool) -> float:
+    async def _look(self) -> float:
         """Start what is due, and say how long until there may be more."""
-        room = min(self._at_once - len(self._held), BATCH)
-        if room <= 0:
+        if len(self._held) >= self._at_once:
             return float("inf")
-        if not expecting:
-            async with self._store.read() as tx:
-                due = await queues.next_due(tx, self._table, *self._only())
-            if not due or due > tx.now:
-                return max((due - tx.now).total_seconds(), 0.002) if due else float("inf")
+        async with self._store.read() as tx:
+            due = await queues.next_due(tx, self._table, self._held_back())
+        if not due or due > tx.now:
+            return max((due - tx.now).total_seconds(), 0.002) if due else float("inf")
         async with self._store.write() as tx:
-            claims = await queues.claim(tx, self._table, room, *self._only())
+            await self._take(tx)
+        await asyncio.sleep(0)  # they may hold others back
+        return 0
+
+    async def _take_along(self, tx: Transaction) -> None:
+        """A row that cannot be read must not fail someone else's write. The loop reports it."""
+        try:
+            if not await self._take(tx):
+                return
+        except ValueError:
+            pass
+        tx.after_commit.append(self.wake)
+
+    async def _take(self, tx: Transaction) -> bool:
+        """Whether it may have left some that are due."""
+        if (room := min(self._at_once - len(self._held), BATCH)) <= 0:
+            return False  # the end of a task will ring
+        rows = await queues.due(tx, self._table, room, self._held_back())
+        claims = queues.take_in_turn(tx, rows)
+        tx.after_commit.append(lambda: self._begin(claims))
+        return len(claims) < len(rows) or len(rows) == room
+
+    def _begin(self, claims: Sequence[Claim[Q]]) -> None:
         for claim in claims:
             self._claims[claim.token] = claim
-            self._held[claim.token] = asyncio.create_task(self._work(claim))
-        await asyncio.sleep(0)  # they may narrow `only`
-        return 0 if len(claims) == room else AFTER_A_CLAIM
+            # With none of the writer's context, such as the operation that its log lines name.
+            self._held[claim.token] = asyncio.create_task(self._work(claim), context=Context())
 
     async def _work(self, claim: Claim[Q]) -> None:
+        handed_on = False
         try:
             await self._handle(claim)
+            handed_on = queues.has_lanes(self._table) and len(self._held) < self._at_once
         except LeaseLost:
             log.info("Lost the lease on a row of %s", self._table.__tablename__)
         except Exception as error:
@@ -133,7 +154,8 @@ class Worker(Generic[Q]):
                     row.failures += 1
         finally:
             del self._held[claim.token], self._claims[claim.token]
-            self.wake()
+            if not handed_on:  # else its last write has already looked for the next
+                self.wake()
 
 
 def backoff(failures: int) -> timedelta:

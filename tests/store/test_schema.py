@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
-from sqlalchemy import MetaData, exc, select, text
+from sqlalchemy import MetaData, event, exc, select, text
 from sqlmodel import SQLModel
 
 from backends.contract import SystemClock, Version
@@ -95,9 +95,13 @@ async def test_a_populated_database_of_the_first_schema_migrates_whole(connect):
 async def test_a_newer_schema_is_refused_and_left_alone(store, connect):
     await run(store, lambda each: each.execute(text("UPDATE alembic_version SET version_num = '0099'")))
     await store.close()
+    older, said = connect(), []
+    writers = getattr(older.database.writers, "sync_engine", older.database.writers)
+    event.listen(writers, "before_cursor_execute", lambda *given: said.append(given[2].split()[0]))
     with pytest.raises(StoreError, match=r"has schema 0099.*Upgrade Handrail"):
-        await (newer := connect()).open()
-    assert await run(newer, schema.version) == "0099"
+        await older.open()
+    assert set(said) <= {"BEGIN", "SET", "SELECT", "PRAGMA"}
+    assert await run(older, schema.version) == "0099"
 
 
 @pytest.mark.parametrize("statement", ["UPDATE audit SET actor = 'someone'", "DELETE FROM audit"])

@@ -7,8 +7,7 @@ from email.utils import parsedate_to_datetime
 from typing import Any, Literal
 from urllib.parse import quote
 
-import httpx
-
+from backends.client import Answer
 from backends.contract import (
     Attempt,
     BackendError,
@@ -109,7 +108,7 @@ class Alertmanager:
     def __init__(self, server: Server, clock: Clock) -> None:
         self.server, self.clock = server, clock
 
-    async def send(self, method: str, path: str, **options: Any) -> httpx.Response:
+    async def send(self, method: str, path: str, **options: Any) -> Answer:
         response = await self.server.send(method, f"/api/v2/{path}", writes=method != "GET", **options)
         if response.is_success or (response.status_code == 404 and path.startswith("silence/")):
             return response

@@ -6,10 +6,11 @@ import json
 import shutil
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from backends.contract import Host, Json, Unreachable
 
+Cloud = Literal["aws", "google", "azure", "none"]  # whose identity logs in to a registry
 DOCKER_HUB = "docker.io"
 HUB_ALIASES = frozenset({DOCKER_HUB, "index.docker.io", "registry-1.docker.io"})
 HELPER_SECONDS = 10

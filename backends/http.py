@@ -1,13 +1,15 @@
 """A monitoring server's address and login."""
 
 import asyncio
+import base64
 import re
 import ssl
 from typing import Any
+from urllib.parse import unquote
 
 import httpx
 
-from backends.cancellation import CLIENT_HOOKS
+from backends.client import Answer, Client, NoAnswer
 from backends.contract import Host, Refused, Unclear, Unreachable
 
 TIMEOUT_SECONDS = 5
@@ -31,51 +33,53 @@ class Server:
         ca_file: str | None = None,
     ) -> None:
         self._url, self.key = url.rstrip("/"), key
-        self.name = f"{product} at " + re.sub(r"//[^/]*@", "//", self._url)
+        self._address = re.sub(r"//[^/]*@", "//", self._url)
+        self.name = f"{product} at {self._address}"
+        user = re.search(r"//([^/:]*):?([^/]*)@", self._url)
+        self._in_url = user and unquote(f"{user[1]}:{user[2]}")
         self._host = host
         self._token_env, self._token_file = token_env, token_file
         self._username, self._password_env = username, password_env
         self._tenant = tenant
         self._ca_file = ca_file
-        self._client: httpx.AsyncClient | None = None
+        self._client: Client | None = None
         self._opening = asyncio.Lock()
 
     async def close(self) -> None:
         if self._client:
-            await self._client.aclose()
+            await self._client.close()
             self._client = None
 
-    async def send(self, method: str, path: str, *, writes: bool = False, **options: Any) -> httpx.Response:
+    async def send(self, method: str, path: str, *, writes: bool = False, **options: Any) -> Answer:
         try:
             client = await self._connect()
             headers = {"X-Scope-OrgID": self._tenant} if self._tenant else {}
-            if token := await self._token():
-                headers["Authorization"] = f"Bearer {token}"
-            response = await client.request(method, self._url + path, headers=headers, **options)
-        except (httpx.HTTPError, httpx.InvalidURL) as error:
-            cause = "timed out" if isinstance(error, httpx.TimeoutException) else str(error) or "no answer"
-            if writes and not isinstance(error, httpx.ConnectError | httpx.ConnectTimeout):
-                raise Unclear(f"The answer of {self.name} was lost ({cause}).") from error
-            raise Unreachable(f"{self.name} could not be reached ({cause}). Check `{self.key}`.") from error
+            if login := await self._login():
+                headers["Authorization"] = login
+            response = await client.send(method, path, TIMEOUT_SECONDS, headers, **options)
+        except NoAnswer as error:
+            if writes and error.sent:
+                raise Unclear(f"The answer of {self.name} was lost ({error}).") from error
+            raise Unreachable(f"{self.name} could not be reached ({error}). Check `{self.key}`.") from error
         except OSError as error:
             raise Refused(f"Could not read the token or CA file of {self.name} ({error}). Fix it.") from error
         if (status := response.status_code) in (401, 403):
             raise Refused(f"{self.name} refused the login ({status}). Check its token, password and tenant.")
         return response
 
-    async def _connect(self) -> httpx.AsyncClient:
+    async def _connect(self) -> Client:
         async with self._opening:
             if self._client is None:
-                password = self._secret(self._password_env) if self._password_env else ""
-                self._client = httpx.AsyncClient(
-                    event_hooks=CLIENT_HOOKS,
-                    auth=(self._username, password) if self._username else None,
-                    verify=await asyncio.to_thread(self._trust),
-                    trust_env=httpx.URL(self._url).host not in ("localhost", "127.0.0.1", "::1"),
-                    timeout=TIMEOUT_SECONDS,
-                    limits=httpx.Limits(max_connections=20, keepalive_expiry=60),
-                )
+                self._client = Client(self._address, await asyncio.to_thread(self._trust), connections=20)
             return self._client
+
+    async def _login(self) -> str | None:
+        token, pair = await self._token(), self._in_url
+        if self._username:
+            pair = f"{self._username}:{self._secret(self._password_env) if self._password_env else ''}"
+        if pair:
+            return f"Basic {base64.b64encode(pair.encode()).decode()}"
+        return f"Bearer {token}" if token else None
 
     def _trust(self) -> ssl.SSLContext:
         if self._ca_file:

@@ -14,8 +14,8 @@ import httpx
 
 from backends.cancellation import CLIENT_HOOKS
 from backends.contract import Host, Refused, UnknownRevision, Unreachable
-from backends.docker_credentials import DOCKER_HUB, HUB_ALIASES, DockerCredentials, Login
-from backends.registry_clouds import Cloud, CloudLogins
+from backends.docker_credentials import DOCKER_HUB, HUB_ALIASES, Cloud, DockerCredentials, Login
+from backends.registry_clouds import CloudLogins
 
 # Without the two list types, a multi-arch tag resolves to one architecture.
 MANIFEST_TYPES = (

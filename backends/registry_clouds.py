@@ -6,14 +6,12 @@ import re
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Literal
 
 import httpx
 
 from backends.contract import Host, Unreachable
-from backends.docker_credentials import Login
+from backends.docker_credentials import Cloud, Login
 
-Cloud = Literal["aws", "google", "azure", "none"]
 Issued = tuple[Login, datetime]  # and when it expires
 
 _ECR = re.compile(

@@ -72,6 +72,7 @@ from backends.contract.protocols import (
     Backend,
     BackendKind,
     Binding,
+    Finder,
     Host,
     Logs,
     Metrics,
@@ -84,15 +85,14 @@ from backends.contract.protocols import (
 from backends.contract.sizes import amount, spelled_size
 
 __all__ = [
-    "Abort", "Allowed", "AlsoMoved", "Attempt", "Backend", "BackendError", "BackendKind", "Binding",
-    "Cause", "Change", "ChangeStatus", "Check", "Clock", "Cohort", "ConfigEdit", "ConfigSource", "Coverage",
-    "Deploy", "Difference", "Evidence", "Facts", "FieldPath", "Finding", "Fix", "Host", "Inspection",
+    "Abort", "Allowed", "AlsoMoved", "Attempt", "Backend", "BackendError", "BackendKind", "Binding", "Cause",
+    "Change", "ChangeStatus", "Check", "Clock", "Cohort", "ConfigEdit", "ConfigSource", "Coverage", "Deploy",
+    "Difference", "Evidence", "Facts", "FieldPath", "Finder", "Finding", "Fix", "Host", "Inspection",
     "Instance", "Json", "LogSnapshot", "LogStream", "Logs", "Metrics", "Observation", "Observer", "Owned",
     "Planner", "Prepared", "Promote", "PromoteCanary", "Recorder", "Refused", "RemoveCanary", "Resize",
     "Restart", "RestartInstance", "Restore", "Run", "RunNow", "Scale", "Schedule", "SetFields", "SetValue",
     "Settings", "SharedWrite", "Silence", "Silenced", "Silences", "Stage", "Stale", "StartCanary", "Step",
     "Suspend", "SystemClock", "Target", "Traffic", "Trouble", "TroubleKind", "Unclear", "Undo",
     "UnknownRevision", "Unreachable", "Value", "Variables", "Version", "WatchEvent", "Writer", "amount",
-    "spelled_size",
-    "troubles",
+    "spelled_size", "troubles",
 ]  # fmt: skip

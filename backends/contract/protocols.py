@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequenc
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, runtime_checkable
 
 from backends.contract.base import Clock, Json, Settings
 from backends.contract.changes import Attempt, Change, ChangeStatus, Planner, Prepared, Step
@@ -113,6 +113,8 @@ class Binding:
     join: Callable[[Prepared, Prepared], Awaitable[Prepared]] | None = None
     # For a diagnosis. Unless told to be thorough, it reads only what can be wrong beside healthy instances.
     inspect: Callable[[Observation, bool], Awaitable[Inspection]] | None = None
+    # A cheaper `observe`, from the watch where that is proven current. No change is ever planned from it.
+    glance: Callable[[], Awaitable[Observation]] | None = None
 
     def handles(self, kind: type[Change]) -> bool:
         return kind in self.writer.changes
@@ -141,6 +143,14 @@ class Backend(Protocol):
     async def check(self, targets: Sequence[Target]) -> Sequence[Finding]: ...
 
     async def close(self) -> None: ...
+
+
+@runtime_checkable
+class Finder(Protocol):
+    """A backend that can look for what the config lacks."""
+
+    async def find(self, name: str, targets: Sequence[Target]) -> Sequence[Json]:
+        """The placement keys of each thing with that name that is none of `targets`."""
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from backends.contract import (
     Change,
     Finding,
     Host,
+    Json,
     PromoteCanary,
     StartCanary,
     Target,
@@ -79,6 +80,9 @@ class GitBackend:
 
     def watch(self, targets: Sequence[Target]) -> AsyncIterator[WatchEvent]:
         return self._cluster.watch(targets)
+
+    async def find(self, name: str, targets: Sequence[Target]) -> Sequence[Json]:
+        return await self._cluster.find(name, targets)
 
     async def check(self, targets: Sequence[Target]) -> Sequence[Finding]:
         findings = list(await self._cluster.check(targets))

@@ -9,8 +9,9 @@ import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
-import httpx
+from aiohttp import ClientResponse
 
+from backends.client import Answer, NoAnswer
 from backends.contract import BackendError, Host, Json, Refused, Unclear, Unreachable
 from backends.kubernetes.api_versions import API_VERSIONS
 from backends.kubernetes.objects import Ref, dig, one_line
@@ -20,9 +21,9 @@ if TYPE_CHECKING:
     from backends.kubernetes.session import Session
 
 MANAGER = "handrail"
-TIMEOUT = httpx.Timeout(15, connect=3)
+SILENCE_SECONDS = 15
 PAGE = 250
-CALLS_AT_ONCE = 16  # as many as the pool keeps warm; httpx's cost for each call grows with its queue
+CALLS_AT_ONCE = 16
 RELOGIN_SECONDS = 30
 MERGE_PATCH = "application/merge-patch+json"
 JSON_PATCH = "application/json-patch+json"
@@ -52,11 +53,11 @@ class _Unauthorized(Refused):
 class Api:
     def __init__(self, settings: ClusterSettings, host: Host) -> None:
         self._settings, self._host = settings, host
-        self._sessions: tuple[Session, Session] | None = None  # for calls, and for streams
+        self._session: Session | None = None
         self._since = 0.0
         self._opening = asyncio.Lock()
         self._turns = asyncio.Semaphore(CALLS_AT_ONCE)
-        self._retired: dict[asyncio.Task[None], tuple[Session, Session]] = {}
+        self._retired: dict[asyncio.Task[None], Session] = {}
 
     async def get(self, ref: Ref, *, accept: str = "application/json") -> Json:
         return _body(await self._call("GET", ref, headers={"Accept": accept}))
@@ -124,7 +125,7 @@ class Api:
         headers = {"Content-Type": MERGE_PATCH if method == "PATCH" else "application/json"}
         params = {"dryRun": "All", "fieldManager": MANAGER}
         response = await self._call(method, ref, params=params, json=body, headers=headers)
-        warnings = [text.partition('"')[2][:-1] for text in response.headers.get_list("Warning")]
+        warnings = [text.partition('"')[2][:-1] for text in response.headers.getall("Warning", ())]
         return _body(response), ["Kubernetes warns: " + text.replace('\\"', '"') for text in warnings if text]
 
     async def evict(self, pod: Ref, uid: str, *, dry_run: bool = False) -> None:
@@ -150,64 +151,62 @@ class Api:
     @contextlib.asynccontextmanager
     async def stream(
         self, ref: Ref, params: Mapping[str, str], *, part: str = "", silence: float = 15, accept: str = "*/*"
-    ) -> AsyncIterator[httpx.Response]:
-        timeout = httpx.Timeout(silence, connect=TIMEOUT.connect)
-        options: Json = {"params": params, "timeout": timeout, "headers": {"Accept": accept}}
+    ) -> AsyncIterator[AsyncIterator[bytes]]:
         for last_try in (False, True):
-            sessions = await self._open()
-            async with self._send(sessions[1], "GET", ref, part, **options) as response:
-                if response.is_success:
-                    yield response
+            session = await self.session()
+            options: Json = {"params": params, "headers": {"Accept": accept}}
+            async with self._send(session, "GET", ref, part, silence=silence, **options) as response:
+                if response.status < 300:
+                    yield response.content.iter_any()
                     return
-                await response.aread()
-            if response.status_code != 401 or last_try:
-                raise _failure(response, "GET", ref, writes=False)
-            self._retire(sessions)
+                answer = await Answer.of(response)
+            if answer.status_code != 401 or last_try:
+                raise _failure(answer, "GET", ref, writes=False)
+            self._retire(session)
 
     async def server(self) -> str:
-        return (await self._open())[0].auth.server
+        return (await self.session()).server
 
     async def close(self) -> None:
-        if self._sessions:
-            self._retire(self._sessions)
+        if self._session:
+            self._retire(self._session)
         retired, self._retired = self._retired, {}
         for task in retired:
             task.cancel()
         await asyncio.gather(*retired, return_exceptions=True)
-        for sessions in retired.values():
-            for session in sessions:
-                await session.close()
+        for session in retired.values():
+            await session.client.close()
 
-    async def _call(self, method: str, ref: Ref, *, writes: bool = False, **options: Any) -> httpx.Response:
-        sessions = await self._open()
+    async def _call(self, method: str, ref: Ref, *, writes: bool = False, **options: Any) -> Answer:
+        session = await self.session()
         try:
-            return await self._once(sessions[0], method, ref, writes, options)
+            return await self._once(session, method, ref, writes, options)
         except _Unauthorized:  # exec credentials and projected tokens expire
-            self._retire(sessions)
+            self._retire(session)
         except Unreachable as error:
-            cause = error.__cause__
-            if isinstance(cause, httpx.ConnectError) and time.monotonic() - self._since > RELOGIN_SECONDS:
-                self._retire(sessions)  # the kubeconfig may have a new address or certificate by now
-            if not isinstance(cause, httpx.RemoteProtocolError | httpx.ReadError | httpx.WriteError):
-                raise  # those three are what a connection that died while idle looks like
-        return await self._once((await self._open())[0], method, ref, writes, options)
+            if not isinstance(cause := error.__cause__, NoAnswer) or cause.timed_out:
+                raise
+            if not cause.sent:
+                if time.monotonic() - self._since > RELOGIN_SECONDS:
+                    self._retire(session)  # the kubeconfig may have a new address or certificate by now
+                raise
+        # What is left is how a connection looks that died while it was idle.
+        return await self._once(await self.session(), method, ref, writes, options)
 
-    async def _once(
-        self, session: "Session", method: str, ref: Ref, writes: bool, options: Json
-    ) -> httpx.Response:
+    async def _once(self, session: "Session", method: str, ref: Ref, writes: bool, options: Json) -> Answer:
         async with contextlib.AsyncExitStack() as stack:
             try:  # a cluster that hangs must not keep a long queue waiting in turn
-                async with asyncio.timeout(TIMEOUT.read):
+                async with asyncio.timeout(SILENCE_SECONDS):
                     await stack.enter_async_context(self._turns)
             except TimeoutError:
                 raise Unreachable("The Kubernetes API is too slow to keep up. Try again shortly.") from None
             async with self._send(
-                session, method, ref, writes=writes, timeout=TIMEOUT, **options
+                session, method, ref, writes=writes, silence=SILENCE_SECONDS, **options
             ) as response:
-                await response.aread()
-        if not response.is_success:
-            raise _failure(response, method, ref, writes)
-        return response
+                answer = await Answer.of(response)
+        if not answer.is_success:
+            raise _failure(answer, method, ref, writes)
+        return answer
 
     @contextlib.asynccontextmanager
     async def _send(
@@ -217,48 +216,45 @@ class Api:
         ref: Ref,
         part: str = "",
         *,
+        silence: float,
         writes: bool = False,
         **options: Any,
-    ) -> AsyncIterator[httpx.Response]:
-        from kr8s import APITimeoutError
-
-        version, url = API_VERSIONS[ref.kind], ref.path + part
+    ) -> AsyncIterator[ClientResponse]:
+        version = API_VERSIONS[ref.kind]
+        path = f"/{'apis' if '/' in version else 'api'}/{version}/{ref.path}{part}"
+        headers = {**session.headers, **options.pop("headers", {})}
         try:
-            # Left to itself, kr8s answers each 403 by logging in three times and closing every connection.
-            async with session.call_api(
-                method, version, url=url, raise_for_status=False, stream=True, **options
+            async with session.client.stream(
+                method, path, silence, headers, server_hostname=session.server_name, **options
             ) as response:
                 yield response
-        except (httpx.HTTPError, httpx.InvalidURL, APITimeoutError, OSError) as error:
-            cause = error.__cause__ if isinstance(error, APITimeoutError) else error
-            reason = "timed out" if isinstance(cause, httpx.TimeoutException) else str(cause) or "no answer"
-            if writes and not isinstance(cause, httpx.ConnectError | httpx.ConnectTimeout):
-                raise Unclear(f"A change of {ref} was sent, but its answer was lost ({reason}).") from cause
+        except NoAnswer as error:
+            if writes and error.sent:
+                raise Unclear(f"A change of {ref} was sent, but its answer was lost ({error}).") from error
             raise Unreachable(
-                f"The Kubernetes API at {session.auth.server} could not be reached ({reason}). "
+                f"The Kubernetes API at {session.server} could not be reached ({error}). "
                 "Check the cluster and the network, then try again."
-            ) from cause
+            ) from error
 
-    async def _open(self) -> "tuple[Session, Session]":
-        if self._sessions is None:
+    async def session(self) -> "Session":
+        if self._session is None:
             async with self._opening:
-                if self._sessions is None:
+                if self._session is None:
                     module = await asyncio.to_thread(importlib.import_module, "backends.kubernetes.session")
-                    session = await module.log_in(self._settings, self._host)
-                    self._sessions, self._since = (session, session.twin()), time.monotonic()
-        return self._sessions
+                    self._session = await module.log_in(self._settings, self._host)
+                    self._since = time.monotonic()
+        return self._session
 
-    def _retire(self, sessions: "tuple[Session, Session]") -> None:
+    def _retire(self, session: "Session") -> None:
         async def close_later() -> None:
             await asyncio.sleep(60)  # calls in flight finish first
-            for session in sessions:
-                await session.close()
+            await session.client.close()
             self._retired.pop(task, None)
 
-        if self._sessions is sessions:
-            self._sessions = None
+        if self._session is session:
+            self._session = None
             task = asyncio.create_task(close_later())
-            self._retired[task] = sessions
+            self._retired[task] = session
 
 
 def missing(ref: Ref) -> NotFound:
@@ -267,19 +263,19 @@ def missing(ref: Ref) -> NotFound:
     )
 
 
-def _body(response: httpx.Response) -> Json:
+def _body(response: Answer) -> Json:
     with contextlib.suppress(ValueError):
         if isinstance(body := json.loads(response.content), dict) and "metadata" in body:
             return body
-    raise Unreachable(f"{response.url.host} did not answer as Kubernetes does. Check the server's address.")
+    raise Unreachable("The server did not answer as Kubernetes does. Check its address.")
 
 
-def _failure(response: httpx.Response, method: str, ref: Ref, writes: bool) -> BackendError:
+def _failure(response: Answer, method: str, ref: Ref, writes: bool) -> BackendError:
     status = response.status_code
     try:
         said = str(response.json()["message"])
     except (ValueError, KeyError, TypeError):
-        said = response.reason_phrase
+        said = response.reason
     said = " ".join(said.split())[:600].rstrip(".")
     if status == 401:
         return _Unauthorized("Kubernetes rejected Handrail's credentials. Renew its kubeconfig or token.")

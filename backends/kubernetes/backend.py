@@ -3,10 +3,11 @@
 from collections.abc import AsyncIterator, Sequence
 from functools import partial
 
-from backends.contract import Binding, ConfigSource, Finding, Host, Target, WatchEvent
-from backends.kubernetes import pull_secrets
+from backends.contract import Binding, ConfigSource, Finding, Host, Json, Target, WatchEvent
+from backends.kubernetes import discovery, pull_secrets
 from backends.kubernetes.access import Access
 from backends.kubernetes.api import Api
+from backends.kubernetes.cache import Caches
 from backends.kubernetes.checks import Checks
 from backends.kubernetes.config_sources import ConfigSources
 from backends.kubernetes.gitops import GitOps
@@ -20,6 +21,7 @@ from backends.kubernetes.releaser_lists import ReleaserLists
 from backends.kubernetes.settings import ClusterSettings
 from backends.kubernetes.tag_names import TagNames
 from backends.kubernetes.watch import Watch
+from backends.kubernetes.watched import Watched
 from backends.kubernetes.writer import KubernetesWriter, refusals
 from backends.oci import Registries
 
@@ -37,6 +39,7 @@ class Kubernetes:
         )
         self._remembered = Remembered(HpaLists(self.api), ReleaserLists(self.api), TagNames())
         self._config = ConfigSources(self.api)
+        self._caches, self._watched = Caches(self.api), Watched()
         self._cluster = f"{settings.kubeconfig or ''}|{settings.context or ''}"
 
     def bind(self, target: Target) -> Binding:
@@ -51,7 +54,8 @@ class Kubernetes:
             addresses=frozenset({address_of(self._cluster, location.workload)}),
             sync_is_off=partial(writer.gitops.sync_is_off, location.workload),
             config=partial(self._read_config, location),
-            inspect=partial(inspect, writer.reader, self._settings.argocd_namespace),
+            inspect=partial(inspect, writer.reader, self._settings.argocd_namespace, self._watched.around),
+            glance=partial(self._watched.glance, writer.reader),
         )
 
     async def _read_config(self, location: Location) -> Sequence[ConfigSource]:
@@ -81,7 +85,16 @@ class Kubernetes:
         return KubernetesWriter(reader, reader.registries, gitops, self._cluster)
 
     def watch(self, targets: Sequence[Target]) -> AsyncIterator[WatchEvent]:
-        return Watch(self.api, self._clock, targets, self._config).events()
+        self._watched.watches.add(watch := Watch(self._caches, self._clock, targets, self._config))
+        return watch.events()
+
+    async def find(self, name: str, targets: Sequence[Target]) -> Sequence[Json]:
+        known = [Location.of(target).workload for target in targets]
+        taken = {(ref.namespace, f"{ref.kind.lower()}/{ref.name}") for ref in known}
+        found = await discovery.placements(
+            self.api, name, list(dict.fromkeys(ref.namespace for ref in known))
+        )
+        return [each for each in found if (each["namespace"], each["workload"]) not in taken]
 
     async def check(self, targets: Sequence[Target]) -> Sequence[Finding]:
         checks = Checks(self.api, self.registries, self._settings.argocd_namespace)

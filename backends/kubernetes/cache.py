@@ -6,7 +6,7 @@ import logging
 import math
 import random
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
 from backends.contract import BackendError, Json, Unreachable
@@ -44,19 +44,31 @@ _ANNOTATIONS = (
 _REVISIONS = {kind.revisions.kind: kind.revisions for kind in WORKLOAD_KINDS.values()}
 
 Key = tuple[str, str]  # a workload's kind and name, or "uid" and the uid of an owner
+AROUND = ("Service", "Ingress", "PodDisruptionBudget")  # they belong to no workload
+EVERY: Key = "", ""  # so they are filed under this
 
 
 class CollectionCache:
     """Objects are filed under what they belong to, and kept as JSON text, a tenth of the size of dicts."""
 
-    def __init__(self, api: Api, ref: Ref, changed: Callable[[Key | None], None]) -> None:
+    def __init__(self, api: Api, ref: Ref) -> None:
         self.ref = ref
         self.optional = True  # no service is lost without it, so a refusal is not asked about again soon
         self.listed = False
         self.error: BackendError | None = None
-        self._api, self._changed = api, changed
+        self.listeners: list[Callable[[Key | None], None]] = []  # None stands for every key
+        self._api, self._alive_until = api, 0.0
         self._filed: dict[Key, dict[str, str]] = {}
         self._keys: dict[str, list[Key]] = {}
+
+    @property
+    def alive(self) -> bool:
+        """Whether its watch is open, and the server last answered on it no longer ago than it must."""
+        return asyncio.get_running_loop().time() < self._alive_until
+
+    def _changed(self, key: Key | None) -> None:
+        for listener in self.listeners:
+            listener(key)
 
     def under(self, key: Key) -> list[Json]:
         return [json.loads(text) for text in self._filed.get(key, {}).values()]
@@ -68,12 +80,18 @@ class CollectionCache:
             try:
                 version = await self._list()
                 self._report(None)
-                await self._follow(version)
+                try:
+                    await self._follow(version)
+                finally:
+                    self._alive_until = 0.0
             except BackendError as error:
                 # After a watch breaks, the list that follows tells whether anything is wrong.
                 if self.error or not self.listed or not isinstance(error, _Broken):
                     self._report(error)
-                if isinstance(error, Forbidden | NotFound) and self.optional:
+                unwatchable = self.ref.kind in AROUND and isinstance(
+                    error.__cause__, Forbidden
+                )  # a poll is no use
+                if unwatchable or (isinstance(error, Forbidden | NotFound) and self.optional):
                     await asyncio.sleep(RELIST_SECONDS)
             except Exception as error:  # one odd object must not end the tracking of a namespace
                 log.exception("Could not follow %s in %s", self.ref, self.ref.namespace)
@@ -125,9 +143,9 @@ class CollectionCache:
         params = {"watch": "1", "resourceVersion": version, "allowWatchBookmarks": "true"}
         params |= {"timeoutSeconds": str(seconds), "fieldSelector": self._fields}
         accept = METADATA_ONLY if self.ref.kind in MARKS_ONLY else "application/json"
-        async with self._api.stream(self.ref, params, silence=SILENCE_SECONDS, accept=accept) as response:
-            rest = b""
-            async for chunk in response.aiter_bytes():  # not by text lines: U+2028 and U+0085 end those too
+        async with self._api.stream(self.ref, params, silence=SILENCE_SECONDS, accept=accept) as chunks:
+            rest, self._alive_until = b"", asyncio.get_running_loop().time() + SILENCE_SECONDS
+            async for chunk in chunks:  # not by text lines: U+2028 and U+0085 end those too
                 *lines, rest = (rest + chunk).split(b"\n")
                 for event in map(json.loads, lines):
                     self._take(event)
@@ -160,6 +178,41 @@ class CollectionCache:
         return {"keys": keys, "uid": uid_of(item), "text": text} if kept else None
 
 
+class Caches:
+    """A cluster's caches. Each runs while some watch uses it, so a new config lists nothing again."""
+
+    def __init__(self, api: Api) -> None:
+        self._api = api
+        self._running: dict[Ref, tuple[CollectionCache, asyncio.Task[None]]] = {}
+
+    def use(
+        self,
+        ref: Ref,
+        listener: Callable[[Key | None], None],
+        first: Callable[[], Awaitable[None]] | None = None,
+    ) -> CollectionCache:
+        """`first` is awaited before a new one starts."""
+
+        async def run(cache: CollectionCache) -> None:
+            if first:
+                await first()
+            await cache.run()
+
+        if ref not in self._running:
+            cache = CollectionCache(self._api, ref)
+            self._running[ref] = cache, asyncio.create_task(run(cache))
+        self._running[ref][0].listeners.append(listener)
+        return self._running[ref][0]
+
+    async def leave(self, listeners: Mapping[Ref, Callable[[Key | None], None]]) -> None:
+        for ref, listener in listeners.items():
+            self._running[ref][0].listeners.remove(listener)
+        tasks = [self._running.pop(ref)[1] for ref in listeners if not self._running[ref][0].listeners]
+        # A cancellation that meets another outcome inside a library can be lost, so it is repeated.
+        while running := [task for task in tasks if task.cancel()]:
+            await asyncio.wait(running, timeout=0.5)
+
+
 class _Broken(BackendError):
     """The watch ended badly."""
 
@@ -173,6 +226,8 @@ def _trim(kind: str, item: Json) -> tuple[Key, Json | None]:
     metadata = _pick(item["metadata"], _METADATA)
     if kind in MARKS_ONLY:
         return (kind, metadata["name"]), {"version": item["metadata"]["resourceVersion"]}
+    if kind in AROUND:
+        return EVERY, _pick(item, ("spec", "status")) | {"metadata": metadata}
     if kind == HPA:
         return scaled_by(item), trim_hpa(item)
     if kind == "Event":
@@ -182,6 +237,7 @@ def _trim(kind: str, item: Json) -> tuple[Key, Json | None]:
     metadata["annotations"] = {key: text for key, text in annotations.items() if key.startswith(_ANNOTATIONS)}
     kept: dict[str, Any] = item | {"metadata": metadata}
     if kind in WORKLOAD_KINDS:
+        metadata |= _pick(item["metadata"], ("resourceVersion",))
         metadata["managedFields"] = template_writers(WORKLOAD_KINDS[kind], item)
         return (kind, metadata["name"]), kept
     if kind in RELEASERS:

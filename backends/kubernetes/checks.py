@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 
 from backends.cancellation import gather
 from backends.contract import BackendError, Finding, Json, Unreachable
-from backends.kubernetes.api import Api
+from backends.kubernetes.api import Api, Forbidden
 from backends.kubernetes.autoscalers import AUTOSCALERS
 from backends.kubernetes.autoscalers.hpa import HPA
 from backends.kubernetes.kinds import WORKLOAD_KINDS
@@ -53,13 +53,24 @@ class Checks:
         await gather(*map(self._list, {ref._replace(name="") for ref in workloads}))
         await gather(*map(self._find_autoscalers, {ref.namespace for ref in workloads}))
         services = await gather(*map(self._service, locations))
-        checks = dict.fromkeys(
-            ("" if rule.cluster_wide else space, rule)
-            for space, needs in sorted(self._needs.items())
-            for rule in rules_for(*needs)
-        )
-        findings += await gather(*(permission(self._api, *check) for check in checks))
-        return findings + [finding for found in services for finding in found]
+        rules = {space: rules_for(*needs) for space, needs in sorted(self._needs.items())}
+        wide = dict.fromkeys(rule for own in rules.values() for rule in own if rule.cluster_wide)
+        rights = await gather(*(self._rights(*each) for each in rules.items()))
+        of_cluster = await gather(*(permission(self._api, "", rule) for rule in wide))
+        return [*findings, *(each for found in (*rights, of_cluster, *services) for each in found)]
+
+    async def _rights(self, namespace: str, rules: Sequence[Rule]) -> Sequence[Finding]:
+        rules = [rule for rule in rules if not rule.cluster_wide]
+        found = await gather(*(permission(self._api, namespace, rule) for rule in rules))
+        needed = [each for each, rule in zip(found, rules, strict=True) if not rule.optional]
+        if ALWAYS not in self._needs[namespace] or any(
+            each.ok or "May not" not in each.detail for each in needed
+        ):
+            return found
+        fix = f"Add {namespace} to `rbac.namespaces` in the chart, or give Handrail a Role there."
+        return [
+            Finding(subject=f"Permissions in {namespace}", ok=False, detail="Handrail has none.", fix=fix)
+        ]
 
     async def _list(self, ref: Ref) -> None:
         try:
@@ -80,7 +91,7 @@ class Checks:
     def _absent(self, subject: str, ref: Ref, key: str) -> Finding | None:
         listed = self._listed[ref._replace(name="")]
         if isinstance(listed, BackendError):
-            return Finding(subject=subject, ok=False, detail=str(listed), fix="Grant the permissions above.")
+            return Finding(subject=subject, ok=False, detail=str(listed), fix="Run this check again.")
         if ref.name in listed:
             return None
         near = difflib.get_close_matches(ref.name, listed, n=3)
@@ -93,6 +104,8 @@ class Checks:
     async def _service(self, location: Location) -> list[Finding]:
         ref = location.workload
         subject = f"{location.service} in namespace {ref.namespace}"
+        if isinstance(self._listed[ref._replace(name="")], Forbidden):
+            return []  # said once, with the permissions
         if absent := self._absent(subject, ref, "workload"):
             return [absent]
         listed = self._listed[ref._replace(name="")]

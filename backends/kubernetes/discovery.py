@@ -1,23 +1,27 @@
-"""What runs on a cluster, for `handrail init`. Nothing is written."""
+"""What runs on a cluster, for `handrail init` and for a name that the config lacks. Nothing is written."""
 
 import asyncio
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 
-from backends.contract import Host, Json
+from backends.cancellation import gather
+from backends.contract import Host, Json, Refused
 from backends.kubernetes.api import Api, Forbidden, NotFound
 from backends.kubernetes.autoscalers import describe_autoscaler
 from backends.kubernetes.autoscalers.base import scaler_of
 from backends.kubernetes.autoscalers.hpa import HPA, range_of
 from backends.kubernetes.kinds import WORKLOAD_KINDS
 from backends.kubernetes.objects import Ref, annotations_of, controller_of, is_leaving, labels_of, name_of
-from backends.kubernetes.ownership import owner_of
+from backends.kubernetes.owners.base import Lookup, Origin
+from backends.kubernetes.ownership import owner_of, sync_owner_of
 from backends.kubernetes.releasers import RELEASERS
-from backends.kubernetes.settings import ClusterSettings
+from backends.kubernetes.settings import DEFAULT_ARGOCD, NAME, ClusterSettings
 from backends.kubernetes.templates import DEFAULT_CONTAINER, image_of
 from backends.oci import Image
 
+MOST_SEARCHED = 30  # namespaces
 _PART_OF = ("app.kubernetes.io/part-of", "app.kubernetes.io/instance")
 # The cluster's own machinery, which is left out unless it is asked for by name.
 _SYSTEM = re.compile(
@@ -53,6 +57,8 @@ class Workload:
     released_by: str | None = None  # "Flagger"
     image: str = ""  # the app's repository
     part_of: str | None = None  # the application or release that its labels give
+    origin: Origin | None = None
+    backend: str = "main"  # what the config calls its cluster
 
 
 @dataclass(frozen=True)
@@ -61,21 +67,21 @@ class Survey:
     server: str
     workloads: Sequence[Workload]
     notes: Sequence[str] = ()  # what was left out, and why
+    argocd_namespace: str = DEFAULT_ARGOCD
 
 
 async def survey(settings: ClusterSettings, host: Host, namespaces: Sequence[str]) -> Survey:
     """With no namespaces, all but the cluster's own. Raises BackendError."""
     api = Api(settings, host)
     try:
-        auth = (await api._open())[0].auth
+        login = await api.session()
         notes: list[str] = []
         try:
             items = await _list(api, namespaces or [""], notes)
         except Forbidden:
             if namespaces:
                 raise
-            # Not `auth.namespace`, which is the current context's even when another was asked for.
-            namespaces = [auth._context.get("namespace") or "default"]
+            namespaces = [login.namespace]
             notes.append(f"This login may not list every namespace, so only {namespaces[0]} was read.")
             items = await _list(api, namespaces, notes)
         occupied = {namespace for _, namespace in items}
@@ -84,7 +90,7 @@ async def survey(settings: ClusterSettings, host: Host, namespaces: Sequence[str
             notes.append(
                 f"Left out as the cluster's own, unless named with --namespace: {', '.join(system)}."
             )
-        workloads = []
+        workloads, origins = [], _Origins(api, settings.argocd_namespace, notes)
         for (kind, namespace), listed in sorted(items.items()):
             if namespace in system:
                 continue
@@ -99,11 +105,79 @@ async def survey(settings: ClusterSettings, host: Host, namespaces: Sequence[str
                             "and would undo a change."
                         )
                 elif not is_leaving(item) and not _is_ours(item):
-                    workloads.append(_with_releaser(ref, item, items))
-        in_pod = auth.active_context == "pod" and "KUBERNETES_SERVICE_HOST" in host.environ
-        return Survey(None if in_pod else auth.active_context, auth.server, workloads, notes)
+                    found = _with_releaser(ref, item, items)
+                    workloads.append(replace(found, origin=await origins.of(ref, item)))
+        in_pod = login.context == "pod" and "KUBERNETES_SERVICE_HOST" in host.environ
+        return Survey(
+            None if in_pod else login.context, login.server, workloads, notes, origins.argocd_namespace
+        )
     finally:
         await api.close()
+
+
+class _Origins:
+    """Asks each workload's owner where it is in Git. An owner's objects are read once."""
+
+    def __init__(self, api: Api, argocd_namespace: str, notes: list[str]) -> None:
+        self._api, self.argocd_namespace, self._notes = api, argocd_namespace, notes
+        self._read: dict[Ref, Json | None] = {}
+        self._searched = False
+
+    async def of(self, ref: Ref, item: Json) -> Origin | None:
+        if not (owner := sync_owner_of(ref, item)):
+            return None
+        try:
+            holder = owner.holder(self.argocd_namespace)
+            if (
+                holder
+                and holder.kind == "Application"
+                and not self._searched
+                and not await self._find(holder)
+            ):
+                await self._look_for_argocd(holder.name)
+            return await owner.origin(ref, Lookup(self._find, sync_owner_of, self.argocd_namespace))
+        except Refused:
+            if (note := f"{owner} could not be read, so its place in Git is not known.") not in self._notes:
+                self._notes.append(note)
+            return None
+
+    async def _find(self, ref: Ref) -> Json | None:
+        if ref not in self._read:
+            self._read[ref] = None  # also if it is refused
+            self._read[ref] = await self._api.find(ref)
+        return self._read[ref]
+
+    async def _look_for_argocd(self, application: str) -> None:
+        self._searched = True
+        found = await self._api.items(Ref("Application", ""), fields=f"metadata.name={application}")
+        if len(found) == 1:
+            self.argocd_namespace = found[0]["metadata"]["namespace"]
+
+
+async def placements(api: Api, name: str, namespaces: Sequence[str]) -> list[Json]:
+    """The config keys of each workload with that name. In `namespaces`, if the login sees no more."""
+    if not re.fullmatch(NAME, name):
+        return []
+
+    async def of_kind(kind: str) -> list[tuple[str, Json]]:
+        try:
+            items = await api.items(Ref(kind, ""), fields=f"metadata.name={name}")
+        except NotFound:
+            return []
+        except Forbidden:
+            found = await asyncio.gather(
+                *(api.find(Ref(kind, each, name)) for each in namespaces[:MOST_SEARCHED]),
+                return_exceptions=True,
+            )
+            items = [each for each in found if isinstance(each, dict)]
+        return [(kind, each) for each in items if not controller_of(each) and not _is_ours(each)]
+
+    keys = []
+    for kind, item in chain(*await gather(*map(of_kind, WORKLOAD_KINDS))):
+        found = describe(Ref(kind, item["metadata"]["namespace"], name), item, ())
+        own = {"namespace": found.namespace, "workload": f"{kind.lower()}/{name}"}
+        keys.append(own | ({"container": found.container} if found.sidecars else {}))
+    return keys
 
 
 async def _list(api: Api, namespaces: Sequence[str], notes: list[str]) -> dict[tuple[str, str], list[Json]]:

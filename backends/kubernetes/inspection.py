@@ -1,6 +1,6 @@
 """Reads what lies around a workload, for the checks. What cannot be read is named, and stops nothing."""
 
-from collections.abc import Awaitable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 
 from backends.cancellation import gather
 from backends.contract import BackendError, Inspection, Json, Observation
@@ -8,6 +8,7 @@ from backends.kubernetes import causes
 from backends.kubernetes.api import Forbidden
 from backends.kubernetes.autoscalers.base import scaler_of
 from backends.kubernetes.autoscalers.hpa import HPA
+from backends.kubernetes.cache import AROUND
 from backends.kubernetes.causes import routing
 from backends.kubernetes.causes.base import SELECTED, WORKLOAD
 from backends.kubernetes.diagnosis import is_ready
@@ -19,14 +20,21 @@ from backends.kubernetes.templates import config_uses, sizes_of
 MOST_NODES = 10  # of those with a pod in trouble
 
 
-async def inspect(reader: Reader, argocd_namespace: str, seen: Observation, thorough: bool) -> Inspection:
-    return await _Inspector(reader, argocd_namespace, seen).run(thorough)
+Around = Callable[[Ref], list[Json] | None]
+
+
+async def inspect(
+    reader: Reader, argocd_namespace: str, watched: Around, seen: Observation, thorough: bool
+) -> Inspection:
+    return await _Inspector(reader, argocd_namespace, None if thorough else watched, seen).run(thorough)
 
 
 class _Inspector:
-    def __init__(self, reader: Reader, argocd_namespace: str, seen: Observation) -> None:
+    def __init__(
+        self, reader: Reader, argocd_namespace: str, watched: Around | None, seen: Observation
+    ) -> None:
         self._reader, self._api, self._ref = reader, reader.api, reader.location.workload
-        self._argocd_namespace, self._seen = argocd_namespace, seen
+        self._argocd_namespace, self._watched, self._seen = argocd_namespace, watched, seen
         self._template: Json = seen.live.version.snapshot["template"]
         self._objects: dict[str, Sequence[Json]] = {}
         self._unread: dict[str, str] = {}
@@ -59,6 +67,8 @@ class _Inspector:
             self._unread[kind] = str(error).partition(". ")[0].rstrip(".")
 
     async def _cached(self, kind: str, fields: str = "") -> list[Json]:
+        if kind in AROUND and self._watched and (found := self._watched(self._ref.beside(kind))) is not None:
+            return found
         return (await self._api.listing(self._ref.beside(kind), fields=fields, cached=not fields))[0]
 
     async def _list(self, kind: str, fields: str = "") -> None:

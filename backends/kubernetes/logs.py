@@ -167,8 +167,8 @@ async def _fetch(api: Api, run: _Run, params: dict[str, str], keep: int) -> _Raw
     for pause in (0.1, 0.3, 0.6, 0):
         chunks: deque[bytes] = deque()
         size, cut = 0, False
-        async with api.stream(run.pod, params, part="/log") as response:
-            async for chunk in response.aiter_bytes():
+        async with api.stream(run.pod, params, part="/log") as received:
+            async for chunk in received:
                 chunks.append(chunk)
                 size += len(chunk)
                 while size - len(chunks[0]) >= keep:

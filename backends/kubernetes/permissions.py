@@ -17,11 +17,16 @@ _OF_ANY_SERVICE = (
     Rule("", "configmaps", ("patch",), "set a key, or undo such a change", optional=True),
     Rule("", "pods/eviction", ("create",), "restart one pod", optional=True, switch="evictPods"),
     *(
-        Rule(group, resource, ("list",), purpose, optional=True, switch="diagnose")
+        Rule(group, resource, ("list", "watch"), purpose, optional=True, switch="diagnose")
         for group, resource, purpose in (
             ("", "services", "diagnose Services"),
             ("networking.k8s.io", "ingresses", "diagnose Ingresses"),
             ("policy", "poddisruptionbudgets", "diagnose disruption budgets"),
+        )
+    ),
+    *(
+        Rule(group, resource, ("list",), purpose, optional=True, switch="diagnose")
+        for group, resource, purpose in (
             ("", "persistentvolumeclaims", "diagnose volumes"),
             ("", "resourcequotas", "see whether a resize fits the quota"),
             ("", "limitranges", "see whether a resize fits the limit ranges"),

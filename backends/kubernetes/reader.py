@@ -78,7 +78,10 @@ class Reader:
         self._selectors: dict[Ref, str] = {}
 
     async def observe(self) -> Observation:
-        seen = (await self.state()).observe(self.clock.now())
+        return await self.named((await self.state()).observe(self.clock.now()))
+
+    async def named(self, seen: Observation) -> Observation:
+        """With its tag checked against its digest."""
         version = await self._remembered.names.confirmed(self.registries, seen.live.version)
         return seen.model_copy(update={"live": seen.live.model_copy(update={"version": version})})
 

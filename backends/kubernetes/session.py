@@ -1,14 +1,16 @@
-"""Credentials and transport, by kr8s. Slow to import, so it is loaded off the event loop on first use."""
+"""A login, read by kr8s. That is slow to import, so it is loaded off the event loop on first use."""
 
 import asyncio
 import os
-import ssl
+from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
 import httpx
 from kr8s.asyncio import Api
 
-from backends.cancellation import CLIENT_HOOKS, with_grace
+from backends.cancellation import with_grace
+from backends.client import Client
 from backends.contract import Host, Json, Refused, Unreachable
 from backends.kubernetes.settings import ClusterSettings
 
@@ -16,51 +18,32 @@ SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 LOGIN_SECONDS = 20
 
 
-class Session(Api):
-    """One login. kr8s's own pool drops idle connections after 5 s and holds too few for many watches."""
-
-    trust: ssl.SSLContext
-
-    async def _create_session(self) -> None:
-        headers = {"User-Agent": "handrail"}
-        if self.auth.token:
-            headers["Authorization"] = f"Bearer {self.auth.token}"
-        self._session = httpx.AsyncClient(
-            event_hooks=CLIENT_HOOKS,
-            base_url=self.auth.server,
-            headers=headers,
-            verify=self.trust,
-            proxy=self.auth.proxy,
-            trust_env=httpx.URL(self.auth.server).host not in ("localhost", "127.0.0.1", "::1"),
-            limits=httpx.Limits(max_connections=None, max_keepalive_connections=16, keepalive_expiry=240),
-        )
-
-    def twin(self) -> "Session":
-        """The same login with a pool of its own."""
-        other = Session(bypass_factory=True)
-        other.auth, other.trust = self.auth, self.trust
-        return other
-
-    async def close(self) -> None:
-        if self._session:
-            await self._session.aclose()
+@dataclass(frozen=True)
+class Session:
+    server: str
+    client: Client
+    headers: Mapping[str, str]
+    context: str
+    namespace: str  # that context's
+    server_name: str | None  # to check the certificate against, where that is not the address
 
 
 async def log_in(settings: ClusterSettings, host: Host) -> Session:
     source = await asyncio.to_thread(_source, settings, host)
     where = source if isinstance(source, str) else "the pod's service account"
     # No fall-back: a kubeconfig that does not load must not send changes to the cluster that we run in.
-    session = Session(bypass_factory=True, kubeconfig=source, serviceaccount="", context=settings.context)
-    auth = session.auth
+    api = Api(bypass_factory=True, kubeconfig=source, serviceaccount="", context=settings.context)
+    auth = api.auth
     try:
         async with asyncio.timeout(LOGIN_SECONDS):  # Python 3.11's wait_for can swallow a cancellation
             # kr8s leaves the kubeconfig open if it is cancelled while it reads it.
             await with_grace(auth.reauthenticate(), seconds=2)
         trust = await auth.ssl_context()  # type: ignore[no-untyped-call]
-        session.trust = await asyncio.to_thread(httpx.create_ssl_context) if trust is True else trust
-        if trust is not True and not auth.server_ca_file:
-            await asyncio.to_thread(session.trust.load_default_certs)
-        if token_file := auth._user.get("tokenFile"):
+        if trust is True:
+            trust = await asyncio.to_thread(httpx.create_ssl_context)
+        elif not auth.server_ca_file:
+            await asyncio.to_thread(trust.load_default_certs)
+        if token_file := _entries(api).get("tokenFile"):
             folder = Path(source.split(os.pathsep)[0]).parent if isinstance(source, str) else Path()
             auth.token = await asyncio.to_thread((folder / token_file).read_text)
     except (RuntimeError, TimeoutError) as error:
@@ -71,23 +54,42 @@ async def log_in(settings: ClusterSettings, host: Host) -> Session:
         cause = str(error) if type(error) is ValueError or isinstance(error, OSError) else "it is malformed"
         raise Refused(f"Could not log in with {where}: {cause}. Check `kubeconfig` and `context`.") from None
     finally:
-        _remove_copies(session)
+        _remove_copies(api)
     if auth.token:
         auth.token = auth.token.strip()
         host.secret(auth.token)
-    return session
+    headers = {"Authorization": f"Bearer {auth.token}"} if auth.token else {}
+    # Not `auth.namespace`, which is the current context's even when another was asked for.
+    namespace = auth.kubeconfig.get_context(auth.active_context).get("namespace") or "default"
+    return Session(
+        auth.server,
+        Client(auth.server, trust, proxy=auth.proxy),
+        headers,
+        auth.active_context,
+        namespace,
+        auth.tls_server_name,
+    )
 
 
-def _remove_copies(session: Session) -> None:
+def _entries(api: Api) -> Json:
+    """Those of the context's user and cluster, as far as the kubeconfig could be read."""
+    try:
+        config = api.auth.kubeconfig
+        context = config.get_context(api.auth.active_context)
+        return config.get_user(context["user"]) | config.get_cluster(context["cluster"])
+    except (AttributeError, KeyError, TypeError, ValueError):
+        return {}
+
+
+def _remove_copies(api: Api) -> None:
     """kr8s copies inline keys to temporary files, and leaves them there."""
-    auth = session.auth
+    auth, given = api.auth, _entries(api)
     for key, path in (
         ("client-key-data", auth.client_key_file),
         ("client-certificate-data", auth.client_cert_file),
         ("certificate-authority-data", auth.server_ca_file),
     ):
         # A path that the kubeconfig itself names is the user's own file.
-        given = auth._user | auth._cluster
         if path and key in given and key.removesuffix("-data") not in given:
             Path(str(path)).unlink(missing_ok=True)
 

@@ -5,11 +5,12 @@ import re
 from pydantic import field_validator
 
 from backends.contract import Settings
+from backends.docker_credentials import Cloud
 from backends.kubernetes.kinds import DEFAULT_KIND, WORKLOAD_KINDS, any_of, kind_spelled
-from backends.registry_clouds import Cloud
 
+DEFAULT_ARGOCD = "argocd"
 _LABEL = r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?"
-_NAME = r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?"
+NAME = r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?"
 
 
 def _label(value: str | None) -> str | None:
@@ -21,7 +22,7 @@ def _label(value: str | None) -> str | None:
 def _workload(value: str) -> str:
     spelling, slash, name = value.rpartition("/")
     kind = kind_spelled(spelling) if slash else DEFAULT_KIND
-    if kind is None or not re.fullmatch(_NAME, name):
+    if kind is None or not re.fullmatch(NAME, name):
         forms = any_of([f"{each.lower()}/NAME" for each in WORKLOAD_KINDS])
         raise ValueError(f'"{value}" is not a workload. Write {forms}')
     return f"{kind.name.lower()}/{name}"
@@ -35,7 +36,7 @@ class ClusterSettings(Settings):
     registry_ca_file: str | None = None
     cloud_registries: dict[str, Cloud] = {}  # by host, where its name does not give its cloud
     pull_secrets: bool = False  # also log in with each workload's own `imagePullSecrets`
-    argocd_namespace: str = "argocd"
+    argocd_namespace: str = DEFAULT_ARGOCD
 
     _names = field_validator("argocd_namespace")(_label)
 

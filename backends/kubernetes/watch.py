@@ -4,13 +4,13 @@ import asyncio
 import contextlib
 import logging
 from collections import defaultdict
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from functools import partial
 
 from backends.contract import BackendError, Clock, Json, Observation, Target, Unreachable, WatchEvent
-from backends.kubernetes.api import Api, missing
+from backends.kubernetes.api import Forbidden, NotFound, missing
 from backends.kubernetes.autoscalers.hpa import HPA
-from backends.kubernetes.cache import MARKS_ONLY, CollectionCache, Key
+from backends.kubernetes.cache import AROUND, EVERY, MARKS_ONLY, Caches, CollectionCache, Key
 from backends.kubernetes.config_sources import RIGHTS_LAST, SECRET, ConfigSources
 from backends.kubernetes.kinds import DEFAULT_KIND, WORKLOAD_KINDS
 from backends.kubernetes.location import Location, holder_of
@@ -27,26 +27,54 @@ SETTLE_SECONDS = 0.02  # one change arrives as several events on several watches
 
 
 class Watch:
-    def __init__(self, api: Api, clock: Clock, targets: Sequence[Target], config: ConfigSources) -> None:
-        self._api, self._clock, self._targets, self._config = api, clock, targets, config
-        self._tasks: list[asyncio.Task[None]] = []
+    def __init__(
+        self, shared: Caches, clock: Clock, targets: Sequence[Target], config: ConfigSources
+    ) -> None:
+        self._shared, self._clock, self._targets, self._config = shared, clock, targets, config
         self._locations = [Location.of(target) for target in targets]
         self._caches: dict[Ref, CollectionCache] = {}
-        self._dirty: set[int] = set()
+        self._listeners: dict[Ref, Callable[[Key | None], None]] = {}
+        self._dirty = set(range(len(targets)))  # a cache that another watch started may have nothing new
         self._wake = asyncio.Event()
         self._timers: dict[int, asyncio.TimerHandle] = {}
         self._interested: dict[tuple[str, Key], set[int]] = defaultdict(set)
         self._interests: dict[int, set[Key]] = {}
-        for location in self._locations:
-            for ref, needed in _collections(location).items():
-                if ref not in self._caches:
-                    self._caches[ref] = CollectionCache(api, ref, partial(self._changed, ref.namespace))
-                self._caches[ref].optional &= not needed
+
+    def state(self, location: Location) -> ServiceState | None:
+        """None unless every watch that the service is read from is alive."""
+        for ref, needed in _collections(location).items():
+            cache = self._caches.get(ref)
+            if not cache or not (
+                cache.alive or (not needed and isinstance(cache.error, Forbidden | NotFound))
+            ):
+                return None
+        with contextlib.suppress(BackendError):
+            return self._state(location, set())
+        return None
+
+    def around(self, ref: Ref) -> list[Json] | None:
+        """A whole collection, if its watch is alive. That starts when it is first asked for."""
+        return cache.under(EVERY) if (cache := self._use(ref)).alive else None
+
+    def covers(self, namespace: str) -> bool:
+        return Ref("Pod", namespace) in self._caches
+
+    def _use(self, ref: Ref) -> CollectionCache:
+        if ref not in self._caches:
+            listener = self._listeners[ref] = (
+                _ignore if ref.kind in AROUND else partial(self._changed, ref.namespace)
+            )
+            first = partial(self._may_watch_secrets, ref.namespace) if ref.kind == SECRET else None
+            self._caches[ref] = self._shared.use(ref, listener, first)
+        return self._caches[ref]
 
     async def events(self) -> AsyncIterator[WatchEvent]:
-        self._tasks += [asyncio.create_task(cache.run()) for cache in self._caches.values()]
         last: dict[int, int] = {}
         try:
+            for location in self._locations:
+                for ref, needed in _collections(location).items():
+                    self._use(ref).optional &= not needed
+            self._wake.set()
             while True:
                 await self._wake.wait()
                 await asyncio.sleep(SETTLE_SECONDS)
@@ -63,9 +91,8 @@ class Watch:
         finally:
             for timer in self._timers.values():
                 timer.cancel()
-            # A cancellation that meets another outcome inside a library can be lost, so it is repeated.
-            while running := [task for task in self._tasks if task.cancel()]:
-                await asyncio.wait(running, timeout=0.5)
+            self._caches = {}
+            await self._shared.leave(self._listeners)
 
     def _changed(self, namespace: str, key: Key | None) -> None:
         if key is None:
@@ -134,19 +161,16 @@ class Watch:
         marks = []
         for kind in MARKS_ONLY:
             for name, use in config_uses(main.template, kind).items():
-                if (ref := main.ref.beside(kind)) not in self._caches:
-                    self._caches[ref] = CollectionCache(self._api, ref, partial(self._changed, ref.namespace))
-                    self._tasks.append(asyncio.create_task(self._follow_config(ref)))
+                self._use(ref := main.ref.beside(kind))
                 marks.append((name, sorted(use.keys or ()), self._item(ref._replace(name=name), keys)))
         return fingerprint(marks) if marks else ""
 
-    async def _follow_config(self, ref: Ref) -> None:
-        while ref.kind == SECRET:
+    async def _may_watch_secrets(self, namespace: str) -> None:
+        while True:
             with contextlib.suppress(BackendError):
-                if await self._config.may_watch_secrets(ref.namespace):
-                    break
+                if await self._config.may_watch_secrets(namespace):
+                    return
             await asyncio.sleep(RIGHTS_LAST)
-        await self._caches[ref].run()
 
     def _item(self, ref: Ref, keys: set[Key]) -> Json | None:
         keys.add((ref.kind, ref.name))
@@ -182,6 +206,10 @@ class Watch:
         for key in keys - before:
             self._interested[namespace, key].add(index)
         self._interests[index] = keys
+
+
+def _ignore(key: Key | None) -> None:
+    pass
 
 
 def _revisions(workload: Ref) -> Ref:

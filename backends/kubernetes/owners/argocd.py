@@ -1,12 +1,14 @@
 """Argo CD. An Application is paused as a whole, unless whatever made it would turn it back on."""
 
-from dataclasses import dataclass
+import posixpath
+import re
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Self
 
 from backends.contract import Json, Refused
 from backends.kubernetes.objects import Path, Ref, annotations_of, controller_of, dig, labels_of, moment
-from backends.kubernetes.owners.base import LONG_SYNC, Lookup, Owner, SyncSwitch
+from backends.kubernetes.owners.base import LONG_SYNC, Lookup, Origin, Owner, SyncSwitch
 from backends.kubernetes.rbac import Rule
 
 _TRACKING = "argocd.argoproj.io/tracking-id"
@@ -63,6 +65,17 @@ class ArgoCD(Owner):
         if running_sync(item) and now - (moment(state.get("startedAt")) or now) > LONG_SYNC:
             return f"has been syncing since {state['startedAt']}", state.get("message", "")
         return None
+
+    async def origin(self, ref: Ref, lookup: Lookup) -> Origin | None:
+        application = await lookup.get(self.holder(lookup.argocd_namespace))
+        sources = dig(application, "spec", "sources") or [dig(application, "spec", "source") or {}]
+        status = application.get("status") or {}
+        kinds = status.get("sourceTypes") or [status.get("sourceType")] * len(sources)
+        refs = {f"${each['ref']}": each for each in sources if each.get("ref")}
+        found = [_origin(ref, source, kind, refs) for source, kind in zip(sources, kinds, strict=False)]
+        if not (known := [each for each in found if each]):
+            return None
+        return replace(known[0], doubt="the application has several sources") if known[1:] else known[0]
 
     async def switch(self, ref: Ref, item: Json, lookup: Lookup) -> SyncSwitch:
         holder = self.holder(lookup.argocd_namespace)
@@ -141,3 +154,23 @@ def _ignores_sync_policy(rules: list[Json] | None, application: Ref) -> bool:
         )
         for rule in rules or ()
     )
+
+
+def _origin(ref: Ref, source: Json, kind: str | None, refs: Json) -> Origin | None:
+    folder, files, doubt = source.get("path"), dig(source, "helm", "valueFiles") or (), ""
+    named, _, rest = (files[-1] if files else "").partition("/")  # the last one wins
+    if named in refs:
+        source, path = refs[named], rest
+    elif folder is None:  # a chart from a registry, or a source that only lends its files
+        return None
+    elif kind == "Helm" or "helm" in source:
+        path = posixpath.join(folder, files[-1] if files else "values.yaml")
+    elif kind == "Kustomize" or "kustomize" in source:
+        path = posixpath.join(folder, "kustomization.yaml")
+    else:
+        path, doubt = posixpath.join(folder, f"{ref.name}.yaml"), "the file's name is a guess"
+    revision = source.get("targetRevision") or "HEAD"
+    if re.fullmatch(r"[0-9a-f]{40}|v?\d+\.[\d.x*]+|refs/tags/.+", revision):
+        doubt, revision = f"it is pinned to {revision}, and a commit needs a branch", "HEAD"
+    form = "helm" if files or kind == "Helm" else None
+    return Origin(source.get("repoURL", ""), None if revision == "HEAD" else revision, path, doubt, form)

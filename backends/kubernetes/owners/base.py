@@ -27,6 +27,17 @@ class SyncSwitch:
 
 
 @dataclass(frozen=True)
+class Origin:
+    """Where in Git an owner takes an object from."""
+
+    url: str
+    branch: str | None  # None for the repository's default
+    path: str
+    doubt: str = ""  # why the cluster cannot tell that this is the file to change
+    format: str | None = None
+
+
+@dataclass(frozen=True)
 class Lookup:
     """What an owner may read of the cluster."""
 
@@ -78,6 +89,9 @@ class Owner(ABC):
 
     def why_stuck(self, item: Json, now: datetime) -> tuple[str, str] | None:
         """By that object: what follows its name in a sentence, and its own words."""
+        return None
+
+    async def origin(self, ref: Ref, lookup: Lookup) -> Origin | None:
         return None
 
     async def switch(self, ref: Ref, item: Json, lookup: Lookup) -> SyncSwitch:

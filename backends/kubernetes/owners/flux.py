@@ -1,12 +1,13 @@
 """Flux. A Kustomization is paused for one object, and a HelmRelease as a whole."""
 
-from dataclasses import dataclass
+import posixpath
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Self
 
 from backends.contract import Json
 from backends.kubernetes.objects import Path, Ref, condition, dig, labels_of, moment
-from backends.kubernetes.owners.base import LONG_SYNC, Lookup, Owner, SyncSwitch
+from backends.kubernetes.owners.base import LONG_SYNC, Lookup, Origin, Owner, SyncSwitch
 from backends.kubernetes.rbac import Rule
 
 _KUSTOMIZE = "kustomize.toolkit.fluxcd.io"
@@ -71,6 +72,33 @@ class Flux(Owner):
         ):
             return f"has not been ready since {ready['lastTransitionTime']}", ready.get("message", "")
         return None
+
+    async def origin(self, ref: Ref, lookup: Lookup) -> Origin | None:
+        own = self.reporter(lookup.argocd_namespace)
+        item = await lookup.get(own)
+        if self.kind == "HelmRelease" and (parent := Flux.of(own, _HELM, item)) and parent.kind != self.kind:
+            found = await parent.origin(own, lookup)  # its values are in the file that holds it
+            if not found:
+                return None
+            path = posixpath.join(posixpath.dirname(found.path), f"{self.name}.yaml")
+            return replace(found, path=path, doubt="the file's name is a guess", format="helm")
+        chart = dig(item, "spec", "chart", "spec") or {}
+        source = chart.get("sourceRef") or dig(item, "spec", "sourceRef") or {}
+        if source.get("kind") != "GitRepository":
+            return None
+        repository = await lookup.get(
+            Ref("GitRepository", source.get("namespace") or self.namespace, source["name"])
+        )
+        followed = dig(repository, "spec", "ref") or {}
+        pin = followed.get("commit") or followed.get("semver") or followed.get("tag")
+        doubt = f"it is pinned to {pin}, and a commit needs a branch" if pin else ""
+        # Flux's own default is master.
+        branch = followed.get("name", "").removeprefix("refs/heads/") or followed.get("branch") or "master"
+        if chart:
+            path = (chart.get("valuesFiles") or [posixpath.join(chart["chart"], "values.yaml")])[-1]
+        else:
+            path = posixpath.join(dig(item, "spec", "path") or "", "kustomization.yaml")
+        return Origin(repository["spec"]["url"], branch, path, doubt, "helm" if chart else None)
 
     async def switch(self, ref: Ref, item: Json, lookup: Lookup) -> SyncSwitch:
         if holder := self.holder(lookup.argocd_namespace):

@@ -8,7 +8,8 @@ from backends.kubernetes.objects import Ref
 
 
 class SimulatedCluster:
-    registries = None  # only scales are tried on it
+    def registries(self, location):
+        return None  # only scales are tried on it
 
     def __init__(self, platform):
         self.watch, self.check, self.close = platform.watch, platform.check, platform.close

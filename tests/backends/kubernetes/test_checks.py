@@ -76,3 +76,11 @@ async def test_a_missing_permission_fails_only_what_needs_it(cluster, limited):
     lacking = [json.loads(fix[fix.index("{") :])["resources"][0] for fix in fixes[:3]]
     assert (sorted(lacking), len(fixes)) == (sorted(needless[:3]), 5)
     assert ("deployment/web" in fixes[3], "immutable_tags" in fixes[4]) == (True, True)
+
+
+async def test_a_namespace_with_no_rights_is_one_failure(limited):
+    rig = await limited([{"apiGroups": [""], "resources": ["endpoints"], "verbs": ["get"]}])
+    [failed] = [
+        each for each in await rig.backend.check([rig.target("web"), rig.target("db")]) if not each.ok
+    ]
+    assert f"{rig.cluster.namespace} to `rbac.namespaces`" in failed.fix

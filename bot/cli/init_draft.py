@@ -1,30 +1,24 @@
 """Turns what runs on a cluster into the text of a first config. No I/O."""
 
 import json
+import posixpath
 import re
 import textwrap
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from itertools import chain
 
+from pydantic import ValidationError
+
+from backends.git.settings import GitSource
 from backends.kubernetes.discovery import Survey, Workload
 from backends.kubernetes.kinds import DEFAULT_KIND, WORKLOAD_KINDS
-from backends.kubernetes.objects import fingerprint
+from backends.kubernetes.owners.base import Origin
+from backends.kubernetes.settings import DEFAULT_ARGOCD
 from bot.cli.init_groups import suggest
+from bot.cli.init_layout import Layout, Site
 from bot.config.placeholder import PLACEHOLDER
 
-# A word in a namespace's name, and the environment that it suggests. Earlier ones win: `pre-prod`.
-_STAGES = {
-    "preprod": r"(pre|non)-?prod(uction)?",
-    "staging": r"staging|stage|stg",
-    "development": r"development|develop|dev",
-    "qa": r"qa",
-    "uat": r"uat",
-    "test": r"testing|test",
-    "preview": r"preview",
-    "sandbox": r"sandbox",
-}
 _ALIASES = {"production": ("prod",), "staging": ("stg", "stage"), "development": ("dev",)}
 _KEYWORDS = {"true", "false", "null", "yes", "no", "on", "off", "y", "n"}
 _OPTIONAL = """
@@ -48,32 +42,6 @@ _VERIFY = """\
 """
 
 
-@dataclass(frozen=True)
-class Layout:
-    namespaces: Mapping[str, Sequence[str]]  # of each environment, the fullest first
-    services: Mapping[str, Mapping[str, Workload]]  # by service and environment
-
-
-def arrange(workloads: Sequence[Workload]) -> Layout:
-    """Namespaces of one stage share an environment, unless they hold a service of the same name."""
-    held: dict[str, dict[str, Workload]] = defaultdict(dict)
-    for each in sorted(workloads, key=lambda w: (w.namespace, w.kind != DEFAULT_KIND.name, w.kind, w.name)):
-        name, taken = _shortened(each.name), held[each.namespace]
-        while name in taken:
-            name = _shortened(f"{name}-{each.kind.lower()}")
-        taken[name] = each
-    uses = Counter((_stage(namespace), name) for namespace, named in held.items() for name in named)
-    namespaces: dict[str, list[str]] = defaultdict(list)
-    services: dict[str, dict[str, Workload]] = defaultdict(dict)
-    for namespace in sorted(held, key=lambda n: (_stage(n) != "production", -len(held[n]), n)):
-        stage = _stage(namespace)
-        environment = namespace if any(uses[stage, name] > 1 for name in held[namespace]) else stage
-        namespaces[environment].append(namespace)
-        for name, workload in held[namespace].items():
-            services[name][environment] = workload
-    return Layout(dict(namespaces), dict(sorted(services.items())))
-
-
 def bounds(workload: Workload) -> tuple[int, int] | None:
     now = workload.replicas
     if now is None:
@@ -83,11 +51,12 @@ def bounds(workload: Workload) -> tuple[int, int] | None:
     return WORKLOAD_KINDS[workload.kind].suggested_bounds(now)
 
 
-def draft(survey: Survey, layout: Layout, approvers: Sequence[str]) -> str:
+def draft(surveys: Mapping[str, Survey], layout: Layout, approvers: Sequence[str]) -> str:
+    """`surveys` are by the name of their backend."""
     lines = [
         "# Written by `handrail init`. Check it with `handrail doctor`; a running bot picks up changes.",
         "# For completion in an editor, point it at the output of `handrail schema`.",
-        *(line for note in survey.notes for line in _comment(note)),
+        *(line for survey in surveys.values() for note in survey.notes for line in _comment(note)),
         "",
         "database: sqlite:///handrail.db  # beside this file; or postgresql://user@host/name",
         "# listen: 127.0.0.1:8080  # for health checks, metrics and webhooks",
@@ -97,28 +66,35 @@ def draft(survey: Survey, layout: Layout, approvers: Sequence[str]) -> str:
         '  # audit_channel: "#handrail-audit"  # gets every change, and news of releases that go wrong',
         _OPTIONAL,
         "backends:",
-        "  main:",
-        "    kind: kubernetes",
     ]
-    if survey.context:
-        lines += [
-            "    # Named, so that `kubectl config use-context` cannot turn Handrail on another cluster.",
-            "    # Remove it to run in this cluster, under the pod's service account.",
-            f"    context: {_scalar(survey.context)}",
-        ]
-    lines += ["", *_environments(layout), "", *_policy(approvers), _VERIFY]
+    for name, survey in surveys.items():
+        lines += [f"  {_scalar(name)}:", "    kind: kubernetes"]
+        if survey.context and len(surveys) == 1:
+            lines += [
+                "    # Named, so that `kubectl config use-context` cannot turn Handrail on another cluster.",
+                "    # Remove it to run in this cluster, under the pod's service account.",
+            ]
+        if survey.context:
+            lines.append(f"    context: {_scalar(survey.context)}")
+        if survey.argocd_namespace != DEFAULT_ARGOCD:
+            lines.append(f"    argocd_namespace: {_scalar(survey.argocd_namespace)}")
+    lines += ["", *_environments(layout, len(surveys) > 1), "", *_policy(approvers), _VERIFY]
     lines += [
         f"# A service is the {DEFAULT_KIND.name} of its name unless it says otherwise. "
         "`replicas` bounds `scale`.",
         "services:",
     ]
     for name, places in layout.services.items():
-        lines += _service(name, places, layout)
+        lines += service_lines(name, places, {place: sites[0] for place, sites in layout.sites.items()})
     return "\n".join([*lines, *_groups(layout)]) + "\n"
 
 
 def _groups(layout: Layout) -> list[str]:
-    spelled = (*layout.namespaces, *chain(*layout.namespaces.values(), *_ALIASES.values()))
+    spelled = (
+        *layout.sites,
+        *(site.namespace for site in chain(*layout.sites.values())),
+        *chain(*_ALIASES.values()),
+    )
     found = suggest(layout.services, spelled)
     lines = [
         "",
@@ -131,17 +107,21 @@ def _groups(layout: Layout) -> list[str]:
     return lines if found else []
 
 
-def _environments(layout: Layout) -> list[str]:
+def _environments(layout: Layout, with_backend: bool) -> list[str]:
     lines = ["# Guessed from the names of the namespaces. Rename them as you like.", "environments:"]
-    taken = {*layout.namespaces, *layout.services, "default"}
-    for name, namespaces in layout.namespaces.items():
-        wanted = [*_ALIASES.get(name, ()), *(namespaces if len(namespaces) == 1 else ())]
+    taken = {*layout.sites, *layout.services, "default"}
+    uses = Counter(site.namespace for site in chain(*layout.sites.values()))
+    for name, sites in layout.sites.items():
+        namespaces = [site.namespace for site in sites]
+        wanted = [*_ALIASES.get(name, ()), *(namespaces if len(sites) == 1 == uses[namespaces[0]] else ())]
         aliases = [alias for alias in dict.fromkeys(wanted) if alias not in taken]
         taken.update(aliases)
         lines += [f"  {_scalar(name)}:", f"    namespace: {_scalar(namespaces[0])}"]
+        if with_backend:
+            lines.append(f"    backend: {_scalar(sites[0].backend)}")
         if aliases:
             lines.append(f"    aliases: {_list(aliases)}")
-        if name == "production" or len(layout.namespaces) == 1:
+        if name == "production" or len(layout.sites) == 1:
             lines.append("    default: true  # when a request names none; a deploy must always name one")
     return lines
 
@@ -167,14 +147,14 @@ def _policy(approvers: Sequence[str]) -> list[str]:
     ]
 
 
-def _service(name: str, places: Mapping[str, Workload], layout: Layout) -> list[str]:
+def service_lines(name: str, places: Mapping[str, Workload], usual: Mapping[str, Site]) -> list[str]:
+    """`usual` has every environment, with the site that its services inherit."""
     entries = {
-        environment: _entries(name, workload, layout.namespaces[environment][0])
-        for environment, workload in places.items()
+        environment: _entries(name, workload, usual[environment]) for environment, workload in places.items()
     }
     first, *others = entries.values()
     common = [entry for entry in first if all(entry in other for other in others)]
-    lines = [f"only_in: {_list(places)}"] if len(places) < len(layout.namespaces) else []
+    lines = [f"only_in: {_list(places)}"] if len(places) < len(usual) else []
     lines += [line for entry in common for line in entry]
     own = {name: [e for e in listed if e not in common] for name, listed in entries.items()}
     if any(own.values()):
@@ -185,10 +165,12 @@ def _service(name: str, places: Mapping[str, Workload], layout: Layout) -> list[
     return [f"  {_scalar(name)}:", *(f"    {line}" for line in lines)]
 
 
-def _entries(service: str, workload: Workload, usual_namespace: str) -> list[tuple[str, ...]]:
+def _entries(service: str, workload: Workload, usual: Site) -> list[tuple[str, ...]]:
     """Each is a key with its comments, so that environments that agree on it can share it."""
     entries: list[tuple[str, ...]] = []
-    if workload.namespace != usual_namespace:
+    if workload.backend != usual.backend:
+        entries.append((f"backend: {_scalar(workload.backend)}",))
+    if workload.namespace != usual.namespace:
         entries.append((f"namespace: {_scalar(workload.namespace)}",))
     if (workload.kind, workload.name) != (DEFAULT_KIND.name, service):
         entries.append((f"workload: {workload.kind.lower()}/{workload.name}",))
@@ -205,7 +187,12 @@ def _entries(service: str, workload: Workload, usual_namespace: str) -> list[tup
         entries.append((f"replicas: {{min: {limits[0]}, max: {limits[1]}}}  # {why}",))
     if workload.released_by:
         entries.append(_comment(f"{workload.released_by} runs its releases, by its own steps and analysis."))
-    if workload.owner:
+    git = workload.origin and _git(workload.origin)
+    if git and workload.origin and not workload.origin.doubt:
+        needs = "Set GIT_TOKEN to a token" if "token_env" in git else "It needs an ssh key"
+        entries.append((*_comment(f"{workload.owner} takes it from here. {needs} that may push."), git))
+    elif workload.owner:
+        doubt = f"  # check it: {workload.origin.doubt}" if git and workload.origin else ""
         entries.append(
             (
                 *_comment(
@@ -213,7 +200,7 @@ def _entries(service: str, workload: Workload, usual_namespace: str) -> list[tup
                     "scale are refused until you set one of these. The first commits changes to Git; the "
                     "second lets an approved plan pause the sync."
                 ),
-                "# git: {url: REPOSITORY, path: FILE, token_env: GIT_TOKEN}",
+                f"# {git or 'git: {url: REPOSITORY, path: FILE, token_env: GIT_TOKEN}'}{_printable(doubt)}",
                 "# emergency_pause: true",
             )
         )
@@ -224,17 +211,20 @@ def _entries(service: str, workload: Workload, usual_namespace: str) -> list[tup
     return entries
 
 
-def _stage(namespace: str) -> str:
-    named = (stage for stage, words in _STAGES.items() if re.search(rf"\b({words})\d*\b", namespace))
-    return next(named, "production")
-
-
-def _shortened(name: str) -> str:
-    return name if len(name) <= 63 else f"{name[:54]}-{fingerprint(name)[:8]}"
+def _git(origin: Origin) -> str | None:
+    url = re.sub(r"^(https?://)[^/@]*@", r"\1", origin.url)
+    keys = {"url": url, "path": posixpath.normpath(origin.path).replace("$", "$$"), "branch": origin.branch}
+    keys |= {"format": origin.format, "token_env": "GIT_TOKEN" if url.startswith("http") else None}
+    given = {key: value for key, value in keys.items() if value}
+    try:
+        GitSource.model_validate(given)
+    except ValidationError:
+        return None
+    return f"git: {{{', '.join(f'{key}: {_scalar(value)}' for key, value in given.items())}}}"
 
 
 def _scalar(text: str) -> str:
-    plain = re.fullmatch(r"[A-Za-z][\w.-]*", text, re.ASCII) and text.lower() not in _KEYWORDS
+    plain = re.fullmatch(r"[A-Za-z][\w./-]*", text, re.ASCII) and text.lower() not in _KEYWORDS
     return text if plain else json.dumps(text)
 
 
@@ -243,6 +233,9 @@ def _list(values: Iterable[str]) -> str:
 
 
 def _comment(text: str) -> tuple[str, ...]:
+    return tuple(f"# {line}" for line in textwrap.wrap(_printable(text), 96, break_on_hyphens=False))
+
+
+def _printable(text: str) -> str:
     """An annotation can hold anything, and a line break in it would end the comment."""
-    printable = "".join(character if character.isprintable() else " " for character in text)
-    return tuple(f"# {line}" for line in textwrap.wrap(printable, 96, break_on_hyphens=False))
+    return "".join(character if character.isprintable() else " " for character in text)

@@ -29,7 +29,7 @@ def suggest(services: Mapping[str, Mapping[str, Workload]], taken: Iterable[str]
             # Two teams that each run redis are not one release.
             common = not by_label and Image(workload.image).repository.startswith("library/")
             if mark and not common and name not in grouped:
-                sharing[workload.namespace, mark].append(name)
+                sharing[f"{workload.backend}/{workload.namespace}", mark].append(name)
         for (_, mark), names in sharing.items():
             if not 1 < len(names) <= MOST_MEMBERS:
                 continue

@@ -95,28 +95,41 @@ def init(
     ] = None,
     config: ConfigOption = None,
     kube_context: Annotated[
-        str | None,
-        typer.Option("--context", metavar="NAME", help="Of the kubeconfig.", show_default="the current one"),
+        list[str] | None,
+        typer.Option(
+            "--context",
+            metavar="NAME",
+            help="Of the kubeconfig. May be repeated.",
+            show_default="the current one",
+        ),
     ] = None,
     approver: Annotated[
         list[str] | None, typer.Option(metavar="ID", help="A Slack user or user group. May be repeated.")
     ] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace the config if it exists.")] = False,
+    add: Annotated[bool, typer.Option("--add", help="Add new services to the config that exists.")] = False,
 ) -> None:
     """Write a config from what runs on a cluster."""
+    from bot.app.registry import built_in
     from bot.cli import init
+    from bot.config.loading import ConfigError
 
+    if add and (force or kube_context or approver):
+        _fail("--add takes the clusters and approvers from the config. Give it only --namespace.")
     try:
+        if add:
+            init.add(_path(context, config), os.environ, built_in(), namespace or ())
+            return
         init.run(
             _path(context, config),
             os.environ,
             namespaces=namespace or (),
-            context=kube_context,
+            contexts=kube_context or (),
             approvers=approver or (),
             force=force,
             interactive=bool(sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()),
         )
-    except init.BadUsage as error:
+    except (init.BadUsage, ConfigError) as error:
         _fail(str(error))
     except init.NothingRead as error:
         _fail(str(error), 1)

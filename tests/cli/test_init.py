@@ -15,12 +15,13 @@ from backends.kubernetes.location import Location
 from backends.kubernetes.objects import Ref
 from bot.app.registry import built_in
 from bot.cli import init
-from bot.cli.init_draft import arrange, draft
+from bot.cli.init_draft import draft
+from bot.cli.init_layout import arrange
 from bot.config.loading import json_schema, load, parse
 from bot.config.placeholder import PLACEHOLDER
 from tests.lab.cluster import Cluster
 
-UNASKED = {"namespaces": (), "context": None, "approvers": (), "force": False, "interactive": False}
+UNASKED = {"namespaces": (), "contexts": (), "approvers": (), "force": False, "interactive": False}
 
 
 def workload(where, kind="Deployment", **fields):
@@ -30,7 +31,9 @@ def workload(where, kind="Deployment", **fields):
 
 def text_of(*workloads, approvers=()):
     return draft(
-        Survey("arn:aws:eks:eu-west-1:1:cluster/a", "https://k8s", workloads), arrange(workloads), approvers
+        {"main": Survey("arn:aws:eks:eu-west-1:1:cluster/a", "https://k8s", workloads)},
+        arrange(workloads),
+        approvers,
     )
 
 

@@ -12,15 +12,18 @@ ROOT = Path(__file__).parents[2]
 
 
 @pytest.mark.server
-async def test_the_wheel_runs_the_demo_outside_the_checkout(tmp_path):
+@pytest.mark.parametrize("form", ["wheel", "git"])
+async def test_an_install_runs_the_demo_outside_the_checkout(tmp_path, form):
     async def uv(*arguments):
         ended = await run(tmp_path, "-m", "uv", *arguments, program=sys.executable)
         assert ended.code == 0, ended.err
 
-    await uv("build", "--wheel", "--python", sys.executable, "--out-dir", tmp_path, ROOT)
+    source = f"git+{ROOT.as_uri()}"  # what is committed
+    if form == "wheel":
+        await uv("build", "--wheel", "--python", sys.executable, "--out-dir", tmp_path, ROOT)
+        [source] = tmp_path.glob("*.whl")
     await uv("venv", "--python", sys.executable, "clean")
-    [wheel] = tmp_path.glob("*.whl")
-    await uv("pip", "install", "--python", "clean", "--constraint", ROOT / "constraints.txt", wheel)
+    await uv("pip", "install", "--python", "clean", "--constraint", ROOT / "constraints.txt", source)
 
     installed = {"program": tmp_path / "clean/bin/handrail", "PYTHONPATH": ""}
     async with running(tmp_path, "demo", "--no-browser", **installed) as output, page_of(output) as page:

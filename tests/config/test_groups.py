@@ -2,7 +2,8 @@ import pytest
 
 from backends.kubernetes.discovery import Survey, Workload
 from bot.app.registry import built_in
-from bot.cli.init_draft import arrange, draft
+from bot.cli.init_draft import draft
+from bot.cli.init_layout import arrange
 from bot.config.loading import ConfigError, parse
 
 BASE = """backends: {main: {kind: demo}}
@@ -52,6 +53,6 @@ def test_init_suggests_groups_from_labels_and_images():
         workload("cache", "redis"),
         workload("queue", "redis"),
     ]
-    text = draft(Survey(None, "https://cluster", found), arrange(found), ["U0ALICE000"])
+    text = draft({"main": Survey(None, "https://cluster", found)}, arrange(found), ["U0ALICE000"])
     groups = parse(text, built_in()).catalogue.groups
     assert groups == {"cart-all": ("basket", "cart"), "orders": ("orders-web", "orders-nightly")}

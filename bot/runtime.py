@@ -11,9 +11,15 @@ from bot.config.settings import Config, Rules, Service
 from bot.domain.calls import Located, nearest
 from bot.domain.people import Directory
 from bot.domain.plans import Basis, Plan
-from bot.domain.replies import Refusal, code, listed
+from bot.domain.replies import Piece, Refusal, code, listed
 from bot.store.database import Store
 from bot.telemetry import Telemetry
+
+
+class UnknownService(Refusal):
+    def __init__(self, word: str, *pieces: Piece) -> None:
+        super().__init__(*pieces)
+        self.word = word
 
 
 @dataclass(frozen=True)
@@ -51,7 +57,7 @@ class Fleet:
         catalogue = self.config.catalogue
         if not (name := catalogue.service(word)):
             close = listed(map(code, nearest(word, catalogue.services)))
-            raise Refusal(f'I don\'t know a service called "{word}". Did you mean ', close, "?")
+            raise UnknownService(word, f'I don\'t know a service called "{word}". Did you mean ', close, "?")
         return name
 
     def service(self, word: str, environment: str | None) -> Service:

@@ -110,8 +110,7 @@ def _deploy(revision: str, release: str | None, canary: int | None) -> Deploy | 
 
 async def _canary_trouble(change: Deploy | StartCanary | PromoteCanary, view: CoreView) -> tuple[str, ...]:
     """A Promote button outlives the verdict that offered it."""
-    seen = await view.observe()
-    if not isinstance(change, PromoteCanary) or not seen.canary:
+    if not isinstance(change, PromoteCanary) or not (seen := await view.observe()).canary:
         return ()
     if trouble := trouble_in(seen.canary, f"canary {seen.noun}"):
         return (f"The canary is unhealthy now: {trouble}",)

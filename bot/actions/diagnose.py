@@ -95,7 +95,7 @@ async def read(arguments: Arguments, view: CoreView) -> Diagnosed:
         past = recent(await view.changes(), view.now)
         return Diagnosed(service=name, environment=place, state="unknown", detail=str(error), changes=past)
     summary = summarize(name, place, await view.observe(), history.live, errors)
-    return Diagnosed(**dict(summary), **dict(await view.diagnose(errors, True)))
+    return Diagnosed(**dict(summary), **dict(await view.diagnose(history, errors, True)))
 
 
 async def survey(arguments: Arguments, view: EstateView) -> Ranking:

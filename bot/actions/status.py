@@ -233,7 +233,7 @@ async def read(arguments: Arguments, view: CoreView) -> Status:
         sync=sync,
         paused_by=paused_by,
         schedule=seen.schedule,
-        causes=(await view.diagnose(errors, False)).causes,
+        causes=(await view.diagnose(history, errors, False)).causes,
     )
 
 

@@ -53,8 +53,8 @@ class CoreView(ServiceView):
     sync_pause: Callable[[], Awaitable[SyncPause | None]]
     prepare: Callable[[Change], Awaitable[Prepared]]
     inspect: Callable[[], Awaitable[Inspection]]
-    # Given the error rate, and whether to be thorough. Await `history` or `catch_up` first.
-    diagnose: Callable[[ErrorsNow | None, bool], Awaitable[Diagnosis]]
+    # Given `history` or `catch_up`, the error rate, and whether to be thorough.
+    diagnose: Callable[[History, ErrorsNow | None, bool], Awaitable[Diagnosis]]
 
     def public(self) -> ServiceView:
         return ServiceView(**{field.name: getattr(self, field.name) for field in fields(ServiceView)})

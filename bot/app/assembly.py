@@ -106,13 +106,12 @@ class Handrail:
         self, config: Config, summary: str = "The config was reloaded.", sha256: str | None = None
     ) -> None:
         """Raises StoreError, and keeps the old config, if the new one cannot be put on record."""
-        fleet = self._platforms.fleet(config, self._registry)
+        fleet = self._platforms.fleet(config, self._registry, self.runtime.fleet)
         self._secrets.configure(config, self._environ)
         await self._record_policy(config, summary, sha256)
-        await self.tracker.stop()
         self.runtime.fleet = fleet
-        self.tracker.start()
         self._router.messages.interpreter = self._interpreter(fleet)
+        await self.tracker.follow()
         await open_cards.review(self.runtime)
 
     async def _record_policy(self, config: Config, summary: str, sha256: str | None = None) -> None:
@@ -157,6 +156,8 @@ class Handrail:
         self._audit_watch = audit_channel.AuditWatch(runtime)
         later(self._close_models)
         self.tracker = tracker = Tracker(runtime)
+        later(tracker.stop)
+        await tracker.follow()
         self._router = Router(runtime, tracker, self._interpreter(runtime.fleet))
         probes = Probes(store, self._start_workers(Delivery(runtime, api)), self._slack_problem)
         later(probes.close)
@@ -205,8 +206,6 @@ class Handrail:
         self.every(3600, lambda: retention.prune(store, runtime.config.file.retention), first=60)
         self.every(3600, lambda: audit_channel.publish_head(runtime))
         self.every(audit_channel.TICK, self._check_audit_log)
-        tracker.start()
-        self._stack.push_async_callback(tracker.stop)
         # Before the tracker, which a reload in progress would start again.
         self._stack.push_async_callback(store.interrupts.stop, self._background)
         for worker, patience in workers:

@@ -5,7 +5,7 @@ plug-in may have none.
 """
 
 import asyncio
-from collections.abc import Awaitable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
@@ -31,7 +31,7 @@ async def _within(seconds: float, call: Awaitable[T], failure: type[BackendError
 
 def with_deadlines(binding: Binding, clock: Clock) -> Binding:
     is_off, config, join = binding.sync_is_off, binding.config, binding.join
-    inspect = binding.inspect
+    inspect, glance = binding.inspect, binding.glance
     return replace(
         binding,
         writer=_Writer(binding.writer),
@@ -42,6 +42,7 @@ def with_deadlines(binding: Binding, clock: Clock) -> Binding:
         config=(lambda: _within(READ, config())) if config else None,
         join=(lambda own, joint: _within(WORK, join(own, joint))) if join else None,
         inspect=(lambda seen, thorough: _within(READ, inspect(seen, thorough))) if inspect else None,
+        glance=partial(_timed, glance, clock) if glance else None,
     )
 
 
@@ -69,15 +70,19 @@ async def _prepare(planner: contract.Planner, change: contract.Change, pause_syn
     return await _within(WORK, planner(change, pause_sync))
 
 
+async def _timed(observe: Callable[[], Awaitable[Observation]], clock: Clock) -> Observation:
+    asked = clock.now()
+    seen = await _within(READ, observe())
+    return seen if seen.taken_at else seen.model_copy(update={"taken_at": asked})
+
+
 @dataclass(frozen=True, slots=True)
 class _Observer:
     inner: contract.Observer
     clock: Clock
 
     async def observe(self) -> Observation:
-        asked = self.clock.now()
-        seen = await _within(READ, self.inner.observe())
-        return seen if seen.taken_at else seen.model_copy(update={"taken_at": asked})
+        return await _timed(self.inner.observe, self.clock)
 
     async def explain(self, instance: contract.Instance | None) -> contract.Evidence:
         with suppress(Unreachable):

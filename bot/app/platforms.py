@@ -1,5 +1,6 @@
 """Binds a config to its backends."""
 
+from collections.abc import Container, Mapping
 from dataclasses import replace
 
 from backends import http
@@ -9,6 +10,7 @@ from backends.prometheus import Prometheus, ServiceMetrics
 from bot.app.deadlines import with_deadlines
 from bot.app.registry import Registry
 from bot.config.settings import Config, MetricsSource, Server, Service
+from bot.releases.latest import Key
 from bot.runtime import Fleet
 
 
@@ -21,16 +23,23 @@ class Platforms:
         self._sources: dict[MetricsSource, Prometheus] = {}
         self._alertmanagers: dict[Server, Alertmanager] = {}
 
-    def fleet(self, config: Config, registry: Registry) -> Fleet:
-        """Raises BadPlugin or PluginFault."""
+    def fleet(self, config: Config, registry: Registry, last: Fleet | None = None) -> Fleet:
+        """What has not changed since `last` keeps its binding. Raises BadPlugin or PluginFault."""
         registry = registry.with_plugins(config.file.plugins)
         backends = {
             name: self._backend(name, registry.backends[block.kind], config.backends[name])
             for name, block in config.file.backends.items()
         }
-        bindings = {key: self._bind(backends[each.backend], each) for key, each in config.services.items()}
-        silences = self._add_silences(config, bindings)
-        bindings = {key: with_deadlines(each, self._host.clock) for key, each in bindings.items()}
+        kept = _unchanged(last, config, backends) if last else {}
+        # The old objects, so that the new file's copies can be freed.
+        config = replace(config, services={key: kept.get(key, each) for key, each in config.services.items()})
+        bindings = {
+            key: last.bindings[key] if last and key in kept else self._bind(backends[each.backend], each)
+            for key, each in config.services.items()
+        }
+        silences = self._add_silences(config, bindings, kept)
+        for key in bindings.keys() - kept.keys():
+            bindings[key] = with_deadlines(bindings[key], self._host.clock)
         return Fleet(config, registry.actions, backends, bindings, registry.checks, silences)
 
     async def close(self) -> None:
@@ -41,7 +50,9 @@ class Platforms:
         for alertmanager in self._alertmanagers.values():
             await alertmanager.server.close()
 
-    def _add_silences(self, config: Config, bindings: dict[tuple[str, str], Binding]) -> AllSilences | None:
+    def _add_silences(
+        self, config: Config, bindings: dict[Key, Binding], kept: Container[Key]
+    ) -> AllSilences | None:
         if not (alerts := config.file.alerts) or not (given := alerts.alertmanager):
             return None
         if given not in self._alertmanagers:
@@ -65,9 +76,9 @@ class Platforms:
                 ),
             )
             subjects.append(subject)
-            bindings[name, place] = replace(
-                binding, writer=SilencingWriter(binding.writer, self._alertmanagers[given], subject)
-            )
+            if (name, place) not in kept:
+                writer = SilencingWriter(binding.writer, self._alertmanagers[given], subject)
+                bindings[name, place] = replace(binding, writer=writer)
         return AllSilences(self._alertmanagers[given], subjects)
 
     def _backend(self, name: str, kind: BackendKind, settings: Settings) -> Backend:
@@ -96,3 +107,26 @@ class Platforms:
             binding,
             metrics=ServiceMetrics(self._sources[source], variables, *queries),
         )
+
+
+def _unchanged(last: Fleet, config: Config, backends: Mapping[str, Backend]) -> dict[Key, Service]:
+    """A binding also depends on its service's other environments, since silences tell those apart."""
+    old, new = last.config, config
+    if _of_all(old) != _of_all(new):
+        return {}
+    moved = {name for name, backend in backends.items() if last.backends.get(name) is not backend}
+    changed = {name for name, _ in old.services.keys() - new.services.keys()}
+    for key, service in new.services.items():
+        name = service.name
+        if (
+            service != old.services.get(key)
+            or service.backend in moved
+            or old.file.services[name].aliases != new.file.services[name].aliases
+        ):
+            changed.add(name)
+    return {key: old.services[key] for key in new.services if key[0] not in changed}
+
+
+def _of_all(config: Config) -> object:
+    file = config.file
+    return file.alerts, {name: (each.aliases, each.default) for name, each in file.environments.items()}

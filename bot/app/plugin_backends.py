@@ -62,6 +62,7 @@ class _Backend(_Wrapper):
                 sync_is_off=binding.sync_is_off and partial(self._call, bool, binding.sync_is_off),
                 config=binding.config and partial(self._config, binding.config),
                 join=binding.join and partial(self._join, binding.join),
+                glance=binding.glance and partial(self._call, contract.Observation, binding.glance),
                 inspect=binding.inspect and partial(self._inspect, binding.inspect),
             )
 

@@ -8,11 +8,12 @@ from bot.cards.verdicts import chart_button
 from bot.chat import log_pages
 from bot.chat.turn import Turn
 from bot.domain.calls import Call
-from bot.domain.replies import Refusal, channel, link_to, member, note, say
+from bot.domain.replies import Part, Refusal, channel, link_to, member, note, say
+from bot.operations import unlisted
 from bot.operations.calls import CallRequest, Calls
 from bot.operations.policy import CannotTell, Policy
 from bot.operations.reads import Reads, named_by
-from bot.runtime import Runtime
+from bot.runtime import Runtime, UnknownService
 from bot.store import threads
 
 
@@ -63,11 +64,16 @@ class CallReplies:
             raise
         except Refusal as refusal:  # the other request of the same message may still be answered
             refused = refusal
+            if isinstance(refusal, UnknownService):
+                refusal.plus(*await self.lines_to_add(refusal.word, turn))
             turn.refuse(refusal)
             if call.then:
                 turn.answer(say(f"What was to follow has no card either: {self._calls.steps_after(call)}."))
             turn.effects.append(lambda tx: self._calls.note(tx, request, refused))
             self._remember(turn, call, None)  # "make that 10" corrects a refused request too
+
+    async def lines_to_add(self, word: str, turn: Turn) -> tuple[Part, ...]:
+        return await unlisted.lines_to_add(self._runtime, self._reads, word, turn.actor)
 
     async def _read(self, turn: Turn, request: CallRequest) -> None:
         if self._runtime.fleet.action(request.call.action).needs == "logs":

@@ -64,7 +64,7 @@ class Messages:
             )
             turn.tell(told.plus(*map(note, stood_in)))
         if understood.question:
-            self._ask(turn, understood.question, str(detail["text"]), stood_in)
+            await self._ask(turn, understood.question, str(detail["text"]), stood_in)
         if all(call.action in controls.CONTROLS for call in understood.calls):
             result = "asked" if understood.question else "read" if understood.calls else "declined"
             turn.effects.append(
@@ -116,7 +116,7 @@ class Messages:
             "models": [usage.model_dump() for usage in understood.usage],
         }
 
-    def _ask(self, turn: Turn, question: Question, words: str, remarks: list[str]) -> None:
+    async def _ask(self, turn: Turn, question: Question, words: str, remarks: list[str]) -> None:
         key = turn.next_key("question")
         place = turn.place if turn.incoming.direct else turn.place.under(key)
         buttons = [
@@ -130,7 +130,12 @@ class Messages:
         if question.choices:
             remarks = [f"Press one, or answer here in words: {', '.join(question.choices)}.", *remarks]
         to = (member(turn.user), ": ") if turn.unseen else ()
-        turn.answer(say(*to, prose(question.text)).plus(*map(note, remarks), buttons=buttons), key=key)
+        doubt = question.draft.doubts[0] if question.draft and question.draft.doubts else None
+        word = doubt.unknown if doubt and doubt.about == "service" else None
+        lines = await self._replies.lines_to_add(word, turn) if word else ()
+        turn.answer(
+            say(*to, prose(question.text)).plus(*lines, *map(note, remarks), buttons=buttons), key=key
+        )
 
         async def remember(tx: Transaction) -> None:
             asked = {

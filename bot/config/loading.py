@@ -111,6 +111,7 @@ class _Loader:
         self._shape = service_shape(kinds.values())
         self._environments = blocks(self._tree, "environments")
         self._shared: dict[tuple[object, ...], Place] = {}  # faults that a lower layer has by itself
+        self._valid: dict[tuple[type, str], Any] = {}  # most services have the same rules, and share them
         self._lacking: dict[tuple[str, str], list[Place]] = {}
 
     def config(self, folder: Path) -> Config | None:
@@ -252,7 +253,12 @@ class _Loader:
             if value is None and not (shape_of(model).of(key) or ANY).nullable:
                 del part[key]  # another kind's key of the same name may be null
         try:
-            return model.model_validate(part, context=self._changes if model is Rules else None)
+            if (same := (model, repr(part))) not in self._valid:
+                self._valid[same] = model.model_validate(
+                    part, context=self._changes if model is Rules else None
+                )
+            found: S = self._valid[same]
+            return found
         except ValidationError as error:
             for fault in faults(error, part, place):
                 at, message = fault.problem.place, fault.problem.message

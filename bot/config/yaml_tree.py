@@ -6,9 +6,12 @@ Scalars stay text. Only a key's type can say whether `007` or `no` is a name, a 
 import codecs
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from types import ModuleType
 from typing import Any, NamedTuple
 
+import yaml
 from ruamel.yaml import YAML, events
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.reader import ReaderError
@@ -100,8 +103,14 @@ def read(text: str, problems: list[Problem]) -> Any:
     if "\t" in text:  # YAML allows these tabs, and ruamel does not
         text = re.sub(r"(?m)(?<=:)[ \t]+|(?<![ \t])[ \t]+(?=#|$)", lambda run: " " * len(run[0]), text)
     lines = text.split("\n")
+    # libyaml is twenty times as fast, but refuses some of YAML 1.2, and says less about a fault.
+    with suppress(yaml.YAMLError, ValueError):
+        found: list[Problem] = []
+        document = _Builder(yaml.parse(text, yaml.CSafeLoader), yaml.events, lines, found).document()
+        problems += found
+        return document
     try:
-        return _Builder(YAML(typ="safe").parse(text), lines, problems).document()
+        return _Builder(YAML(typ="safe").parse(text), events, lines, problems).document()
     except MarkedYAMLError as error:
         raise _syntax(error, lines) from None
     except ReaderError as error:
@@ -148,8 +157,10 @@ def _syntax(error: MarkedYAMLError, lines: list[str]) -> Unreadable:
 
 
 class _Builder:
-    def __init__(self, stream: Iterator[Any], lines: list[str], problems: list[Problem]) -> None:
-        self._stream = stream
+    def __init__(
+        self, stream: Iterator[Any], kinds: ModuleType, lines: list[str], problems: list[Problem]
+    ) -> None:
+        self._stream, self._kinds = stream, kinds
         self._lines = lines
         self._problems = problems
         self._anchors: dict[str, Any] = {}
@@ -157,7 +168,7 @@ class _Builder:
     def document(self) -> Any:
         found = None
         for event in self._stream:
-            if isinstance(event, events.NodeEvent):
+            if isinstance(event, self._kinds.NodeEvent):
                 value = self._node(event, "", 0)
                 if value is None or isinstance(value, Blank):
                     continue
@@ -167,7 +178,7 @@ class _Builder:
         return found
 
     def _node(self, event: Any, path: str, depth: int, line: int | None = None) -> Any:
-        if isinstance(event, events.AliasEvent):
+        if isinstance(event, self._kinds.AliasEvent):
             if event.anchor not in self._anchors:
                 message = f"*{event.anchor} names no finished anchor. Define &{event.anchor} above it"
                 raise Unreadable(_place(event, path), message)
@@ -178,9 +189,9 @@ class _Builder:
         if tag not in ("", "!") and not tag.startswith(_CORE_TAG):
             raise Unreadable(_place(event, path), f"The tag {tag} is not supported. Write the value itself")
         value: Any
-        if isinstance(event, events.ScalarEvent):
+        if isinstance(event, self._kinds.ScalarEvent):
             value = self._scalar(event, tag, event.start_mark.line if line is None else line)
-        elif isinstance(event, events.MappingStartEvent):
+        elif isinstance(event, self._kinds.MappingStartEvent):
             value = self._block(path, depth + 1)
         else:
             value = self._items(event, path, depth + 1)
@@ -200,7 +211,7 @@ class _Builder:
 
     def _items(self, start: Any, path: str, depth: int) -> Items:
         items = Items()
-        while not isinstance(event := next(self._stream), events.SequenceEndEvent):
+        while not isinstance(event := next(self._stream), self._kinds.SequenceEndEvent):
             items.put(self._node(event, f"{path}[{len(items)}]", depth), _place(event))
         if start.flow_style:  # a list over several lines is still valid with its `#ops` gone
             for number in range(start.start_mark.line, event.start_mark.line):
@@ -212,9 +223,9 @@ class _Builder:
 
     def _block(self, path: str, depth: int) -> Block:
         block, merged = Block(), []
-        while not isinstance(event := next(self._stream), events.MappingEndEvent):
+        while not isinstance(event := next(self._stream), self._kinds.MappingEndEvent):
             key = self._node(event, path, depth)
-            if isinstance(event, events.ScalarEvent):
+            if isinstance(event, self._kinds.ScalarEvent):
                 key = event.value
             if not isinstance(key, str):
                 message = "A key must be plain text. Quote it, or fill in the template that it comes from"

@@ -18,6 +18,7 @@ class Doubt(Value):
     about: str  # an argument's name, or CONFIRM
     text: str
     options: dict[str, dict[str, Any]] = Field(default_factory=dict)  # what each button sets
+    unknown: str | None = Field(None, exclude=True)  # the word that names nothing
 
 
 def choice(about: str, text: str, values: Iterable[object] = ()) -> Doubt:
@@ -41,4 +42,4 @@ def unknown(about: str, word: str, catalogue: Catalogue, likely: Sequence[str] =
         else ("an environment", catalogue.environments)
     )
     text = f'I don\'t know {noun} called "{word[:80]}". Which one do you mean?'
-    return choice(about, text, likely or nearest(word, names))
+    return choice(about, text, likely or nearest(word, names)).model_copy(update={"unknown": word})

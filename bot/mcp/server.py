@@ -10,6 +10,7 @@ from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 
+from backends.contract import Json
 from bot.domain.replies import Refusal
 from bot.mcp.tools import Tools, tools
 from bot.releases.tracker import Tracker
@@ -32,7 +33,7 @@ def session_manager(runtime: Runtime, tracker: Tracker) -> StreamableHTTPSession
             types.Tool(
                 name=tool.name,
                 description=tool.description,
-                input_schema=tool.inputs.model_json_schema(),
+                input_schema=tool.input_schema,
                 output_schema=tool.output_schema,
                 annotations=types.ToolAnnotations(read_only_hint=tool.read_only),
             )
@@ -60,7 +61,16 @@ def session_manager(runtime: Runtime, tracker: Tracker) -> StreamableHTTPSession
             )
         return types.CallToolResult(content=[types.TextContent(type="text", text=problem)], is_error=True)
 
+    def input_schema(name: str) -> Json | None:
+        """Without this, the SDK lists every tool at every call."""
+        tool = tools(runtime.fleet.actions).get(name)
+        return tool.input_schema if tool else None
+
     server: Server[Any] = Server(
-        "handrail", instructions=INSTRUCTIONS, on_list_tools=list_tools, on_call_tool=call_tool
+        "handrail",
+        instructions=INSTRUCTIONS,
+        on_list_tools=list_tools,
+        on_call_tool=call_tool,
+        get_tool_input_schema=input_schema,
     )
     return StreamableHTTPSessionManager(server, json_response=True, stateless=True)

@@ -4,7 +4,7 @@ import hashlib
 import json
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError, create_model
@@ -20,11 +20,12 @@ from bot.domain.place import Place
 from bot.domain.plans import OPEN_STATES
 from bot.domain.redaction import redact_values
 from bot.domain.replies import Refusal, flat
+from bot.operations import unlisted
 from bot.operations.calls import CallRequest, Calls
 from bot.operations.lifecycle import approvers
 from bot.operations.reads import Reads
 from bot.releases.tracker import Tracker
-from bot.runtime import Runtime
+from bot.runtime import Runtime, UnknownService
 from bot.store import lookups
 from bot.store.tables import Batch, Operation
 
@@ -71,6 +72,10 @@ class Tool:
     inputs: type[BaseModel]
     output_schema: Json
     read_only: bool
+
+    @cached_property
+    def input_schema(self) -> Json:
+        return self.inputs.model_json_schema()
 
 
 def tools(actions: Actions) -> dict[str, Tool]:
@@ -162,6 +167,8 @@ class Tools:
                 return await self._handle(await self._change(request, request_id))
             report = await self._reads.read(call, actor)
         except Refusal as refusal:
+            if isinstance(refusal, UnknownService):
+                refusal.plus(*await unlisted.lines_to_add(self._runtime, self._reads, refusal.word, actor))
             async with store.write() as tx:
                 await self._calls.note(tx, request, refusal)
             raise

@@ -76,7 +76,9 @@ class Verification:
     async def _diagnosed(self, outcome: Outcome) -> Outcome:
         if outcome.verdict != "failed" or not (seen := self._looks.live):
             return outcome
-        causes = (await diagnose(self._runtime, self._service, seen, None, thorough=False)).causes
+        async with self._runtime.store.read() as tx:
+            history = await records.history(tx, self._service)
+        causes = (await diagnose(self._runtime, self._service, seen, None, history, thorough=False)).causes
         if not (causes and causes[0].weight >= HARMLESS):
             return outcome
         # The verdict has the log, and knows which change it is about.

@@ -54,7 +54,7 @@ def view_of(
     runtime: Runtime, tracker: Tracker, service: Service, action: Action, call: Call, timezone: str
 ) -> CoreView:
     binding = runtime.fleet.binding(service)
-    observe = _once(partial(tracker.latest.read, service))
+    observe = _once(partial(tracker.latest.read, service, for_display=action.name == "status"))
 
     async def current(*, measure: bool) -> History:
         return await tracker.history(service, await observe(), measure=measure)
@@ -89,8 +89,8 @@ def view_of(
     async def inspect() -> Inspection:
         return await binding.inspect(await observe(), False) if binding.inspect else Inspection()
 
-    async def diagnosed(errors: ErrorsNow | None, thorough: bool) -> Diagnosis:
-        return await diagnose(runtime, service, await observe(), errors, thorough=thorough)
+    async def diagnosed(history: History, errors: ErrorsNow | None, thorough: bool) -> Diagnosis:
+        return await diagnose(runtime, service, await observe(), errors, history, thorough=thorough)
 
     return CoreView(
         inspect=inspect,

@@ -41,12 +41,17 @@ class Latest:
         self._read.pop(key, None)
         return self._watched.get(key)
 
-    async def read(self, service: Service) -> Observation:
+    def forget(self, key: Key) -> None:
+        for known in (self._watched, self._read, self._errors, self.periods):
+            known.pop(key, None)
+
+    async def read(self, service: Service, *, for_display: bool = False) -> Observation:
         key, asked = key_of(service), self._runtime.clock.now()
         watched = self._watched.get(key)
         seen: Seen
+        binding = self._runtime.fleet.binding(service)
         try:
-            seen = await self._runtime.fleet.binding(service).observer.observe()
+            seen = await (binding.glance if for_display and binding.glance else binding.observer.observe)()
         except BackendError as error:
             seen = error
         if isinstance(seen, Observation) and isinstance(watched, Observation):

@@ -2,22 +2,23 @@
 
 import asyncio
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from datetime import datetime, timedelta
 
 from backends.cancellation import gather
-from backends.contract import Backend, BackendError, Evidence, Observation, Target, Unreachable
+from backends.contract import BackendError, Binding, Evidence, Observation
 from bot.config.settings import Service
 from bot.domain.diagnosis import Diagnosis
 from bot.domain.history import History
 from bot.domain.readings import Readings
 from bot.releases import announcements, config_changes, gates, records, tracking
 from bot.releases.diagnosis import diagnose
-from bot.releases.latest import READING_LASTS, Key, Latest, key_of
+from bot.releases.latest import READING_LASTS, Key, Latest, Seen, key_of
 from bot.releases.log_baselines import LogBaselines
 from bot.releases.records import Loaded
 from bot.releases.tracking import Record
+from bot.releases.watches import Watches
 from bot.runtime import Runtime
 from bot.store.database import StoreError
 
@@ -33,23 +34,34 @@ class Tracker:
         self._runtime = runtime
         self.latest = Latest(runtime)
         self._signals: dict[Key, asyncio.Event] = {}
-        self._tasks: list[asyncio.Task[None]] = []
+        self._following: dict[Key, tuple[Binding, asyncio.Task[None]]] = {}
+        self._watches = Watches(runtime, self._heard)
+        self._baselines_task: asyncio.Task[None] | None = None
         self._unhurried = asyncio.Semaphore(1)  # 500 first looks must not queue ahead of people
         self._reading_config = asyncio.Semaphore(4)
         self._baselines = LogBaselines(runtime)
 
-    def start(self) -> None:
-        fleet, self._baselines = self._runtime.fleet, LogBaselines(self._runtime)
-        self._tasks.append(asyncio.create_task(self._baselines.run()))
-        for name, backend in fleet.backends.items():
-            if targets := [each.target for each in fleet.config.services.values() if each.backend == name]:
-                self._tasks.append(asyncio.create_task(self._listen(backend, targets)))
-        self._tasks += [asyncio.create_task(self._follow(each)) for each in fleet.config.services.values()]
+    async def follow(self) -> None:
+        """Every service of the config in force. One that has not changed is left as it is."""
+        fleet = self._runtime.fleet
+        self._baselines_task = self._baselines_task or asyncio.create_task(self._baselines.run())
+        for key in self._watches.update():
+            self.latest.forget(key)
+        changed = [
+            key for key, (binding, _) in self._following.items() if fleet.bindings.get(key) is not binding
+        ]
+        await self._runtime.store.interrupts.stop([self._following[key][1] for key in changed])
+        for key in changed:
+            del self._following[key]
+        for key, service in fleet.config.services.items():
+            if key not in self._following:
+                self._following[key] = fleet.bindings[key], asyncio.create_task(self._follow(service))
 
     async def stop(self) -> None:
-        tasks, self._tasks = self._tasks, []
+        tasks = [task for _, task in self._following.values()] + list(filter(None, [self._baselines_task]))
+        self._following, self._baselines_task = {}, None
         await self._runtime.store.interrupts.stop(tasks)
-        self.latest = Latest(self._runtime)
+        await self._watches.stop()
 
     def signal(self, service: Service) -> asyncio.Event:
         """Set at the next change. Take it before looking, so that no change falls in between."""
@@ -73,21 +85,12 @@ class Tracker:
         self, service: Service, seen: Observation | None = None, *, thorough: bool
     ) -> Diagnosis:
         seen = seen or await self.latest.read(service)
-        errors, _ = await gather(self.latest.read_errors(service, seen), self.catch_up(service, seen))
-        return await diagnose(self._runtime, service, seen, errors, thorough=thorough)
+        errors, history = await gather(self.latest.read_errors(service, seen), self.catch_up(service, seen))
+        return await diagnose(self._runtime, service, seen, errors, history, thorough=thorough)
 
-    async def _listen(self, backend: Backend, targets: Sequence[Target]) -> None:
-        while True:
-            try:
-                async for event in backend.watch(targets):
-                    key = event.target.service, event.target.environment
-                    self.latest.heard(key, event.seen)
-                    self.nudge(*key)
-            except Exception:
-                log.exception("A backend's watch broke; starting it again")
-                for target in targets:
-                    self.latest.heard((target.service, target.environment), Unreachable("Its watch broke."))
-            await asyncio.sleep(RETRY)
+    def _heard(self, key: Key, seen: Seen) -> None:
+        self.latest.heard(key, seen)
+        self.nudge(*key)
 
     async def _follow(self, service: Service) -> None:
         config_mark = ""

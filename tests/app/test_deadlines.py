@@ -151,7 +151,7 @@ async def test_a_reload_lets_go_of_the_config_before_it(world):
         await world.reconfigure(defaults={"replicas": {"max": 10 + number}})
         await world.ask("status")
         configs += [weakref.ref(each) for each in world.bot.runtime.config.services.values()]
-    await world.reconfigure()
+    await world.reconfigure(defaults={"replicas": {"max": 9}})
     await world.quiet()
     gc.collect()
     assert not [each() for each in configs if each()]

@@ -13,7 +13,7 @@ from bot.domain.diagnosis import Diagnosis, Found, recent
 from bot.domain.history import History
 from bot.domain.readings import ErrorsNow
 from bot.domain.redaction import redact_values
-from bot.releases import changes, records
+from bot.releases import changes
 from bot.releases.diagnosis import blame, checks, fixes
 from bot.releases.diagnosis.gathering import PATIENCE, Gathering
 from bot.runtime import Runtime
@@ -22,16 +22,24 @@ MOST_CAUSES = 5
 
 
 async def diagnose(
-    runtime: Runtime, service: Service, seen: Observation, errors: ErrorsNow | None, *, thorough: bool
+    runtime: Runtime,
+    service: Service,
+    seen: Observation,
+    errors: ErrorsNow | None,
+    history: History,
+    *,
+    thorough: bool,
 ) -> Diagnosis:
-    """The records should be up to date with `seen`. It raises nothing that a platform says."""
-    async with runtime.store.read() as tx:
-        past, history = await changes.of(tx, service), await records.history(tx, service)
+    """`history` should be up to date with `seen`. It raises nothing that a platform says."""
     facts, unread = await Gathering(runtime, service, seen, errors, history).run(thorough)
     every = {each.name: each for each in (*checks.CHECKS, *facts.platform.checks, *runtime.fleet.checks)}
     causes, checked, skipped = _run(list(every.values()), facts, unread)
     served_well = bool(history.live and history.live.served_well)
     causes = [checks.singled_out(each, facts, served_well) for each in causes]
+    past: Sequence[Noted] = ()
+    if causes or thorough:
+        async with runtime.store.read() as tx:
+            past = await changes.of(tx, service)
     found = await gather(*(_linked(runtime, service, each, facts, past, history) for each in causes))
     diagnosis = Diagnosis(
         causes=tuple(found),

@@ -4,16 +4,30 @@ import asyncio
 import os
 import sys
 
-from benchmarks.speed import against_kubectl, against_polling, audit_size, footprint, load
+from benchmarks.speed import (
+    against_kubectl,
+    against_mcp,
+    against_polling,
+    against_release,
+    audit_size,
+    estate,
+    footprint,
+    load,
+    throughput,
+)
 
 # The 500 Deployments come last, since deleting them keeps the cluster busy for a while.
 PARTS = {
+    "release": against_release.run,
+    "throughput": throughput.run,
     "kubectl": against_kubectl.run,
+    "mcp": against_mcp.run,
     "argocd": against_polling.run,
     "acks": load.acks,
     "rollouts": load.rollouts,
     "audit": audit_size.run,
     "logs": load.logs,
+    "estate": estate.run,
     "footprint": footprint.start_and_memory,
     "idle": footprint.idle,
 }

@@ -9,13 +9,11 @@ from statistics import median
 
 import httpx
 
-from benchmarks.speed.rig import Row, ms, on, running, timed
+from benchmarks.speed.rig import in_turns, on, ratio, running, timed
 from tests.end_to_end.rig import ERROR_RATE
 from tests.lab.cluster import Cluster
 
-ROUNDS = 30
 WRITES = 7
-PAUSE = 0.2  # lets the last answer's bookkeeping finish, as it would between two people's requests
 
 
 async def run():
@@ -38,25 +36,15 @@ async def run():
                 f"app={cluster.image('v2')}",
                 "--dry-run=server",
             )
-            yield await _compare("`status`, request to reply posted", 0.5, status, cluster, get)
-            yield await _compare("Exact `deploy`, request to card posted", 1, preview, cluster, dry_run)
+            yield await _compare("`status`, request to reply posted", 0.25, status, cluster, get)
+            yield await _compare("Exact `deploy`, request to card posted", 0.5, preview, cluster, dry_run)
         async with running(on(cluster, {"defaults": {"verify": {"hold": "0s"}}})) as bot:
             yield await _writes(bot, cluster)
 
 
 async def _compare(what, limit, ours, cluster, command):
-    samples = []
-    for _ in range(ROUNDS + 2):
-        await asyncio.sleep(PAUSE)
-        mine = await ours()
-        await asyncio.sleep(PAUSE)
-        samples.append((mine, await timed(cluster.kubectl(*command))))
-    return _row(
-        what,
-        limit,
-        samples[2:],
-        f"kubectl {' '.join(command[:2])}" + " --dry-run=server" * (len(command) > 2),
-    )
+    peer = f"kubectl {' '.join(command[:2])}" + " --dry-run=server" * (len(command) > 2)
+    return ratio(what, limit, f"`{peer}`", *await in_turns(ours, lambda: timed(cluster.kubectl(*command))))
 
 
 async def _writes(bot, cluster):
@@ -88,7 +76,8 @@ async def _writes(bot, cluster):
             samples.append((mine, await timed(cluster.set_image("twin", tag))))
             await cluster.ready("twin")
             await asyncio.sleep(2)
-    return _row("Approve click to write received", 1, samples[1:], "kubectl set image")
+    ours, theirs = (median(side) for side in zip(*samples[1:], strict=True))
+    return ratio("Approve click to write received", 1, "`kubectl set image`", ours, theirs)
 
 
 async def _api(cluster):
@@ -103,9 +92,3 @@ async def _api(cluster):
         timeout=30,
         trust_env=False,
     )
-
-
-def _row(what, limit, samples, command):
-    ours, theirs = (median(side) for side in zip(*samples, strict=True))
-    measured = f"{ours / theirs:.2f}×: {ms(ours)} against {ms(theirs)}"
-    return Row(what, f"at most {limit:g}× `{command}`", measured, ours <= limit * theirs)

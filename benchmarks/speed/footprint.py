@@ -6,11 +6,9 @@ import re
 from contextlib import AsyncExitStack
 from statistics import median
 
-import httpx2
 from aiohttp import web
-from mcp import Client
-from mcp.client.streamable_http import streamable_http_client
 
+from benchmarks.speed.against_mcp import AGENT, TOKEN, call, connected
 from benchmarks.speed.rig import Row, on, running
 from tests.end_to_end.rig import ERROR_RATE
 from tests.lab.cluster import Cluster, eventually
@@ -18,7 +16,6 @@ from tests.lab.loopback import serving
 
 EMBEDDED = {"models": {"embedded": {"enabled": True}}}
 IDLE_SECONDS = 330  # long enough to include the periodic relist
-TOKEN = "benchmark-agent-token"
 
 
 async def _vendor(request):
@@ -44,10 +41,7 @@ async def start_and_memory():
                     "base_url": f"http://{vendor}/v1",
                 }
             },
-            "mcp": {
-                "channel": "C0OPS00000",
-                "clients": {"agent": {"token_env": "AGENT_TOKEN", "environments": ["production"]}},
-            },
+            "mcp": AGENT,
             "defaults": {"charts": True, "verify": {"error_rate": ERROR_RATE}},
         }
         async with running(on(cluster, everything), environ={"AGENT_TOKEN": TOKEN}) as bot:
@@ -76,11 +70,8 @@ async def _use_everything(bot):
     await asyncio.sleep(45)  # a chart needs some history
     await bot.slack.click("alice", await eventually(chart_offered, every=5), "chart")
     await bot.slack.wait_for_file(".png", 60)
-    async with (
-        httpx2.AsyncClient(headers={"Authorization": f"Bearer {TOKEN}"}, trust_env=False, timeout=60) as http,
-        Client(streamable_http_client(f"{bot.url}/mcp", http_client=http)) as client,
-    ):
-        assert not (await client.call_tool("status", {"service": "checkout"})).is_error
+    async with connected(bot.url, TOKEN) as client:
+        await call(client, "status", "healthy", service="checkout")
 
 
 async def idle():

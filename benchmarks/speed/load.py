@@ -22,7 +22,7 @@ CHATTY = (
 )
 
 
-async def _acks(slack, text, rate, until):
+async def acks_until(slack, text, rate, until):
     """Seconds to each ack. Requests go out on schedule, whether or not earlier ones were acked."""
     known, began, sent = len(slack.acks), time.monotonic(), []
     while not until(len(sent)):
@@ -47,13 +47,13 @@ async def acks():
         try:
             await slack.connected(timeout=30)
             await slack.command("alice", "#ops", "warm up")
-            baseline = await _acks(slack, "status checkout", RATE, enough)
+            baseline = await acks_until(slack, "status checkout", RATE, enough)
         finally:
             bare.kill()
             await bare.wait()
     async with running(SIMULATED) as bot:
         await bot.ask("status checkout")
-        ours = await _acks(bot.slack, "status checkout", RATE, enough)
+        ours = await acks_until(bot.slack, "status checkout", RATE, enough)
         began = time.monotonic()
         while len(bot.slack.calls("chat.postMessage")) <= len(ours) and time.monotonic() - began < 120:
             await asyncio.sleep(0.5)
@@ -78,7 +78,7 @@ async def logs():
             took, during = [], []
             for _ in range(5):
                 reading = asyncio.create_task(bot.ask("logs checkout", "cut to stay within 10 MB"))
-                during += await _acks(bot.slack, "help", 20, lambda _, reading=reading: reading.done())
+                during += await acks_until(bot.slack, "help", 20, lambda _, reading=reading: reading.done())
                 took.append((await reading)[1])
                 await asyncio.sleep(1)
         reads = [

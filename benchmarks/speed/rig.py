@@ -1,7 +1,6 @@
 """Runs the bot as its own process, and measures it from outside."""
 
 import asyncio
-import json
 import os
 import statistics
 import sys
@@ -12,8 +11,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import httpx
+import yaml
 
-from bot.sandbox import Sandbox
+from bot.sandbox import Sandbox, Workspace
 from tests.end_to_end.rig import ClusterWorld
 from tests.lab.cluster import eventually
 from tests.postgres import free_port
@@ -37,11 +37,20 @@ class Row:
     holds: bool
 
 
+class _Dumper(yaml.CSafeDumper):
+    def ignore_aliases(self, data):
+        return True
+
+
 class Bot:
     def __init__(self, slack, folder, settings, environ):
         self.slack, self.folder, self.port = slack, folder, free_port()
         self.environ = INHERITED | slack.environment | {"HANDRAIL_LOG_LEVEL": "warning"} | environ
-        (folder / "handrail.yaml").write_text(json.dumps(settings | {"listen": f"127.0.0.1:{self.port}"}))
+        self.configure(settings)
+
+    def configure(self, settings):
+        text = yaml.dump(settings | {"listen": f"127.0.0.1:{self.port}"}, Dumper=_Dumper, sort_keys=False)
+        (self.folder / "handrail.yaml").write_text(text)
 
     @property
     def url(self):
@@ -62,7 +71,7 @@ class Bot:
             self.process = await asyncio.create_subprocess_exec(
                 *HANDRAIL, "serve", cwd=self.folder, env=self.environ
             )
-            await eventually(ready, every=0.03)
+            await eventually(ready, 180, every=0.03)
             return time.monotonic() - began
 
     async def stop(self):
@@ -91,9 +100,9 @@ class Bot:
 
 
 @asynccontextmanager
-async def running(settings, *, environ=None, rate_limits=False):
+async def running(settings, *, environ=None, rate_limits=False, channels=()):
     with tempfile.TemporaryDirectory(prefix="handrail-bench-") as folder:
-        async with Sandbox(rate_limits=rate_limits) as slack:
+        async with Sandbox(Workspace.including(channels), rate_limits=rate_limits) as slack:
             bot = Bot(
                 slack, Path(folder), settings(Path(folder)) if callable(settings) else settings, environ or {}
             )
@@ -102,6 +111,21 @@ async def running(settings, *, environ=None, rate_limits=False):
                 yield bot
             finally:
                 await bot.stop()
+
+
+async def in_turns(*sides, rounds=30):
+    """Each side's median. The pause lets the last answer's bookkeeping finish, as between two people's."""
+    samples = [[] for _ in sides]
+    for _ in range(rounds + 2):
+        for side, own in zip(sides, samples, strict=True):
+            await asyncio.sleep(0.2)
+            own.append(await side())
+    return [statistics.median(own[2:]) for own in samples]
+
+
+def ratio(what, limit, peer, ours, theirs):
+    measured = f"{ours / theirs:.2f}×: {ms(ours)} against {ms(theirs)}"
+    return Row(what, f"at most {limit:g}× {peer}", measured, ours <= limit * theirs)
 
 
 def on(cluster, changes):

@@ -173,7 +173,7 @@ def _upsert(table: type[Row], shared: bool, changed: tuple[str, ...]) -> Executa
     insert = dialect.insert(columns := class_mapper(table).local_table)
     if changed:
         insert = insert.on_conflict_do_update(
-            _key_of(table), set_={name: insert.excluded[name] for name in changed}
+            index_elements=_key_of(table), set_={name: insert.excluded[name] for name in changed}
         )
     statement: Executable = (insert if changed else insert.on_conflict_do_nothing()).returning(
         *columns.primary_key

@@ -62,10 +62,9 @@ class Checks:
     async def _rights(self, namespace: str, rules: Sequence[Rule]) -> Sequence[Finding]:
         rules = [rule for rule in rules if not rule.cluster_wide]
         found = await gather(*(permission(self._api, namespace, rule) for rule in rules))
-        needed = [each for each, rule in zip(found, rules, strict=True) if not rule.optional]
-        if ALWAYS not in self._needs[namespace] or any(
-            each.ok or "May not" not in each.detail for each in needed
-        ):
+        pairs = zip(found, rules, strict=True)
+        has_none = all(each.detail.startswith(_lacks(rule, rule.verbs)) for each, rule in pairs)
+        if not has_none or ALWAYS not in self._needs[namespace]:
             return found
         fix = f"Add {namespace} to `rbac.namespaces` in the chart, or give Handrail a Role there."
         return [
@@ -180,8 +179,12 @@ async def permission(api: Api, namespace: str, rule: Rule) -> Finding:
         role = f"Role in {namespace}" if namespace else "ClusterRole"
         add = f"Set `rbac.{rule.switch}` in the chart, or add" if rule.switch else "Add"
         fix = f"{add} to Handrail's {role}: {json.dumps(rule.as_rbac() | {'verbs': lacking})}"
-        detail = f"May not {', '.join(lacking)} {rule.resource}."
+        detail = _lacks(rule, lacking)
         if rule.optional:
             return Finding(subject=subject, ok=True, detail=f"{detail} It is optional. {fix}")
         return Finding(subject=subject, ok=False, detail=detail, fix=fix)
     return Finding(subject=subject, ok=True, detail=f"{', '.join(rule.verbs)} {rule.resource}")
+
+
+def _lacks(rule: Rule, verbs: Sequence[str]) -> str:
+    return f"May not {', '.join(verbs)} {rule.resource}."

@@ -1,7 +1,9 @@
 """Words become calls, or one short question."""
 
+import re
 from itertools import groupby
 
+from backends.cancellation import gather
 from backends.contract import Json
 from bot.chat import bot_commands, context
 from bot.chat.call_replies import CallReplies
@@ -9,13 +11,15 @@ from bot.chat.context import SourcedContext
 from bot.chat.turn import Turn
 from bot.domain.calls import Call, together
 from bot.domain.meanings import AnswerQuestion, RunCommand
-from bot.domain.replies import Button, Refusal, code, member, note, prose, say
+from bot.domain.replies import Button, Part, Refusal, code, member, note, prose, say
 from bot.language import Interpreter, Question, Understanding, controls
 from bot.operations.decisions import Decisions
 from bot.operations.policy import CannotTell
 from bot.runtime import Runtime
 from bot.store import audit, outbox, threads
 from bot.store.database import Transaction
+
+MOST_LOOKED_UP = 3
 
 
 class Messages:
@@ -62,7 +66,8 @@ class Messages:
             told = say(
                 prose(understood.message or "I found nothing to do in that. Say `help` to see what I can do.")
             )
-            turn.tell(told.plus(*map(note, stood_in)))
+            lines = () if understood.calls or understood.question else await self._unlisted(turn, words)
+            turn.tell(told.plus(*lines, *map(note, stood_in)))
         if understood.question:
             await self._ask(turn, understood.question, str(detail["text"]), stood_in)
         if all(call.action in controls.CONTROLS for call in understood.calls):
@@ -71,6 +76,13 @@ class Messages:
                 lambda tx: audit.append(tx, result, turn.user, detail | {"channel": turn.place.channel})
             )
             self._runtime.telemetry.requests.labels("none", result).inc()
+
+    async def _unlisted(self, turn: Turn, words: str) -> tuple[Part, ...]:
+        """A sentence can make no sense only because its service is unknown. Names tend to be long words."""
+        longest = sorted(dict.fromkeys(re.findall(r"\w[\w.-]+\w", words)), key=len, reverse=True)
+        strangers = [word for word in longest if not self._runtime.config.catalogue.service(word)]
+        found = await gather(*(self._replies.lines_to_add(word, turn) for word in strangers[:MOST_LOOKED_UP]))
+        return next(filter(None, found), ())
 
     def _chained(self, understood: Understanding) -> list[Call]:
         """Changes of one kind share a card. Of others that must go in order, only the first gets one now."""

@@ -136,7 +136,8 @@ async def test_a_lock_stops_a_backend_that_records_no_intent(world, acme, monkey
 
 async def test_no_put_back_is_promised_by_a_backend_that_cannot_undo(world, acme):
     acme.unhandled = {api.Undo}
-    await world.reconfigure()
+    await world.stop()
+    await world.start()
     assert "could not put that back" in (await world.ask("shrink site")).text
 
 
@@ -158,7 +159,8 @@ async def test_a_watch_that_raises_makes_only_its_own_services_unknown(world, ac
         yield await broken()
 
     monkeypatch.setattr(Acme, "watch", watch)
-    await world.reconfigure()
+    await world.stop()
+    await world.start()
     await world.recorded("v1")
     monkeypatch.setattr("bot.releases.overview.FEW", 0)  # a few would be read afresh
     overview = (await world.ask("status")).text

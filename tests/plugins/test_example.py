@@ -31,6 +31,7 @@ async def test_a_command_is_previewed_approved_applied_once_verified_and_recorde
     assert paused(world) and len(world.platform.writes) == 1
     events = [event for event in await world.events(action="pause") if event != "refused"]
     assert events == ["requested", "previewed", "approved", "started", "succeeded"]
+    await world.quiet()  # the second click has its own answer
     assert "nothing to change" in (await world.ask("pause checkout")).text
     assert "3 of 3 pods ready" in (await world.change("unpause checkout")).text and not paused(world)
 

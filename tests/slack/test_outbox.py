@@ -133,12 +133,11 @@ async def test_in_a_channel_that_the_bot_is_not_in_reads_are_private_and_nothing
     assert not said(world, "#random") and not world.platform.writes
 
 
-async def test_background_edits_leave_part_of_each_minute_to_cards(monkeypatch, virtual_time):
+async def test_background_edits_leave_part_of_each_minute_to_cards(virtual_time):
     held = []
-    monkeypatch.setattr(outbox, "sendable", lambda kinds, **_: held.append(kinds))
     pacing, edits = Pacing(lambda: None), 0
     for _ in range(590):
-        pacing.sendable()
+        held.append(pacing.held())
         if "background edit" not in held[-1]:
             pacing.begin(Message(kind="post", ts="1.0"))
             edits += 1

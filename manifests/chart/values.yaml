@@ -58,6 +58,7 @@ extraVolumes: []
 extraVolumeMounts: []
 
 podAnnotations: {}
+podLabels: {}
 priorityClassName: ""
 nodeSelector: {}
 tolerations: []

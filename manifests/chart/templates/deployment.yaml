@@ -25,7 +25,7 @@ spec:
     matchLabels: {{- include "handrail.selector" . | nindent 6 }}
   template:
     metadata:
-      labels: {{- include "handrail.labels" . | nindent 8 }}
+      labels: {{- merge (include "handrail.labels" . | fromYaml) (.Values.podLabels | default dict) | toYaml | nindent 8 }}
       {{- with .Values.podAnnotations }}
       annotations: {{- toYaml . | nindent 8 }}
       {{- end }}

@@ -10,7 +10,7 @@ JOBS ?= $(if $(SERVERS),6,auto)
 # Each worker and each process that a test starts would otherwise compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help demo test lint format drills chaos bench manifests constraints browser
+.PHONY: help demo test lint format ship drills chaos bench manifests constraints browser
 
 help:
 	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "make %-12s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -31,6 +31,9 @@ lint: $(VENV)/.installed-dev ## Check style, types and the layers of imports
 format: $(VENV)/.installed-dev ## Fix what ruff can
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
+
+ship: $(VENV)/.installed-dev ## Build the image, and run and upgrade it in pods of the test cluster
+	tests/shipping/run.sh $(BIN)/pytest -n 2 -ra tests/shipping $(ARGS)
 
 drills: $(VENV)/.installed-dev ## Play incidents on the test cluster
 	$(BIN)/python -m benchmarks.drills $(ARGS)

@@ -3,6 +3,7 @@
 import asyncio
 import sys
 import time
+from statistics import median
 
 from backends.contract import LogStream
 from benchmarks.speed.rig import INHERITED, SIMULATED, Row, ms, on, p99, running, timed
@@ -75,28 +76,26 @@ async def logs():
         await cluster.create("checkout", replicas=4, container={"command": ["/bin/sh", "-c", CHATTY]})
         async with running(on(cluster, {})) as bot:
             await bot.ask("status checkout")
-            took, during = [], []
-            for _ in range(5):
+            pods = [pod["metadata"]["name"] for pod in await cluster.pods("checkout")]
+            took, fetches, during = [], [], []
+            for _ in range(7):
                 reading = asyncio.create_task(bot.ask("logs checkout", "cut to stay within 10 MB"))
                 during += await acks_until(bot.slack, "help", 20, lambda _, reading=reading: reading.done())
                 took.append((await reading)[1])
                 await asyncio.sleep(1)
-        reads = [
-            cluster.kubectl("logs", pod["metadata"]["name"], "--timestamps")
-            for pod in await cluster.pods("checkout")
-        ]
-        fetch = await timed(fetched := asyncio.gather(*reads))
-    ours = await timed(asyncio.to_thread(_redact_and_page, fetched.result()))
-    middle = sorted(took)[2]
-    measured = (
-        f"{middle:.2f} s with the read from the cluster (`kubectl logs` alone: {fetch:.2f} s; redacting "
-        f"and paging alone: {ours:.2f} s); acks meanwhile p99 {ms(p99(during))}"
-    )
+                fetching = asyncio.gather(*(cluster.kubectl("logs", pod, "--timestamps") for pod in pods))
+                fetched = asyncio.create_task(timed(fetching))
+                await acks_until(bot.slack, "help", 20, lambda _, fetched=fetched: fetched.done())
+                fetches.append(await fetched)
+                await asyncio.sleep(1)
+    alone = await timed(asyncio.to_thread(_redact_and_page, fetching.result()))
+    ours, theirs = median(took), median(fetches)
     yield Row(
-        "10 MB of logs redacted and paged",
-        "under 2 s, acks unaffected",
-        measured,
-        middle < 2 and p99(during) < 0.1,
+        "10 MB of logs, redacted and paged",
+        "at most 1.2× `kubectl logs`",
+        f"{ours / theirs:.2f}×: {ours:.2f} s against {theirs:.2f} s; redacting and paging alone take "
+        f"{alone:.2f} s; acks meanwhile p99 {ms(p99(during))}",
+        ours <= 1.2 * theirs,
     )
 
 

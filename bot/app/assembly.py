@@ -109,7 +109,7 @@ class Handrail:
         fleet = self._platforms.fleet(config, self._registry, self.runtime.fleet)
         self._secrets.configure(config, self._environ)
         await self._record_policy(config, summary, sha256)
-        self.runtime.fleet = fleet
+        self.runtime.fleet, self._config = fleet, fleet.config
         self._router.messages.interpreter = self._interpreter(fleet)
         await self.tracker.follow()
         await open_cards.review(self.runtime)

@@ -33,7 +33,8 @@ class Reloader:
         before_use: Callable[[Config], None] = lambda _: None,
     ) -> None:
         self._bot, self._path, self._registry = bot, path, registry
-        self._started, self._before_use = started.file, before_use
+        self._started = {key: getattr(started.file, key) for key in NEEDS_A_RESTART}
+        self._before_use = before_use
         self._handled = self._last_seen = self._fingerprint()
 
     async def look(self) -> None:
@@ -54,10 +55,9 @@ class Reloader:
         else:
             await self._use(seen, config)
         self._handled = seen  # not if the database was away: the next look tries again
-        return
 
     async def _use(self, seen: str, config: Config) -> None:
-        fixed = [key for key in NEEDS_A_RESTART if getattr(config.file, key) != getattr(self._started, key)]
+        fixed = [key for key, value in self._started.items() if getattr(config.file, key) != value]
         words = "The config was reloaded." + (
             f" The new {' and '.join(fixed)} will apply after a restart." if fixed else ""
         )

@@ -174,7 +174,9 @@ def serve(context: typer.Context, config: ConfigOption = None) -> None:
     loaded = _load(path)
     from bot.cli import serving
 
-    _run_bot(serving.serve(loaded, _registry(), path, _environ()))
+    running = serving.serve(loaded, _registry(), path, _environ())
+    del loaded  # so that a reload can free it
+    _run_bot(running)
 
 
 @app.command("eval")

@@ -61,6 +61,7 @@ async def serve(config: Config, registry: Registry, path: Path, environ: Mapping
         log.info("Listening on %s", bot.url)
         if has_placeholder(config):
             log.warning("The approver %s is a placeholder for nobody. Replace it in %s.", PLACEHOLDER, path)
+        del config  # so that a reload can free it
         await stop.wait()
         log.info("Draining")
 
@@ -150,6 +151,8 @@ def _workspace(config: Config) -> "Workspace":
 def _keep_acks_quick() -> None:
     # A full collection would walk every imported module, and stall the loop for 100 ms.
     gc.freeze()
+    # A large config is many objects and no cycles. By default, reading it sets off full collections.
+    gc.set_threshold(20_000, 50)
     # An ack takes the GIL dozens of times, and each would wait 5 ms while a thread redacts logs.
     sys.setswitchinterval(0.0005)
 

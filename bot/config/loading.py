@@ -275,7 +275,7 @@ class _Loader:
         if not block or not kinds or None in kinds:
             return
         for key in block:
-            if key in Rules.model_fields or self._shape.of(key) is None:
+            if shape_of(Rules).of(key) or self._shape.of(key) is None:
                 continue
             if not any(kind and shape_of(kind.placement).of(key) for kind in kinds):
                 owner = next(name for name, kind in self._kinds.items() if shape_of(kind.placement).of(key))

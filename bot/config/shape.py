@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from difflib import get_close_matches
-from functools import cache, reduce
+from functools import cache, lru_cache, reduce
 from types import NoneType, UnionType
 from typing import Annotated, Any, Union, get_args, get_origin
 
@@ -65,6 +65,8 @@ ANY = Shape(nullable=True)
 
 
 def shape_of(annotation: Any) -> Shape:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        return _model_shape(annotation)
     origin, arguments = get_origin(annotation), get_args(annotation)
     if origin is Annotated:
         return shape_of(arguments[0])
@@ -74,8 +76,6 @@ def shape_of(annotation: Any) -> Shape:
         return Shape(values=shape_of(arguments[1]))
     if origin in (tuple, list, set, frozenset):
         return Shape(items=shape_of(arguments[0]))
-    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
-        return _model_shape(annotation)
     return Shape(switch=annotation is bool, nullable=annotation in (NoneType, Any))
 
 
@@ -125,8 +125,6 @@ class Tidier:
 
     def __init__(self, problems: list[Problem]) -> None:
         self._problems = problems
-        self._redact = Redactor()
-        self._harmless: set[str] = set()
         self._count = 0
 
     def block(self, block: Block, shape: Shape, path: str = "", merged: bool = False) -> Block:
@@ -192,27 +190,26 @@ class Tidier:
         return tidy if len(tidy) == len(items) else _DROPPED
 
     def _secret_fault(self, key: str, value: str) -> str | None:
-        if key.endswith("_env") and (not _VARIABLE.fullmatch(value) or self._is_secret(value)):
+        if key.endswith("_env") and (not _VARIABLE.fullmatch(value) or _is_secret(value)):
             return "must name an environment variable, such as MY_TOKEN. Give the name alone, not its value"
-        if key == "patterns" or not self._is_secret(value):
+        if key == "patterns" or not _is_secret(value):
             return None
         if key == "database":
             return "holds a password. Put the whole URL in HANDRAIL_DATABASE_URL, and remove it here"
         return "holds a secret. Remove it, and name an environment variable in the block's `_env` key"
 
-    def _is_secret(self, value: str) -> bool:
-        if len(value) < 12 or value in self._harmless:
-            return False
-        # Without its labels, so that `http://auth:9090` and `up{token="x"}` are judged by shape alone.
-        words = re.sub(r"[:=]", ";", value)
-        if _URL_SECRET.search(value) or self._redact(words) != words:
-            return True
-        self._harmless.add(value)
-        return False
-
     def _report(self, place: Place, message: str) -> object:
         self._problems.append(Problem(place, message))
         return _DROPPED
+
+
+@lru_cache(maxsize=50_000)  # so that a reload judges only what is new
+def _is_secret(value: str) -> bool:
+    if len(value) < 12:
+        return False
+    # Without its labels, so that `http://auth:9090` and `up{token="x"}` are judged by shape alone.
+    words = re.sub(r"[:=]", ";", value)
+    return bool(_URL_SECRET.search(value)) or Redactor()(words) != words
 
 
 def _blank_fault(key: str, blank: Blank, shape: Shape) -> str | None:

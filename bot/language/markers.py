@@ -7,13 +7,14 @@ or leaves the model's reading alone. `*` ends a stem, and `_` is a space.
 import re
 
 CJK = r"\u2e80-\u9fff\uac00-\ud7af"
+_LETTER = rf"(?-i:[^\W{CJK}])"  # folding the case of so many characters would slow every start
 
 
 def _any(listed: str) -> re.Pattern[str]:
     spaced = [each for each in listed.split() if not re.search(f"[{CJK}]", each)]
     unspaced = "".join(f"|{each}" for each in listed.split() if each not in spaced).replace("_", r"\s*")
     words = "|".join(spaced).replace("*", r"\w*").replace("_", r"\s+")
-    return re.compile(rf"(?<![^\W{CJK}])(?<!-)(?:{words})(?![^\W{CJK}]){unspaced}", re.IGNORECASE)
+    return re.compile(rf"(?<!{_LETTER})(?<!-)(?:{words})(?!{_LETTER}){unspaced}", re.IGNORECASE)
 
 
 TRANSLATED = {

@@ -1,6 +1,7 @@
 """The latest that this process has seen of each service."""
 
 from datetime import datetime, timedelta
+from itertools import takewhile
 
 from backends.contract import BackendError, Observation
 from bot.config.settings import Service
@@ -26,13 +27,19 @@ class Latest:
         self._watched: dict[Key, Seen] = {}
         self._read: dict[Key, tuple[datetime, Seen]] = {}
         self._errors: dict[Key, tuple[datetime, ErrorsNow | None]] = {}
-        self.periods: dict[Key, Period] = {}
+        self._periods: dict[Key, Period] = {}
 
     def heard(self, key: Key, seen: Seen) -> None:
         if isinstance(seen, Observation) and not seen.taken_at:
             seen = seen.model_copy(update={"taken_at": self._runtime.clock.now()})
         self._watched[key] = seen
         self._read.pop(key, None)
+
+    def note_period(self, service: Service, period: Period, seen: Observation) -> None:
+        """A version holds a whole pod template, so the observation's copy serves where it can."""
+        kept, live = period.version, seen.live.version
+        version = live if (kept.artifact, kept.revision) == (live.artifact, live.revision) else kept
+        self._periods[key_of(service)] = period.model_copy(update={"version": version})
 
     def seen(self, service: Service) -> Seen | None:
         key = key_of(service)
@@ -42,7 +49,7 @@ class Latest:
         return self._watched.get(key)
 
     def forget(self, key: Key) -> None:
-        for known in (self._watched, self._read, self._errors, self.periods):
+        for known in (self._watched, self._read, self._errors, self._periods):
             known.pop(key, None)
 
     async def read(self, service: Service, *, for_display: bool = False) -> Observation:
@@ -55,12 +62,21 @@ class Latest:
         except BackendError as error:
             seen = error
         if isinstance(seen, Observation) and isinstance(watched, Observation):
+            # Mostly the two agree, and then one copy is enough.
+            known = watched.model_copy(update={"taken_at": seen.taken_at})
             seen = seen.model_copy(update={"config_mark": watched.config_mark})
+            seen = known if seen == known else seen
         if self._watched.get(key) is watched:  # or the watch has something newer
-            self._read[key] = asked, seen
+            self._keep_reading(key, asked, seen)
         if isinstance(seen, BackendError):
             raise seen
         return seen
+
+    def _keep_reading(self, key: Key, asked: datetime, seen: Seen) -> None:
+        self._read.pop(key, None)  # so that the oldest come first
+        for old in list(takewhile(lambda each: asked - self._read[each][0] >= READING_LASTS, self._read)):
+            del self._read[old]
+        self._read[key] = asked, seen
 
     async def read_errors(self, service: Service, seen: Observation) -> ErrorsNow | None:
         if seen.schedule:  # a job serves no requests
@@ -86,4 +102,4 @@ class Latest:
             )
         unread = ErrorsNow(gate.max, problem="it has not been read yet") if gate else None
         errors = self._errors[key][1] if self.errors_age(service) < OLDEST_SAMPLE else unread
-        return summarize(*key, seen, self.periods.get(key), errors)
+        return summarize(*key, seen, self._periods.get(key), errors)

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from datetime import datetime, timedelta
 
 from backends.cancellation import gather
@@ -14,7 +14,7 @@ from bot.domain.history import History
 from bot.domain.readings import Readings
 from bot.releases import announcements, config_changes, gates, records, tracking
 from bot.releases.diagnosis import diagnose
-from bot.releases.latest import READING_LASTS, Key, Latest, Seen, key_of
+from bot.releases.latest import READING_LASTS, Key, Latest, Seen
 from bot.releases.log_baselines import LogBaselines
 from bot.releases.records import Loaded
 from bot.releases.tracking import Record
@@ -38,6 +38,7 @@ class Tracker:
         self._watches = Watches(runtime, self._heard)
         self._baselines_task: asyncio.Task[None] | None = None
         self._unhurried = asyncio.Semaphore(1)  # 500 first looks must not queue ahead of people
+        self._beginning = asyncio.Semaphore(1)  # so a look that has begun ends first, and frees what it read
         self._reading_config = asyncio.Semaphore(4)
         self._baselines = LogBaselines(runtime)
 
@@ -73,7 +74,7 @@ class Tracker:
 
     async def history(self, service: Service, seen: Observation, *, measure: bool) -> History:
         """The record, brought up to date with a fresh observation."""
-        record = await self._look(service, seen, asyncio.Semaphore(), measure=measure)
+        record = await self._look(service, seen, measure=measure, awaited=True)
         return History(record.periods, self._runtime.clock.now())
 
     async def catch_up(self, service: Service, seen: Observation | None = None) -> History:
@@ -95,41 +96,36 @@ class Tracker:
     async def _follow(self, service: Service) -> None:
         config_mark = ""
         while True:
-            signal, wait = self.signal(service), None
-            if not isinstance(seen := self.latest.seen(service), Observation):
-                wait = READING_LASTS.total_seconds() if seen else None
-            else:
-                try:
-                    if seen.config_mark != config_mark:  # first, since a restart often follows it
-                        async with self._reading_config:
-                            await config_changes.look(self._runtime, service)
-                        config_mark = seen.config_mark
-                    record = await self._look(service, seen, self._unhurried, measure=True)
-                    self._baselines.note(service, record, seen)
-                    later = tracking.next_look(record, seen, service.rules.verify, self._runtime.clock.now())
-                    wait = later.total_seconds() if later else None
-                except Exception as error:
-                    log.warning(
-                        "Could not track %s: %s",
-                        service,
-                        error,
-                        exc_info=not isinstance(error, StoreError | BackendError),
-                    )
-                    wait = RETRY
+            signal = self.signal(service)
+            wait, config_mark = await self._take_in(service, config_mark)
             with suppress(TimeoutError):
                 async with asyncio.timeout(wait):
                     await signal.wait()
 
-    async def _look(
-        self, service: Service, seen: Observation, turn: asyncio.Semaphore, *, measure: bool
-    ) -> Record:
+    async def _take_in(self, service: Service, config_mark: str) -> tuple[float | None, str]:
+        """Gives the seconds until the next look, and the mark of the config that is on record."""
+        if not isinstance(seen := self.latest.seen(service), Observation):
+            return READING_LASTS.total_seconds() if seen else None, config_mark
+        try:
+            if seen.config_mark != config_mark:  # first, since a restart often follows it
+                async with self._reading_config:
+                    await config_changes.look(self._runtime, service)
+                config_mark = seen.config_mark
+            record = await self._look(service, seen, measure=True, awaited=False)
+            self._baselines.note(service, record, seen)
+            later = tracking.next_look(record, seen, service.rules.verify, self._runtime.clock.now())
+        except Exception as error:
+            expected = isinstance(error, StoreError | BackendError)
+            log.warning("Could not track %s: %s", service, error, exc_info=not expected)
+            return RETRY, config_mark
+        return later.total_seconds() if later else None, config_mark
+
+    async def _look(self, service: Service, seen: Observation, *, measure: bool, awaited: bool) -> Record:
         """Reads first, and writes only if the record would change."""
-        store, binding, verify = (
-            self._runtime.store,
-            self._runtime.fleet.binding(service),
-            service.rules.verify,
-        )
-        async with turn, store.read() as tx:
+        store, verify = self._runtime.store, service.rules.verify
+        binding = self._runtime.fleet.binding(service)
+        beginning, turn = (nullcontext(), nullcontext()) if awaited else (self._beginning, self._unhurried)
+        async with beginning, turn, store.read() as tx:
             loaded = await records.load(tx, service)
         now = self._runtime.clock.now()
         old = now - (seen.taken_at or now) > FRESH
@@ -161,7 +157,7 @@ class Tracker:
                     )
                 if record.news:
                     await announcements.outage(self._runtime, tx, service, record, seen)
-        self.latest.periods[key_of(service)] = record.live
+        self.latest.note_period(service, record.live, seen)
         return record
 
     def _advance(

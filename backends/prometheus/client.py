@@ -1,12 +1,26 @@
 """Calls to the query API."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Any, NamedTuple
 
 from backends.contract import Host, Json, Refused, Unreachable
 from backends.http import Server
+
+_TAG = "handrail_query"
+
+
+class Sample(NamedTuple):
+    labels: Mapping[str, str]
+    value: float
+    at: float  # by the server's clock
+    asked: datetime  # by ours
+
+    @property
+    def as_time(self) -> datetime:
+        """A value that is a timestamp, by our clock: the server's may differ."""
+        return self.asked - timedelta(seconds=max(0, self.at - self.value))
 
 
 class Prometheus:
@@ -29,15 +43,18 @@ class Prometheus:
             raise Refused(f"The query gives a {data['resultType']}, not a number. Wrap it in sum() or max().")
         return [number for _, text in samples if not math.isnan(number := float(text))]
 
-    async def sampled_until(self, selector: str, label: str) -> dict[str, datetime]:
-        """The newest sample for each value of the label, by our clock: the server's may differ."""
+    async def vectors(self, queries: Sequence[str]) -> list[list[Sample]]:
+        """Several queries in one request, and so at one instant. None of them may give a scalar."""
+        tagged = (
+            f'label_replace({query}\n, "{_TAG}", "{at}", "", "")' for at, query in enumerate(queries)
+        )  # a query may end in a comment
+        found: list[list[Sample]] = [[] for _ in queries]
         asked = self._host.clock.now()
-        data = await self._ask("query", {"query": f"max by ({label}) (timestamp({selector}))"})
-        return {
-            series["metric"].get(label, ""): asked - timedelta(seconds=max(0, at - float(newest)))
-            for series in data["result"]
-            for at, newest in [series["value"]]
-        }
+        for series in (await self._ask("query", {"query": " or ".join(tagged)}))["result"] if queries else ():
+            at, text = series.get("value", (0, "NaN"))
+            if not math.isnan(number := float(text)):
+                found[int(series["metric"][_TAG])].append(Sample(series["metric"], number, at, asked))
+        return found
 
     async def over_time(self, query: str, start: datetime, end: datetime, step: int) -> dict[float, float]:
         """The sum of all series at each step."""

@@ -13,6 +13,7 @@ from backends.prometheus.queries import allows_no_data, fill, literal_pattern, s
 
 CHART_POINTS = 120
 CHART_WINDOW = timedelta(minutes=1)  # holds the two samples that a rate needs at common scrape intervals
+_SUM = re.compile(r"\s*sum\b")
 
 
 @dataclass(frozen=True)
@@ -25,10 +26,13 @@ class ServiceMetrics:
     async def traffic(self, instances: Sequence[str] | None, window: timedelta) -> Traffic | None:
         if self.requests is None or self.errors is None or (instances is not None and not instances):
             return None
-        requests, errors = await gather(
-            self.source.instant(self._fill(self.requests, instances, window)),
-            self.source.instant(self._fill(self.errors, instances, window)),
-        )
+        queries = [self._fill(each, instances, window) for each in (self.requests, self.errors)]
+        if all(map(_SUM.match, queries)):  # anything else might be a scalar
+            requests, errors = (
+                [each.value for each in found] for found in await self.source.vectors(queries)
+            )
+        else:
+            requests, errors = await gather(*map(self.source.instant, queries))
         if not requests or not math.isfinite(sum(requests) + sum(errors)):
             return None
         # A counter of errors often has no series until the first error.
@@ -45,16 +49,27 @@ class ServiceMetrics:
         return numbers[0] if numbers else None
 
     async def coverage(self, query: str | None, instances: Sequence[str], window: timedelta) -> Coverage:
-        if query is not None:
-            return (
-                Coverage(until=None)
-                if allows_no_data(query)
-                else await self._sampled(query, instances, window)
-            )
-        sampled, (early, unread) = await gather(
-            self._sampled(self.requests or "", instances, window), self._first_samples(instances, window)
+        if query is not None and allows_no_data(query):
+            return Coverage(until=None)
+        found = selectors(query or self.requests or "")
+        found = [each for each in found if each.pod_label] or found
+        asked = [f"max by ({each.pod_label}) (timestamp({each.text}))" for each in found]
+        asked += self._first_samples() if query is None else ()
+        answers = await self.source.vectors([self._fill(each, instances, window) for each in asked])
+        newest: dict[str, datetime] = {}
+        for selector, samples in zip(found, answers, strict=False):
+            for sample in samples:
+                name = sample.labels.get(selector.pod_label, "")
+                newest[name] = max(newest.get(name, sample.as_time), sample.as_time)
+        by_pod = bool(found and found[0].pod_label)
+        sampled = {name: newest.get(name if by_pod else "") for name in instances}
+        early, unread = [sum(each.value for each in samples) for samples in answers[len(found) :]] or (0, 0)
+        return Coverage(
+            until=min(filter(None, sampled.values()), default=None),
+            missing=tuple(name for name, until in sampled.items() if found and not until),
+            early_errors=early,
+            unread_errors=unread,
         )
-        return sampled.model_copy(update={"early_errors": early, "unread_errors": unread})
 
     async def has_counted_errors(self, window: timedelta) -> bool | None:
         if self.errors is None:
@@ -63,38 +78,20 @@ class ServiceMetrics:
         asked = (self.source.instant(self._fill(each, None, window)) for each in queries or [self.errors])
         return any(await gather(*asked))
 
-    async def _sampled(self, query: str, instances: Sequence[str], window: timedelta) -> Coverage:
-        found = selectors(query)
-        if not (found := [each for each in found if each.pod_label] or found):
-            return Coverage(until=None)
-        asked = (
-            self.source.sampled_until(self._fill(each.text, instances, window), each.pod_label)
-            for each in found
-        )
-        answers = await gather(*asked)
-        names = instances if found[0].pod_label else [""]
-        newest = {name: max((each[name] for each in answers if name in each), default=None) for name in names}
-        missing = tuple(name for name in instances if not newest.get(name, newest.get("")))
-        return Coverage(until=min(filter(None, newest.values()), default=None), missing=missing)
-
-    async def _first_samples(self, instances: Sequence[str], window: timedelta) -> tuple[float, float]:
+    def _first_samples(self) -> list[str]:
         """`increase` starts from a counter's first sample, but one that appears late began at zero."""
         requests, errors = selectors(self.requests or ""), selectors(self.errors or "")
         if not (
             len(requests) == len(errors) == 1 and re.match(r"\s*sum\s*\(\s*increase\b", self.errors or "")
         ):
-            return 0, 0
+            return []
         (every, label), failed = requests[0], errors[0].text
         samples = f"count_over_time({failed}[$window])"
         scrapes = f"max by ({label}) (count_over_time({every}[$window]))"
         late = f"({samples} < on ({label}) group_left {scrapes})"
-        queries = (
+        return [
             f"sum({failed} and ({late} {test}) unless {failed} offset $window)" for test in ("> 1", "== 1")
-        )
-        early, unread = await gather(
-            *(self.source.instant(self._fill(each, instances, window)) for each in queries)
-        )
-        return sum(early), sum(unread)
+        ]
 
     async def error_rates(self, start: datetime, end: datetime) -> Sequence[tuple[datetime, float]]:
         if self.requests is None or self.errors is None or end <= start:

@@ -1,7 +1,8 @@
 """Fills in a query's variables, and finds its selectors. No I/O."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from backends.contract import Refused
@@ -24,7 +25,8 @@ class Selector(NamedTuple):
     pod_label: str  # the label that is matched against `$pods`, or ""
 
 
-def selectors(query: str) -> list[Selector]:
+@lru_cache(maxsize=256)
+def selectors(query: str) -> Sequence[Selector]:
     """Those that have braces and read the present."""
     found = (
         each["selector"] for each in _SELECTOR.finditer(query) if each["selector"] and not each["earlier"]

@@ -10,6 +10,8 @@ from bot.domain.requests import Incoming
 from bot.store.database import Store
 from bot.store.tables import Request
 
+REMEMBERED = 256  # keys; the table's own index catches a copy that comes later
+
 
 class Inbox:
     """Requests that arrive while a commit is under way share the next one."""
@@ -18,6 +20,7 @@ class Inbox:
         self._store = store
         self._batch: tuple[list[dict[str, Any]], asyncio.Task[None]] | None = None
         self._commits: set[asyncio.Task[None]] = set()
+        self._stored: dict[str, asyncio.Task[None]] = {}  # or on their way
         dialect: Any = postgresql if store.shared else sqlite
         self._insert = dialect.insert(class_mapper(Request).local_table).on_conflict_do_nothing(
             index_elements=["key"]
@@ -25,6 +28,8 @@ class Inbox:
 
     async def put(self, key: str, body: Incoming) -> None:
         """Returns once it is durable. A second copy of a request changes nothing."""
+        if known := self._stored.get(key):  # Slack sends a mention twice, as two kinds of event
+            return await asyncio.shield(known)
         # Clicks queue by message and not by thread, so that an approval never waits behind a slow model.
         typed = body.kind in ("message", "post")
         lane = f"{body.channel}/{body.thread or ('' if body.direct else body.ts)}" if typed else key
@@ -38,7 +43,10 @@ class Inbox:
         rows.append(
             {"key": key, "lane": lane, "body": body, "priority": int(typed or body.kind == "command")}
         )
-        await asyncio.shield(commit)
+        self._stored[key] = commit
+        if len(self._stored) > REMEMBERED:
+            del self._stored[next(iter(self._stored))]
+        return await asyncio.shield(commit)
 
     async def close(self) -> None:
         await self._store.interrupts.stop(list(self._commits))
@@ -52,6 +60,10 @@ class Inbox:
                 stamped = [row | {"due_at": tx.now, "created_at": tx.now, "failures": 0} for row in batch[0]]
                 await tx.execute(self._insert, stamped)
                 tx.wake(Request)
+        except BaseException:
+            for row in batch[0]:
+                self._stored.pop(row["key"], None)
+            raise
         finally:
             if self._batch is batch:
                 self._batch = None

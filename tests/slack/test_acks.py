@@ -3,8 +3,11 @@
 import asyncio
 from contextlib import AsyncExitStack
 
+from bot.domain.requests import Incoming
 from bot.slack.listeners import DATABASE_SLOW, PATIENCE
-from bot.store.tables import Message
+from bot.store.database import StoreError
+from bot.store.inbox import Inbox
+from bot.store.tables import Message, Request
 
 
 async def test_readers_that_take_every_connection_delay_no_ack(world):
@@ -49,3 +52,26 @@ async def test_waiting_for_a_post_in_flight_keeps_no_connection_from_others(worl
     assert store.database.readers.pool.checkedout() == 0
     await world.slack.delivered()
     assert max(world.slack.ack_latencies) < 1
+
+
+async def test_copies_of_a_request_share_one_write_unless_it_fails(world, monkeypatch):
+    await world.start()
+    store, writes = world.bot.runtime.store, []
+    inbox, write = Inbox(store), store.write
+
+    def fails_once(**how):
+        if how.get("intake"):
+            writes.append(how)
+            if len(writes) == 1:
+                raise StoreError("The disk is full.")
+        return write(**how)
+
+    monkeypatch.setattr(store, "write", fails_once)
+    request = Incoming(kind="home", user="U0ALICE000")
+    copies = await asyncio.gather(*(inbox.put("key", request) for _ in range(2)), return_exceptions=True)
+    assert [type(each) for each in copies] == [StoreError, StoreError]
+    for _ in range(3):
+        await inbox.put("key", request)
+    assert len(writes) == 2
+    async with store.read() as tx:
+        assert await tx.count(Request, key="key") == 1

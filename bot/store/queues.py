@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 from functools import cache
 from typing import Any, Generic, TypeVar
 
-from sqlalchemy import Executable, bindparam, case, exists, func, or_, update
+from sqlalchemy import Executable, Select, bindparam, case, exists, func, or_, update
 from sqlalchemy.orm import aliased, class_mapper
 from sqlmodel import col, select
 from sqlmodel.sql.expression import SelectOfScalar
@@ -32,7 +32,7 @@ def loop_time() -> float:
 
 @dataclass
 class Claim(Generic[Q]):
-    row: Q  # as it was when claimed
+    row: Q  # a copy, as it was when claimed; change the one from `current`
     token: str
     taken_over: bool  # from a worker that never finished
     alive_at: float = field(default_factory=loop_time)
@@ -75,25 +75,29 @@ def has_lanes(table: type[Queued]) -> bool:
 
 
 async def claim(tx: Transaction, table: type[Q], most: int) -> list[Claim[Q]]:
-    return take_in_turn(tx, await due(tx, table, most))
+    return await take_in_turn(tx, await due(tx, table, most))
 
 
 async def due(tx: Transaction, table: type[Q], most: int, held: outbox.Held | None = None) -> Sequence[Q]:
+    """Copies, which the session does not know of."""
     given = {"now": tx.now, "overdue": tx.now - outbox.OVERDUE, **(held or {})}
-    return await tx.scalars(_due(table, most, frozenset(held or ())), given)
+    found = await tx.execute(_due(table, most, frozenset(held or ())), given)
+    return [table(**values) for values in found.mappings()]
 
 
-def take_in_turn(tx: Transaction, rows: Sequence[Q]) -> list[Claim[Q]]:
+async def take_in_turn(tx: Transaction, rows: Sequence[Q]) -> list[Claim[Q]]:
     # Each message uses up some of an allowance, which decides whether the next may follow it.
     turns: dict[object, Q] = {}
     for row in rows:
         turns.setdefault(outbox.allowance(row) if isinstance(row, Message) else id(row), row)
-    return [take(tx, row) for row in turns.values()]
+    return [await take(tx, row) for row in turns.values()]
 
 
-def take(tx: Transaction, row: Q) -> Claim[Q]:
+async def take(tx: Transaction, row: Q) -> Claim[Q]:
     taken_over = row.lease is not None
     row.lease, row.lease_until = secrets.token_hex(8), tx.now + LEASE
+    given = {"row": getattr(row, "id"), "lease": row.lease, "lease_until": row.lease_until}  # noqa: B009
+    await tx.execute(_leasing(type(row)), given)
     return Claim(row, row.lease, taken_over)
 
 
@@ -115,9 +119,16 @@ async def depth(tx: Transaction, table: type[Queued]) -> int:
 
 
 @cache
-def _due(table: type[Q], most: int, held: frozenset[str]) -> SelectOfScalar[Q]:
-    query = select(table).where(*_free(table), *outbox.sendable(held), col(table.due_at) <= bindparam("now"))
-    return query.order_by(*_order(table)).limit(most)
+def _due(table: type[Queued], most: int, held: frozenset[str]) -> Executable:
+    columns = (column.label(name) for name, column in class_mapper(table).columns.items())
+    ready = *_free(table), *outbox.sendable(held), col(table.due_at) <= bindparam("now")
+    return Select(*columns).where(*ready).order_by(*_order(table)).limit(most)
+
+
+@cache
+def _leasing(table: type[Queued]) -> Executable:
+    rows: Any = class_mapper(table).local_table
+    return update(rows).where(rows.c.id == bindparam("row"))
 
 
 @cache

@@ -130,8 +130,6 @@ class Transaction:
         """The last step of a write."""
         for table in list(self.woken):
             if may_claim and (take := self.store.takers.get(table)):
-                await self.run(Session.flush)
-                self._session.expunge_all()  # so that a worker shares no object with this writer
                 await take(self)
             else:
                 self.after_commit.append(self.store.wakeups[table].set)

@@ -123,7 +123,7 @@ class Worker(Generic[Q]):
         if (room := min(self._at_once - len(self._held), BATCH)) <= 0:
             return False  # the end of a task will ring
         rows = await queues.due(tx, self._table, room, self._held_back())
-        claims = queues.take_in_turn(tx, rows)
+        claims = await queues.take_in_turn(tx, rows)
         tx.after_commit.append(lambda: self._begin(claims))
         return len(claims) < len(rows) or len(rows) == room
 

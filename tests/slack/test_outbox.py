@@ -101,7 +101,7 @@ async def test_what_a_replica_sends_after_losing_its_lease_is_undone(world, late
     await world.quiet()
     async with store.write() as tx:
         await outbox.post(tx, "key:card", place, say("old"))
-        frozen = queues.take(tx, await tx.first(Message, key="key:card"))
+        frozen = await queues.take(tx, await tx.first(Message, key="key:card"))
     async with store.write() as tx:
         await outbox.post(tx, "key:card", place, say("new"))
         await queues.renew(tx, Message, [frozen.token], timedelta(seconds=-1))
@@ -178,7 +178,8 @@ async def test_a_stream_of_cards_cannot_starve_an_answer_and_channels_are_served
         await outbox.post(tx, "card", OPS, say("card"), Priority.URGENT)
         await outbox.post(tx, "elsewhere", Place(channel="C0INCIDENT"), say("elsewhere"))
         (await tx.first(Message, key="overdue")).due_at -= outbox.OVERDUE * 2
-        rounds = [[each.row for each in await queues.claim(tx, Message, 8)] for _ in range(3)]
-        for row in (row for rows in rounds for row in rows):
-            queues.release(tx, row)
-    assert [[row.key for row in rows] for rows in rounds] == [["overdue", "elsewhere"], ["card"], ["recent"]]
+        rounds = [await queues.claim(tx, Message, 8) for _ in range(3)]
+        for claim in (claim for claims in rounds for claim in claims):
+            await claim.finish(tx)
+    keys = [[claim.row.key for claim in claims] for claims in rounds]
+    assert keys == [["overdue", "elsewhere"], ["card"], ["recent"]]

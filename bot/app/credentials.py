@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
@@ -14,6 +15,7 @@ from bot.store.database import Store
 _SECRET_NAME = re.compile(r"(TOKEN|SECRET|PASSWORD|_KEY)$")
 SHORTEST = 8  # a shorter value, such as "true" or a service's name, would blank ordinary words
 MOST_LEARNED = 100  # tokens are refreshed for as long as we run
+SHORT = 300  # characters
 
 
 class Secrets:
@@ -21,10 +23,10 @@ class Secrets:
         self._patterns: Sequence[str] = ()
         self._own: list[str] = []
         self._learned: list[str] = []
-        self._redactor = Redactor()
+        self._rebuild()
 
     def __call__(self, text: str) -> str:
-        return self._redactor(text)
+        return self._redact_short(text) if len(text) <= SHORT else self._redactor(text)
 
     def configure(self, config: Config, environ: Mapping[str, str]) -> None:
         named = set(re.findall(r'_env":"([^"]+)"', config.file.model_dump_json()))
@@ -44,6 +46,8 @@ class Secrets:
 
     def _rebuild(self) -> None:
         self._redactor = Redactor(self._patterns, [*self._own, *self._learned])
+        # Replies and audit entries are many short texts, which mostly repeat.
+        self._redact_short = lru_cache(maxsize=2048)(self._redactor)
 
 
 def with_files(environ: Mapping[str, str]) -> dict[str, str]:

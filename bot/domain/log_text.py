@@ -24,7 +24,8 @@ _CONTINUES = (
     "goroutine ",
     "created by ",
 )
-_COLOURS = re.compile(r"\x1b\[[0-9;]{0,30}[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f]")
+# One class first and no alternatives, which `re` scans for several times as fast.
+_COLOURS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f](?:(?<=\x1b)\[[0-9;]{0,30}[A-Za-z])?")
 _TIME = ("time", "ts", "timestamp", "@timestamp")
 _LEADING = ("level", "severity", "lvl", "msg", "message")
 

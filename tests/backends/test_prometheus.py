@@ -130,6 +130,10 @@ async def test_the_reference_queries_on_a_real_prometheus(cluster):
         assert (await failing.traffic([pod, 'odd."name'], WINDOW)).errors > 0
         assert await failing.traffic([".*"], WINDOW) is None
         assert 0.2 < (await eventually(lambda: charted(failing)))[-1][1] < 0.4
+        commented = ServiceMetrics(source, failing.variables, f"{REQUESTS} # all", f"{REQUESTS} # the same")
+        assert (await commented.traffic(None, WINDOW)).rate == 1
+        scalars = ServiceMetrics(source, failing.variables, f"scalar({REQUESTS})", "7")
+        assert (await scalars.traffic(None, WINDOW)).errors == 7
         with pytest.raises(Refused, match="parse error"):
             await healthy.value("sum(", None, WINDOW)
     finally:

@@ -45,12 +45,13 @@ class Prometheus:
 
     async def vectors(self, queries: Sequence[str]) -> list[list[Sample]]:
         """Several queries in one request, and so at one instant. None of them may give a scalar."""
-        tagged = (
-            f'label_replace({query}\n, "{_TAG}", "{at}", "", "")' for at, query in enumerate(queries)
-        )  # a query may end in a comment
+        if not queries:
+            return []
+        # The line break ends any comment in a query.
+        tagged = (f'label_replace({query}\n, "{_TAG}", "{n}", "", "")' for n, query in enumerate(queries))
         found: list[list[Sample]] = [[] for _ in queries]
         asked = self._host.clock.now()
-        for series in (await self._ask("query", {"query": " or ".join(tagged)}))["result"] if queries else ():
+        for series in (await self._ask("query", {"query": " or ".join(tagged)}))["result"]:
             at, text = series.get("value", (0, "NaN"))
             if not math.isnan(number := float(text)):
                 found[int(series["metric"][_TAG])].append(Sample(series["metric"], number, at, asked))

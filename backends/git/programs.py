@@ -17,7 +17,10 @@ MOST_OUTPUT = 10_000_000
 MOST_MEMORY = 1_000_000_000
 AT_ONCE = 4
 # The limit is set before the program starts. Set from here afterwards, a busy event loop made it too late.
-_LIMIT = f'ulimit -d {MOST_MEMORY // 1024} 2>/dev/null; exec "$@"'
+# Go fills address space that it has reserved, so the data limit stops only the allocation after the one
+# that passed it. The limit on address space bounds that one, and leaves room for Go's own reservations.
+_LIMIT = f'{{ ulimit -d {MOST_MEMORY // 1024}; ulimit -v {4 * MOST_MEMORY // 1024}; }} 2>/dev/null; exec "$@"'
+_FEW_THREADS = {"GOMAXPROCS": "2", "MALLOC_ARENA_MAX": "1"}  # or a large host's would use up that room
 _LIMITED = ("/bin/sh", "-c", _LIMIT, "sh") if sys.platform == "linux" else ()
 _NO_PROXY = "http://127.0.0.1:0"  # nothing can listen on that port
 
@@ -43,7 +46,7 @@ class Programs:
             pipe = asyncio.subprocess.PIPE
             try:
                 process = await asyncio.create_subprocess_exec(
-                    *_LIMITED, program, *arguments, cwd=folder, env=environment,
+                    *_LIMITED, program, *arguments, cwd=folder, env=environment | _FEW_THREADS,
                     stdin=asyncio.subprocess.DEVNULL, stdout=pipe, stderr=pipe,
                 )  # fmt: skip
             except OSError as error:

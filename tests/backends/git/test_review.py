@@ -287,7 +287,12 @@ async def test_links_and_local_charts_inside_the_repository_are_followed(estate)
             "more than 1 s",
         ),
         ('kind: Big\n# {{ repeat 3000000 "x" }}', ("MOST_OUTPUT", 1_000_000), "more than 1 MB"),
-        ('{{ repeat 2000000000 "x" | len }}', ("SECONDS", 60), "more than 1 GB"),
+        ('{{ repeat 5000000000 "x" | len }}', ("SECONDS", 60), "more than 1 GB"),
+        (
+            '{{ $all := list }}{{ range until 40 }}{{ $all = append $all (repeat 50000000 "x") }}{{ end }}',
+            ("SECONDS", 60),
+            "more than 1 GB",
+        ),
     ],
 )
 async def test_a_build_past_its_limits_is_refused(estate, monkeypatch, template, limit, words):

@@ -13,7 +13,7 @@ from bot.domain.meanings import SubmitRequest
 from bot.domain.quantities import span
 from bot.domain.replies import Refusal
 from bot.domain.requests import LONGEST_TEXT
-from bot.language import Interpreter
+from bot.language import Interpreter, may_be_for_a_card
 from bot.operations import lifecycle
 from bot.operations.calls import Calls
 from bot.operations.policy import CannotTell, Policy, barred
@@ -95,9 +95,15 @@ class Router:
                 forms.request_form(runtime.config.catalogue, runtime.fleet.actions),
                 SubmitRequest(place=turn.place),
             )
-        elif not (
-            incoming.addressed
-            and await bot_commands.run(runtime, self._tracker, turn, incoming.text, self.messages.interpreter)
+        elif not incoming.addressed:
+            # Asked again, since the reply ahead of it may have closed the question that let it in.
+            for_a_card = may_be_for_a_card(incoming.text)
+            if await threads.awaits(
+                runtime.store, turn.place, turn.user, incoming.text, about_a_card=for_a_card
+            ):
+                await self.messages.handle(turn, incoming.text)
+        elif not await bot_commands.run(
+            runtime, self._tracker, turn, incoming.text, self.messages.interpreter
         ):
             await self.messages.handle(turn, incoming.text)
         return None

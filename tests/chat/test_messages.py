@@ -1,5 +1,7 @@
 """Sentences, context and questions, read by the real embedded model."""
 
+import asyncio
+
 import pytest
 
 from bot.store.tables import Request
@@ -75,6 +77,17 @@ async def test_a_question_is_answered_by_button_once(world):
     card = await world.slack.wait_for("Deploy checkout in staging", button="approve")
     assert "no longer open" in (await world.press("alice", question, "production", stale=True)).text
     assert card.thread == question.thread and not question.buttons
+
+
+async def test_talk_that_comes_right_behind_the_answer_is_left_alone(world):
+    question = await world.ask("scale checkout")
+    async with world.bot.runtime.store.write():  # so that both arrive while the question is open
+        for words in ("7", "restart checkout"):
+            await world.slack.say("alice", "#ops", words, question)
+        await asyncio.sleep(0.5)
+    card = await world.slack.wait_for("→ 7 replicas", button="approve")
+    await world.quiet()
+    assert world.slack.messages(by="Handrail") == [question, card]
 
 
 async def test_a_question_is_answered_in_words_without_a_mention_and_other_talk_is_left_alone(world):

@@ -92,10 +92,10 @@ async def logs():
     ours, theirs = median(took), median(fetches)
     yield Row(
         "10 MB of logs, redacted and paged",
-        "at most 1.2× `kubectl logs`",
+        "at most 1.2× `kubectl logs`, acks unaffected",
         f"{ours / theirs:.2f}×: {ours:.2f} s against {theirs:.2f} s; redacting and paging alone take "
         f"{alone:.2f} s; acks meanwhile p99 {ms(p99(during))}",
-        ours <= 1.2 * theirs,
+        ours <= 1.2 * theirs and p99(during) < 0.1,
     )
 
 

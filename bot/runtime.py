@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 
 from backends.contract import Backend, Binding, Check, Clock, Silences
 from bot.actions.base import Action, Actions
-from bot.config.settings import Config, Rules, Service
+from bot.config.resolved import Config, Service
+from bot.config.settings import Rules
 from bot.domain.calls import Located, nearest
 from bot.domain.people import Directory
 from bot.domain.plans import Basis, Plan

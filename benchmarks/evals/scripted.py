@@ -12,7 +12,8 @@ from backends.contract import SystemClock
 from bot.app.registry import built_in
 from bot.cli.evaluate import score
 from bot.config.loading import load
-from bot.config.settings import Config, Model
+from bot.config.resolved import Config
+from bot.config.settings import Model
 from bot.language import Interpreter
 from bot.language.evaluation import NO_CHANGE, Case, Outcome, Shape, read_cases
 

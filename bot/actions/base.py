@@ -14,7 +14,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from backends.contract import Change, Value
 from bot.actions.slots import Environment, Flag, Service, Slot
 from bot.actions.view import CoreView, EstateView
-from bot.config.settings import Config
+from bot.config.resolved import Config
 from bot.domain.plans import Plan
 from bot.domain.replies import Reply
 

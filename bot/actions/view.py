@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 from datetime import datetime, timedelta
 
 from backends.contract import Change, Evidence, Inspection, Instance, Logs, Observation, Prepared
-from bot.config.settings import Service
+from bot.config.resolved import Service
 from bot.domain.calls import Located, Options
 from bot.domain.changes import Noted
 from bot.domain.diagnosis import Diagnosis

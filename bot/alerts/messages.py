@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 
 from backends.contract import BackendError
 from bot.actions import status
-from bot.config.settings import Service
+from bot.config.resolved import Service
 from bot.domain.calls import call_on
 from bot.domain.diagnosis import HARMLESS, Found, Remedy, cause_parts, fix_buttons
 from bot.domain.history import History

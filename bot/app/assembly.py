@@ -18,7 +18,7 @@ from bot.app.registry import Registry
 from bot.app.routes import Routes
 from bot.chat.router import Router
 from bot.config.installed import BadPlugin
-from bot.config.settings import Config
+from bot.config.resolved import Config
 from bot.domain.plugin_faults import PluginFault
 from bot.domain.replies import text
 from bot.language import Connections, Interpreter

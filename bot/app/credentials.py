@@ -8,7 +8,7 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from backends.contract import Clock
-from bot.config.settings import Config
+from bot.config.resolved import Config
 from bot.domain.redaction import Redactor
 from bot.store.database import Store
 

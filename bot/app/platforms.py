@@ -9,7 +9,8 @@ from backends.contract import Backend, BackendKind, Binding, Host, Settings
 from backends.prometheus import Prometheus, ServiceMetrics
 from bot.app.deadlines import with_deadlines
 from bot.app.registry import Registry
-from bot.config.settings import Config, MetricsSource, Server, Service
+from bot.config.resolved import Config, Service
+from bot.config.settings import MetricsSource, Server
 from bot.releases.latest import Key
 from bot.runtime import Fleet
 

@@ -10,7 +10,7 @@ from bot.app.assembly import Handrail
 from bot.app.registry import Registry
 from bot.config.installed import BadPlugin
 from bot.config.loading import ConfigError, load
-from bot.config.settings import Config
+from bot.config.resolved import Config
 from bot.domain.place import Place
 from bot.domain.plugin_faults import PluginFault
 from bot.domain.replies import block, say

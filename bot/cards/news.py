@@ -5,7 +5,7 @@ from datetime import datetime
 from backends.contract import Evidence, Observation
 from bot.actions.history import entry
 from bot.cards.verdicts import canary_buttons, evidence_parts
-from bot.config.settings import Service
+from bot.config.resolved import Service
 from bot.domain.calls import call_on
 from bot.domain.history import History, Period
 from bot.domain.progress import Outcome

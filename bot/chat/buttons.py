@@ -6,7 +6,7 @@ from bot.chat import bot_commands, forms, incident_commands, lock_commands, log_
 from bot.chat.call_replies import CallReplies
 from bot.chat.messages import Messages
 from bot.chat.turn import Turn
-from bot.config.settings import Service
+from bot.config.resolved import Service
 from bot.domain import meanings
 from bot.domain.calls import Call
 from bot.domain.place import Place

@@ -9,7 +9,7 @@ from bot.cards.verdicts import resume_button
 from bot.chat import listings
 from bot.chat.turn import Turn
 from bot.config.freezes import Freeze
-from bot.config.settings import Service
+from bot.config.resolved import Service
 from bot.domain.calls import Options, call_on
 from bot.domain.meanings import RunCommand
 from bot.domain.quantities import counted

@@ -6,7 +6,7 @@ from backends.contract import Json
 from bot.chat import timeline
 from bot.chat.subjects import read_subject
 from bot.chat.turn import Turn
-from bot.config.settings import Service
+from bot.config.resolved import Service
 from bot.domain.calls import call_on
 from bot.domain.meanings import RunIncidentCommand
 from bot.domain.place import Place

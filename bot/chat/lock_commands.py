@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import timedelta
 
 from bot.chat.turn import Turn
-from bot.config.settings import Service
+from bot.config.resolved import Service
 from bot.domain.replies import Refusal, code, member, note, say, text
 from bot.language.lock_terms import LockTerms
 from bot.operations.audit_channel import publish

@@ -19,7 +19,7 @@ from bot.cli.doctor_gates import GateChecks, explained
 from bot.cli.doctor_report import Note, Section, conclusion
 from bot.cli.serving import listening
 from bot.config.placeholder import PLACEHOLDER, has_placeholder
-from bot.config.settings import Config
+from bot.config.resolved import Config
 from bot.domain.quantities import counted
 from bot.language import Interpreter
 from bot.runtime import Fleet

@@ -5,7 +5,8 @@ from datetime import timedelta
 
 from backends.contract import BackendError, Finding, Metrics, Unreachable
 from bot.cli.doctor_report import Note
-from bot.config.settings import ErrorRate, Gate, MetricsSource, Service
+from bot.config.resolved import Service
+from bot.config.settings import ErrorRate, Gate, MetricsSource
 from bot.domain.quantities import span
 from bot.domain.readings import Reading
 from bot.releases import gates

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from backends.contract import SystemClock
 from bot.actions.base import Actions
-from bot.config.settings import Config
+from bot.config.resolved import Config
 from bot.domain.redaction import Redactor
 from bot.language import Context, Interpreter, plain_text
 from bot.language.evaluation import BadFile, Case, Outcome, changes_among, read_cases, shapes, summary

@@ -27,7 +27,8 @@ from bot.cli.init_layout import Layout
 from bot.config.installed import Installed
 from bot.config.loading import ConfigError, load, parse
 from bot.config.placeholder import PLACEHOLDER
-from bot.config.settings import Config, Member
+from bot.config.resolved import Config
+from bot.config.settings import Member
 from bot.domain.quantities import counted
 from bot.slack.manifest import creation_link
 

@@ -11,7 +11,7 @@ from backends.kubernetes.settings import Placement
 from bot.cli.init_draft import service_lines
 from bot.cli.init_layout import Site, shortened
 from bot.config import yaml_tree
-from bot.config.settings import Config
+from bot.config.resolved import Config
 
 
 @dataclass

@@ -17,7 +17,7 @@ import typer
 
 if TYPE_CHECKING:
     from bot.app.registry import Registry
-    from bot.config.settings import Config
+    from bot.config.resolved import Config
     from bot.store.database import Store
 
 T = TypeVar("T")

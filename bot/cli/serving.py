@@ -21,7 +21,8 @@ from bot.app.assembly import CannotStart, Handrail
 from bot.app.credentials import Secrets, database_url
 from bot.app.registry import Registry
 from bot.config.placeholder import PLACEHOLDER, has_placeholder
-from bot.config.settings import Address, Config, Service
+from bot.config.resolved import Config, Service
+from bot.config.settings import Address
 from bot.domain.people import SYSTEM
 from bot.store import audit
 

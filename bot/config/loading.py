@@ -10,8 +10,9 @@ from bot.config import names
 from bot.config.installed import BadPlugin, Installed
 from bot.config.names import blocks, texts
 from bot.config.problems import ConfigError, faults
+from bot.config.resolved import Config, Service
 from bot.config.schema import json_schema
-from bot.config.settings import Config, ConfigFile, Rules, Service
+from bot.config.settings import ConfigFile, Rules
 from bot.config.shape import ANY, Shape, Tidier, file_shape, service_shape, shape_of, suggest
 from bot.config.yaml_tree import Block, Items, Place, Problem, Unreadable, decode, read
 from bot.domain.quantities import counted

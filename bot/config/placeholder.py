@@ -4,7 +4,7 @@ It is shaped like a user group's id. The sandbox fills any group with its own pe
 such group, so a config that nobody edited can be tried out but lets nobody approve in earnest.
 """
 
-from bot.config.settings import Config
+from bot.config.resolved import Config
 
 PLACEHOLDER = "S0CHANGEME"
 

@@ -12,7 +12,8 @@ from pathlib import Path
 
 from backends.contract import Clock, Finding
 from bot.actions.base import Actions
-from bot.config.settings import Config, Model
+from bot.config.resolved import Config
+from bot.config.settings import Model
 from bot.domain.doubts import CANCEL
 from bot.language import checking, commands, drafts, embedded, followups, prompt, reader, words
 from bot.language.checking import Checked

@@ -9,7 +9,7 @@ from datetime import timedelta
 
 from backends.contract import Attempt, Json, Refused, Stale, Step, Unclear, Unreachable
 from bot.cards.previews import subject
-from bot.config.settings import Service
+from bot.config.resolved import Service
 from bot.domain.people import SYSTEM
 from bot.domain.plans import EarlyEnd
 from bot.domain.progress import Outcome, Progress

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Sequence
 
 from backends.cancellation import gather
-from bot.config.settings import Service
+from bot.config.resolved import Service
 from bot.domain.calls import Call, together
 from bot.domain.history import GOOD
 from bot.domain.plans import BatchPlan

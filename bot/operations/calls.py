@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from bot.config.settings import Service
+from bot.config.resolved import Service
 from bot.domain.calls import Call
 from bot.domain.replies import Refusal
 from bot.operations import members, restrictions

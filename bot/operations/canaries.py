@@ -4,7 +4,7 @@ from datetime import timedelta
 
 from backends.contract import Observation
 from bot.cards import news, verdicts
-from bot.config.settings import Service
+from bot.config.resolved import Service
 from bot.domain.people import SYSTEM
 from bot.domain.progress import Watch
 from bot.domain.quantities import span

@@ -3,7 +3,7 @@
 from datetime import timedelta
 
 from bot.cards import news
-from bot.config.settings import Service
+from bot.config.resolved import Service
 from bot.domain.people import SYSTEM
 from bot.domain.progress import Outcome, Watch
 from bot.operations.lifecycle import Lifecycle, record, schedule_follow_up

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from backends.contract import Change, Prepared
-from bot.config.settings import Service
+from bot.config.resolved import Service
 from bot.domain.calls import call_on
 from bot.domain.people import SYSTEM, Actor
 from bot.domain.plans import Plan

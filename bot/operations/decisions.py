@@ -1,7 +1,7 @@
 """What a press on a card does. Policy is checked again at every one."""
 
 from bot.cards.previews import movement, subject
-from bot.config.settings import Service
+from bot.config.resolved import Service
 from bot.domain.replies import Refusal, member
 from bot.operations import approvals, open_cards, restrictions
 from bot.operations.batch_decisions import BatchDecisions

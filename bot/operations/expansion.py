@@ -8,7 +8,7 @@ from backends.cancellation import gather
 from bot.actions import undoing
 from bot.actions.moments import moment_of
 from bot.actions.slots.revisions import LAST_CHANGE, LAST_OF_KIND, LAST_STABLE
-from bot.config.settings import Service
+from bot.config.resolved import Service
 from bot.domain import together
 from bot.domain.calls import MOST_MEMBERS, Call, call_on
 from bot.domain.changes import BY_RECORD, Noted, lasting, suspect_config

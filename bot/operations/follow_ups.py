@@ -13,7 +13,7 @@ from backends.contract import (
 )
 from bot.actions import slots
 from bot.cards import previews, verdicts
-from bot.config.settings import Service
+from bot.config.resolved import Service
 from bot.domain import afterwards, traits
 from bot.domain.calls import call_on
 from bot.domain.people import SYSTEM, Actor

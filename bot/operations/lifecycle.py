@@ -11,7 +11,7 @@ from datetime import datetime, timedelta
 
 from backends.contract import Json
 from bot.cards import batches, previews, verdicts
-from bot.config.settings import Service
+from bot.config.resolved import Service
 from bot.domain.calls import Call, call_on
 from bot.domain.history import describe
 from bot.domain.people import SYSTEM, Actor

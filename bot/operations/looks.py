@@ -16,7 +16,7 @@ from backends.contract import (
     Stage,
     Version,
 )
-from bot.config.settings import Service
+from bot.config.resolved import Service
 from bot.domain.history import describe
 from bot.domain.progress import Outcome, Watch
 from bot.domain.quantities import counted, span

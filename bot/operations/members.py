@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from backends.contract import AlsoMoved
-from bot.config.settings import Service
+from bot.config.resolved import Service
 from bot.domain import traits
 from bot.domain.calls import MOST_MEMBERS
 from bot.domain.plans import Member, Plan, reading

@@ -4,7 +4,7 @@ from datetime import timedelta
 
 from backends.contract import Undo
 from bot.cards import verdicts
-from bot.config.settings import Service
+from bot.config.resolved import Service
 from bot.domain.people import SYSTEM
 from bot.domain.place import Place
 from bot.domain.replies import bold, say

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from backends.contract import Json, Observation
 from bot.actions.base import ChangeAction
-from bot.config.settings import Service
+from bot.config.resolved import Service
 from bot.domain.calls import Call, call_on
 from bot.domain.people import Actor
 from bot.domain.place import Place

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
 
-from bot.config.settings import Service
+from bot.config.resolved import Service
 from bot.domain.people import Actor, LookupFailed, Person
 from bot.domain.replies import Refusal, channel, code, listed, named, text
 from bot.domain.traits import Traits

@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 from functools import partial
 
 from backends.contract import BackendError, Stale, Undo
-from bot.config.settings import Service
+from bot.config.resolved import Service
 from bot.domain import traits
 from bot.domain.meanings import Extend
 from bot.domain.people import SYSTEM

@@ -12,7 +12,7 @@ from backends.contract import BackendError, Logs, LogSnapshot, Observation
 from bot.actions import slots
 from bot.actions.base import Action, ReadAction, Report
 from bot.actions.view import EstateView
-from bot.config.settings import Service
+from bot.config.resolved import Service
 from bot.domain.calls import MOST_MEMBERS, Call, Located
 from bot.domain.changes import Noted
 from bot.domain.diagnosis import Diagnosis

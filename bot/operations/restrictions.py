@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from datetime import datetime
 
-from bot.config.settings import Service
+from bot.config.resolved import Service
 from bot.domain.people import Actor
 from bot.domain.plans import Plan
 from bot.domain.replies import Refusal, Text, channel, code, member, text, when

@@ -6,7 +6,7 @@ import re
 from contextlib import suppress
 
 from backends.contract import BackendError, Finder, Json
-from bot.config.settings import Service
+from bot.config.resolved import Service
 from bot.domain.people import Actor
 from bot.domain.replies import Part, Refusal, block, code, line
 from bot.operations.reads import Reads

@@ -8,7 +8,7 @@ from backends.contract import (
     Binding,
 )
 from bot.cards import verdicts
-from bot.config.settings import Service
+from bot.config.resolved import Service
 from bot.domain.diagnosis import HARMLESS
 from bot.domain.progress import Outcome
 from bot.domain.replies import link, text

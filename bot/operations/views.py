@@ -11,7 +11,7 @@ from backends.contract import BackendError, Inspection, Json, Owned, UnknownRevi
 from bot.actions import slots
 from bot.actions.base import Action, Arguments
 from bot.actions.view import CoreView, SyncPause
-from bot.config.settings import Service
+from bot.config.resolved import Service
 from bot.domain.calls import Call, nearest
 from bot.domain.changes import Noted
 from bot.domain.diagnosis import Diagnosis

@@ -2,7 +2,8 @@
 
 from backends.contract import Evidence, Observation
 from bot.cards import news, verdicts
-from bot.config.settings import Service, Verify
+from bot.config.resolved import Service
+from bot.config.settings import Verify
 from bot.domain.people import SYSTEM
 from bot.domain.place import Place
 from bot.domain.redaction import redact_evidence

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from datetime import datetime, timedelta
 
 from backends.contract import Json, Observation
-from bot.config.settings import Service
+from bot.config.resolved import Service
 from bot.domain.changes import Noted
 from bot.releases.tracking import Compare, Record
 from bot.store import lookups

@@ -4,7 +4,7 @@ import asyncio
 from datetime import timedelta
 
 from backends.contract import BackendError
-from bot.config.settings import Service
+from bot.config.resolved import Service
 from bot.domain.replies import Chart, Upload
 from bot.releases import records
 from bot.runtime import Runtime

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from backends.contract import ConfigEdit, ConfigSource, Difference
-from bot.config.settings import Service
+from bot.config.resolved import Service
 from bot.domain.history import describe
 from bot.domain.replies import text
 from bot.releases import changes, records

@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 from itertools import takewhile
 
 from backends.contract import BackendError, Observation
-from bot.config.settings import Service
+from bot.config.resolved import Service
 from bot.domain.history import Period
 from bot.domain.readings import OLDEST_SAMPLE, ErrorsNow
 from bot.domain.summaries import ERRORS_WINDOW, ServiceSummary, summarize

@@ -4,7 +4,7 @@ import asyncio
 import logging
 
 from backends.contract import BackendError, Cohort, Observation
-from bot.config.settings import Service
+from bot.config.resolved import Service
 from bot.domain import log_patterns
 from bot.domain.history import Period
 from bot.releases import records

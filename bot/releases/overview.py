@@ -6,7 +6,7 @@ from contextlib import suppress
 from datetime import timedelta
 
 from backends.contract import BackendError, Observation
-from bot.config.settings import Service
+from bot.config.resolved import Service
 from bot.domain.summaries import ServiceSummary
 from bot.releases.tracker import Tracker
 from bot.runtime import Runtime

@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 
 from bot.actions.history import entry
 from bot.cards.previews import movement
-from bot.config.settings import Service
+from bot.config.resolved import Service
 from bot.domain.quantities import span
 from bot.domain.replies import Text, joined, text, when
 from bot.releases import changes as recorded

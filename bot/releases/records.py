@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from backends.contract import Json, Observation, Version
 from bot.actions.history import entry
-from bot.config.settings import Service
+from bot.config.resolved import Service
 from bot.domain.history import History, describe
 from bot.domain.people import SYSTEM
 from bot.domain.progress import Outcome, Watch

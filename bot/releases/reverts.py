@@ -1,7 +1,7 @@
 """Tells a change's thread when something outside Handrail has undone it after its verdict."""
 
 from backends.contract import Observation
-from bot.config.settings import Service
+from bot.config.resolved import Service
 from bot.domain.calls import call_on
 from bot.domain.history import Period
 from bot.domain.people import SYSTEM

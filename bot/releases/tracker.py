@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 
 from backends.cancellation import gather
 from backends.contract import BackendError, Binding, Evidence, Observation
-from bot.config.settings import Service
+from bot.config.resolved import Service
 from bot.domain.diagnosis import Diagnosis
 from bot.domain.history import History
 from bot.domain.readings import Readings

@@ -6,7 +6,7 @@ from typing import Any
 
 from backends.contract import Finding, Json
 from bot.config.placeholder import PLACEHOLDER
-from bot.config.settings import Config
+from bot.config.resolved import Config
 from bot.domain.people import LookupFailed
 from bot.domain.quantities import counted
 from bot.slack import lists

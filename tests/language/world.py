@@ -5,7 +5,8 @@ from pathlib import Path
 
 from backends.contract import Settings, Target
 from bot.app.registry import built_in
-from bot.config.settings import Config, ConfigFile, Rules, Service
+from bot.config.resolved import Config, Service
+from bot.config.settings import ConfigFile, Rules
 from bot.language import Interpreter
 
 ACTIONS = built_in().actions

@@ -7,7 +7,7 @@ from datetime import timedelta
 
 from backends.cancellation import gather
 from backends.contract import BackendError, Cause, Check, Facts, Observation
-from bot.config.settings import Service
+from bot.config.resolved import Service
 from bot.domain.changes import Noted
 from bot.domain.diagnosis import Diagnosis, Found, recent
 from bot.domain.history import History

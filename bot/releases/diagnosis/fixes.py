@@ -5,7 +5,7 @@ from decimal import Decimal
 
 from backends.contract import Cause, Facts, Fix, RestartInstance, Restore, Scale, amount, spelled_size
 from bot.actions.slots.revisions import LAST_CHANGE, LAST_OF_KIND
-from bot.config.settings import Service
+from bot.config.resolved import Service
 from bot.domain.calls import Options, call_on
 from bot.domain.changes import BY_RECORD, Noted, lasting
 from bot.domain.diagnosis import Remedy

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from backends.cancellation import gather
 from backends.contract import BackendError, Facts, Inspection, Instance, Observation, Traffic
-from bot.config.settings import Service
+from bot.config.resolved import Service
 from bot.domain.history import History
 from bot.domain.log_text import clean_lines
 from bot.domain.readings import ErrorsNow

@@ -50,13 +50,13 @@ FAULTS = (
 )
 LEASES = """
     SELECT lease, lease_until FROM operations WHERE lease IS NOT NULL AND due_at IS NOT NULL
-    UNION ALL SELECT lease, lease_until FROM batches WHERE lease IS NOT NULL AND due_at IS NOT NULL
+    UNION ALL SELECT lease, lease_until FROM cards WHERE lease IS NOT NULL AND due_at IS NOT NULL
     UNION ALL SELECT lease, lease_until FROM requests WHERE lease IS NOT NULL AND due_at IS NOT NULL
 """
 UNFINISHED = """
     SELECT (SELECT count(*) FROM requests WHERE due_at IS NOT NULL)
-    + (SELECT count(*) FROM errands WHERE due_at IS NOT NULL AND kind IN ('preview-again', 'revert'))
-    + (SELECT count(*) FROM batches WHERE due_at IS NOT NULL AND state != 'previewed')
+    + (SELECT count(*) FROM errands WHERE due_at IS NOT NULL AND kind = 'revert')
+    + (SELECT count(*) FROM cards WHERE due_at IS NOT NULL AND state != 'previewed')
     + (SELECT count(*) FROM outbox WHERE due_at IS NOT NULL AND priority < 3)
 """
 AUDIT = """

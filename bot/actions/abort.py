@@ -6,13 +6,13 @@ from bot.actions.view import CoreView
 from bot.domain import afterwards, traits
 from bot.domain.calls import call_on
 from bot.domain.plans import Plan
-from bot.domain.replies import Refusal, call_button
+from bot.domain.replies import NotApplicable, call_button
 
 
 async def plan(arguments: ServiceArguments, view: CoreView) -> Plan:
     service = view.service
     if not (seen := await view.observe()).stage:
-        raise Refusal(
+        raise NotApplicable(
             f"{service} has no staged release to abort. A rollback stops a rollout or removes a canary.",
             buttons=[call_button("rollback", "Preview rollback", call_on(service.target, "rollback"))],
         )

@@ -13,7 +13,7 @@ from bot.domain.calls import call_on
 from bot.domain.history import GOOD, History
 from bot.domain.plans import Plan
 from bot.domain.quantities import percent
-from bot.domain.replies import NothingToDo, Refusal, call_button, code
+from bot.domain.replies import NotApplicable, NothingToDo, Refusal, call_button, code
 from bot.domain.summaries import trouble_in
 
 MOST_CANARIES = 20
@@ -85,6 +85,11 @@ async def _change(
     if arguments.source:
         there = await view.elsewhere(arguments.source)
         release = there.releases[0]
+        if release.health == "scheduled":
+            raise NotApplicable(
+                f"{service.name} has not finished a run of {release.revision} in {arguments.source}, so it "
+                "is not promoted. Wait for a run there, or deploy it by name."
+            )
         if release.health != "stable" or not there.live or there.live.health == "failed":
             raise Refusal(
                 f"{service.name} {release.revision} is not stable in {arguments.source}: it is "

@@ -6,7 +6,7 @@ from bot.actions.view import CoreView
 from bot.domain import traits
 from bot.domain.calls import Options, call_on
 from bot.domain.plans import Plan
-from bot.domain.replies import Refusal, call_button, code
+from bot.domain.replies import NotApplicable, Refusal, call_button, code
 from bot.domain.summaries import trouble_in
 
 
@@ -20,7 +20,7 @@ async def plan(arguments: ServiceArguments, view: CoreView) -> Plan:
             buttons=[call_button("promote", "Preview that", onward, "primary")],
         )
     if not seen.stage:
-        raise Refusal(
+        raise NotApplicable(
             f"{service} has no canary or staged release to promote. To take the release of another "
             "environment: ",
             code(f"promote {service.name} from ENVIRONMENT to {service.environment}"),

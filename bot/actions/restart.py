@@ -11,7 +11,7 @@ from bot.domain import traits
 from bot.domain.calls import call_on
 from bot.domain.plans import Alternative, Plan
 from bot.domain.redaction import redact_evidence
-from bot.domain.replies import Piece, Refusal, code, listed
+from bot.domain.replies import NotApplicable, Piece, Refusal, code, listed
 from bot.domain.summaries import recurring, trouble_in
 
 MOST_NAMED = 10
@@ -27,8 +27,15 @@ async def plan(arguments: Arguments, view: CoreView) -> Plan:
     service, seen = view.service, await view.observe()
     if arguments.instance:
         return await _one(arguments.instance, seen, view)
+    if seen.schedule:
+        raise NotApplicable(
+            f"{service} is a scheduled job, so it has nothing to restart. To start a run now: ",
+            code(f"run {service.name} in {service.environment}"),
+        )
     if seen.live.desired == 0:
-        raise Refusal(f"{service} is scaled to zero, so there is nothing to restart. Scale it up instead.")
+        raise NotApplicable(
+            f"{service} is scaled to zero, so there is nothing to restart. Scale it up instead."
+        )
     prepared = await view.prepare(Restart())
     scope = f"its one {seen.noun}" if seen.live.desired == 1 else f"all {seen.live.desired} {seen.noun}s"
     restart = Plan(

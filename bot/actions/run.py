@@ -8,7 +8,7 @@ from bot.actions.base import ChangeAction, ServiceArguments
 from bot.actions.view import CoreView
 from bot.domain import traits
 from bot.domain.plans import Plan
-from bot.domain.replies import Refusal
+from bot.domain.replies import NotApplicable
 
 
 class Arguments(ServiceArguments):
@@ -19,7 +19,7 @@ async def plan(arguments: Arguments, view: CoreView) -> Plan:
     service = view.service
     parameters = dict(service.setting(*pair)[:2] for pair in (arguments.parameters or {}).items())
     if not (schedule := (await view.observe()).schedule):
-        raise Refusal(
+        raise NotApplicable(
             f"{service} is no scheduled job, so it has no runs. To replace its instances, restart it."
         )
     prepared = await view.prepare(RunNow(parameters=parameters))

@@ -10,7 +10,7 @@ from bot.actions.base import ChangeAction, ServiceArguments
 from bot.actions.view import CoreView
 from bot.domain import afterwards, traits
 from bot.domain.plans import Plan
-from bot.domain.replies import NothingToDo
+from bot.domain.replies import NotApplicable, NothingToDo
 
 
 class Arguments(ServiceArguments):
@@ -22,6 +22,8 @@ class Arguments(ServiceArguments):
 async def plan(arguments: Arguments, view: CoreView) -> Plan:
     service = view.service
     seen = await view.observe()
+    if seen.schedule:
+        raise NotApplicable(f"{service} is a scheduled job, so it has no replicas. To stop it, suspend it.")
     current = seen.live.desired
     wanted = count(arguments.replicas, current)
     service.check_replicas(wanted)

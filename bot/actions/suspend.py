@@ -9,7 +9,7 @@ from bot.actions.base import ChangeAction, ServiceArguments
 from bot.actions.view import CoreView
 from bot.domain import schedules, traits
 from bot.domain.plans import Plan
-from bot.domain.replies import NothingToDo, Refusal
+from bot.domain.replies import NotApplicable, NothingToDo, Refusal
 
 
 class Arguments(ServiceArguments):
@@ -23,7 +23,9 @@ async def plan(arguments: Arguments, view: CoreView) -> Plan:
     service, resume = view.service, bool(arguments.resume)
     lasts = timedelta(seconds=arguments.duration_seconds) if arguments.duration_seconds else None
     if not (schedule := (await view.observe()).schedule):
-        raise Refusal(f"{service} is no scheduled job, so it has no schedule. To stop it, scale it to 0.")
+        raise NotApplicable(
+            f"{service} is no scheduled job, so it has no schedule. To stop it, scale it to 0."
+        )
     if resume and lasts:
         raise Refusal("I cannot resume a job for a set time. Resume it, and suspend it again later.")
     if schedule.suspended != resume:

@@ -23,10 +23,10 @@ from bot.domain.plugin_faults import PluginFault
 from bot.domain.replies import text
 from bot.language import Connections, Interpreter
 from bot.operations import audit_channel, open_cards
-from bot.operations.batch_runner import BatchRunner
-from bot.operations.follow_ups import FollowUps
+from bot.operations.execution.runner import Runner
+from bot.operations.follow_ups.worker import FollowUps
 from bot.operations.policy_record import record_policy
-from bot.operations.runner import Runner
+from bot.operations.waves import Waves
 from bot.releases.tracker import Tracker
 from bot.runtime import Fleet, Runtime
 from bot.slack import connection
@@ -36,7 +36,7 @@ from bot.slack.directory import SlackDirectory
 from bot.slack.listeners import Listeners, build_app
 from bot.store import retention
 from bot.store.database import StoreError
-from bot.store.tables import AlertGroup, Batch, FollowUp, Operation, Request
+from bot.store.tables import AlertGroup, Card, FollowUp, Operation, Request
 from bot.store.workers import RENEW_EVERY, Worker
 
 log = logging.getLogger(__name__)
@@ -197,7 +197,7 @@ class Handrail:
             (delivery.worker, self._drain / 2),
             # A rollout can take minutes, and the next process carries on with it.
             (Worker(store, Operation, Runner(runtime, tracker).run, at_once=500), self._drain / 5),
-            (Worker(store, Batch, BatchRunner(runtime, tracker).run, at_once=50), self._drain / 5),
+            (Worker(store, Card, Waves(runtime, tracker).run, at_once=50), self._drain / 5),
             (Worker(store, FollowUp, FollowUps(runtime, tracker).run, at_once=8), self._drain / 5),
             (Worker(store, AlertGroup, AlertMessages(runtime, tracker).announce, at_once=2), self._drain / 5),
             (Worker(store, Request, self._router.handle, at_once=64), self._drain),

@@ -1,4 +1,4 @@
-"""An operation's card, drawn from its row alone. It should read in five seconds on a phone."""
+"""What a card says of one operation, and of who may approve."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -7,13 +7,10 @@ from typing import Any
 from backends.contract import Version
 from bot.config.settings import Rules
 from bot.domain.history import describe
-from bot.domain.meanings import MakeCall
 from bot.domain.plans import Member, Plan, reading
 from bot.domain.quantities import span
 from bot.domain.replies import (
-    Button,
     Part,
-    Reply,
     Text,
     Tone,
     block,
@@ -22,16 +19,14 @@ from bot.domain.replies import (
     joined,
     line,
     link,
-    listed,
     logs,
     member,
     named,
     note,
     text,
     warning,
-    when,
 )  # fmt: skip
-from bot.store.tables import Batch, Operation
+from bot.store.tables import Operation
 
 RulesOf = Callable[[str, str], Rules]  # by service and environment
 MOST_DIFFERENCES = 25
@@ -50,59 +45,37 @@ def subject(operation: Operation) -> str:
     return f"{operation.plan.title} in {operation.environment}"
 
 
-def title_of(card: Operation | Batch) -> str:
-    return card.plan.title if isinstance(card, Batch) else subject(card)
-
-
 def movement(plan: Plan) -> Text:
     before, after = plan.prepared.before, plan.prepared.after
     return text("stays on ", code(after)) if before == after else text(code(before), " → ", code(after))
 
 
-def _extent(plan: Plan) -> str:
+def extent(plan: Plan) -> str:
     extent = " ".join(
         filter(None, (plan.scope, f"for {span(plan.revert_after)}" if plan.revert_after else ""))
     )
     return f" {extent}" if extent.startswith(("to ", "for ")) else f": {extent}" if extent else ""
 
 
-def card(operation: Operation, approvers: Sequence[str], rules_of: RulesOf) -> Reply:
-    rules = rules_of(operation.service, operation.environment)
-    plan, waiting = operation.plan, operation.state == "previewed"
-    facts = [("Change", movement(plan)), ("Asked by", operation.requester.shown)]
-    if plan.prepared.commits:
-        facts.insert(1, ("Commits", text(link("Between the two versions", plan.prepared.commits))))
+def facts(plan: Plan) -> list[tuple[str, Text]]:
+    found = [("Change", movement(plan))]
     if plan.afterwards:
-        facts.insert(1, ("Afterwards", text(plan.afterwards)))
-    if reason := operation.call.arguments.get("reason"):
-        facts.append(("Reason", text(reason)))
-    if plan.run_at:
-        facts.append(("Runs", text(when(plan.run_at))))
-    if approvers:
-        facts.append(("Approved by", listed(map(member, approvers), "and")))
-    if waiting and not rules.read_only:
-        facts += who_may_approve([operation], approvers, rules_of)
-        facts.append(("Expires", text(when(operation.expires_at))))
+        found.append(("Afterwards", text(plan.afterwards)))
+    if plan.prepared.commits:
+        found.append(("Commits", text(link("Between the two versions", plan.prepared.commits))))
+    return found
 
-    parts = (
-        [warning(plan.confirm, " The approver types the service's name." if waiting else "")]
-        if plan.confirm
-        else []
-    )
+
+def particulars(plan: Plan, remarks: Sequence[str], *, waiting: bool) -> list[Part]:
+    typed = " The approver types the service's name." if waiting else ""
+    parts = [warning(plan.confirm, typed)] if plan.confirm else []
     parts += also_moved(plan)
     parts += [logs(plan.log_tail)] if plan.log_tail else []
     parts += map(warning, (*plan.warnings, *plan.prepared.warnings))
     parts += [block(DIGEST.sub(r"\1…", diff))] if (diff := difference(plan)) else []
-    if remarks := [*operation.remarks, *plan.notes, *plan.prepared.notes, *consequences(plan)]:
-        parts.append(note("\n".join(remarks)))
-    parts += _state(operation, rules)
-    return Reply(
-        title=text(bold(subject(operation) + _extent(plan))),
-        tone=TONES.get(operation.state, "ended"),
-        facts=tuple(facts),
-        parts=tuple(parts),
-        buttons=tuple(_buttons(operation, rules)),
-    )
+    if said := [*remarks, *plan.notes, *plan.prepared.notes, *consequences(plan)]:
+        parts.append(note("\n".join(said)))
+    return parts
 
 
 def eligible(operations: Sequence[Operation], approvers: Sequence[str], rules_of: RulesOf) -> list[str]:
@@ -219,46 +192,18 @@ def covered(plan: Plan) -> list[str]:
     return said
 
 
-def _state(operation: Operation, rules: Rules) -> list[Part]:
-    parts = [warning("Break glass: ", operation.break_glass)] if operation.break_glass else []
-    if operation.state == "previewed":
-        return (
-            [warning("Read-only mode: this is only a preview and cannot be applied.")]
-            if rules.read_only
-            else []
-        )
+def standing(operation: Operation) -> Part:
+    """How far an approved or ended operation has come."""
     words = operation.progress.words
     if operation.state == "approved" and words:
-        return [*parts, line(bold("Due, and waiting."), " ", words)]
+        return line(bold("Due, and waiting."), " ", words)
     if operation.state == "approved" and operation.plan.run_at:
-        return [*parts, line(bold("Scheduled."), " Policy and the plan are checked again when it runs.")]
+        return line(bold("Scheduled."), " Policy and the plan are checked again when it runs.")
     if operation.state in ("approved", "started"):
-        return [*parts, line(bold("Running."), " ", words or "Its verdict will be in the thread.")]
+        return line(bold("Running."), " ", words or "Its verdict will be in the thread.")
     by = text(" by ", member(operation.ended_by)) if operation.ended_by else ()
     since = {"succeeded": " A later look found it well.", "failed": " A later look found it failing."}
     after = (
         since.get(operation.progress.corrected or "", "") if operation.outcome else " Nothing was changed."
     )
-    return [*parts, line(bold(operation.state.capitalize()), by, ".", after)]
-
-
-def deciding(name: str, *, typed: bool, glass: bool) -> list[Button]:
-    return [
-        Button(action="approve", label="Approve…" if typed else "Approve", value=name, style="primary"),
-        Button(action="deny", label="Deny", value=name, style="danger"),
-        Button(action="cancel", label="Cancel", value=name),
-        *([Button(action="break_glass", label="Break glass…", value=name)] if glass else []),
-    ]
-
-
-def _buttons(operation: Operation, rules: Rules) -> list[Button]:
-    plan, name = operation.plan, operation.id
-    if operation.state == "approved" and plan.run_at:
-        return [Button(action="cancel", label="Cancel", value=name)]
-    if operation.state != "previewed" or rules.read_only:
-        return []
-    buttons = deciding(name, typed=bool(plan.confirm), glass=bool(rules.break_glass))
-    for alternative in plan.alternatives:
-        instead = MakeCall(call=alternative.call, replaces=name)
-        buttons.append(Button(action="instead", label=alternative.label, meaning=instead))
-    return buttons
+    return line(bold(operation.state.capitalize()), by, ".", after)

@@ -12,15 +12,14 @@ from bot.domain.calls import Call
 from bot.domain.place import Place
 from bot.domain.replies import Refusal, Upload
 from bot.operations.approvals import NeedsTyping
-from bot.operations.batch_decisions import BatchDecisions
-from bot.operations.decisions import Decisions
-from bot.operations.follow_ups import FollowUps
+from bot.operations.decisions import Decisions, find_operation
+from bot.operations.follow_ups.put_backs import PutBacks
+from bot.operations.follow_ups.worker import FollowUps
 from bot.operations.policy import Policy
-from bot.operations.put_backs import PutBacks
 from bot.releases import charts
 from bot.releases.tracker import Tracker
 from bot.runtime import Runtime
-from bot.store.tables import Batch, Operation, StoredMeaning
+from bot.store.tables import Card, StoredMeaning
 
 ON_A_CARD = (
     "approve",
@@ -40,7 +39,7 @@ class Buttons:
     def __init__(self, runtime: Runtime, tracker: Tracker, replies: CallReplies, messages: Messages) -> None:
         self._runtime, self._replies, self._messages = runtime, replies, messages
         self._tracker = tracker
-        self._decisions, self._follow_ups = Decisions(runtime), FollowUps(runtime, tracker)
+        self._follow_ups = FollowUps(runtime, tracker)
 
     async def handle(self, turn: Turn) -> None:
         incoming = turn.incoming
@@ -86,37 +85,21 @@ class Buttons:
                 assert_never(meaning)
 
     async def _on_card(self, turn: Turn, action: str, name: str, typed: dict[str, str]) -> None:
-        decisions, turn.operation = self._decisions, name
+        turn.operation = name
+        if action == "keep":
+            return await PutBacks(self._runtime).keep(name, turn.user)
+        if action == "resume":
+            return await self._follow_ups.resume(name, turn.user, turn.key)
+        if action == "lock":
+            found = await find_operation(self._runtime, name)
+            return await lock_commands.after_rollback(self._runtime, turn, *found)
         try:
-            if action == "approve":
-                await decisions.approve(name, turn.user, typed.get("confirm"))
-            elif action == "break_glass":
-                await decisions.break_glass(name, turn.user, typed.get("reason"), typed.get("confirm"))
-            elif action == "deny":
-                await decisions.deny(name, turn.user)
-            elif action in ("cancel", "stop"):
-                await decisions.cancel(name, turn.user)
-            elif action in ("continue", "details"):
-                await self._on_batch(turn, action, name)
-            elif action == "keep":
-                await PutBacks(self._runtime).keep(name, turn.user)
-            elif action == "resume":
-                await self._follow_ups.resume(name, turn.user, turn.key)
-            else:
-                await lock_commands.after_rollback(self._runtime, turn, *await decisions.find(name))
+            return await _decide(await Decisions.on(self._runtime, name), turn, action, typed)
         except NeedsTyping as needs:
             form = forms.approval_form(needs.confirmation, break_glass=action == "break_glass")
-            turn.open_form(form, meanings.SubmitApproval(form=action, operation=name, place=turn.place))
-
-    async def _on_batch(self, turn: Turn, action: str, name: str) -> None:
-        if not (batch := await BatchDecisions.of(self._runtime, name)):
-            raise Refusal("I have no record of that card. Ask for the change again.", private=True)
-        if action == "continue":
-            return await batch.go_on(turn.user)
-        title, content = await batch.details(turn.user)
-        return turn.upload(
-            Upload(name=f"changes-{name}.txt", title=title, content=content), turn.place.under(f"op:{name}")
-        )
+            return turn.open_form(
+                form, meanings.SubmitApproval(form=action, operation=name, place=turn.place)
+            )
 
     async def _chart(self, turn: Turn, service: Service) -> None:
         await Policy(self._runtime).may_read(service, turn.actor)
@@ -131,8 +114,24 @@ class Buttons:
             turn.place = Place(channel=turn.user)
         origin = f"{turn.incoming.channel}/{turn.incoming.ts}/{turn.incoming.value}/{turn.user}"
         async with self._runtime.store.read() as tx:
-            waiting: list[Operation | Batch] = [*await tx.all(Batch, state="previewed")]
-            waiting += await tx.all(Operation, state="previewed", service=call.arguments.get("service"))
+            waiting = await tx.all(Card, state="previewed")
         if any(origin in other.origin and turn.key not in other.origin for other in waiting):
             raise Refusal("Your preview of that is already waiting in this thread.", private=True)
         await self._replies.carry_out(turn, call, {"button": action}, replaces=replaces, button=origin)
+
+
+async def _decide(decisions: Decisions, turn: Turn, action: str, typed: dict[str, str]) -> None:
+    if action == "approve":
+        await decisions.approve(turn.user, typed.get("confirm"))
+    elif action == "break_glass":
+        await decisions.break_glass(turn.user, typed.get("reason"), typed.get("confirm"))
+    elif action == "deny":
+        await decisions.deny(turn.user)
+    elif action in ("cancel", "stop"):
+        await decisions.cancel(turn.user)
+    elif action == "continue":
+        await decisions.go_on(turn.user)
+    else:
+        card, content = decisions.card, await decisions.details(turn.user)
+        file = Upload(name=f"changes-{card.id}.txt", title=card.plan.title, content=content)
+        turn.upload(file, turn.place.under(card.key))

@@ -3,15 +3,14 @@
 from backends.contract import Json
 from bot.actions.logs import LogsReport
 from bot.actions.status import Status
-from bot.cards.previews import title_of
 from bot.cards.verdicts import chart_button
 from bot.chat import log_pages
 from bot.chat.turn import Turn
 from bot.domain.calls import Call
-from bot.domain.replies import Part, Refusal, channel, link_to, member, note, say
+from bot.domain.replies import Part, Refusal, channel, link_to, member, note, say, text
 from bot.operations import unlisted
-from bot.operations.calls import CallRequest, Calls
 from bot.operations.policy import CannotTell, Policy
+from bot.operations.preview import CallRequest, Calls
 from bot.operations.reads import Reads, named_by
 from bot.runtime import Runtime, UnknownService
 from bot.store import threads
@@ -45,19 +44,12 @@ class CallReplies:
         )
         try:
             if self._runtime.fleet.action(call.action).changes:
-                operation = await self._calls.preview(request)
-                if moved := operation.place.channel != turn.place.channel:
-                    card = link_to(title_of(operation), operation.card)
-                    turn.answer(
-                        say(
-                            "Approvers cannot see this DM, so the card is in ",
-                            channel(operation.place.channel),
-                            ": ",
-                            card,
-                        )
-                    )
+                card = await self._calls.preview(request)
+                if moved := card.place.channel != turn.place.channel:
+                    where = text(channel(card.place.channel), ": ", link_to(card.plan.title, card.key))
+                    turn.answer(say("Approvers cannot see this DM, so the card is in ", where))
                 if moved or (turn.incoming.direct and not turn.place.thread):
-                    self._remember(turn, operation.call, None, operation=operation.id)
+                    self._remember(turn, card.call, None, operation=card.id)
             else:
                 await self._read(turn, request)
         except CannotTell:

@@ -30,9 +30,7 @@ async def gather(runtime: Runtime, turn: Turn, interpreter: Interpreter) -> Sour
         incident = await tx.first(Incident, channel=place.channel, ended_at=None)
         if thread and not place.thread and tx.now - thread.updated_at > DM_MEMORY:
             thread = None
-        operations = (
-            await threads.operations(tx, place, thread.operation) if thread and thread.operation else ()
-        )
+        cards = await threads.cards(tx, place, thread.operation) if thread and thread.operation else ()
         kind, _, number = (place.thread or "").partition(":")
         alert = await tx.get(AlertGroup, int(number)) if kind == "alert" and number.isdigit() else None
 
@@ -63,7 +61,7 @@ async def gather(runtime: Runtime, turn: Turn, interpreter: Interpreter) -> Sour
         question=Question.model_validate(question["question"]) if question else None,
         cards=tuple(
             Card(operation=each.id, call=each.call, state=each.state, own=each.requester.user == turn.user)
-            for each in operations
+            for each in cards
         ),
         alert=alert.group.name if alert else None,
         timezone=turn.timezone,

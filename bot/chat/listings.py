@@ -25,8 +25,8 @@ from bot.domain.replies import (
     text,
     when,
 )  # fmt: skip
+from bot.operations.follow_ups.put_backs import keep_button
 from bot.operations.policy import CannotTell, Policy
-from bot.operations.put_backs import keep_button
 from bot.runtime import Runtime
 from bot.store import audit, lookups
 from bot.store.tables import Message, Operation
@@ -75,7 +75,7 @@ async def visible(runtime: Runtime, turn: Turn, things: Iterable[A]) -> list[A]:
 async def open_operations(runtime: Runtime, turn: Turn) -> list[Operation]:
     async with runtime.store.read(long=True) as tx:
         found = await tx.all(Operation, order="created_at", state=OPEN_STATES)
-    return await visible(runtime, turn, found)
+    return await visible(runtime, turn, (each for each in found if each.is_asked or each.started_at))
 
 
 async def operation_line(runtime: Runtime, operation: Operation) -> Part:
@@ -93,14 +93,14 @@ async def operation_line(runtime: Runtime, operation: Operation) -> Part:
     )
     if operation.state == "approved" and operation.progress.words:
         timing = text(" Due, and waiting. ", operation.progress.words)
-    if operation.state == "approved" and operation.batch and not timing:
+    if operation.state == "approved" and operation.has_company and not timing:
         timing = text(" It waits for its turn.")
     timing += text(" Expires ", when(operation.expires_at), ".") if operation.state == "previewed" else ()
     cancel = (
         [
             Button(
                 action="cancel",
-                label="Cancel all on its card" if operation.batch else "Cancel",
+                label="Cancel all on its card" if operation.has_company else "Cancel",
                 value=operation.id,
             )
         ]

@@ -101,7 +101,7 @@ class Messages:
             turn.tell(bot_commands.help_reply(self._runtime))
         elif call.action == controls.CANCEL:
             try:
-                await Decisions(self._runtime).cancel(understood.card or "", turn.user)
+                await (await Decisions.on(self._runtime, understood.card or "")).cancel(turn.user)
             except CannotTell:
                 raise
             except Refusal as refusal:  # told even to someone who did not mention us

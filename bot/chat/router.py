@@ -14,9 +14,9 @@ from bot.domain.quantities import span
 from bot.domain.replies import Refusal
 from bot.domain.requests import LONGEST_TEXT
 from bot.language import Interpreter, may_be_for_a_card
-from bot.operations import lifecycle
-from bot.operations.calls import Calls
+from bot.operations import trail
 from bot.operations.policy import CannotTell, Policy, barred
+from bot.operations.preview import Calls
 from bot.operations.reads import Reads
 from bot.releases.tracker import Tracker
 from bot.runtime import Runtime
@@ -125,7 +125,7 @@ class Router:
                 "reason": str(refusal),
             }
             if card:
-                await lifecycle.record(tx, card, "refused", turn.user, detail)
+                await trail.record(tx, card, "refused", turn.user, detail)
             else:
                 await audit.append(tx, "refused", turn.user, detail)
 

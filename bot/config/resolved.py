@@ -8,7 +8,7 @@ from pathlib import Path
 from backends.contract import Allowed, Settings, Target, amount
 from bot.config.settings import ConfigFile, Range, Rules, Sizes
 from bot.domain.calls import Catalogue
-from bot.domain.replies import Refusal
+from bot.domain.replies import NotApplicable, Refusal
 
 _SWITCHES = (("true", "on", "yes", "enabled"), ("false", "off", "no", "disabled"))
 
@@ -75,7 +75,7 @@ class Service:
             else next((n for n in known if n.casefold() == name.casefold()), None)
         ):
             names = f"I may set: {', '.join(known)}." if known else "It has none."
-            raise Refusal(
+            raise NotApplicable(
                 f"{name} is not one of the settings of {self}. {names} They are "
                 f"services.{self.name}.settings."
             )

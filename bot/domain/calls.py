@@ -10,6 +10,7 @@ from typing import Any, Literal, Protocol
 from backends.contract import Value
 
 MOST_MEMBERS = 30  # changes on one card
+EXCLUDING = "excluding"  # the argument that lists the names to leave out
 _LIST = re.compile(r", ?(?:and )?| and ")
 _THEN = re.compile(r",?(?: and)? then ")
 
@@ -34,6 +35,10 @@ class Call(Value):
 
     def with_arguments(self, **arguments: object) -> "Call":
         return self.model_copy(update={"arguments": self.arguments | arguments})
+
+    @property
+    def excluded(self) -> list[str]:
+        return list(dict.fromkeys(filter(None, _LIST.split(self.arguments.get(EXCLUDING) or ""))))
 
     @property
     def parts(self) -> list["Call"]:

@@ -11,6 +11,7 @@ from bot.domain.traits import Traits, of_format_1
 
 Verdict = Literal["succeeded", "failed", "unverified", "superseded"]
 EarlyEnd = Literal["denied", "expired", "stale", "cancelled"]
+UNSTARTED = ("previewed", "approved")
 OPEN_STATES = ("previewed", "approved", "started")
 LONGEST_TIMED = timedelta(weeks=1)  # a change that is put back, extensions included
 
@@ -37,7 +38,7 @@ class Member(Value):
     plan: "Plan"  # with no steps
     certain: bool = True  # one that only may move has its say, but no operation of its own
     reads: str | None = None  # it only reads this config, which the plan changes
-    operation: str | None = None  # its own, where the two are on one card and share a write
+    operation: str | None = None  # set where it was asked for too, and the two share a write
 
 
 def running_as(seen: Observation, traits: Traits) -> str:
@@ -75,9 +76,9 @@ class Plan(Value):
     on_failure: Version | Literal["remove-canary"] | None = None
     members: tuple[Member, ...] = ()
     strangers: tuple[str, ...] = ()  # workloads that move too, and that the config does not know
-    lead: str | None = None  # of a member: the operation whose write moved it, and whose card showed it
+    lead: str | None = None  # set where nobody asked for it: the operation whose write moves it
     against: str | None = None  # on a card with others: what ran when it was made, by `running_as`
-    written_by: str | None = None  # on a card with others: the operation whose write is this one's too
+    written_by: str | None = None  # the operation on its card whose write is this one's too
 
     def is_over(self, now: datetime) -> bool:
         """Whether the whole time that it was scheduled for has passed."""
@@ -93,15 +94,14 @@ class Plan(Value):
         return stored | {"format": 2, "traits": of_format_1(stored["kind"], stored["routine"], prepared)}
 
 
-class BatchPlan(Value):
-    """Several operations under one approval."""
+class CardPlan(Value):
+    """What a card says beside its operations' own plans."""
 
-    title: str  # "Roll back orders in production"
-    name: str
-    typed: bool = False  # the approver must type that name
-    waves: tuple[tuple[str, ...], ...]  # of operations, in order
+    title: str = ""  # "Roll back orders in production"; a card that had ended by schema 0005 may have none
+    name: str = ""  # what the approver types, where an operation has a risk to confirm
+    waves: tuple[tuple[str, ...], ...]  # of the operations that were asked for, in order
     left_out: tuple[str, ...] = ()  # what was asked for and is not on the card, and why
-    notes: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()  # such as how the request was understood
 
 
 Member.model_rebuild()

@@ -44,12 +44,13 @@ class Progress(Value):
     correction: str = ""
 
 
-class BatchProgress(Value):
+class CardProgress(Value):
     checked: int = -1  # the last wave that was found clear to start
     asked_at: datetime | None = None  # when a person was asked whether to go on
-    accepted: tuple[str, ...] = ()  # unverified operations that a person went on from
+    continued_at: datetime | None = None  # when one last said so
+    accepted: tuple[str, ...] = ()  # operations that did not succeed, and yet do not stop the rest
     halted: Text = ()  # why no more will start
-    preview_again: bool = False  # it went stale before anything started
+    preview_again: bool = False  # it went stale, or missed its time, before anything started
 
 
 class Outcome(Value):

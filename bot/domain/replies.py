@@ -233,5 +233,9 @@ class Refusal(Exception):
         return self
 
 
+class NotApplicable(Refusal):
+    """The action means nothing for this service. Among several changes, it is passed over."""
+
+
 class NothingToDo(Refusal):
     """It is as asked already. Among several changes, that stops none of the others."""

@@ -21,13 +21,13 @@ from bot.domain.plans import OPEN_STATES
 from bot.domain.redaction import redact_values
 from bot.domain.replies import Refusal, flat
 from bot.operations import unlisted
-from bot.operations.calls import CallRequest, Calls
-from bot.operations.lifecycle import approvers
+from bot.operations.card import approvers, asked
+from bot.operations.preview import CallRequest, Calls
 from bot.operations.reads import Reads
 from bot.releases.tracker import Tracker
 from bot.runtime import Runtime, UnknownService
 from bot.store import lookups
-from bot.store.tables import Batch, Operation
+from bot.store.tables import Card, Operation
 
 LONGEST_LOGS = 30_000  # characters; an agent's context is small
 RETRY_WINDOW = timedelta(minutes=1)
@@ -181,7 +181,7 @@ class Tools:
             )
         return report
 
-    async def _change(self, request: CallRequest, request_id: str | None) -> Operation | Batch:
+    async def _change(self, request: CallRequest, request_id: str | None) -> Card:
         """The same call again is a retry while its operation is open, or has only just changed something."""
         catalogue, given = self._runtime.config.catalogue, request.call.arguments
         service, place = given.get("service"), given.get("environment") or catalogue.default_environment
@@ -198,53 +198,55 @@ class Tools:
         ]
         origin = "mcp:" + hashlib.sha256(json.dumps(same, sort_keys=True).encode()).hexdigest()[:32]
         async with self._runtime.store.read() as tx:
-            last = await lookups.card_from(tx, origin)
-            while last and (later := await lookups.card_from(tx, f"{origin}:{last.id}")):
+            last = await tx.first(Card, origin=origin)
+            while last and (later := await tx.first(Card, origin=f"{origin}:{last.id}")):
                 last = later
-            parts = await lookups.in_batch(tx, last) if isinstance(last, Batch) else [last] if last else []
+            parts = await lookups.on_card(tx, last) if last else []
         wrote = any(each.outcome and each.outcome.written for each in parts)
         if last and (request_id or not last.ended_at or (wrote and tx.now - last.ended_at < RETRY_WINDOW)):
             return last
         return await self._calls.preview(replace(request, origin=f"{origin}:{last.id}" if last else origin))
 
-    async def _wait(self, client: str, asked: Wait) -> Handle:
+    async def _wait(self, client: str, wanted: Wait) -> Handle:
         clock = self._runtime.clock
-        until = clock.now() + timedelta(seconds=asked.wait_seconds)
+        until = clock.now() + timedelta(seconds=wanted.wait_seconds)
         while True:
             async with self._runtime.store.read() as tx:
-                name = asked.operation.replace("\0", "")
-                operation = await tx.get(Operation, name) or await tx.get(Batch, name)
+                name = wanted.operation.replace("\0", "")
+                operation = await tx.get(Operation, name) or await tx.get(Card, name)
             if not operation or operation.requester.client != client:
                 raise Refusal("This client has no such operation. Use the handle that a change returned.")
             if operation.ended_at or clock.now() >= until:
                 return await self._handle(operation)
             await clock.sleep(POLL)
 
-    async def _of_batch(self, batch: Batch) -> Handle:
+    async def _of_card(self, card: Card) -> Handle:
         async with self._runtime.store.read() as tx:
-            operations = await lookups.in_batch(tx, batch)
+            operations = asked(await lookups.on_card(tx, card))
         members = tuple([await self._handle(each) for each in operations])
+        if card.is_single:
+            return members[0].model_copy(update={"warnings": (*members[0].warnings, *card.plan.left_out)})
         rows = [f"{each.title}: {each.state}." for each in members]
         return Handle(
-            operation=batch.id,
-            state=batch.state,
-            finished=batch.ended_at is not None,
-            title=batch.plan.title,
+            operation=card.id,
+            state=card.state,
+            finished=card.ended_at is not None,
+            title=card.plan.title,
             before=", ".join(dict.fromkeys(each.before for each in members)),
             after=", ".join(dict.fromkeys(each.after for each in members)),
-            warnings=batch.plan.left_out,
+            warnings=card.plan.left_out,
             approved_by=tuple(dict.fromkeys(user for each in members for user in each.approved_by)),
-            expires_at=batch.expires_at,
+            expires_at=card.expires_at,
             summary=members[0].summary
-            if batch.state == "previewed"
-            else " ".join(filter(None, (flat(batch.progress.halted), *rows))),
+            if card.state == "previewed"
+            else " ".join(filter(None, (flat(card.progress.halted), *rows))),
             evidence=next((each.evidence for each in members if each.state == "failed"), Evidence()),
             members=members,
         )
 
-    async def _handle(self, operation: Operation | Batch) -> Handle:
-        if isinstance(operation, Batch):
-            return await self._of_batch(operation)
+    async def _handle(self, operation: Operation | Card) -> Handle:
+        if isinstance(operation, Card):
+            return await self._of_card(operation)
         async with self._runtime.store.read() as tx:
             given = await approvers(tx, operation)
         plan, outcome = operation.plan, operation.outcome

@@ -1,13 +1,14 @@
 """Whether the approvals given are enough. Every service that moves needs its own, from its own approvers."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
+from bot.domain.people import Actor
 from bot.domain.replies import Refusal, Text, member, text
 from bot.operations.members import Moved
 from bot.operations.policy import CannotTell, Policy
-from bot.store.tables import Operation
 
 
 @dataclass(frozen=True)
@@ -66,35 +67,40 @@ def check_unexpired(now: datetime, expires_at: datetime) -> None:
         raise Refusal("This preview has expired, so nothing was changed. Ask for a fresh one.", private=True)
 
 
-async def counts_for(policy: Policy, moved: Sequence[Moved], operation: Operation, user: str) -> list[Moved]:
-    """The services that `user` may approve it for. Raises the first refusal if there are none."""
-    allowed, refusals = [], []
-    for each in moved:
-        try:
-            with each.explained():
-                await policy.may_approve(each.service, each.plan.traits, operation.requester, user)
-            allowed.append(each)
-        except CannotTell:
-            raise
-        except Refusal as refusal:
-            refusals.append(refusal)
-    if not allowed:
-        raise refusals[0]
-    return allowed
+class Tally:
+    """Whose approval counts for which of the services that move. Each person is looked up once."""
 
+    def __init__(self, policy: Policy, moved: Sequence[Moved], requester: Actor) -> None:
+        self._policy, self._moved, self._requester = policy, moved, requester
+        self._counted: dict[str, list[Moved]] = {}
 
-async def lacking(
-    policy: Policy, moved: Sequence[Moved], operation: Operation, given: Sequence[str]
-) -> tuple[list[tuple[Moved, int]], list[str]]:
-    """Each service that is short of approvals, with by how many, and those whose approval counts for none."""
-    counted: list[Moved] = []
-    lapsed = []
-    for user in given:
-        try:
-            counted += await counts_for(policy, moved, operation, user)
-        except CannotTell:
-            raise
-        except Refusal:
-            lapsed.append(user)
-    short = [(each, each.service.rules.approvals - counted.count(each)) for each in moved]
-    return [(each, count) for each, count in short if count > 0], lapsed
+    async def count(self, user: str) -> list[Moved]:
+        """The services that `user` may approve for. Raises the first refusal if there are none."""
+        if user in self._counted:
+            return self._counted[user]
+        allowed, refusals = [], []
+        for each in self._moved:
+            try:
+                with each.explained():
+                    await self._policy.may_approve(each.service, each.plan.traits, self._requester, user)
+                allowed.append(each)
+            except CannotTell:
+                raise
+            except Refusal as refusal:
+                refusals.append(refusal)
+        if not allowed:
+            raise refusals[0]
+        self._counted[user] = allowed
+        return allowed
+
+    async def lacking(self, given: Sequence[str]) -> tuple[list[Moved], list[str]]:
+        """The services that are short of approvals, and the people whose approval counts for none."""
+        counted, lapsed = Counter[int](), []
+        for user in dict.fromkeys(given):
+            try:
+                counted.update(map(id, await self.count(user)))
+            except CannotTell:
+                raise
+            except Refusal:
+                lapsed.append(user)
+        return [each for each in self._moved if counted[id(each)] < each.service.rules.approvals], lapsed

@@ -1,137 +1,205 @@
-"""What a press on a card does. Policy is checked again at every one."""
+"""What a press on a card does. Policy is checked again at every press, for each service that moves."""
 
-from bot.cards.previews import movement, subject
+from collections.abc import Sequence
+
+from bot.cards import drawing
+from bot.cards.previews import movement
 from bot.config.resolved import Service
+from bot.domain.people import Actor
+from bot.domain.plans import UNSTARTED
 from bot.domain.replies import Refusal, member
 from bot.operations import approvals, open_cards, restrictions
-from bot.operations.batch_decisions import BatchDecisions
-from bot.operations.lifecycle import Lifecycle, approvers
-from bot.operations.members import Moved, moved_by
+from bot.operations.approvals import Confirmation, Tally
+from bot.operations.card import approvers, asked, draw
+from bot.operations.lifecycle import Lifecycle
+from bot.operations.members import Moved, alone, moved_by
 from bot.operations.policy import Policy
+from bot.operations.trail import record
 from bot.runtime import Runtime
+from bot.store import lookups, queues
 from bot.store.database import Transaction
-from bot.store.tables import Operation
+from bot.store.tables import Card, Operation
+
+UNKNOWN = "I have no record of that card. Ask for the change again."
+
+
+async def find_operation(runtime: Runtime, name: str) -> tuple[Operation, Service]:
+    """For a button that outlives its card, such as one on a verdict."""
+    async with runtime.store.read() as tx:
+        operation = await tx.get(Operation, name)
+    if not operation:
+        raise Refusal(UNKNOWN, private=True)
+    return operation, runtime.fleet.service(operation.service, operation.environment)
 
 
 class Decisions:
-    def __init__(self, runtime: Runtime) -> None:
-        self._runtime = runtime
+    def __init__(
+        self, runtime: Runtime, card: Card, operations: Sequence[Operation], given: Sequence[str]
+    ) -> None:
+        self._runtime, self.card, self.operations, self.given = runtime, card, asked(operations), given
         self._policy, self._lifecycle = Policy(runtime), Lifecycle(runtime)
 
-    async def find(self, name: str) -> tuple[Operation, Service]:
-        async with self._runtime.store.read() as tx:
-            operation = await tx.get(Operation, name)
-        if not operation:
-            raise Refusal("I have no record of that card. Ask for the change again.", private=True)
-        if operation.state in open_cards.WAITING and open_cards.why_void(self._runtime.fleet, operation):
-            async with self._runtime.store.write() as tx:  # another replica made it, with an older config
-                await open_cards.end_if_void(self._runtime, tx, operation := await tx.one(Operation, name))
-        if (operation.service, operation.environment) not in self._runtime.config.services:
-            _still_waiting(operation)
-        return operation, self._runtime.fleet.service(operation.service, operation.environment)
+    @classmethod
+    async def on(cls, runtime: Runtime, name: str) -> "Decisions":
+        """By the card's id, or by that of any of its operations."""
+        async with runtime.store.read() as tx:
+            if not (card := await lookups.card_of(tx, name)):
+                raise Refusal(UNKNOWN, private=True)
+            operations = await lookups.on_card(tx, card)
+            given = await approvers(tx, *asked(operations))
+        if any(e.state in UNSTARTED and open_cards.why_void(runtime.fleet, e) for e in asked(operations)):
+            async with runtime.store.write() as tx:  # another replica made it, with an older config
+                await open_cards.end_if_void(runtime, tx, card := await tx.one(Card, card.id))
+                operations = await lookups.on_card(tx, card)
+        return cls(runtime, card, operations, given)
 
-    async def approve(self, name: str, user: str, typed: str | None = None) -> None:
-        if batch := await BatchDecisions.of(self._runtime, name):
-            return await batch.approve(user, typed)
-        operation, service = await self.find(name)
-        _still_waiting(operation)
-        restrictions.check_writable(service)
-        await approvals.counts_for(self._policy, self._moved(operation, service), operation, user)
-        if operation.plan.confirm:
-            approvals.check_typed(_confirmation(operation), typed)
-        return await self._approve(operation, service, user, None)
+    async def approve(self, user: str, typed: str | None = None) -> None:
+        self._check_open()
+        tally = self.tally()
+        theirs = await tally.count(user)
+        if (confirmation := self._confirmation()).risk:
+            approvals.check_typed(confirmation, typed)
+        given = self.given
+        while True:
+            # Who counts for which service is asked of Slack, which no transaction may wait for.
+            short, lapsed = await tally.lacking([*given, user])
+            async with self._runtime.store.write() as tx:
+                card, operations = await self._still_open(tx)
+                if given != (given := await approvers(tx, *asked(operations))):
+                    continue
+                if user in given and short:
+                    raise Refusal("You have approved this already. It needs someone else too.", private=True)
+                await self._add(tx, operations, user, theirs)
+                if short and lapsed:
+                    why = member(lapsed[0]), " may no longer approve this. Ask again."
+                    return await self._lifecycle.halt(tx, card, "denied", *why)
+                if not short:
+                    await self._lifecycle.approve(tx, card, operations, user, None)
+                await draw(self._runtime, tx, card)
+                return None
 
-    async def break_glass(
-        self, name: str, user: str, reason: str | None = None, typed: str | None = None
-    ) -> None:
-        if batch := await BatchDecisions.of(self._runtime, name):
-            return await batch.break_glass(user, reason, typed)
-        operation, service = await self.find(name)
-        _still_waiting(operation)
-        restrictions.check_writable(service)
-        for each in self._moved(operation, service):
+    async def break_glass(self, user: str, reason: str | None = None, typed: str | None = None) -> None:
+        self._check_open()
+        for each in (everything := self._everything()):
             with each.explained():
                 await self._policy.may_break_glass(each.service, user)
-        approvals.check_reason(_confirmation(operation), reason, typed)
-        return await self._approve(operation, service, user, (reason or "").strip())
-
-    async def deny(self, name: str, user: str) -> None:
-        if batch := await BatchDecisions.of(self._runtime, name):
-            return await batch.deny(user)
-        operation, service = await self.find(name)
-        _still_waiting(operation)
-        if user == operation.requester.user:
-            await self._policy.admit(user, fresh=True)
-        else:
-            moved = self._moved(operation, service)
-            theirs = [
-                each for each in moved[1:] if await self._policy.among(user, each.service.rules.approvers)
-            ]
-            await self._policy.may_decide(theirs[0].service if theirs else service, user)
+        approvals.check_reason(self._confirmation(), reason, typed)
         async with self._runtime.store.write() as tx:
-            operation = _still_waiting(await tx.one(Operation, name))
-            return await self._lifecycle.end_unchanged(
-                tx, operation, "denied", member(user), " said no.", by=user
-            )
+            card, operations = await self._still_open(tx)
+            await self._add(tx, operations, user, everything)
+            await self._lifecycle.approve(tx, card, operations, user, (reason or "").strip())
+            await draw(self._runtime, tx, card)
 
-    async def cancel(self, name: str, user: str) -> None:
-        if batch := await BatchDecisions.of(self._runtime, name):
-            return await batch.stop(user)
-        operation, service = await self.find(name)
-        await self._policy.admit(user, fresh=True)
-        if user != operation.requester.user and not await self._policy.among(
-            user, service.rules.approvers, fresh=True
-        ):
+    async def deny(self, user: str) -> None:
+        _check_waiting(self.card, self.operations)
+        if not await self._may_steer(user):
+            await self._policy.may_decide(self._everything()[0].service, user)
+        async with self._runtime.store.write() as tx:
+            card = await tx.one(Card, self.card.id)
+            _check_waiting(card, await lookups.on_card(tx, card))
+            await self._lifecycle.halt(tx, card, "denied", member(user), " said no.", by=user)
+
+    async def cancel(self, user: str) -> None:
+        """Withdraw a card that has not started, or stop one that has."""
+        if not await self._may_steer(user):
             raise Refusal(
-                "Only ", operation.requester.shown, " or an approver may cancel this.", private=True
+                "Only ", self.card.requester.shown, " or an approver may cancel this.", private=True
             )
         async with self._runtime.store.write() as tx:
-            operation = await tx.one(Operation, name)
-            if operation.state != "approved":
-                _still_waiting(operation)
-            return await self._lifecycle.end_unchanged(
-                tx, operation, "cancelled", member(user), " withdrew it.", by=user
-            )
+            card = await tx.one(Card, self.card.id)
+            operations = asked(await lookups.on_card(tx, card))
+            if card.progress.halted or not any(each.state in UNSTARTED for each in operations):
+                if card.ended_at or card.is_single:
+                    _check_waiting(card, operations)
+                raise Refusal(
+                    "Nothing is left to start. What is running goes on to its verdict.", private=True
+                )
+            deed = " stopped it." if any(each.started_at for each in operations) else " withdrew it."
+            await self._lifecycle.halt(tx, card, "cancelled", member(user), deed, by=user)
 
-    def _moved(self, operation: Operation, service: Service) -> list[Moved]:
-        return moved_by(self._runtime.fleet, service, operation.plan)
+    async def go_on(self, user: str) -> None:
+        """After an unverified change. It takes someone who could have approved what comes next."""
+        if following := next((each for each in self.operations if each.state == "approved"), None):
+            await Tally(self._policy, self._moved(following), self.card.requester).count(user)
+        async with self._runtime.store.write() as tx:
+            card = await tx.one(Card, self.card.id)
+            if card.ended_at or not card.progress.asked_at or not following:
+                raise Refusal("This is not waiting for anyone now.", private=True)
+            accepted = card.progress.accepted
+            for each in self.operations:
+                if each.state == "unverified" and each.id not in accepted:
+                    await record(tx, each, "continued", user, {"reason": "went on, though it was unverified"})
+                    accepted += (each.id,)
+            update = {"asked_at": None, "continued_at": tx.now, "accepted": accepted}
+            card.progress = card.progress.model_copy(update=update)
+            queues.release(tx, card, tx.now)
+            await draw(self._runtime, tx, card)
 
-    async def _approve(
-        self, operation: Operation, service: Service, user: str, break_glass: str | None
+    async def details(self, user: str) -> str:
+        for each in self._everything():
+            if not each.is_member:
+                await self._policy.may_read(each.service, Actor(user=user))
+        return drawing.details(self.card, self.operations)
+
+    def tally(self) -> Tally:
+        return Tally(self._policy, self._everything(), self.card.requester)
+
+    async def _add(
+        self, tx: Transaction, operations: Sequence[Operation], user: str, theirs: Sequence[Moved]
     ) -> None:
-        moved = self._moved(operation, service)
-        counted: list[str] | None = None
-        needed = moved[0].service.rules.approvals
-        while True:
-            async with self._runtime.store.write() as tx:
-                operation = _still_waiting(await tx.one(Operation, operation.id))
-                self._runtime.fleet.action(operation.call.action)
-                await _may_go(tx, operation, moved)
-                given = await approvers(tx, operation)
-                everyone = list(dict.fromkeys([*given, user]))
-                if len(moved) == 1 or counted == everyone:
-                    if user in given and not break_glass and len(given) < needed:
-                        raise Refusal(
-                            "You have approved this already. It needs someone else too.", private=True
-                        )
-                    return await self._lifecycle.approve(tx, operation, user, needed, break_glass)
-            # Who counts for which service is asked of Slack, which no transaction may wait for.
-            short, _ = await approvals.lacking(self._policy, moved, operation, everyone)
-            counted, needed = everyone, len(everyone) + max((count for _, count in short), default=0)
+        """An approval is kept with each operation that moves a service for which it counts."""
+        allowed = {str(each.service) for each in theirs}
+        for operation in asked(operations):
+            moved = self._moved(operation)
+            if any(str(each.service) in allowed for each in moved):
+                await self._lifecycle.add_approval(tx, operation, user, moved[0].service.rules.approvals)
+
+    async def _still_open(self, tx: Transaction) -> tuple[Card, list[Operation]]:
+        card = await tx.one(Card, self.card.id)
+        _check_waiting(card, operations := await lookups.on_card(tx, card))
+        approvals.check_unexpired(tx.now, card.expires_at)
+        self._runtime.fleet.action(operations[0].call.action)
+        await restrictions.check_all(
+            tx, self._everything(), card.requester, slot=not operations[0].plan.run_at
+        )
+        return card, operations
+
+    async def _may_steer(self, user: str) -> bool:
+        await self._policy.admit(user, fresh=True)
+        if user == self.card.requester.user:
+            return True
+        for who in dict.fromkeys(each.service.rules.approvers for each in self._everything()):
+            if await self._policy.among(user, who, fresh=True):
+                return True
+        return False
+
+    def _check_open(self) -> None:
+        _check_waiting(self.card, self.operations)
+        for each in self._everything():
+            with each.explained():
+                restrictions.check_writable(each.service)
+
+    def _confirmation(self) -> Confirmation:
+        card, plan = self.card, self.operations[0].plan
+        if card.is_single:
+            return Confirmation(card.id, card.plan.title, card.plan.name, plan.confirm, movement(plan))
+        risks = dict.fromkeys(f"{e.service}: {e.plan.confirm}" for e in self.operations if e.plan.confirm)
+        return Confirmation(card.id, card.plan.title, card.plan.name, "\n".join(risks))
+
+    def _moved(self, operation: Operation) -> list[Moved]:
+        fleet = self._runtime.fleet
+        return moved_by(fleet, fleet.service(operation.service, operation.environment), operation.plan)
+
+    def _everything(self) -> list[Moved]:
+        fleet = self._runtime.fleet
+        return [
+            moved
+            for each in self.operations
+            if (service := fleet.config.services.get((each.service, each.environment)))
+            for moved in moved_by(fleet, service, alone(each.plan))
+        ]
 
 
-async def _may_go(tx: Transaction, operation: Operation, moved: list[Moved]) -> None:
-    approvals.check_unexpired(tx.now, operation.expires_at)
-    await restrictions.check_all(tx, moved, operation.requester, slot=not operation.plan.run_at)
-
-
-def _still_waiting(operation: Operation) -> Operation:
-    approvals.check_waiting(operation.state, operation.ended_by)
-    return operation
-
-
-def _confirmation(operation: Operation) -> approvals.Confirmation:
-    plan = operation.plan
-    return approvals.Confirmation(
-        operation.id, subject(operation), operation.service, plan.confirm, movement(plan)
-    )
+def _check_waiting(card: Card, operations: Sequence[Operation]) -> None:
+    first = operations[0]
+    approvals.check_waiting(first.state if card.is_single else card.state, first.ended_by)

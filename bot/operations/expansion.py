@@ -10,7 +10,7 @@ from bot.actions.moments import moment_of
 from bot.actions.slots.revisions import LAST_CHANGE, LAST_OF_KIND, LAST_STABLE
 from bot.config.resolved import Service
 from bot.domain import together
-from bot.domain.calls import MOST_MEMBERS, Call, call_on
+from bot.domain.calls import EXCLUDING, MOST_MEMBERS, Call, call_on
 from bot.domain.changes import BY_RECORD, Noted, lasting, suspect_config
 from bot.domain.history import History
 from bot.domain.quantities import counted
@@ -34,6 +34,8 @@ class Expansion:
     notes: list[str] = field(default_factory=list)
     name: str | None = None  # of the group
     period: str | None = None  # "since 14:00"
+    excluded: set[str] = field(default_factory=set)  # the words after `except` that left something out
+    is_plain: bool = False  # the call named one service in one environment
 
 
 class Expanding:
@@ -41,16 +43,19 @@ class Expanding:
         self._runtime, self._tracker = runtime, tracker
         self._planning, self._reads = Planning(runtime, tracker), Reads(runtime, tracker)
 
-    async def of(self, request: CallRequest) -> Expansion | None:
-        """None for one service in one environment."""
+    async def of(self, request: CallRequest) -> Expansion:
         fleet, call = self._runtime.fleet, request.call
         if call.action == "rollback" and call.arguments.get("since") and not call.options.changes:
             return await self._since(request)
+        if not call.arguments.get("service"):
+            raise Refusal(f"Name the service to {call.action}.")
         catalogue, parts = fleet.config.catalogue, call.parts
         names = [catalogue.service(part.arguments.get("service") or "") for part in parts]
         piped = catalogue.environment(call.arguments.get("environment") or "") in catalogue.pipelines
-        if len(parts) == 1 and names[0] not in catalogue.groups and not piped:
-            return None
+        if len(parts) == 1 and names[0] not in catalogue.groups and not (piped or call.excluded):
+            service = fleet.service(call.arguments["service"], call.arguments.get("environment"))
+            await self._planning.may_ask(service, request)
+            return Expansion([(service, call.model_copy(update={"then": ()}))], is_plain=True)
         _check_size(len(parts))
         found, start = Expansion(name=names[0] if len(set(names)) == 1 else None), 0
         for number in sorted({part.wave for part in parts}):
@@ -62,6 +67,7 @@ class Expanding:
                         )
             start = max((each.wave + 1 for _, each in found.calls), default=0)
         found.calls.sort(key=lambda pair: pair[1].wave)
+        self._check_excluded(call, found)
         _check_size(len(found.calls))
         return found
 
@@ -77,10 +83,12 @@ class Expanding:
         ]
         if absent := [each for each in group or (name,) if (each, place) not in fleet.config.services]:
             found.left_out.append(f"{', '.join(absent)}: not configured in {place}.")
+        services = self._without_excluded(services, part, found)
         _check_size(len(found.calls) + len(services))
         for service in services:
             await self._planning.may_ask(service, request)
-        own = part.model_copy(update={"then": ()})
+        arguments = {key: value for key, value in part.arguments.items() if key != EXCLUDING}
+        own = part.model_copy(update={"then": (), "arguments": arguments})
         calls = [(each, own.with_arguments(service=each.name, environment=place)) for each in services]
         if group and services and part.action == "rollback":
             calls = await self._group_rollback(name, calls[::-1], found)
@@ -92,6 +100,30 @@ class Expanding:
             if same and same[0].arguments != call.arguments:
                 raise Refusal(f"That asks for two different things of {service}. Ask for one of them.")
             found.calls += [] if same else [(service, call)]
+
+    def _without_excluded(self, services: Sequence[Service], call: Call, found: Expansion) -> list[Service]:
+        """An excluded name may be a service's, a group's or an environment's."""
+        fleet, kept = self._runtime.fleet, list(services)
+        catalogue = fleet.config.catalogue
+        for word in call.excluded:
+            if catalogue.environment(word) and not catalogue.service(word):
+                places = {place for wave in fleet.waves(word) for place in wave}
+                out = [each for each in kept if each.environment in places]
+            else:
+                name = fleet.service_name(word)
+                out = [each for each in kept if each.name in catalogue.groups.get(name, (name,))]
+            found.excluded |= {word} if out else set()
+            found.left_out += [f"{each}: left out, as asked." for each in out]
+            kept = [each for each in kept if each not in out]
+        return kept
+
+    def _check_excluded(self, call: Call, found: Expansion) -> None:
+        """A name that excludes nothing is most likely a slip for one that should."""
+        if unused := [word for word in call.excluded if word not in found.excluded]:
+            raise Refusal(
+                f"You asked to leave out {unused[0]}, and the request does not include it. "
+                "Check the name, or ask again without it."
+            )
 
     async def _group_rollback(
         self, name: str, calls: list[tuple[Service, Call]], found: Expansion
@@ -106,7 +138,9 @@ class Expanding:
         async with self._runtime.store.read() as tx:
             past = {each.name: await changes.of(tx, each) for each in services}
             ours = tuple({each.operation for some in past.values() for each in some if each.operation})
-            cards = {each.id: each.batch for each in await tx.all(Operation, id=ours) if each.batch}
+            cards = {
+                each.id: each.card or "" for each in await tx.all(Operation, id=ours) if each.has_company
+            }
         everything = [each for some in past.values() for each in some]
         if target != LAST_STABLE:
             last = [each for some in past.values() if (each := undoing.last(some, target))]
@@ -150,13 +184,16 @@ class Expanding:
 
     async def _since(self, request: CallRequest) -> Expansion:
         fleet, call = self._runtime.fleet, request.call
-        validated(fleet.action(call.action), call.arguments)
+        validated(fleet.action(call.action), {k: v for k, v in call.arguments.items() if k != EXCLUDING})
         if call.arguments.get("target", LAST_STABLE) != LAST_STABLE:
             raise Refusal("Give a time to go back to or a revision, not both.")
         zone = await self._planning.timezone(request.actor)
         moment = moment_of(call, self._runtime.clock.now(), zone)
         place = call.arguments.get("environment") or fleet.config.catalogue.default_environment
         services = await self._reads.covered(call.with_arguments(environment=place), request.actor)
+        found = Expansion(period=f"since {moment.astimezone(ZoneInfo(zone)):%a %H:%M %Z}")
+        services = self._without_excluded(services, call, found)
+        self._check_excluded(call, found)
         await self._reads.catch_up(services)
         async with self._runtime.store.read(long=True) as tx:
             past = lasting(await changes.since(tx, services, moment, MOST_UNDONE + 1))
@@ -169,7 +206,6 @@ class Expanding:
             raise Refusal(
                 f"That is over {MOST_UNDONE} changes. Give a later time, or name a service or a group."
             )
-        found = Expansion(period=f"since {moment.astimezone(ZoneInfo(zone)):%a %H:%M %Z}")
         found.left_out += [
             f"{each.service} in {each.environment}: {each.in_plain_text}. {each.why_final}"
             for each in past

@@ -1,165 +1,29 @@
-"""Every change of an operation's state. Each commits with its audit entry and its messages.
+"""The one writer of cards' and operations' states. Each step commits with its audit entries and messages.
 
 previewed → approved → started → succeeded | failed | unverified | superseded
 or, having changed nothing:      denied | expired | stale | cancelled
 """
 
-import base64
-import secrets
 from collections.abc import Sequence
-from datetime import datetime, timedelta
 
 from backends.contract import Json
-from bot.cards import batches, previews, verdicts
-from bot.config.resolved import Service
-from bot.domain.calls import Call, call_on
-from bot.domain.history import describe
+from bot.cards import groups, verdicts
 from bot.domain.people import SYSTEM, Actor
-from bot.domain.place import Place
-from bot.domain.plans import OPEN_STATES, EarlyEnd, Plan
+from bot.domain.plans import OPEN_STATES, EarlyEnd
 from bot.domain.progress import Outcome, Progress
 from bot.domain.redaction import redact_evidence
-from bot.domain.replies import (
-    Piece,
-    Reply,
-    Text,
-    bold,
-    channel,
-    flat,
-    line,
-    listed,
-    member,
-    note,
-    say,
-    text,
-)
-from bot.operations import members
-from bot.operations.audit_channel import publish
-from bot.runtime import Fleet, Runtime
-from bot.store import audit, incidents, lookups, outbox, queues, threads
+from bot.domain.replies import Piece, Reply, Text, bold, flat, say, text
+from bot.operations import notices, scheduling
+from bot.operations.card import approvers, asked, draw, redraw
+from bot.operations.trail import record, record_shown
+from bot.runtime import Runtime
+from bot.store import lookups, outbox, queues, threads
 from bot.store.audit import Entry
 from bot.store.database import Transaction
 from bot.store.outbox import Priority
-from bot.store.tables import Approval, Batch, FollowUp, Operation
+from bot.store.tables import Approval, Card, Operation
 
 _FROM = {"approved": ("previewed",), "started": ("approved",)}
-
-
-def new_id() -> str:
-    return base64.b32encode(secrets.token_bytes(8)).decode().lower()[:12]
-
-
-def new_operation(
-    fleet: Fleet,
-    now: datetime,
-    origin: str,
-    service: Service,
-    call: Call,
-    plan: Plan,
-    requester: Actor,
-    place: Place,
-) -> Operation:
-    expiry = now + service.rules.approval_expiry
-    return Operation(
-        id=new_id(),
-        origin=origin,
-        service=service.name,
-        environment=service.environment,
-        state="previewed",
-        call=call,
-        plan=fleet.with_basis(service, plan),
-        requester=requester,
-        place=place,
-        created_at=now,
-        expires_at=min(expiry, plan.run_at or expiry),
-    )
-
-
-async def approvers(tx: Transaction, operation: Operation) -> list[str]:
-    return [
-        row.approver for row in await tx.all(Approval, order="at", operation=operation.parent or operation.id)
-    ]
-
-
-async def record(tx: Transaction, operation: Operation, event: str, actor: object, detail: Json) -> Entry:
-    return await audit.append(
-        tx,
-        event,
-        actor,
-        detail | ({"batch": operation.batch} if operation.batch else {}),
-        operation=operation.id,
-        action=operation.call.action,
-        service=operation.service,
-        environment=operation.environment,
-    )
-
-
-async def add_approval(tx: Transaction, operation: Operation, user: str, needed: int) -> list[str]:
-    given = await approvers(tx, operation)
-    if user not in given:
-        tx.add(Approval(operation=operation.id, approver=user, at=tx.now))
-        await record(tx, operation, "approved", user, {"approvals": len(given) + 1, "needed": needed})
-        given.append(user)
-    return given
-
-
-async def record_shown(tx: Transaction, operation: Operation, shown: Reply) -> None:
-    plan = operation.plan
-    detail = {
-        "title": plan.title,
-        "from": plan.prepared.before,
-        "to": plan.prepared.after,
-        "release": plan.prepared.version.release if plan.prepared.version else None,
-        "steps": [step.description for step in plan.prepared.steps],
-        "differences": [describe(each) for each in plan.prepared.differences],
-        "shown": str(shown.model_copy(update={"parts": [p for p in shown.parts if p.kind != "logs"]})),
-    }
-    await record(tx, operation, "previewed", operation.requester, detail)
-
-
-async def batch_approvers(tx: Transaction, operations: Sequence[Operation]) -> list[str]:
-    rows = await tx.all(Approval, order="at", operation=tuple(each.id for each in operations))
-    return list(dict.fromkeys(row.approver for row in rows))
-
-
-async def draw_batch(
-    runtime: Runtime,
-    tx: Transaction,
-    batch: Batch,
-    priority: Priority = Priority.URGENT,
-    response_url: str | None = None,
-) -> Reply:
-    operations = await lookups.in_batch(tx, batch)
-    reply = batches.card(batch, operations, await batch_approvers(tx, operations), runtime.fleet.rules)
-    await outbox.post(tx, batch.card, batch.place, reply, priority, response_url=response_url)
-    return reply
-
-
-async def schedule_follow_up(tx: Transaction, operation: Operation, kind: str, at: datetime) -> None:
-    name = f"{operation.id}:{kind}"
-    row = await tx.get(FollowUp, name) or FollowUp(
-        id=name, kind=kind, operation=operation.id, created_at=tx.now
-    )
-    queues.release(tx, row, at)
-
-
-async def plan_revert(tx: Transaction, operation: Operation, at: datetime) -> None:
-    notice = min(timedelta(minutes=10), (operation.plan.revert_after or timedelta()) / 2)
-    await schedule_follow_up(tx, operation, "revert-warning", at - notice)
-    await schedule_follow_up(tx, operation, "revert", at)
-
-
-async def _retry_put_back(tx: Transaction, child: Operation) -> None:
-    """One that changed nothing is still owed, unless a person withdrew it."""
-    if (
-        child.parent
-        and child.puts_back
-        and not child.ended_by
-        and not (child.outcome and child.outcome.written)
-    ):
-        tries = await tx.count(Operation, parent=child.parent)
-        pause = min(timedelta(seconds=2 * 4 ** min(tries, 6)), timedelta(hours=1))
-        await schedule_follow_up(tx, await tx.one(Operation, child.parent), "revert", tx.now + pause)
 
 
 class Lifecycle:
@@ -167,123 +31,84 @@ class Lifecycle:
         self._runtime = runtime
 
     async def preview(
-        self, tx: Transaction, operation: Operation, asked: Json, response_url: str | None = None
+        self,
+        tx: Transaction,
+        card: Card,
+        operations: Sequence[Operation],
+        request: Json,
+        response_url: str | None = None,
     ) -> None:
-        tx.schedule(operation, operation.created_at + (operation.expires_at - operation.created_at) / 2)
-        await record(tx, operation, "requested", operation.requester, asked)
-        await record_shown(tx, operation, await self.draw(tx, operation, response_url))
-        about = {"service": operation.service, "environment": operation.environment}
-        await threads.remember(tx, operation.thread, **about, previous=operation.call, operation=operation.id)
+        """A card that an earlier approval covers is approved from the start."""
+        tx.schedule(card, tx.now + (card.expires_at - tx.now) / 2)
+        for each in operations:
+            detail = request if each.is_asked else {"moved_with": each.plan.lead}
+            await record(tx, tx.add(each), "requested", card.requester, detail)
+        if operations[0].parent:
+            await self._approve(tx, card, operations, None)
+        shown = await draw(self._runtime, tx, card, response_url=response_url)
+        for each in operations:
+            await record_shown(tx, each, shown)
+        named, places = card.call.arguments.get("service"), {each.environment for each in asked(operations)}
+        await threads.remember(
+            tx,
+            card.thread,
+            service=None if card.call.also else self._runtime.config.catalogue.service(named or ""),
+            environment=places.pop() if len(places) == 1 else None,
+            previous=card.call,
+            operation=card.id,
+        )
 
-    async def start_covered(self, tx: Transaction, child: Operation) -> None:
-        """Start an operation that its parent's approval covers."""
-        child.state, child.approved_at = "approved", tx.now
-        await self.preview(tx, child, {"covered_by": child.parent})
-        tx.schedule(child, tx.now)
+    async def add_approval(self, tx: Transaction, operation: Operation, user: str, needed: int) -> None:
+        if user not in (given := await approvers(tx, operation)):
+            tx.add(Approval(operation=operation.id, approver=user, at=tx.now))
+            await record(tx, operation, "approved", user, {"approvals": len(given) + 1, "needed": needed})
 
-    async def _start_members(self, tx: Transaction, lead: Operation) -> None:
-        """Once `lead` has written, each other service that it moves gets an operation that only verifies."""
-        for each in lead.plan.members:
-            service = self._runtime.config.services.get((each.service, each.environment))
-            if each.operation or not (service and each.certain):
-                continue
-            plan, call = each.plan.model_copy(update={"lead": lead.id}), call_on(each, lead.call.action)
-            origin = members.origin_of(lead.id, each)
-            child = new_operation(
-                self._runtime.fleet, tx.now, origin, service, call, plan, lead.requester, lead.thread
-            )
-            child.parent, child.state, child.approved_at = lead.parent or lead.id, "approved", tx.now
-            child.progress = Progress(receipts=lead.progress.receipts)
-            tx.schedule(child, tx.now)
-            moves = {"title": plan.title, "from": plan.prepared.before, "to": plan.prepared.after}
-            await record(tx, child, "requested", lead.requester, {"moved_with": lead.id})
-            await record(tx, child, "previewed", lead.requester, moves)
-            await self.start(tx, child)
-            await self._mirror(tx, child, "started")
+    async def approve(
+        self, tx: Transaction, card: Card, operations: Sequence[Operation], user: str, break_glass: str | None
+    ) -> None:
+        """The card has all the approvals that it needs, or `user` has broken glass."""
+        if break_glass:
+            for each in asked(operations):
+                each.break_glass = break_glass
+                noted = await record(tx, each, "break-glass", user, {"reason": break_glass})
+            await notices.glass_broken(self._runtime, tx, card, asked(operations), user, noted)
+        await self._approve(tx, card, operations, user)
+        waited = (tx.now - card.created_at).total_seconds()
+        tx.after_commit.append(lambda: self._runtime.telemetry.approval_wait.observe(waited))
+
+    async def start(self, tx: Transaction, operation: Operation) -> None:
+        _move(operation, "started")
+        operation.started_at = tx.now
+        (await tx.one(Card, operation.card)).state = "started"
+        await record(tx, operation, "started", SYSTEM, {"covered_by": operation.parent})
+
+    async def under_way(self, tx: Transaction, operation: Operation) -> None:
+        """Said after the first write, so that the write does not wait for it."""
+        if operation.plan.run_at or operation.has_company:
+            await redraw(self._runtime, tx, operation)
+        await notices.to_incidents(tx, operation)
 
     async def after_step(self, tx: Transaction, operation: Operation) -> None:
-        """Start whatever the steps so far have moved too."""
+        """Start the other operations of the card that the steps so far have moved too."""
         prepared, receipts = operation.plan.prepared, operation.progress.receipts
-        if prepared.shared and len(receipts) == prepared.shared.steps:
-            for name in filter(None, (each.operation for each in operation.plan.members)):
-                carried = await tx.one(Operation, name)
+        if not operation.plan.members:
+            return
+        shared = prepared.shared.steps if prepared.shared else None
+        for carried in await tx.all(Operation, order="id", card=operation.card, state="approved"):
+            moved_after = shared if carried.is_asked else len(prepared.steps)
+            if carried.plan.written_by == operation.id and len(receipts) == moved_after:
                 carried.progress = Progress(receipts=receipts)
                 queues.release(tx, carried, tx.now)
                 await self.start(tx, carried)
                 await self.under_way(tx, carried)
                 await self.after_step(tx, carried)
-        if len(receipts) == len(prepared.steps):
-            await self._start_members(tx, operation)
-
-    async def approve(
-        self, tx: Transaction, operation: Operation, user: str, needed: int, break_glass: str | None
-    ) -> None:
-        given = await add_approval(tx, operation, user, needed)
-        if break_glass:
-            await self.break_glass(tx, [operation], _headline(operation), user, break_glass)
-        if break_glass or len(given) >= needed:
-            _move(operation, "approved")
-            for rival in await lookups.scheduled_with(tx, operation):
-                await self.end_unchanged(
-                    tx, rival, "cancelled", "A newer change for the same time replaces it.", by=user
-                )
-            operation.approved_at = tx.now
-            queues.release(tx, operation, operation.plan.run_at or tx.now)
-            waited = (tx.now - operation.created_at).total_seconds()
-            tx.after_commit.append(lambda: self._runtime.telemetry.approval_wait.observe(waited))
-        await self.draw(tx, operation, given=given)
-
-    async def start(self, tx: Transaction, operation: Operation) -> None:
-        _move(operation, "started")
-        operation.started_at = tx.now
-        await record(tx, operation, "started", SYSTEM, {"covered_by": operation.parent})
-
-    async def under_way(self, tx: Transaction, operation: Operation) -> None:
-        """Said after the first write, so that the write does not wait for it."""
-        if operation.plan.run_at or operation.batch:
-            await self.draw(tx, operation)
-        await self._mirror(tx, operation, "started")
-
-    async def end_unchanged(
-        self, tx: Transaction, operation: Operation, state: EarlyEnd, *why: Piece, by: str | None = None
-    ) -> None:
-        """End an operation that has changed nothing."""
-        operation.ending, operation.ended_by = flat(text(*why)), by
-        noted = await self._record_end(tx, operation, state, Actor(user=by), {"reason": operation.ending})
-        if operation.batch:  # whose own ending tells it
-            return
-        told = say(
-            bold(f"{previews.subject(operation)}: {state}."), " ", *why, " Nothing was changed.", tone="ended"
-        )
-        await outbox.post(
-            tx,
-            f"{operation.card}:verdict",
-            operation.thread,
-            told.plus(verdicts.receipt(operation, noted)),
-            Priority.URGENT,
-        )
-        missed = state == "expired" and operation.approved_at and operation.plan.run_at
-        if (state == "stale" or (missed and not operation.plan.is_over(tx.now))) and not operation.parent:
-            await schedule_follow_up(tx, operation, "preview-again", tx.now)
-        elif operation.call.then:
-            await schedule_follow_up(tx, operation, "next", tx.now)
-
-    async def drop(
-        self, tx: Transaction, operation: Operation, state: EarlyEnd, why: str, by: str | None
-    ) -> Entry:
-        """End one that its batch will not start. The batch does the telling."""
-        _move(operation, state)
-        operation.ending, operation.ended_by, operation.ended_at = why, by, tx.now
-        queues.release(tx, operation)
-        tx.after_commit.append(self._runtime.telemetry.verdicts.labels(operation.call.action, state).inc)
-        return await record(tx, operation, state, Actor(user=by), {"reason": why})
 
     async def end_with_verdict(self, tx: Transaction, operation: Operation, outcome: Outcome) -> None:
-        redact, plan = tx.store.redact, operation.plan
+        redact, card = tx.store.redact, await tx.one(Card, operation.card)
         evidence = redact_evidence(outcome.evidence, redact)
         told = tuple(
             f"{each.service} in {each.environment}: {each.state}. {each.outcome.summary}"
-            for each in await members.operations_of(tx, operation)
+            for each in await lookups.carried_by(tx, operation)
             if each.outcome
         )
         operation.outcome = outcome = outcome.model_copy(
@@ -295,141 +120,130 @@ class Lifecycle:
             "link": outcome.link,
             "error_rate": outcome.error_rate,
         }
-        noted = await self._record_end(tx, operation, outcome.verdict, SYSTEM, detail)
-        rules = self._runtime.fleet.rules(operation.service, operation.environment)
-        charted = rules.charts and outcome.error_rate is not None
-        reply = verdicts.verdict(operation, outcome, tx.now, charted=charted).plus(
-            verdicts.receipt(operation, noted)
-        )
-        lead = await tx.one(Operation, plan.lead) if plan.lead else None
-        if not lead or not (lead.state == "started" or lead.state == outcome.verdict == "superseded"):
-            # Otherwise its lead's verdict tells it.
-            await outbox.post(
-                tx,
-                f"{operation.card}:verdict",
-                operation.thread,
-                reply,
-                Priority.URGENT,
-                logs_allowed=rules.logs_in_shared_channels,
-            )
-        await self._mirror(tx, operation, outcome.verdict, outcome.summary)
-        if operation.call.then:
-            await schedule_follow_up(tx, operation, "next", tx.now)
-        if not outcome.written:
-            return
-        if verdicts.rolls_back(operation, outcome):
-            await schedule_follow_up(tx, operation, "rollback", tx.now)
-        if plan.revert_after:
-            await plan_revert(
-                tx, operation, (plan.run_at or operation.started_at or tx.now) + plan.revert_after
-            )
-        for reminder in plan.traits.reminders:
-            await schedule_follow_up(tx, operation, reminder, tx.now + rules.reminder_every)
-        if plan.prepared.resume:
-            await schedule_follow_up(tx, operation, "pause-watch", tx.now)
-        if charted and outcome.verdict != "failed":  # a picture would push the cause off a phone's screen
-            await schedule_follow_up(tx, operation, "chart", tx.now)
+        noted = await self._end(tx, operation, outcome.verdict, SYSTEM, detail)
+        await redraw(self._runtime, tx, operation)
+        await notices.ended(self._runtime, tx, operation, noted)
+        await self._post_verdict(tx, operation, outcome, noted)
+        await notices.to_incidents(tx, operation, outcome.summary)
+        if operation.is_asked and outcome.verdict != "succeeded":  # "roll it back" then means this place
+            await threads.remember(tx, card.thread, environment=operation.environment)
+        if not card.ended_at:  # this ends the lease of a worker that has yet to hear of the verdict
+            queues.release(tx, card, tx.now)
 
-    async def draw(
+    async def end_unchanged(
+        self, tx: Transaction, operation: Operation, state: EarlyEnd, *why: Piece
+    ) -> None:
+        """An operation that cannot start stops its card."""
+        card = await tx.one(Card, operation.card)
+        which = "" if operation.id == card.id else f"{operation.service} in {operation.environment}: "
+        await self.halt(tx, card, state, which, *why, cause=operation)
+
+    async def halt(
         self,
         tx: Transaction,
-        operation: Operation,
-        response_url: str | None = None,
-        given: Sequence[str] | None = None,
-        priority: Priority = Priority.URGENT,
-    ) -> Reply:
-        if operation.batch:
-            return await draw_batch(
-                self._runtime, tx, await tx.one(Batch, operation.batch), Priority.BACKGROUND
-            )
+        card: Card,
+        state: EarlyEnd,
+        *why: Piece,
+        by: str | None = None,
+        cause: Operation | None = None,
+    ) -> None:
+        """No more of the card starts. What is running goes on to its verdict.
+
+        `cause` is the operation that could not go on. It may have started, but it has written nothing.
+        """
+        operations, reason = await lookups.on_card(tx, card), text(*why)
+        if not card.progress.halted:
+            card.progress = card.progress.model_copy(update={"halted": reason, "asked_at": None})
+        writing = {each.id for each in operations if each.state == "started" and each is not cause}
+        # An operation that shares a write which has begun moves with that write.
+        dropped = [e for e in operations if not (e.ended_at or writing & {e.id, e.plan.written_by})]
+        entries = [await self._drop(tx, each, state, reason, by) for each in dropped]
+        if dropped:
+            await notices.dropped(self._runtime, tx, card, dropped, entries[0 if card.is_single else -1])
+        queues.release(tx, card, tx.now)
+        if dropped and not (writing or any(each.outcome for each in operations)):
+            await self._end_untouched(tx, card, operations[0], state, entries[0])
+        await draw(self._runtime, tx, card)
+
+    async def end(self, tx: Transaction, card: Card, state: str, summary: Reply | None) -> None:
+        """Every operation has ended, and at least one had started."""
+        card.state, card.ended_at = state, tx.now
+        queues.release(tx, card, tx.now if card.call.then else None)
+        if summary:
+            await outbox.post(tx, f"{card.key}:verdict", card.thread, summary, Priority.URGENT)
+            await draw(self._runtime, tx, card)
+
+    async def _approve(
+        self, tx: Transaction, card: Card, operations: Sequence[Operation], user: str | None
+    ) -> None:
+        rules, start = self._runtime.fleet.rules, max(operations[0].plan.run_at or tx.now, tx.now)
+        lasts = min(rules(each.service, each.environment).approval_expiry for each in asked(operations))
+        card.state, card.expires_at = "approved", start + lasts
+        for each in operations:
+            _move(each, "approved")
+            each.approved_at = tx.now
+            for rival in await lookups.scheduled_with(tx, each):
+                await self._replace(tx, rival, user)
+        queues.release(tx, card, start)
+
+    async def _replace(self, tx: Transaction, rival: Operation, user: str | None) -> None:
+        """The rest of its card still runs, unless they were to share a write."""
+        card, why = await tx.one(Card, rival.card), text("A newer change for the same time replaces it.")
+        others = [e for e in await lookups.on_card(tx, card) if e.id != rival.id and not e.ended_at]
+        if not others or any(each.plan.written_by for each in (rival, *others)):
+            return await self.halt(tx, card, "cancelled", why, by=user)
+        await notices.ended(self._runtime, tx, rival, await self._drop(tx, rival, "cancelled", why, user))
+        card.progress = card.progress.model_copy(update={"accepted": (*card.progress.accepted, rival.id)})
+        return await redraw(self._runtime, tx, rival)
+
+    async def _end_untouched(
+        self, tx: Transaction, card: Card, first: Operation, state: EarlyEnd, noted: Entry
+    ) -> None:
+        missed = state == "expired" and first.approved_at and first.plan.run_at
+        again = not first.parent and (state == "stale" or bool(missed and not first.plan.is_over(tx.now)))
+        card.state, card.ended_at = state, tx.now
+        card.progress = card.progress.model_copy(update={"preview_again": again})
+        queues.release(tx, card, tx.now if again or card.call.then else None)
+        title = bold(f"{card.plan.title}: {state}.")
+        told = say(title, " ", card.progress.halted, " Nothing was changed.", tone="ended")
+        receipt = verdicts.receipt(first, noted) if card.is_single else groups.receipt(card)
+        await outbox.post(tx, f"{card.key}:verdict", card.thread, told.plus(receipt), Priority.URGENT)
+
+    async def _post_verdict(
+        self, tx: Transaction, operation: Operation, outcome: Outcome, noted: Entry
+    ) -> None:
+        lead = await tx.one(Operation, operation.plan.lead) if operation.plan.lead else None
+        if lead and (lead.state == "started" or lead.state == outcome.verdict == "superseded"):
+            return  # the lead's own verdict tells this one
         rules = self._runtime.fleet.rules(operation.service, operation.environment)
-        given = await approvers(tx, operation) if given is None else given
-        reply = previews.card(operation, given, self._runtime.fleet.rules)
-        # The buttons are gone already when a verdict comes, so that last edit can wait its turn.
-        priority = Priority.BACKGROUND if operation.outcome else priority
+        charted = rules.charts and outcome.error_rate is not None
         await outbox.post(
             tx,
-            operation.card,
-            operation.place,
-            reply,
-            priority,
-            response_url=response_url,
+            f"{operation.key}:verdict",
+            operation.thread,
+            verdicts.verdict(operation, outcome, tx.now, charted=charted).plus(
+                verdicts.receipt(operation, noted)
+            ),
+            Priority.URGENT,
             logs_allowed=rules.logs_in_shared_channels,
         )
-        return reply
 
-    async def _record_end(
+    async def _drop(
+        self, tx: Transaction, operation: Operation, state: EarlyEnd, why: Text, by: str | None
+    ) -> Entry:
+        operation.ending, operation.ended_by = flat(why), by
+        return await self._end(tx, operation, state, Actor(user=by), {"reason": operation.ending})
+
+    async def _end(
         self, tx: Transaction, operation: Operation, state: str, actor: Actor, detail: Json
     ) -> Entry:
         _move(operation, state)
         operation.ended_at = tx.now
         queues.release(tx, operation)
-        noted = await record(tx, operation, state, actor, detail)
-        given = await approvers(tx, operation)
-        if not operation.plan.lead:
-            await self.draw(tx, operation, given=given)
-        if operation.batch:  # this ends the lease of a worker that has yet to hear of it
-            queues.release(tx, await tx.one(Batch, operation.batch), tx.now)
-        await _retry_put_back(tx, operation)
-        approved = text(", approved by ", listed(map(member, given), "and")) if given else ()
-        words = text(
-            bold(state.capitalize()), ": ", _headline(operation), approved, f". Operation {operation.id}."
-        )
-        await publish(self._runtime, tx, noted, words)
+        rules = self._runtime.fleet.rules(operation.service, operation.environment)
+        await scheduling.after_end(tx, operation, rules)
         tx.after_commit.append(self._runtime.telemetry.verdicts.labels(operation.call.action, state).inc)
-        return noted
-
-    async def break_glass(
-        self, tx: Transaction, operations: Sequence[Operation], what: Text, user: str, reason: str
-    ) -> None:
-        for operation in operations:
-            operation.break_glass = reason
-            noted = await record(tx, operation, "break-glass", user, {"reason": reason})
-        rules = (self._runtime.fleet.rules(each.service, each.environment) for each in operations)
-        told = dict.fromkeys(approver for each in rules for approver in each.approvers)
-        words = text(
-            bold("Break glass:"),
-            " ",
-            member(user),
-            " alone approved ",
-            what,
-            f". Reason: {reason}",
-        )
-        loud = Reply(title=words, tone="alarm")
-        loud = loud.plus(note("For the attention of ", listed(map(member, told), "and"))) if told else loud
-        await outbox.post(
-            tx, f"{operation.card}:break-glass", Place(channel=operation.place.channel), loud, Priority.URGENT
-        )
-        await publish(self._runtime, tx, noted, words, Priority.URGENT)
-
-    async def _mirror(self, tx: Transaction, operation: Operation, state: str, summary: str = "") -> None:
-        where = () if operation.place.direct else text(" in ", channel(operation.place.channel))
-        reply = say(
-            bold(state.capitalize()),
-            ": ",
-            _headline(operation),
-            where,
-            ".",
-            tone=previews.TONES.get(state, "ended"),
-        )
-        reply = reply.plus(line(summary)) if summary else reply
-        await incidents.mirror(
-            tx,
-            operation.service,
-            operation.environment,
-            f"{operation.card}:{state}",
-            reply,
-            said_in=operation.place.channel,
-        )
-
-
-def _headline(operation: Operation) -> Text:
-    return text(
-        f"{previews.subject(operation)}, ",
-        previews.movement(operation.plan),
-        ", asked by ",
-        operation.requester.shown,
-    )
+        return await record(tx, operation, state, actor, detail)
 
 
 def _move(operation: Operation, state: str) -> None:

@@ -1,6 +1,6 @@
 """The other services that one write moves. Each keeps its own policy, restrictions, slot and verdict."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
@@ -13,7 +13,6 @@ from bot.domain.replies import Refusal, text
 from bot.releases import records
 from bot.runtime import Fleet, Runtime
 from bot.store.database import Transaction
-from bot.store.tables import Operation
 
 
 @dataclass(frozen=True)
@@ -116,10 +115,6 @@ def check_covered(parent: Plan, child: Plan) -> None:
         raise Refusal(f"It would now move {', '.join(more)} too, which the approval does not cover.")
 
 
-def origin_of(lead: str, member: Member) -> str:
-    return f"{lead}:with:{member.service}:{member.environment}"
-
-
-async def operations_of(tx: Transaction, lead: Operation) -> Sequence[Operation]:
-    origins = tuple(origin_of(lead.id, each) for each in lead.plan.members)
-    return await tx.all(Operation, order="service", origin=origins) if origins else ()
+def alone(plan: Plan) -> Plan:
+    """Without the members that were asked for too, since each of those answers for itself."""
+    return plan.model_copy(update={"members": tuple(each for each in plan.members if not each.operation)})

@@ -11,15 +11,14 @@ from bot.domain.people import Actor
 from bot.domain.place import Place
 from bot.domain.plans import Alternative, Plan, running_as
 from bot.domain.replies import Refusal, call_button
-from bot.operations import batch_states, members
-from bot.operations.lifecycle import Lifecycle
+from bot.operations import members
+from bot.operations.card import Planned
 from bot.operations.policy import Policy
 from bot.operations.reads import Reads
 from bot.operations.views import arguments_for, ask_platform, pausing, view_of
 from bot.releases.tracker import Tracker
 from bot.runtime import Fleet, Runtime
 from bot.store.database import Transaction
-from bot.store.lookups import batch_of
 from bot.store.tables import Operation
 
 MOST_WAITING = 100  # cards for one service and environment
@@ -49,18 +48,11 @@ class CallRequest:
         }
 
 
-@dataclass(frozen=True)
-class Planned:
-    service: Service
-    call: Call  # with canonical names and its defaults
-    plan: Plan
-
-
 class Planning:
     def __init__(self, runtime: Runtime, tracker: Tracker) -> None:
         self._runtime, self._tracker, self._policy = runtime, tracker, Policy(runtime)
 
-    async def plan(self, service: Service, call: Call, request: CallRequest) -> Planned:
+    async def plan(self, service: Service, call: Call, request: CallRequest, *, alone: bool) -> Planned:
         """`call` is the request's own, or a part of it. The caller has checked `may_ask`."""
         action = self._runtime.fleet.action(call.action)
         assert isinstance(action, ChangeAction)
@@ -69,7 +61,7 @@ class Planning:
             self._runtime, self._tracker, service, action, call, await self.timezone(request.actor)
         )
         plan = await ask_platform(action, call, action.plan(arguments, view))
-        if call is not request.call:
+        if not alone:
             against = running_as(await ask_platform(action, call, view.observe()), plan.traits)
             plan = plan.model_copy(update={"against": against})
         call = call.model_copy(update={"arguments": arguments.model_dump(exclude_none=True)})
@@ -138,23 +130,6 @@ async def check_room(tx: Transaction, service: Service) -> None:
         raise Refusal(
             f"{MOST_WAITING} cards for {service} are waiting already. Cancel some, or let them expire."
         )
-
-
-async def withdraw_replaced(runtime: Runtime, tx: Transaction, request: CallRequest) -> None:
-    why, user = "A newer preview replaces it.", request.actor.user
-    if not request.replaces:
-        return
-    if batch := await batch_of(tx, request.replaces):
-        if batch.state == "previewed" and batch.requester.user == user:
-            await batch_states.end_unchanged(runtime, tx, batch, "cancelled", why, by=user)
-        return
-    old = await tx.get(Operation, request.replaces)
-    if (
-        old
-        and old.requester.user == user
-        and old.state in ("previewed", "approved" if old.plan.run_at else "")
-    ):
-        await Lifecycle(runtime).end_unchanged(tx, old, "cancelled", why, by=user)
 
 
 def _for_approvers(fleet: Fleet, service: Service, request: CallRequest) -> tuple[Place, tuple[str, ...]]:

@@ -17,7 +17,7 @@ from bot.domain.changes import Noted
 from bot.domain.diagnosis import Diagnosis
 from bot.domain.history import History
 from bot.domain.readings import ErrorsNow
-from bot.domain.replies import Refusal, call_button, code, listed, text
+from bot.domain.replies import NotApplicable, Refusal, call_button, code, listed, text
 from bot.releases import changes, gates, records
 from bot.releases.diagnosis import diagnose
 from bot.releases.tracker import Tracker
@@ -32,8 +32,8 @@ def arguments_for(fleet: Fleet, action: Action, call: Call, service: Service) ->
     binding, needs = fleet.binding(service), action.needs
     if needs and not (binding.logs if needs == "logs" else binding.handles(needs)):
         if needs != "logs" and (why := binding.refusals.get(needs)):
-            raise Refusal(f"{service} has no {action.name} action. {why}")
-        raise Refusal(
+            raise NotApplicable(f"{service} has no {action.name} action. {why}")
+        raise NotApplicable(
             f"{service} runs on {service.backend}, where I have no {action.name} action. Use that "
             "platform's own tools."
         )

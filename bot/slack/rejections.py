@@ -7,14 +7,15 @@ from bot.domain.people import SYSTEM
 from bot.domain.place import Place
 from bot.domain.replies import OWN_MESSAGE, Reply, code, line, note, say, text
 from bot.operations.audit_channel import publish
-from bot.operations.lifecycle import Lifecycle, record
+from bot.operations.lifecycle import Lifecycle
+from bot.operations.trail import record
 from bot.runtime import Runtime
 from bot.slack import blocks
 from bot.slack.api import SlackApi, SlackFailure
-from bot.store import outbox, queues
+from bot.store import lookups, outbox, queues
 from bot.store.database import Transaction
 from bot.store.queues import Claim
-from bot.store.tables import Message, Operation
+from bot.store.tables import Card, Message, Operation
 
 log = logging.getLogger(__name__)
 # Starts of error codes. The last has a whole family, such as `restricted_action_read_only_channel`.
@@ -53,15 +54,18 @@ class Rejections:
                 await self._api.respond(message.response_url, blocks.message(answer))
         async with self._runtime.store.write() as tx:
             row = await claim.current(tx)
-            operation = await _operation_of(tx, row) if unposted else None
-            if operation and move and (user := operation.requester.user):
-                operation.place, row.channel, row.lane = Place(channel=user), user, f"{user}/{row.key}"
+            card = await tx.get(Card, row.key.removeprefix("op:")) if unposted and _is_card(row) else None
+            if card and move and (user := card.requester.user):
+                card.place, row.channel, row.lane = Place(channel=user), user, f"{user}/{row.key}"
+                for each in await lookups.on_card(tx, card):
+                    each.place = card.place
                 return queues.release(tx, row, tx.now)
             row.error = cause
             queues.release(tx, row)
-            if operation and _is_card(row) and operation.state == "previewed":  # nobody can see it
+            operation = await _operation_of(tx, row) if unposted else None
+            if card and card.state == "previewed":  # nobody can see it
                 why = f"Its card could not be posted ({cause})."
-                await Lifecycle(self._runtime).end_unchanged(tx, operation, "cancelled", why)
+                await Lifecycle(self._runtime).halt(tx, card, "cancelled", why)
             elif operation and operation.outcome and row.key.endswith(":verdict"):
                 await self._send_elsewhere(tx, operation, row, cause)
             elif row.kind in ("form", "upload"):

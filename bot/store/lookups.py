@@ -1,12 +1,13 @@
 """What is in force for one service: its locks, its open incidents and its running operations."""
 
+import json
 from collections.abc import Collection, Sequence
 from datetime import datetime
 
 from sqlmodel import col, select
 
 from bot.store.database import Transaction
-from bot.store.tables import Batch, ChangeRow, FollowUp, Incident, Lock, Operation
+from bot.store.tables import AuditEntry, Card, ChangeRow, FollowUp, Incident, Lock, Operation
 
 
 async def locks_on(tx: Transaction, service: str, environment: str) -> list[Lock]:
@@ -30,10 +31,32 @@ async def latest(tx: Transaction, service: str, environment: str) -> Sequence[Op
     )
 
 
-async def in_batch(tx: Transaction, batch: Batch) -> list[Operation]:
-    """In the order of its card."""
-    found = {each.id: each for each in await tx.all(Operation, batch=batch.id)}
-    return [found[name] for wave in batch.plan.waves for name in wave if name in found]
+async def on_card(tx: Transaction, card: Card) -> list[Operation]:
+    """Its operations in their order, and then those that nobody asked for."""
+    order = {name: at for at, name in enumerate(name for wave in card.plan.waves for name in wave)}
+    found = await tx.all(Operation, card=card.id)
+    return sorted(found, key=lambda each: (order.get(each.id, len(order)), each.service))
+
+
+async def carried_by(tx: Transaction, lead: Operation) -> list[Operation]:
+    """The operations that nobody asked for, and that are on the card because `lead` moves them."""
+    found = await tx.all(Operation, order="service", card=lead.card) if lead.plan.members else ()
+    return [each for each in found if each.plan.lead == lead.id]
+
+
+async def card_of(tx: Transaction, name: str) -> Card | None:
+    """By its own id, or by that of one of its operations."""
+    if card := await tx.get(Card, name):
+        return card
+    operation = await tx.get(Operation, name)
+    return await tx.get(Card, operation.card) if operation else None
+
+
+async def regressed(tx: Transaction, operations: Sequence[Operation]) -> dict[str, str]:
+    """The operations that succeeded and whose release has failed since, each with the cause."""
+    names = tuple(each.id for each in operations if each.state == "succeeded")
+    entries = await tx.all(AuditEntry, operation=names, event=("regressed", "unhealthy")) if names else ()
+    return {each.operation or "": json.loads(each.detail).get("summary", "") for each in entries}
 
 
 async def changes(
@@ -43,20 +66,6 @@ async def changes(
     where = [col(ChangeRow.at) >= since, *([col(ChangeRow.id) < before] if before else [])]
     where += [] if services is None else [col(ChangeRow.service).in_(services)]
     return await tx.all(ChangeRow, *where, order="-id", limit=most)
-
-
-async def card_from(tx: Transaction, origin: str) -> Operation | Batch | None:
-    return await tx.first(Operation, origin=origin) or await tx.first(Batch, origin=origin)
-
-
-async def batch_of(tx: Transaction, name: str) -> Batch | None:
-    """By its own id, or by that of one of its operations."""
-    operation = await tx.get(Operation, name)
-    return (
-        None
-        if operation and not operation.batch
-        else await tx.get(Batch, operation.batch if operation else name)
-    )
 
 
 async def pausing(tx: Transaction, service: str, environment: str) -> Operation | None:

@@ -12,7 +12,7 @@ from bot.store.database import Store
 from bot.store.tables import (
     AlertGroup,
     Approval,
-    Batch,
+    Card,
     FollowUp,
     Message,
     Operation,
@@ -32,10 +32,11 @@ async def prune(store: Store, retention: Retention) -> None:
     chat_cutoff, logs = now - max(retention.requests, SHORTEST), now - retention.logs
     delivered = col(Message.due_at).is_(None)
     # A scheduled change or a timed scale can outlast the retention, and still needs its card.
-    unfinished = union(
-        select(col(Operation.id)).where(col(Operation.due_at).is_not(None)),
-        select(col(FollowUp.operation)).where(col(FollowUp.due_at).is_not(None)),
-        select(col(Batch.id)).where(col(Batch.ended_at).is_(None)),
+    unfinished: Any = union(
+        select(col(Operation.card)).where(
+            col(Operation.id) == FollowUp.operation, col(FollowUp.due_at).is_not(None)
+        ),
+        select(col(Card.id)).where(col(Card.ended_at).is_(None)),
     )
     needed = col(Message.key).startswith("op:") & func.substr(Message.key, 4).in_(unfinished)
     old: list[tuple[Any, list[Any]]] = [
@@ -63,7 +64,7 @@ async def prune(store: Store, retention: Retention) -> None:
     if retention.operations is not None:
         await _drop_operations(store, now - max(retention.operations, SHORTEST))
         async with store.write(long=True) as tx:
-            await tx.execute(delete(Batch).where(~exists().where(col(Operation.batch) == Batch.id)))
+            await tx.execute(delete(Card).where(~exists().where(col(Operation.card) == Card.id)))
 
 
 def _old_alerts(cutoff: datetime) -> list[Any]:
@@ -83,9 +84,9 @@ async def _drop_operations(store: Store, cutoff: datetime) -> None:
     child = aliased(Operation)
     followed = exists().where(col(FollowUp.operation) == Operation.id, col(FollowUp.due_at).is_not(None))
     open_parents = select(col(child.parent)).where(
-        col(child.due_at).is_not(None), col(child.parent).is_not(None)
+        col(child.ended_at).is_(None), col(child.parent).is_not(None)
     )
-    in_use = exists().where(col(Batch.id) == Operation.batch, col(Batch.ended_at).is_(None))
+    in_use = exists().where(col(Card.id) == Operation.card, col(Card.ended_at).is_(None))
     old = select(col(Operation.id)).where(
         col(Operation.ended_at) < cutoff, ~followed, ~in_use, col(Operation.id).not_in(open_parents)
     )

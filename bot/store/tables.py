@@ -14,8 +14,8 @@ from bot.domain.history import Period
 from bot.domain.meanings import Meaning
 from bot.domain.people import Actor
 from bot.domain.place import Place
-from bot.domain.plans import BatchPlan, Plan
-from bot.domain.progress import BatchProgress, Outcome, Progress, Watch
+from bot.domain.plans import CardPlan, Plan
+from bot.domain.progress import CardProgress, Outcome, Progress, Watch
 from bot.domain.replies import Text
 from bot.domain.requests import Incoming
 from bot.store.columns import document, moment
@@ -45,14 +45,48 @@ class Request(Queued, table=True):
     body: Incoming = document(Incoming)
 
 
+class Card(Queued, table=True):
+    """What one approval covers: one operation or several. Its worker gives each its turn."""
+
+    __tablename__ = "cards"
+
+    id: str = Field(primary_key=True)  # a card of one has its operation's id
+    origin: str = Field(unique=True)  # what asked for it, so that asking again finds this row
+    state: str = Field(index=True)  # as an operation's, or "stopped"
+    call: Call = document(Call)
+    plan: CardPlan = document(CardPlan)
+    requester: Actor = document(Actor)
+    place: Place = document(Place)
+    progress: CardProgress = document(CardProgress, default=CardProgress())
+    reminded: bool = False
+    expires_at: datetime = moment()  # of the preview, and once approved, of the approval
+    ended_at: datetime | None = moment(default=None)
+
+    @property
+    def is_single(self) -> bool:
+        """Whether one change was asked for. Its write may still move other services."""
+        return self.plan.waves == ((self.id,),)
+
+    @property
+    def key(self) -> str:
+        """The key of its message, and the start of its other messages' keys."""
+        return f"op:{self.id}"
+
+    @property
+    def thread(self) -> Place:
+        return self.place.under(self.key)
+
+
 class Operation(Queued, table=True):
+    """One change to one service."""
+
     __tablename__ = "operations"
     __table_args__ = (Index("ix_operations_service", "service", "environment", "created_at"),)
 
     id: str = Field(primary_key=True)
-    origin: str = Field(unique=True)  # what asked for it, so that asking again finds this row
+    origin: str = Field(unique=True)
     parent: str | None = None  # whose approval covers it
-    batch: str | None = Field(default=None, index=True)  # it shares that one's card, and keeps its own policy
+    card: str | None = Field(default=None, index=True)  # always set; SQLite cannot add that rule to a column
     service: str
     environment: str
     state: str = Field(index=True)
@@ -60,26 +94,34 @@ class Operation(Queued, table=True):
     plan: Plan = document(Plan)
     requester: Actor = document(Actor)
     place: Place = document(Place)  # where its card is
-    remarks: tuple[str, ...] = document(tuple[str, ...], default=())  # how the request was understood
     break_glass: str | None = None  # the reason given
-    reminded: bool = False
     progress: Progress = document(Progress, default=Progress())
     outcome: Outcome | None = document(Outcome, default=None, nullable=True)
     ending: str | None = None  # why it ended early
     ended_by: str | None = None
-    expires_at: datetime = moment()
+    expires_at: datetime = moment()  # its card's, and once its turn has come, the latest that it may start
     approved_at: datetime | None = moment(default=None)
     started_at: datetime | None = moment(default=None)
     ended_at: datetime | None = moment(default=None)
 
     @property
-    def card(self) -> str:
-        """The key of its card, and the start of its other messages' keys."""
+    def key(self) -> str:
+        """The start of its messages' keys."""
         return f"op:{self.id}"
 
     @property
     def shown_on(self) -> str:
-        return f"op:{self.batch or self.id}"
+        return f"op:{self.card}"
+
+    @property
+    def is_asked(self) -> bool:
+        """False where it is on the card only because another operation's write moves it."""
+        return self.plan.lead is None
+
+    @property
+    def has_company(self) -> bool:
+        """Whether several changes were asked for on its card."""
+        return self.card not in (self.id, self.plan.lead)
 
     @property
     def puts_back(self) -> bool:
@@ -88,32 +130,6 @@ class Operation(Queued, table=True):
     @property
     def thread(self) -> Place:
         return self.place.under(self.shown_on)
-
-
-class Batch(Queued, table=True):
-    """Several operations on one card. Its worker makes each due in its turn."""
-
-    __tablename__ = "batches"
-
-    id: str = Field(primary_key=True)
-    origin: str = Field(unique=True)
-    state: str  # as an operation's
-    call: Call = document(Call)
-    plan: BatchPlan = document(BatchPlan)
-    requester: Actor = document(Actor)
-    place: Place = document(Place)
-    progress: BatchProgress = document(BatchProgress, default=BatchProgress())
-    reminded: bool = False
-    expires_at: datetime = moment()  # of the preview, and once approved, of the approval
-    ended_at: datetime | None = moment(default=None)
-
-    @property
-    def card(self) -> str:
-        return f"op:{self.id}"
-
-    @property
-    def thread(self) -> Place:
-        return self.place.under(self.card)
 
 
 class Approval(Row, table=True):

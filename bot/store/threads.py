@@ -8,7 +8,7 @@ from sqlmodel import col
 from backends.contract import Json
 from bot.domain.place import Place
 from bot.store.database import Store, Transaction
-from bot.store.tables import Batch, Message, Operation, Thread
+from bot.store.tables import Card, Message, Operation, Thread
 
 POSTING_LOOKS = 10
 MOST_CARDS = 10
@@ -51,7 +51,7 @@ async def remember(tx: Transaction, place: Place, **known: Any) -> None:
         await tx.upsert(Thread, known | {"id": name}, *known)
 
 
-async def operations(tx: Transaction, place: Place, latest: str) -> list[Operation | Batch]:
+async def cards(tx: Transaction, place: Place, latest: str) -> list[Card]:
     """Those that people asked for here, newest first."""
     is_card = col(Message.key).like("op:%") & col(Message.key).not_like("op:%:%")
     posts = await tx.all(
@@ -60,8 +60,8 @@ async def operations(tx: Transaction, place: Place, latest: str) -> list[Operati
     # A thread may also hang under its card, and the card of a DM may be in a channel.
     keys = (latest, place.thread or "", *(post.key for post in posts))
     names = tuple(key.removeprefix("op:") for key in keys)
-    found: list[Operation | Batch] = [each for each in await tx.all(Operation, id=names) if not each.parent]
-    found += await tx.all(Batch, id=names)
+    covered = {each.card for each in await tx.all(Operation, id=names) if each.parent}
+    found = [each for each in await tx.all(Card, id=names) if each.id not in covered]
     return sorted(found, key=lambda each: each.created_at, reverse=True)
 
 

@@ -141,7 +141,7 @@ async def test_two_approved_rollbacks_write_once_and_the_first_keeps_its_verdict
     first, second = await world.card("rollback checkout"), await world.card("rollback checkout", "carol")
     await world.slack.click("bob", first, "approve")
     await world.slack.wait_for("ready", thread=first, after=first)
-    assert "stale" in (await world.approve(second)).text
+    assert "@alice has done this already" in (await world.approve(second)).text
     assert "succeeded" in (await world.verdict(first)).text
     assert len(world.platform.writes) == 1
 

@@ -33,14 +33,16 @@ from bot.domain.calls import Call
 from bot.domain.people import Actor, Person
 from bot.domain.place import Place
 from bot.domain.replies import Refusal
-from bot.operations.calls import CallRequest, Calls
 from bot.operations.decisions import Decisions
-from bot.operations.runner import Runner
+from bot.operations.execution.runner import Runner
+from bot.operations.preview import CallRequest, Calls
+from bot.operations.waves import Waves
 from bot.releases.tracker import Tracker
 from bot.runtime import Runtime
 from bot.store import audit, queues
 from bot.store.database import Store
 from bot.store.queues import LeaseLost
+from bot.store.tables import Card as CardRow
 from bot.store.tables import Message, Operation
 
 SECRET = "ghp_" + "a1B2c3D4e5" * 4
@@ -158,11 +160,8 @@ class Promises(RuleBasedStateMachine):
         self.store = Store("sqlite:///handrail.db", folder, self.clock)
         runtime = Runtime(replace(fleet, bindings=bindings), self.store, self.directory, self.clock)
         tracker = EagerTracker(runtime)
-        self.calls, self.decisions, self.runner = (
-            Calls(runtime, tracker),
-            Decisions(runtime),
-            Runner(runtime, tracker),
-        )
+        self.runtime, self.calls = runtime, Calls(runtime, tracker)
+        self.workers = {CardRow: Waves(runtime, tracker), Operation: Runner(runtime, tracker)}
         enact = self.platform.enact
 
         def noting(workload, payload, tool, at=None):
@@ -195,7 +194,7 @@ class Promises(RuleBasedStateMachine):
 
         async def click(user):
             with suppress(Refusal):
-                await self.decisions.approve(card.id, user, typed="web")
+                await self.press(card, "approve", user, typed="web")
                 assert user in self.directory.oncall - {"UALICE", "UGUEST"}
                 assert not card.withdrawn and not card.approved_at
                 card.approvers.add(user)
@@ -218,7 +217,7 @@ class Promises(RuleBasedStateMachine):
     @rule(number=CARDS, user=PEOPLE, button=st.sampled_from(["deny", "cancel"]))
     def withdraw(self, number, user, button):
         with suppress(Refusal):
-            self.loop.run(getattr(self.decisions, button)(self.card(number).id, user))
+            self.loop.run(self.press(self.card(number), button, user))
             assert user not in ("UDAVE", "UGUEST")
             self.card(number).withdrawn = True
 
@@ -268,14 +267,14 @@ class Promises(RuleBasedStateMachine):
 
     @invariant()
     def verdicts_are_true_final_said_and_on_record(self):
-        operations, messages, entries = self.loop.run(self.everything())
+        operations, due_cards, messages, entries = self.loop.run(self.everything())
         written = {write.operation: write for write in self.platform.writes}
         for each in operations:
             card, story = self.cards[each.id], [one.event for one in entries if one.operation == each.id]
             assert STORY.fullmatch(" ".join(story)) and story.count("approved") == len(card.approvers)
             assert card.ending in (None, each.state)
             if each.state in OPEN:
-                assert each.due_at, "nobody would ever look at it again"
+                assert each.due_at or each.card in due_cards, "nobody would ever look at it again"
                 continue
             card.ending = each.state
             assert each.state in story[-2:] and f"op:{each.id}:verdict" in messages
@@ -307,6 +306,9 @@ class Promises(RuleBasedStateMachine):
 
     # The workers
 
+    async def press(self, card, button, user, **typed):
+        await getattr(await Decisions.on(self.runtime, card.id), button)(user, **typed)
+
     def card(self, number):
         return list(self.cards.values())[-1 - number % len(self.cards)]
 
@@ -330,11 +332,12 @@ class Promises(RuleBasedStateMachine):
     async def run_what_is_due(self):
         async def run(claim):
             with suppress(LeaseLost, Crash):
-                await self.runner.run(claim)
+                if not claim.row.ended_at:  # these people never look at a fresh preview
+                    await self.workers[type(claim.row)].run(claim)
 
         while True:
             async with self.store.write() as tx:
-                claims = await queues.claim(tx, Operation, 1)
+                claims = await queues.claim(tx, CardRow, 1) or await queues.claim(tx, Operation, 1)
             if not claims:
                 return
             self.paused, task = asyncio.Event(), asyncio.create_task(run(claims[0]))
@@ -346,7 +349,8 @@ class Promises(RuleBasedStateMachine):
     async def everything(self):
         async with self.store.read() as tx:
             messages = {each.key: each.body for each in await tx.all(Message)}
-            return await tx.all(Operation), messages, await audit.latest(tx, 10_000)
+            due_cards = {each.id for each in await tx.all(CardRow) if each.due_at}
+            return await tx.all(Operation), due_cards, messages, await audit.latest(tx, 10_000)
 
 
 def test_the_lifecycle_keeps_its_promises():

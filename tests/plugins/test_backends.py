@@ -10,7 +10,7 @@ import pytest
 from backends.demo import DemoPlatform
 from backends.demo.writer import DemoService
 from bot import api
-from bot.operations.applying import Applying
+from bot.operations.execution.applying import Applying
 from tests.backends.contract.worlds import DemoWorld
 
 FAULT = "The plug-in acme failed with"

@@ -9,7 +9,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from backends.contract import Difference, Prepared
-from bot.cards import previews
+from bot.cards import drawing
 from bot.config.settings import Rules
 from bot.domain import traits
 from bot.domain.calls import Call
@@ -33,7 +33,7 @@ from bot.sandbox import Workspace
 from bot.sandbox.block_kit import MESSAGE_SIZE, MESSAGE_TEXT, check_blocks, check_view, message_size
 from bot.sandbox.text import flatten, nodes, notified
 from bot.slack import blocks
-from tests.store.rows import operation
+from tests.store.rows import card_of, operation
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
 TRICKS = [
@@ -160,7 +160,9 @@ def test_any_card_keeps_its_buttons_and_pings_only_its_own_people(words, warning
         notes=(remark,),
     )
     waiting = operation("name", NOW, plan=plan, call=Call(action="rollback", arguments={"reason": reason}))
-    content = blocks.message(previews.card(waiting, [], lambda *_: Rules(approvers=["S0ONCALL00"])))
+    content = blocks.message(
+        drawing.card(card_of(waiting), [waiting], [], lambda *_: Rules(approvers=["S0ONCALL00"]))
+    )
     assert_valid(content)
     assert notified(content["text"], content["blocks"]) == {"U0ALICE000", "S0ONCALL00"}
     assert [each["action_id"] for each in content["blocks"][-1]["elements"]] == ["approve", "deny", "cancel"]

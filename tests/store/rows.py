@@ -5,9 +5,9 @@ from bot.domain import traits
 from bot.domain.calls import Call
 from bot.domain.people import Actor
 from bot.domain.place import Place
-from bot.domain.plans import Plan
+from bot.domain.plans import CardPlan, Plan
 from bot.domain.requests import Incoming
-from bot.store.tables import Operation
+from bot.store.tables import Card, Operation
 
 OPS = Place(channel="C0OPS00000")
 
@@ -17,6 +17,7 @@ def operation(name, now, **changes):
     usual = {
         "id": name,
         "origin": name,
+        "card": name,
         "service": "checkout",
         "environment": "production",
         "state": "previewed",
@@ -28,6 +29,12 @@ def operation(name, now, **changes):
         "expires_at": now + timedelta(minutes=15),
     }
     return Operation(**usual | changes)
+
+
+def card_of(operation):
+    same = ("id", "origin", "state", "call", "requester", "place", "created_at", "expires_at", "ended_at")
+    plan = CardPlan(title=operation.plan.title, waves=((operation.id,),))
+    return Card(**{name: getattr(operation, name) for name in same}, plan=plan)
 
 
 def mention(words="status", thread="1.0"):

@@ -19,7 +19,7 @@ from bot.store.tables import (
     StoredMeaning,
     Thread,
 )
-from tests.store.rows import OPS, mention, operation
+from tests.store.rows import OPS, card_of, mention, operation
 
 
 async def delivered(tx, *keys):
@@ -67,7 +67,7 @@ async def test_a_request_is_kept_for_as_long_as_slack_may_resend_it(store):
 
 async def test_a_card_stays_while_its_operation_or_a_follow_up_is_to_come(store):
     async with store.write() as tx:
-        tx.add(operation("scheduled", tx.now, state="approved", due_at=tx.now))
+        tx.add(card_of(tx.add(operation("scheduled", tx.now, state="approved"))))
         tx.add(operation("timed", tx.now, state="succeeded"))
         tx.add(FollowUp(id="revert", kind="revert", operation="timed", created_at=tx.now, due_at=tx.now))
         tx.add(operation("over", tx.now, state="succeeded"))

@@ -45,9 +45,15 @@ async def test_a_populated_database_of_the_first_schema_migrates_whole(connect):
     await run(old, schema.upgrade, False, "0001")
     async with old.write() as tx:
         version, second = (Version(revision=tag, artifact=f"app:{tag}") for tag in ("v1", "v2"))
-        later = ("operations", "batch"), ("workloads", "state")  # only so that today's classes can write
+        # These columns differ only so that today's classes can write.
+        later, earlier = (
+            (("operations", "card"), ("workloads", "state")),
+            {"remarks": "[]", "reminded": False},
+        )
         for table, column in later:
             await tx.execute(text(f"ALTER TABLE {table} ADD COLUMN {column} VARCHAR"))
+        for column in earlier:
+            await tx.execute(text(f"ALTER TABLE operations DROP COLUMN {column}"))
         for row in (
             waiting := operation("waiting", tx.now, due_at=tx.now),
             tables.Approval(operation="waiting", approver="U0BOB00000", at=tx.now),
@@ -68,10 +74,12 @@ async def test_a_populated_database_of_the_first_schema_migrates_whole(connect):
         await tx.execute(
             text(f"INSERT INTO errands (id, kind, operation, priority, failures, created_at) VALUES {errand}")
         )
-        await outbox.post(tx, waiting.card, OPS, say("A card"))
+        await outbox.post(tx, waiting.key, OPS, say("A card"))
         head = await audit.append(tx, "requested", "U0ALICE000", {"text": "größer 🚧"})
         for table, column in later:
             await tx.execute(text(f"ALTER TABLE {table} DROP COLUMN {column}"))
+        for column in ("remarks TEXT NOT NULL DEFAULT '[]'", "reminded BOOLEAN NOT NULL DEFAULT FALSE"):
+            await tx.execute(text(f"ALTER TABLE operations ADD COLUMN {column}"))
     await Inbox(old).put("request", mention())
     before = await run(old, contents)
     assert all(before.values()) and "incidents" not in before
@@ -80,7 +88,11 @@ async def test_a_populated_database_of_the_first_schema_migrates_whole(connect):
 
     after = await run(new, contents)
     assert after["errands"][0].pop("waiting") is None
-    assert [after[table][0].pop(column) for table, column in later] == [None, None]
+    assert [after[table][0].pop(column) for table, column in later] == ["waiting", None]
+    [card], [was] = after["cards"], before["operations"]
+    assert (card["id"], card["due_at"], card["state"]) == ("waiting", was["due_at"], "previewed")
+    assert {name: was.pop(name) for name in earlier} == earlier
+    was["due_at"] = None
     assert {name: after[name] for name in before} == before
     assert await run(new, differences) == []
     async with new.write() as tx:

@@ -6,8 +6,10 @@ from bot.cards import news
 from bot.config.resolved import Service
 from bot.domain.people import SYSTEM
 from bot.domain.progress import Outcome, Watch
-from bot.operations.lifecycle import Lifecycle, record, schedule_follow_up
-from bot.operations.looks import Looks
+from bot.operations.card import redraw
+from bot.operations.execution.looks import Looks
+from bot.operations.scheduling import SECOND_LOOK
+from bot.operations.trail import record
 from bot.runtime import Runtime
 from bot.store import incidents, outbox, queues
 from bot.store.database import Transaction
@@ -15,13 +17,7 @@ from bot.store.queues import Claim
 from bot.store.tables import FollowUp, Operation
 
 LONGEST = timedelta(days=1)
-QUICKEST, SLOWEST = timedelta(seconds=2), timedelta(minutes=5)
-
-
-async def begin(tx: Transaction, operation: Operation) -> None:
-    if operation.state == "failed":  # a recovery has to last a whole hold of its own
-        operation.progress = operation.progress.model_copy(update={"watch": None})
-    await schedule_follow_up(tx, operation, "second-look", tx.now + QUICKEST)
+SLOWEST = timedelta(minutes=5)
 
 
 class Corrections:
@@ -47,7 +43,7 @@ class Corrections:
         async with self._runtime.store.write() as tx:
             over = settled or verdict == "superseded" or tx.now > ended + LONGEST
             over = over or (believed == "succeeded" and tx.now > ended + 2 * service.rules.verify.watch)
-            pace = min(max((tx.now - ended) / 10, QUICKEST), SLOWEST)
+            pace = min(max((tx.now - ended) / 10, SECOND_LOOK), SLOWEST)
             queues.release(tx, await claim.current(tx), None if over else tx.now + pace)
             operation = await tx.one(Operation, operation.id)
             watch = Watch(began=tx.now) if verdict == "failed" else looks.watch
@@ -67,5 +63,4 @@ class Corrections:
         await incidents.mirror(
             tx, operation.service, operation.environment, key, reply, said_in=place.channel
         )
-        if not operation.plan.lead:
-            await Lifecycle(self._runtime).draw(tx, operation)
+        await redraw(self._runtime, tx, operation)

@@ -22,11 +22,11 @@ from bot.domain.progress import Outcome, Watch
 from bot.domain.quantities import counted, span
 from bot.domain.readings import Readings
 from bot.domain.summaries import main_stays, still_serving, still_stopping
-from bot.operations import members
 from bot.releases import gates, health
 from bot.releases.health import Failure
 from bot.releases.judge import Terms, judge
 from bot.runtime import Runtime
+from bot.store import lookups
 from bot.store.tables import Operation
 
 POLL = 2.0  # the tracker wakes us sooner when something changes
@@ -138,7 +138,7 @@ class Looks:
         others: Sequence[Operation] = ()
         if self._operation.plan.members:
             async with self._runtime.store.read() as tx:
-                others = await members.operations_of(tx, self._operation)
+                others = await lookups.carried_by(tx, self._operation)
         if running := [each.service for each in others if not each.outcome]:  # each has a deadline of its own
             return Waiting(f"ready. Waiting for the verdict of {', '.join(running)}.", seconds=GATE_POLL)
         if wrong := [each for each in others if each.state != "succeeded"]:

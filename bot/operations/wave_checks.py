@@ -7,9 +7,8 @@ from backends.cancellation import gather
 from backends.contract import Attempt, BackendError, Json, Stale, Unreachable
 from bot.domain.plans import EarlyEnd, running_as
 from bot.domain.replies import Refusal, Text, text
-from bot.operations import open_cards, restrictions
+from bot.operations import open_cards, overtaking, restrictions
 from bot.operations.members import moved_by
-from bot.releases import records
 from bot.runtime import Runtime
 from bot.store.tables import Operation
 
@@ -25,7 +24,8 @@ async def before_wave(
     runtime: Runtime, waves: Sequence[Sequence[Operation]], number: int, tries: int
 ) -> Problem | None:
     """Before the first, all are checked, so that nothing starts on a card that is out of date."""
-    wave, later = waves[number], [each for wave in waves[number:] for each in wave]
+    wave = [each for each in waves[number] if not each.ended_at]
+    later = [each for some in waves[number:] for each in some if not each.ended_at]
     for operation in later:
         if void := open_cards.why_void(runtime.fleet, operation):
             return void[0], text(void[1])
@@ -56,7 +56,10 @@ async def _moved(runtime: Runtime, operation: Operation) -> Problem | None:
     except Unreachable:
         raise
     except BackendError as error:
-        return "stale" if isinstance(error, Stale) else "cancelled", text(f"{service}: {error}")
+        if not isinstance(error, Stale):
+            return "cancelled", text(f"{service}: {error}")
+        async with runtime.store.read() as tx:
+            return await overtaking.explain(tx, operation, text(f"{service}: {error}"))
     return None
 
 
@@ -77,10 +80,6 @@ async def _undone(runtime: Runtime, operation: Operation) -> Problem | None:
         return "cancelled", text(f"{service} cannot be read any more. {error}")
     if status.state == "superseded":
         return "stale", text(f"{service} no longer has its change. {status.detail}")
-    async with runtime.store.read() as tx:
-        live = (await records.history(tx, service)).live
-    if live and live.health == "failed" and operation.plan.traits.in_history:
-        return "cancelled", text(f"{service} has failed since its verdict. {live.failure}")
     return None
 
 

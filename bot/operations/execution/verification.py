@@ -12,14 +12,14 @@ from bot.config.resolved import Service
 from bot.domain.diagnosis import HARMLESS
 from bot.domain.progress import Outcome
 from bot.domain.replies import link, text
-from bot.operations import canaries, corrections
-from bot.operations.lifecycle import Lifecycle, schedule_follow_up
-from bot.operations.looks import Looks, Waiting
+from bot.operations import scheduling
+from bot.operations.card import redraw
+from bot.operations.execution.looks import Looks, Waiting
+from bot.operations.lifecycle import Lifecycle
 from bot.releases import changes, records
 from bot.releases.diagnosis import diagnose
 from bot.releases.tracker import Tracker
 from bot.runtime import Runtime
-from bot.store import outbox
 from bot.store.queues import Claim
 from bot.store.tables import Operation
 
@@ -70,8 +70,7 @@ class Verification:
             operation.progress = operation.progress.model_copy(
                 update={"watch": self._looks.watch, "words": words}
             )
-            if not operation.plan.lead:  # a member has no card
-                await Lifecycle(self._runtime).draw(tx, operation, priority=outbox.Priority.BACKGROUND)
+            await redraw(self._runtime, tx, operation)
 
     async def _diagnosed(self, outcome: Outcome) -> Outcome:
         if outcome.verdict != "failed" or not (seen := self._looks.live):
@@ -113,8 +112,5 @@ class Verification:
                 update={"watch": self._looks.watch, "words": ()}
             )
             await Lifecycle(self._runtime).end_with_verdict(tx, operation, outcome)
-            if operation.plan.traits.verify == "canary" and outcome.verdict in ("succeeded", "unverified"):
-                await schedule_follow_up(tx, operation, "canary-watch", tx.now + canaries.PACE)
-            if outcome.verdict in ("failed", "unverified"):
-                await corrections.begin(tx, operation)
+            await scheduling.after_verifying(tx, operation)
         log.info("Verdict: %s", outcome.verdict)

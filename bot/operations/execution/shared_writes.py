@@ -4,19 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from backends.contract import BackendError, Prepared
-from bot.domain.plans import Member, Plan
+from bot.domain.plans import Member
 from bot.domain.replies import Refusal
-from bot.operations.planning import Planned
+from bot.operations.card import Planned
 from bot.runtime import Fleet
 
 
-def alone(plan: Plan) -> Plan:
-    """Without the others on its card that it writes for."""
-    return plan.model_copy(update={"members": tuple(each for each in plan.members if not each.operation)})
-
-
-async def joined(fleet: Fleet, planned: Sequence[Planned], names: Sequence[str]) -> list[Planned]:
-    """`names` are the ids that their operations will have."""
+async def joined(fleet: Fleet, planned: Sequence[Planned]) -> list[Planned]:
     found = [_without_the_others(each, planned) for each in planned]
     sharing: dict[tuple[int, str], list[int]] = {}
     for at, each in enumerate(found):
@@ -32,8 +26,8 @@ async def joined(fleet: Fleet, planned: Sequence[Planned], names: Sequence[str])
             own = [step for step in prepared.steps[shared:] if step.description not in done]
             done.update(step.description for step in own)
             prepared = prepared.model_copy(update={"steps": (*prepared.steps[:shared], *own)})
-            found[at] = _with(found[at], prepared=prepared, written_by=names[lead])
-        carried = [_as_member(fleet, found[at], names[at]) for at in others]
+            found[at] = _with(found[at], prepared=prepared, written_by=found[lead].id)
+        carried = [_as_member(fleet, found[at]) for at in others]
         found[lead] = _with(found[lead], prepared=first, members=(*found[lead].plan.members, *carried))
     return found
 
@@ -63,11 +57,11 @@ def _with(planned: Planned, **changes: object) -> Planned:
     return replace(planned, plan=planned.plan.model_copy(update=changes))
 
 
-def _as_member(fleet: Fleet, planned: Planned, name: str) -> Member:
+def _as_member(fleet: Fleet, planned: Planned) -> Member:
     """So that its locks, policy and slot are checked in the very transaction that lets the write go."""
     service, prepared = planned.service, planned.plan.prepared.model_copy(update={"steps": (), "diff": ""})
     plan = fleet.with_basis(service, planned.plan.model_copy(update={"prepared": prepared, "members": ()}))
-    return Member(service=service.name, environment=service.environment, plan=plan, operation=name)
+    return Member(service=service.name, environment=service.environment, plan=plan, operation=planned.id)
 
 
 def _without_the_others(own: Planned, planned: Sequence[Planned]) -> Planned:

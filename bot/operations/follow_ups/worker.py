@@ -1,4 +1,4 @@
-"""What happens after a verdict: put-backs, automatic rollbacks, reminders and fresh previews."""
+"""Hands each follow-up that is due to its handler."""
 
 from collections.abc import Awaitable, Callable
 from functools import partial
@@ -11,22 +11,21 @@ from backends.contract import (
     Unreachable,
     Version,
 )
-from bot.actions import slots
-from bot.cards import previews, verdicts
+from bot.cards import verdicts
 from bot.config.resolved import Service
 from bot.domain import afterwards, traits
 from bot.domain.calls import call_on
 from bot.domain.people import SYSTEM, Actor
 from bot.domain.plans import OPEN_STATES
 from bot.domain.replies import Refusal, Reply, call_button, say
-from bot.operations import covered, members
-from bot.operations.calls import CallRequest, Calls
-from bot.operations.canaries import Canaries
-from bot.operations.corrections import Corrections
-from bot.operations.decisions import Decisions
-from bot.operations.lifecycle import record
-from bot.operations.pauses import Pauses
-from bot.operations.put_backs import PutBacks
+from bot.operations import members
+from bot.operations.decisions import find_operation
+from bot.operations.follow_ups import covered
+from bot.operations.follow_ups.canaries import Canaries
+from bot.operations.follow_ups.corrections import Corrections
+from bot.operations.follow_ups.pauses import Pauses
+from bot.operations.follow_ups.put_backs import PutBacks
+from bot.operations.trail import record
 from bot.releases import charts
 from bot.releases.tracker import Tracker
 from bot.runtime import Runtime
@@ -42,7 +41,7 @@ Handler = Callable[[Claim[FollowUp], Operation, Service], Awaitable[None]]
 class FollowUps:
     def __init__(self, runtime: Runtime, tracker: Tracker) -> None:
         self._runtime, self._tracker = runtime, tracker
-        self._calls, self._put_backs = Calls(runtime, tracker), PutBacks(runtime)
+        self._put_backs = PutBacks(runtime)
         canaries, pauses = Canaries(runtime), Pauses(runtime)
         self._handlers: dict[str, tuple[Handler, str]] = {
             "rollback": (self._roll_back, "I did not roll back."),
@@ -52,8 +51,6 @@ class FollowUps:
             "canary-watch": (canaries.watch, ""),
             "paused": (pauses.remind, ""),
             "pause-watch": (pauses.watch, ""),
-            "preview-again": (self._preview_again, "There is no fresh preview."),
-            "next": (self._next, "The next step has no card."),
             "chart": (self._chart, ""),
         }
 
@@ -65,8 +62,7 @@ class FollowUps:
             return await self._put_backs.run(claim, operation)
         handle, not_done = self._handlers[claim.row.kind]
         try:
-            why = self._runtime.fleet.why_unbound(operation, operation.plan, written=True)
-            if why and claim.row.kind not in ("preview-again", "next"):
+            if why := self._runtime.fleet.why_unbound(operation, operation.plan, written=True):
                 raise Refusal(why)
             await handle(
                 claim, operation, self._runtime.fleet.service(operation.service, operation.environment)
@@ -81,7 +77,7 @@ class FollowUps:
             await self._done(claim, operation, told if not_done else None)
 
     async def resume(self, name: str, user: str, origin: str) -> None:
-        operation, service = await Decisions(self._runtime).find(name)
+        operation, service = await find_operation(self._runtime, name)
         await covered.may_steer(self._runtime, operation, service, user, requester_too=True)
         try:
             undo = Undo(record=operation.plan.prepared.resume or {})
@@ -127,47 +123,6 @@ class FollowUps:
         async with self._runtime.store.write() as tx:
             queues.release(tx, await claim.current(tx))
             await covered.start(self._runtime, tx, operation, service, "rollback", plan, claim.row.id)
-
-    async def _preview_again(self, claim: Claim[FollowUp], operation: Operation, service: Service) -> None:
-        call = operation.call
-        # A scheduled one's time has come, so the fresh one is for now.
-        if time := self._runtime.fleet.action(call.action).slot(slots.Time):
-            call = call.model_copy(
-                update={"arguments": {k: v for k, v in call.arguments.items() if k != time.name}}
-            )
-        what = "a stale preview" if operation.state == "stale" else "a change that missed its time"
-        remark = f"This replaces {what} ({operation.plan.prepared.before} → {operation.plan.prepared.after})."
-        await self._calls.preview(
-            CallRequest(
-                call,
-                operation.requester,
-                operation.thread,
-                claim.row.id,
-                {"replaces": operation.id},
-                (remark,),
-            )
-        )
-        await self._done(claim, operation)
-
-    async def _next(self, claim: Claim[FollowUp], operation: Operation, service: Service) -> None:
-        first, *rest = operation.call.then
-        call, steps = first.model_copy(update={"then": tuple(rest)}), self._calls.steps_after(operation.call)
-        if operation.state != "succeeded":
-            raise Refusal(
-                f"It was to follow a success, so this is not done: {steps}.",
-                buttons=[call_button("preview", "Preview it anyway", call)],
-            )
-        remark = f"This follows {previews.subject(operation)}, which has succeeded."
-        request = CallRequest(
-            call, operation.requester, operation.thread, claim.row.id, {"follows": operation.id}, (remark,)
-        )
-        try:
-            await self._calls.preview(request)
-        except Refusal as refusal:
-            raise Refusal(
-                refusal.reply.title, f" Not done: {steps}.", buttons=refusal.reply.buttons
-            ) from refusal
-        await self._done(claim, operation)
 
     async def _chart(self, claim: Claim[FollowUp], operation: Operation, service: Service) -> None:
         picture = await charts.error_rate_chart(self._runtime, service)

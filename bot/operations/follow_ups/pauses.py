@@ -8,7 +8,7 @@ from bot.config.resolved import Service
 from bot.domain.people import SYSTEM
 from bot.domain.place import Place
 from bot.domain.replies import bold, say
-from bot.operations.lifecycle import record
+from bot.operations.trail import record
 from bot.runtime import Runtime
 from bot.store import incidents, lookups, outbox, queues
 from bot.store.queues import Claim

@@ -1,12 +1,13 @@
-"""The one card of several changes, which later shows their progress, and the message that ends it."""
+"""What a card says of several operations, a row each, and the message that sums them up."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime
 from itertools import groupby
 
 from bot.cards import previews
 from bot.cards.previews import RulesOf, some_of
 from bot.domain.history import describe
-from bot.domain.quantities import counted, span
+from bot.domain.quantities import span
 from bot.domain.replies import (
     Button,
     Part,
@@ -20,14 +21,11 @@ from bot.domain.replies import (
     joined,
     line,
     link,
-    listed,
-    member,
     note,
     text,
     warning,
-    when,
 )  # fmt: skip
-from bot.store.tables import Batch, Operation
+from bot.store.tables import Card, Operation
 
 ROWS_IN_A_PART = 6
 PLAIN_FROM = 12  # rows; beyond it, marked-up ones would not fit in a message
@@ -42,83 +40,67 @@ _MARKS = {
 }
 
 
-def card(batch: Batch, operations: Sequence[Operation], approvers: Sequence[str], rules_of: RulesOf) -> Reply:
-    waiting, first = batch.state == "previewed", operations[0]
-    rules = [rules_of(each.service, each.environment) for each in operations]
-    writable = not any(each.read_only for each in rules)
-    facts = [("Asked by", batch.requester.shown)]
-    facts += [("Reason", text(reason))] if (reason := first.call.arguments.get("reason")) else []
-    facts += [("Runs", text(when(first.plan.run_at)))] if first.plan.run_at else []
-    facts += [("Approved by", listed(map(member, approvers), "and"))] if approvers else []
-    if waiting and writable:
-        facts += [
-            *previews.who_may_approve(operations, approvers, rules_of),
-            ("Expires", text(when(batch.expires_at))),
-        ]
-    parts = [*_confirmations(batch, operations), *_rows(batch, operations)]
-    if batch.plan.left_out:
-        parts.append(warning(_bullets("Not on this card:", batch.plan.left_out, MOST_WARNINGS)))
-    parts += _particulars(batch, operations)
-    if waiting:
-        lasts = span(min(each.approval_expiry for each in rules))
-        parts.append(note(_order(batch, operations, lasts)))
-    buttons = _buttons(batch, writable=writable, glass=all(each.break_glass for each in rules))
-    return Reply(
-        title=text(bold(f"{batch.plan.title}: {counted(len(operations), 'change')}")),
-        tone="unsure"
-        if batch.progress.asked_at and not batch.ended_at
-        else previews.TONES.get(batch.state, "ended"),
-        facts=tuple(facts),
-        parts=(*parts, *_state(batch, operations, writable=writable)),
-        buttons=(*buttons, Button(action="details", label="Details", value=batch.id)),
-    )
+def particulars(card: Card, operations: Sequence[Operation], rules_of: RulesOf) -> list[Part]:
+    parts = [*_confirmations(card, operations), *_rows(card, operations), *left_out(card)]
+    parts += _warnings_and_notes(card, operations)
+    if card.state == "previewed":
+        lasts = min(rules_of(each.service, each.environment).approval_expiry for each in operations)
+        parts.append(note(_order(card, operations, span(lasts))))
+    return parts
 
 
-def details(operations: Sequence[Operation], rules_of: RulesOf) -> str:
-    """All that each would have shown on a card of its own."""
-    cards = (previews.card(each, (), rules_of) for each in operations)
-    return "\n\n".join(str(each.model_copy(update={"facts": each.facts[:1]})) for each in cards) + "\n"
+def left_out(card: Card) -> list[Part]:
+    said = card.plan.left_out
+    return [warning(_bullets("Not on this card:", said, MOST_WARNINGS))] if said else []
 
 
-def ending(batch: Batch, operations: Sequence[Operation], live: Mapping[str, str]) -> Reply:
+def ending(
+    card: Card,
+    state: str,
+    operations: Sequence[Operation],
+    live: Mapping[str, str],
+    regressed: Mapping[str, str],
+    now: datetime,
+) -> Reply:
     """`live` is the revision that each operation's service was last seen on."""
-    done = sum(each.state == "succeeded" for each in operations)
-    word = "is unverified" if batch.state == "unverified" else batch.state
-    began = min(filter(None, (each.started_at for each in operations)), default=batch.created_at)
+    states = {each.id: "failed" if each.id in regressed else each.state for each in operations}
+    done, word = list(states.values()).count("succeeded"), "is unverified" if state == "unverified" else state
+    began = min(filter(None, (each.started_at for each in operations)), default=card.created_at)
     rows = [
-        f"{_MARKS.get(each.state, '⚪')} {_name(each, operations)}: {_standing(each, live)}"
+        f"{_MARKS.get(states[each.id], '⚪')} {_name(each, operations)}: {_result(each, live, regressed)}"
         for each in operations
     ]
-    parts = [line(batch.progress.halted)] if batch.progress.halted else []
+    parts = [line(card.progress.halted)] if card.progress.halted else []
     parts += [line("\n".join(rows[at : at + ROWS_IN_A_PART])) for at in range(0, len(rows), ROWS_IN_A_PART)]
     return Reply(
         title=text(
-            bold(f"{batch.plan.title} {word}"),
-            f" after {span((batch.ended_at or began) - began)}: {done} of {len(operations)} done",
+            bold(f"{card.plan.title} {word}"),
+            f" after {span(now - began)}: {done} of {len(operations)} done",
         ),
-        tone=previews.TONES.get(batch.state, "ended"),
-        parts=(*parts, receipt(batch)),
+        tone=previews.TONES.get(state, "ended"),
+        parts=(*parts, receipt(card)),
     )
 
 
-def receipt(batch: Batch) -> Part:
-    return note(f"Each change has its own audit entries, which name the batch {batch.id}")
+def receipt(card: Card) -> Part:
+    return note(f"Each change has its own audit entries, which name the batch {card.id}")
 
 
-def steering(batch: Batch) -> list[Button]:
-    onward = Button(action="continue", label="Continue", value=batch.id, style="primary")
+def steering(card: Card) -> list[Button]:
+    onward = Button(action="continue", label="Continue", value=card.id, style="primary")
     return [
-        *([onward] if batch.progress.asked_at else []),
-        Button(action="stop", label="Stop", value=batch.id, style="danger"),
+        *([onward] if card.progress.asked_at else []),
+        Button(action="stop", label="Stop", value=card.id, style="danger"),
     ]
 
 
-def _standing(operation: Operation, live: Mapping[str, str]) -> str:
+def _result(operation: Operation, live: Mapping[str, str], regressed: Mapping[str, str]) -> str:
     prepared, now = operation.plan.prepared, live.get(operation.id)
     if not (operation.outcome and operation.outcome.written):
         what = "failed, and was not changed" if operation.outcome else "not started"
         return f"{what}, {f'on {now}' if now else f'it had {prepared.before}'}"
-    return f"{operation.state}, {f'on {now}' if now else f'set to {prepared.after}'}"
+    state = "failed after its verdict" if operation.id in regressed else operation.state
+    return f"{state}, {f'on {now}' if now else f'set to {prepared.after}'}"
 
 
 def _name(operation: Operation, operations: Sequence[Operation]) -> str:
@@ -126,13 +108,13 @@ def _name(operation: Operation, operations: Sequence[Operation]) -> str:
     return f"{operation.service} in {operation.environment}" if several else operation.service
 
 
-def _rows(batch: Batch, operations: Sequence[Operation]) -> Iterator[Part]:
-    waves = {name: number for number, wave in enumerate(batch.plan.waves, 1) for name in wave}
+def _rows(card: Card, operations: Sequence[Operation]) -> Iterator[Part]:
+    waves = {name: number for number, wave in enumerate(card.plan.waves, 1) for name in wave}
     for number, group in groupby(operations, lambda each: waves[each.id]):
         wave = list(group)
-        if len(batch.plan.waves) > 1:
+        if len(card.plan.waves) > 1:
             yield heading(f"Wave {number}: {some_of([each.environment for each in wave])}")
-        rows = [_row(each, wave if len(batch.plan.waves) > 1 else operations) for each in wave]
+        rows = [_row(each, wave if len(card.plan.waves) > 1 else operations) for each in wave]
         for at in range(0, len(rows), ROWS_IN_A_PART):
             some = joined(rows[at : at + ROWS_IN_A_PART])
             yield line(flat(some) if len(operations) >= PLAIN_FROM else some)
@@ -167,13 +149,13 @@ def _bullets(opening: str, sentences: Sequence[str], most: int) -> str:
     return "\n".join(filter(None, (opening, *shown, *more)))
 
 
-def _confirmations(batch: Batch, operations: Sequence[Operation]) -> list[Part]:
+def _confirmations(card: Card, operations: Sequence[Operation]) -> list[Part]:
     risks = _grouped(operations, [list(filter(None, [each.plan.confirm])) for each in operations])
-    typed = f'\nThe approver types "{batch.plan.name}".' if batch.state == "previewed" else ""
+    typed = f'\nThe approver types "{card.plan.name}".' if card.state == "previewed" else ""
     return [warning(_bullets("", risks, MOST_WARNINGS), typed)] if risks else []
 
 
-def _particulars(batch: Batch, operations: Sequence[Operation]) -> list[Part]:
+def _warnings_and_notes(card: Card, operations: Sequence[Operation]) -> list[Part]:
     plans = [each.plan for each in operations]
     parts = list({flat(part.text): part for plan in plans for part in previews.also_moved(plan)}.values())
     if warnings := _grouped(operations, [(*plan.warnings, *plan.prepared.warnings) for plan in plans]):
@@ -187,14 +169,14 @@ def _particulars(batch: Batch, operations: Sequence[Operation]) -> list[Part]:
         parts.append(block(previews.DIGEST.sub(r"\1…", _bullets("", differences, MOST_DIFFERENCES))))
     covered = _grouped(operations, [previews.covered(plan) for plan in plans])
     notes = _grouped(operations, [(*plan.notes, *plan.prepared.notes) for plan in plans])
-    if said := [*batch.plan.notes, *covered, *notes]:
+    if said := [*card.plan.notes, *covered, *notes]:
         parts.append(note(_bullets("", said, MOST_NOTES)))
     return parts
 
 
-def _order(batch: Batch, operations: Sequence[Operation], lasts: str) -> str:
+def _order(card: Card, operations: Sequence[Operation], lasts: str) -> str:
     said = "They go in this order, each after a success. A failure stops the rest."
-    if len(batch.plan.waves) > 1:
+    if len(card.plan.waves) > 1:
         said = (
             "A wave starts when the one before has succeeded, and its environments go side by side. "
             f"A failure stops the rest. No wave starts later than {lasts} after the approval."
@@ -207,27 +189,19 @@ def _order(batch: Batch, operations: Sequence[Operation], lasts: str) -> str:
     return said
 
 
-def _state(batch: Batch, operations: Sequence[Operation], *, writable: bool) -> list[Part]:
-    parts = [warning("Break glass: ", why)] if (why := operations[0].break_glass) else []
-    if batch.state == "previewed":
-        return [] if writable else [warning("Read-only mode: this is only a preview and cannot be applied.")]
-    if batch.ended_at:
+def standing(card: Card, operations: Sequence[Operation]) -> Part:
+    """How far an approved or ended card has come."""
+    if card.ended_at:
         untouched = "" if any(each.outcome for each in operations) else " Nothing was changed."
-        return [*parts, line(bold(f"{batch.state.capitalize()}."), " ", batch.progress.halted, untouched)]
-    if batch.progress.halted:
-        return [*parts, line(bold("Stopping."), " ", batch.progress.halted)]
-    if batch.progress.asked_at:
-        return [*parts, line(bold("Waiting for a person."), " A change is unverified.")]
+        return line(bold(f"{card.state.capitalize()}."), " ", card.progress.halted, untouched)
+    if card.progress.halted:
+        return line(bold("Stopping."), " ", card.progress.halted)
+    if card.progress.asked_at:
+        return line(bold("Waiting for a person."), " A change is unverified.")
     words = [
         text(code(e.service), ": ", e.progress.words)
         for e in operations
         if e.progress.words and not e.ended_at
     ]
-    idle = operations[0].plan.run_at and batch.state == "approved"
-    return [*parts, line(bold("Scheduled." if idle else "Running."), " ", joined(words[:3]))]
-
-
-def _buttons(batch: Batch, *, writable: bool, glass: bool) -> list[Button]:
-    if batch.state != "previewed":
-        return [] if batch.ended_at or batch.progress.halted else steering(batch)
-    return previews.deciding(batch.id, typed=batch.plan.typed, glass=glass) if writable else []
+    idle = operations[0].plan.run_at and card.state == "approved"
+    return line(bold("Scheduled." if idle else "Running."), " ", joined(words[:3]))

@@ -15,10 +15,12 @@ from bot.domain.plans import EarlyEnd
 from bot.domain.progress import Outcome, Progress
 from bot.domain.quantities import span
 from bot.domain.replies import Piece, Refusal, Text, flat, member, say, text, when
-from bot.operations import approvals, open_cards, restrictions
-from bot.operations.lifecycle import Lifecycle, approvers, record
+from bot.operations import approvals, open_cards, overtaking, restrictions
+from bot.operations.card import approvers, redraw
+from bot.operations.lifecycle import Lifecycle
 from bot.operations.members import Moved, moved_by
 from bot.operations.policy import CannotTell, Policy
+from bot.operations.trail import record
 from bot.runtime import Runtime
 from bot.store import outbox, queues
 from bot.store.database import Transaction
@@ -158,9 +160,9 @@ class Applying:
             if lapsed == given:
                 raise _Ended("denied", member(lapsed[0]), " may no longer approve this. Ask again.")
             return
-        short, lapsed = await approvals.lacking(self._policy, moved, operation, given)
+        short, lapsed = await approvals.Tally(self._policy, moved, operation.requester).lacking(given)
         if short:
-            lacks = short[0][0]
+            lacks = short[0]
             whose = f" for {lacks.service}" if lacks.is_member else ""
             why = (
                 text(member(lapsed[0]), " may no longer approve this.")
@@ -201,7 +203,7 @@ class Applying:
             operation.progress = before.model_copy(update={"words": why, "held_at": tx.now})
             queues.release(tx, operation, tx.now + HELD_PACE)
             if why != before.words:
-                await self._lifecycle.draw(tx, operation)
+                await redraw(self._runtime, tx, operation, outbox.Priority.URGENT)
             if not before.held_at:
                 await record(tx, operation, "waiting", SYSTEM, {"reason": flat(why)})
                 told = say(
@@ -211,7 +213,7 @@ class Applying:
                     tone="waiting",
                 )
                 await outbox.post(
-                    tx, f"{operation.card}:waiting", operation.thread, told, outbox.Priority.URGENT
+                    tx, f"{operation.key}:waiting", operation.thread, told, outbox.Priority.URGENT
                 )
 
     def _still_due(self) -> None:
@@ -223,12 +225,13 @@ class Applying:
         if void := open_cards.why_void(self._runtime.fleet, operation):
             raise _Ended(*void)
         if run_at := operation.plan.run_at:
-            since = operation.started_at or operation.progress.held_at or run_at
-            if now > min(since + limit, run_at + LONGEST_HELD) or operation.plan.is_over(now):
+            since = operation.started_at or operation.progress.held_at
+            latest = since + limit if since else operation.expires_at
+            if now > min(latest, run_at + LONGEST_HELD) or operation.plan.is_over(now):
                 raise _Ended(
                     "expired", "It missed its time, ", when(run_at), ", by too long to run on that approval."
                 )
-        elif operation.approved_at and now > operation.approved_at + limit:
+        elif now > operation.expires_at:
             raise _Ended(
                 "expired",
                 f"It could not start within {span(limit)} of its approval. Ask again if it is still needed.",
@@ -317,7 +320,10 @@ class Applying:
 
     async def _end_unchanged(self, state: EarlyEnd, why: Text) -> None:
         async with self._runtime.store.write() as tx:
-            await self._lifecycle.end_unchanged(tx, await self._claim.current(tx), state, why)
+            operation = await self._claim.current(tx)
+            if state == "stale":
+                state, why = await overtaking.explain(tx, operation, why)
+            await self._lifecycle.end_unchanged(tx, operation, state, why)
 
     async def _end_with_verdict(self, outcome: Outcome) -> None:
         async with self._runtime.store.write() as tx:

@@ -1,7 +1,5 @@
 """Keeps an eye on a canary after its verdict, until someone promotes or removes it."""
 
-from datetime import timedelta
-
 from backends.contract import Observation
 from bot.cards import news, verdicts
 from bot.config.resolved import Service
@@ -10,7 +8,8 @@ from bot.domain.progress import Watch
 from bot.domain.quantities import span
 from bot.domain.redaction import redact_evidence
 from bot.domain.replies import say
-from bot.operations.lifecycle import record
+from bot.operations.scheduling import CANARY_PACE
+from bot.operations.trail import record
 from bot.releases import gates
 from bot.releases.announcements import roll_back_once
 from bot.releases.health import Failure
@@ -19,8 +18,6 @@ from bot.runtime import Runtime
 from bot.store import incidents, outbox, queues
 from bot.store.queues import Claim
 from bot.store.tables import FollowUp, Operation
-
-PACE = timedelta(seconds=10)
 
 
 class Canaries:
@@ -34,7 +31,7 @@ class Canaries:
         if not seen or not failure:
             async with self._runtime.store.write() as tx:
                 again = seen and looked < (operation.ended_at or tx.now) + rules.verify.watch
-                queues.release(tx, await claim.current(tx), looked + PACE if again else None)
+                queues.release(tx, await claim.current(tx), looked + CANARY_PACE if again else None)
             return
         evidence = await self._runtime.fleet.binding(service).observer.explain(failure.culprit)
         async with self._runtime.store.write() as tx:

@@ -12,10 +12,11 @@ from bot.domain.plans import LONGEST_TIMED, OPEN_STATES
 from bot.domain.quantities import span
 from bot.domain.replies import Button, Refusal, Text, flat, member, say, text, when
 from bot.domain.traits import Traits
-from bot.operations import covered, restrictions
-from bot.operations.decisions import Decisions
-from bot.operations.lifecycle import plan_revert, record
+from bot.operations import restrictions, scheduling
+from bot.operations.decisions import find_operation
+from bot.operations.follow_ups import covered
 from bot.operations.policy import Policy
+from bot.operations.trail import record
 from bot.runtime import Runtime
 from bot.store import lookups, outbox, queues
 from bot.store.queues import Claim
@@ -98,7 +99,7 @@ class PutBacks:
 
     async def extend(self, name: str, ends: datetime, user: str) -> None:
         """Keep a timed change as long again."""
-        operation, service = await Decisions(self._runtime).find(name)
+        operation, service = await find_operation(self._runtime, name)
         await covered.may_steer(
             self._runtime, operation, service, user, requester_too=operation.plan.traits.role == "growth"
         )
@@ -113,7 +114,7 @@ class PutBacks:
                     f"A timed {noun} lasts a week at most. Ask for a lasting one instead.",
                     private=True,
                 )
-            await plan_revert(tx, operation, until)
+            await scheduling.put_back(tx, operation, until)
             await record(tx, operation, "extended", user, {"until": until.isoformat()})
             told = say(
                 member(user),
@@ -138,7 +139,7 @@ class PutBacks:
             queues.release(tx, revert)
             await record(tx, operation, "kept", user, {"summary": "It will not be put back."})
             told = say(member(user), f" dropped the put-back, so I leave {operation.service} as it is.")
-            key = _waiting_key(operation) if revert.waiting else f"{operation.card}:kept"
+            key = _waiting_key(operation) if revert.waiting else f"{operation.key}:kept"
             await outbox.post(tx, key, operation.thread, told)
 
     async def _may_make_lasting(self, operation: Operation, service: Service, user: str) -> None:
@@ -199,8 +200,8 @@ def _reverting(timed: Traits) -> tuple[str, str]:
 
 
 def _warning_key(operation: Operation, ends: datetime) -> str:
-    return f"{operation.card}:revert-warning:{ends.timestamp():.0f}"
+    return f"{operation.key}:revert-warning:{ends.timestamp():.0f}"
 
 
 def _waiting_key(operation: Operation) -> str:
-    return f"{operation.card}:revert-waiting"
+    return f"{operation.key}:revert-waiting"

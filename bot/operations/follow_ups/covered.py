@@ -9,11 +9,12 @@ from bot.domain.people import SYSTEM, Actor
 from bot.domain.plans import Plan
 from bot.domain.replies import Refusal
 from bot.domain.traits import Traits
-from bot.operations.lifecycle import Lifecycle, new_operation
+from bot.operations.card import Heading, Planned, assemble
+from bot.operations.lifecycle import Lifecycle
 from bot.operations.policy import Policy
 from bot.runtime import Runtime
 from bot.store.database import Transaction
-from bot.store.tables import Operation
+from bot.store.tables import Card, Operation
 
 
 async def plan(
@@ -36,13 +37,12 @@ async def start(
     origin: str,
     actor: Actor = SYSTEM,
 ) -> None:
-    if await tx.first(Operation, origin=origin):
+    if await tx.first(Card, origin=origin):
         return
-    child = new_operation(
-        runtime.fleet, tx.now, origin, service, call_on(service.target, action), planned, actor, parent.thread
-    )
-    child.parent = parent.id
-    await Lifecycle(runtime).start_covered(tx, child)
+    call = call_on(service.target, action)
+    heading = Heading(origin, call, actor, parent.thread, parent=parent.id)
+    card, operations = assemble(runtime.fleet, tx.now, heading, [Planned(service, call, planned)])
+    await Lifecycle(runtime).preview(tx, card, operations, {"covered_by": parent.id})
 
 
 async def may_steer(

@@ -1,11 +1,13 @@
 """Several changes under one approval: groups, lists and waves."""
 
 import asyncio
+from datetime import timedelta
 
 import pytest
 
 from backends.demo import Behaviour
 from bot.sandbox.workspace import CAROL
+from tests.lab.cluster import eventually
 
 ORDERS = ("worker", "web", "invoices")
 PLACES = ("staging", "eu", "us", "production")
@@ -310,3 +312,106 @@ async def test_a_group_goes_through_the_form_and_app_home(shop):
 
 async def test_a_service_that_is_named_twice_moves_once(shop):
     assert "3 changes" in (await shop.card("deploy orders and web v2 to production")).text
+
+
+def in_minutes(world, minutes):
+    return f"{world.clock.now() + timedelta(minutes=minutes):%H:%M}"
+
+
+async def test_a_group_for_the_same_time_replaces_a_scheduled_change(shop):
+    at = in_minutes(shop, 30)
+    first = await shop.card(f"scale web to 8 at {at}")
+    await shop.slack.click("bob", first, "approve")
+    second = await shop.card(f"scale web and worker to 9 at {at}")
+    assert "replaces the change to 8 replicas" in second.text
+    await shop.slack.click("bob", second, "approve")
+    assert "A newer change for the same time replaces it" in (await shop.verdict(first)).text
+    shop.skip(minutes=31)
+    assert "2 of 2 done" in (await shop.verdict(second)).text
+    assert [each.payload["replicas"] for each in shop.platform.writes] == [9, 9]
+
+
+async def test_a_scheduled_group_keeps_the_members_that_nothing_replaced(shop):
+    at = in_minutes(shop, 30)
+    group = await shop.card(f"scale web and worker to 9 at {at}")
+    await shop.slack.click("bob", group, "approve")
+    await shop.slack.click("bob", await shop.card(f"scale web to 8 at {at}"), "approve")
+    await shop.quiet()
+    shop.skip(minutes=31)
+    assert "succeeded after" in (await shop.verdict(group)).text
+    await asyncio.sleep(2)
+    assert [shop.live(name).desired for name in ("web", "worker")] == [8, 9]
+
+
+async def test_a_scheduled_group_that_goes_stale_is_offered_for_now(shop):
+    card = await shop.card(f"scale web and worker to 9 at {in_minutes(shop, 30)}")
+    await shop.slack.click("bob", card, "approve")
+    await shop.quiet()
+    shop.platform.scale("worker", replicas=5)
+    shop.skip(minutes=31)
+    fresh = await shop.slack.wait_for("replaces a stale preview", button="approve")
+    assert "5 replicas → 9 replicas" in fresh.text and "Runs" not in fresh.text
+
+
+@pytest.mark.parametrize("where", ["production", "staging then production"])
+async def test_a_member_that_fails_after_its_verdict_stops_the_rest_as_failed(shop, where):
+    await shop.reconfigure(verify={"hold": "2s", "timeout": "20s"})
+    shop.platform.revisions["worker:v2"] = Behaviour(fault="crash", after=3)
+    ending = await shop.approve(await shop.card(f"deploy orders v2 to {where}"), timeout=60)
+    assert (
+        "failed after" in ending.text
+        and "worker" in ending.text
+        and "failed after its verdict" in ending.text
+    )
+    assert ending.action_ids == ["rollback"] and running(shop, "invoices") == ["v1"]
+
+
+async def test_the_rest_of_a_wave_expires_while_the_bot_is_down(shop):
+    await shop.reconfigure(verify={"hold": "2s"})
+    card = await shop.card("deploy orders v2 to production")
+    await shop.slack.click("bob", card, "approve")
+    await shop.slack.wait_for("(running)", button="stop")
+    await shop.stop()
+    shop.skip(minutes=20)
+    await shop.start()
+    assert "could not start within 15 min" in (await shop.verdict(card, 30)).text
+    assert written(shop) == ["worker production deploy"]
+
+
+async def test_a_wave_that_keeps_moving_outlasts_the_expiry(shop):
+    await shop.reconfigure(verify={"hold": "4s", "timeout": "20s"}, defaults={"approval_expiry": "3s"})
+    assert "3 of 3 done" in (await shop.change("deploy orders v2 to production", timeout=60)).text
+
+
+async def test_the_thread_of_a_failed_wave_means_the_place_that_failed(shop):
+    card = await shop.card("deploy web crash to staging then production")
+    await shop.approve(card)
+    assert "Roll back web in staging" in (await shop.card("rollback", thread=card)).text
+
+
+@pytest.mark.parametrize(
+    ("words", "count", "why"),
+    [
+        ("restart orders", 2, "invoices in production is a scheduled job"),
+        ("scale orders to 5", 2, "invoices in production is a scheduled job"),
+        ("suspend orders", 1, "web in production is no scheduled job"),
+    ],
+)
+async def test_a_member_that_the_action_does_not_apply_to_is_passed_over_and_named(shop, words, count, why):
+    card = await shop.card(words)
+    assert why in card.text and "succeeded" in (await shop.approve(card)).text
+    assert len(written(shop)) == count
+
+
+async def test_a_promotion_goes_on_without_a_job_that_has_not_run(shop):
+    for name in ORDERS:
+        shop.platform.deploy(name, "staging", revision="v2")
+    await asyncio.sleep(3)
+    card = await shop.card("promote orders from staging to production")
+    assert "2 changes" in card.text and "invoices has not finished a run of v2 in staging" in card.text
+
+
+async def test_a_card_that_cannot_be_posted_is_cancelled(shop):
+    await shop.slack.command("alice", "#random", "restart worker and web")
+    await eventually(lambda: shop.audit(event="cancelled"), 15)
+    assert "Nothing is waiting" in (await shop.ask("pending")).text

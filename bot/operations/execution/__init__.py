@@ -1,0 +1,1 @@
+"""Carries one approved operation to its verdict: the writes, and then the checks on their result."""

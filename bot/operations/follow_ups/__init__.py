@@ -1,0 +1,1 @@
+"""What happens after a verdict: put-backs, automatic rollbacks, reminders and corrections."""

@@ -1,47 +1,53 @@
-"""Writes fixtures/ and snapshots/ with the released code, commit 61f3cc9. It refuses any other code.
+"""Writes the latest release's fixtures and snapshots with that release's own code. It refuses any other code.
 
-No test imports it. It needs the dev dependencies and PostgreSQL's binaries. From the checkout's root:
+No test imports it. It needs the dev dependencies, PostgreSQL's binaries and the test cluster. From the
+checkout's root:
 
-    here=$PWD old=$(mktemp -d)
-    git archive 61f3cc9 | tar -x -C "$old"
-    git archive "$(git log -1 --format=%H -- tests/released/fixtures tests/released/snapshots)" \\
-        tests/released | tar -x -C "$old"
-    (cd "$old" && "$here/.venv/bin/python" -m tests.released.make "$here/tests/released")
+    here=$PWD old=$(mktemp -d) release=$(cat tests/released/latest.txt)
+    git archive "$release" | tar -x -C "$old"
+    rm -r "$old/tests/released" && cp -r tests/released "$old/tests"
+    (cd "$old" && "$here/.venv/bin/python" -m tests.released.make "$here" fixtures backends snapshots)
 
-The second archive is this package as it was at the last run, since its imports follow today's names.
-Run it to cover more of the release, never to make a failing test pass.
+If this package's imports have followed renames since the release, take it from the commit that last wrote
+the release's folder. Run it to cover more of the release, never to make a failing test pass.
+
+For a new release, put its commit in latest.txt, and give it a folder with histories like the last one's.
 """
 
 import asyncio
 import hashlib
+import importlib
+import io
 import json
 import re
-import sqlite3
 import subprocess
 import sys
+import tarfile
 import tempfile
-from contextlib import asynccontextmanager, closing
+from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
-
-from bot.cli.routes import Routes
+from unittest import mock
 
 import bot
+from bot.app.routes import Routes
 from tests.postgres import Postgres, binaries
-from tests.released import surface
+from tests.released import LATEST, folder_of, surface
 from tests.released.clock import shadow_database_clock
-from tests.released.installation import ORIGIN
-from tests.released.make_commands import COMMANDS
-from tests.released.make_history import History
+from tests.released.commands import COMMANDS
+from tests.released.installation import FINGERPRINT_LENGTHS, ORIGIN, connect, fixture_path
 from tests.world import World
 
-RELEASED_SOURCE = "b8512ccd02009102d8c7e2c31d6b90dbac2927cc140dacac2d72e646262f9c4a"
+ROOT = Path(bot.__file__).parents[1]
+# Each part is played by a module in the release's folder, and its files have this prefix.
+HISTORIES = {"fixtures": ("history", ""), "backends": ("backends_history", "backends-")}
 MESSAGE_FIELDS = ("channel", "ts", "user", "thread", "visible_to", "raw_text", "blocks", "metadata")
 
 
-def source_digest():
-    root = Path(bot.__file__).parents[1]
-    files = sorted([*root.glob("bot/**/*.py"), *root.glob("backends/**/*.py")])
-    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+def is_the_release(checkout):
+    archive = ["git", "-C", checkout, "archive", LATEST, "bot", "backends"]
+    with tarfile.open(fileobj=io.BytesIO(subprocess.check_output(archive))) as released:
+        files = [each for each in released if each.isfile()]
+        return all((ROOT / each.name).read_bytes() == released.extractfile(each).read() for each in files)
 
 
 @asynccontextmanager
@@ -56,19 +62,48 @@ async def new_world(**options):
         assert not world.slack.violations
 
 
-async def make_fixture(out, name, url, dump):
+@contextmanager
+def noting_what_is_hashed():
+    """Yields the digest of each JSON text that is hashed meanwhile."""
+    hashed, sha256 = {}, hashlib.sha256
+
+    def noting(content=b"", **options):
+        result = sha256(content, **options)
+        if content[:1] in (b"{", b"[", b'"'):
+            hashed[content.decode()] = result.hexdigest()
+        return result
+
+    with mock.patch("hashlib.sha256", noting):
+        yield hashed
+
+
+async def make_fixture(checkout, part, url, dump):
+    module, prefix = HISTORIES[part]
     async with new_world() as world:
-        history = History(world, url)
-        await history.play()
-        head = (await world.audit())[-1].hash
+        history = importlib.import_module(f"tests.released.commit_{LATEST}.{module}").History(world, url)
+        with noting_what_is_hashed() as hashed:
+            await history.play()
+    sql = dump(url)
     writes = [
-        {"at": write.at.isoformat(), "service": write.service, "write": write.payload}
-        for write in world.platform.writes
+        {
+            "at": each.at.isoformat(),
+            "service": each.service,
+            "environment": each.environment,
+            "write": each.payload | {"operation": each.operation},
+        }
+        for each in world.platform.writes
     ]
     stored = {
         "time": world.clock.now().isoformat(),
-        "audit_head": head,
+        "audit_head": last_audit_hash(url),
         "config": {key: value for key, value in world.settings.items() if key != "database"},
+        **history.more,
+        "hashed": [
+            text
+            for text, digest in hashed.items()
+            if digest[: min(FINGERPRINT_LENGTHS)] in sql
+            and any(value in text for value in history.more["local"].values())
+        ],
         "platform": sorted(history.by_others + writes, key=lambda step: step["at"]),
         "names": {name: [each.channel, each.ts] for name, each in history.messages.items()},
         "forms": {name: [form.user, form.definition] for name, form in history.forms.items()},
@@ -77,12 +112,27 @@ async def make_fixture(out, name, url, dump):
             for message in world.slack.messages(ephemeral=None)
         ],
     }
-    for suffix, text in (("json", as_json(stored, deepest=2) + "\n"), ("sql", dump(url))):
-        (out / f"{name}.{suffix}").write_text(text.replace(world.slack.state.origin, ORIGIN), "utf-8")
+    for suffix, text in (("json", as_json(stored, deepest=2) + "\n"), ("sql", sql)):
+        write(
+            checkout,
+            fixture_path(LATEST, url, suffix, prefix),
+            text.replace(world.slack.state.origin, ORIGIN),
+        )
+
+
+def write(checkout, path, text):
+    """`path` is in the release's copy of this package. The file goes to the same place in the checkout."""
+    (path := checkout / path.relative_to(ROOT)).parent.mkdir(exist_ok=True)
+    path.write_text(text, "utf-8")
+
+
+def last_audit_hash(url):
+    with connect(url) as connection:
+        return connection.execute("SELECT hash FROM audit ORDER BY seq DESC").fetchone()[0]
 
 
 def dump_sqlite(url):
-    with closing(sqlite3.connect(url.removeprefix("sqlite:///"))) as connection:
+    with connect(url) as connection:
         return "\n".join(connection.iterdump()) + "\n"
 
 
@@ -93,7 +143,7 @@ def dump_postgresql(url):
     return re.sub(r"(?m)^(--.*|\\.*|SET .*|)\n", "", dump)
 
 
-async def make_snapshots(out):
+async def make_snapshots(checkout):
     found = {
         "config": surface.config_schema(),
         "command_line": surface.command_line(),
@@ -109,7 +159,7 @@ async def make_snapshots(out):
         found["chat"] = await surface.chat(world, COMMANDS)
         found["audit_export"] = await surface.audit_columns(world.folder, world.settings)
     for name, snapshot in found.items():
-        (out / f"{name}.json").write_text(as_json(snapshot) + "\n", "utf-8")
+        write(checkout, folder_of(LATEST) / "snapshots" / f"{name}.json", as_json(snapshot) + "\n")
 
 
 def as_json(value, deepest=99, depth=0):
@@ -125,15 +175,18 @@ def as_json(value, deepest=99, depth=0):
     return f"{ends[0]}\n{rows}\n{'  ' * depth}{ends[1]}"
 
 
-async def main(out):
-    if source_digest() != RELEASED_SOURCE:
-        sys.exit("This is not the code of commit 61f3cc9. The top of this file says how to run it.")
-    with tempfile.TemporaryDirectory() as folder, Postgres() as server:
-        await make_fixture(out / "fixtures", "sqlite", f"sqlite:///{folder}/handrail.db", dump_sqlite)
-        shadow_database_clock(url := server.new_database())
-        await make_fixture(out / "fixtures", "postgresql", url, dump_postgresql)
-    await make_snapshots(out / "snapshots")
+async def main(checkout, parts):
+    if not is_the_release(checkout):
+        sys.exit(f"This is not the code of commit {LATEST}. The top of this file says how to run it.")
+    for part in parts:
+        if part == "snapshots":
+            await make_snapshots(checkout)
+            continue
+        with tempfile.TemporaryDirectory() as folder, Postgres() as server:
+            await make_fixture(checkout, part, f"sqlite:///{folder}/handrail.db", dump_sqlite)
+            shadow_database_clock(url := server.new_database())
+            await make_fixture(checkout, part, url, dump_postgresql)
 
 
 if __name__ == "__main__":
-    asyncio.run(main(Path(sys.argv[1])))
+    asyncio.run(main(Path(sys.argv[1]), sys.argv[2:]))

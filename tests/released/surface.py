@@ -34,6 +34,13 @@ async def audit_command(folder, config, *arguments):
     return await asyncio.to_thread(handrail, "audit", *arguments, "--config", path)
 
 
+async def verified_audit_entries(installation):
+    folder, config = installation.world.folder, installation.config
+    said = await audit_command(folder, config, "verify", "--head", installation.audit_head)
+    assert "is whole" in said and "not keyed" not in said
+    return [json.loads(line) for line in (await audit_command(folder, config, "export")).splitlines()]
+
+
 async def audit_columns(folder, config):
     sheet = await audit_command(folder, config, "export", "--format", "csv")
     lines = await audit_command(folder, config, "export")

@@ -1,16 +1,15 @@
 """Nothing that the release offered is gone or stricter. Additions pass."""
 
 import json
-from pathlib import Path
 
 import pytest
 
-from tests.released import surface
+from tests.released import folder_of, surface
 from tests.released.schemas import losses
 
 
 def snapshot(name):
-    return json.loads((Path(__file__).with_name("snapshots") / f"{name}.json").read_text("utf-8"))
+    return json.loads((folder_of("61f3cc9") / "snapshots" / f"{name}.json").read_text("utf-8"))
 
 
 def differences(old, new, at=""):

@@ -1,15 +1,13 @@
 """What people did with the release before it stopped. Each service has one situation, so none holds another.
 
-Only make.py imports this.
+make.py played this while 61f3cc9 was the latest release. It stays as the account of the fixtures.
 """
-
-from datetime import UTC, datetime, timedelta
 
 from tests.alerts.webhooks import alert, send
 from tests.released.clock import set_time
 from tests.released.installation import ENVIRON
+from tests.released.recording import BEGAN, Recording
 
-BEGAN = datetime(2026, 1, 12, 14, tzinfo=UTC)
 PLAIN = ("search", "auth", "cart", "mailer", "frontend", "billing", "images", "reports", "exports", "ledger")
 CONFIG = {
     "alerts": {"channel": "C0OPS00000"},
@@ -21,11 +19,7 @@ CONFIG = {
 }
 
 
-class History:
-    def __init__(self, world, url):
-        self.world, self.url = world, url
-        self.by_others, self.messages, self.forms = [], {}, {}
-
+class History(Recording):
     async def play(self):
         set_time(self.world, self.url, BEGAN)
         for service in CONFIG["services"]:
@@ -123,17 +117,3 @@ class History:
         self.forms["break glass"] = await slack.wait_for_modal("carol")
         await slack.command("alice", "#ops")
         self.forms["request"] = await slack.wait_for_modal("alice")
-
-    async def _change(self, text):
-        card = await self.world.card(text)
-        assert "succeeded" in (await self.world.approve(card)).text
-        return card
-
-    async def _move_to(self, **since_it_began):
-        await self.world.quiet()
-        set_time(self.world, self.url, BEGAN + timedelta(**since_it_began))
-
-    def _outside(self, method, service, **arguments):
-        at = self.world.clock.now().isoformat()
-        self.by_others.append({"at": at, "service": service, "method": method, "arguments": arguments})
-        getattr(self.world.platform, method)(service, **arguments)

@@ -1,21 +1,19 @@
 """Today's code carries on from the database that the release left, on SQLite and on PostgreSQL.
 
-Each test takes several situations, since restoring and starting cost more than the rest. make_history.py
+Each test takes several situations, since restoring and starting cost more than the rest. history.py
 says how each came about.
 """
-
-import json
 
 import pytest
 
 from tests.alerts.webhooks import alert, send
 from tests.released.installation import ENVIRON, Installation
-from tests.released.surface import audit_command
+from tests.released.surface import verified_audit_entries
 
 
 @pytest.fixture
 async def old(world, database_url):
-    return Installation(world, database_url)
+    return Installation(world, database_url, "61f3cc9")
 
 
 def writes(world):
@@ -164,18 +162,12 @@ async def test_open_forms_are_submitted_and_the_question_is_answered_in_words(wo
 
 
 async def test_the_keyed_chain_verifies_before_and_after_new_entries(world, old):
-    async def verified_entries():
-        said = await audit_command(world.folder, old.config, "verify", "--head", old.audit_head)
-        assert "is whole" in said and "not keyed" not in said
-        exported = await audit_command(world.folder, old.config, "export")
-        return [json.loads(line) for line in exported.splitlines()]
-
-    before = await verified_entries()
+    before = await verified_audit_entries(old)
     assert before[-1]["hash"] == old.audit_head
     await old.start()
     await world.approve(old.messages["deploy"])
     await world.stop()
-    after = await verified_entries()
+    after = await verified_audit_entries(old)
     assert after[: len(before)] == before
     added = [entry for entry in after[len(before) :] if entry["event"] != "observed"]
     assert [entry["event"] for entry in added] == ["configured", "approved", "started", "succeeded"]

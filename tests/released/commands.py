@@ -6,10 +6,17 @@ scale checkout to 8
 scale payments to 10 at 8:00 for 3h
 help
 help rollback
+locks
+handover
 pending
 scheduled
 audit
 audit checkout in staging
+deploy orders v2 to production
+deploy web v3 to staging then production
+deploy orders v4 to everywhere
+restart worker and web
+scale worker and web to 5
 lock checkout
 unlock checkout
 lock checkout for 2h database migration
@@ -68,5 +75,40 @@ scale payments to 10 tomorrow 08:00
 restart payments in staging
 restart checkout at 17:00
 restart chekout
+versions
+versions checkout
+history
+history since 2h
+history checkout since 2h
+history orders
+status orders
+logs orders
+diagnose
+diagnose checkout in staging
+undo checkout
+undo checkout in staging
+rollback checkout to last-config-change
+rollback checkout to last-image-change
+rollback checkout to last-env-change
+rollback checkout to last-replicas-change
+rollback since 2h
+rollback orders
+promote checkout
+abort checkout
+restart checkout instance checkout-7f95b975b8-9qz74
+resize web memory 512Mi
+resize web memory 1Gi cpu 2 for 2h
+resize web cpu 500m
+set web NEW_CART=false
+set web pool_size=20 for 2h
+run invoices
+run invoices REGION=eu
+suspend invoices
+suspend invoices for 6h
+resume invoices
+silence checkout for 1h
+silence checkout for 30m alert HighErrorRate
 unlock production
+lock orders for 1h
+unlock orders
 """.strip().splitlines()

@@ -32,6 +32,7 @@ import bot
 from bot.app.routes import Routes
 from tests.postgres import Postgres, binaries
 from tests.released import LATEST, folder_of, surface
+from tests.released.api import public_api
 from tests.released.clock import shadow_database_clock
 from tests.released.commands import COMMANDS
 from tests.released.installation import FINGERPRINT_LENGTHS, ORIGIN, connect, fixture_path
@@ -148,10 +149,13 @@ async def make_snapshots(checkout):
         "config": surface.config_schema(),
         "command_line": surface.command_line(),
         "chart": surface.chart_values(),
+        "chart_schema": surface.chart_schema(),
+        "api": public_api(),
     }
     async with new_world(http=True) as world:
         await surface.start(world)
-        app = Routes(world.bot.runtime, world.bot.tracker, {}, None, slack_events=object()).app
+        probes = mock.Mock(healthz=lambda request: None, readyz=lambda request: None)
+        app = Routes(world.bot.runtime, world.bot.tracker, {}, probes, slack_events=object()).app
         # /mcp passes every method on to the SDK, and a stateless server needs only POST.
         routes = [f"{method} {r.path}" for r in app.routes for method in sorted(r.methods or ["POST"])]
         found["routes"] = await surface.routes(world, routes)

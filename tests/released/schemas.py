@@ -2,7 +2,7 @@
 
 import re
 
-WORDING = ("title", "description", "examples", "$schema", "$defs")
+WORDING = ("title", "description", "examples", "$schema", "$defs", "definitions")
 FLOORS = ("minimum", "exclusiveMinimum", "minLength", "minItems", "minProperties")
 CEILINGS = ("maximum", "exclusiveMaximum", "maxLength", "maxItems", "maxProperties")
 UNDERSTOOD = (
@@ -22,7 +22,8 @@ def resolved(schema, root=None):
     found = {}
     for keyword, value in schema.items():
         if keyword == "$ref":
-            found = resolved(root["$defs"][value.removeprefix("#/$defs/")], root) | found
+            _, section, name = value.split("/")
+            found = resolved(root[section][name], root) | found
         elif keyword == "properties":  # a property may be called "title"
             found[keyword] = {name: resolved(each, root) for name, each in value.items()}
         elif keyword not in WORDING:
@@ -111,8 +112,11 @@ def _object_losses(was, now, at, output):
 
 def _condition_losses(was, now, at, output):
     """`allOf` holds an if and a then for each kind of backend. A new `if` is a new kind."""
-    found = [f"{at} has a new rule" for rule in now.get("allOf", ()) if "if" not in rule]
-    for rule in was.get("allOf", ()):
+    before = was.get("allOf", ())
+    found = [
+        f"{at} has a new rule" for rule in now.get("allOf", ()) if "if" not in rule and rule not in before
+    ]
+    for rule in (each for each in before if "if" in each):
         where = f"{at}({', '.join(str(each['const']) for each in rule['if']['properties'].values())})"
         same = next((each for each in now.get("allOf", ()) if each.get("if") == rule["if"]), None)
         found += losses(rule["then"], same["then"], where, output=output) if same else [f"{where} is gone"]

@@ -17,6 +17,10 @@ from tests.released.schemas import resolved
 
 ROOT = Path(__file__).parents[2]
 AGENT_TOKEN = "agent-token-for-tests"
+FIXABLE = {
+    "resources": {"memory": {"max": "4Gi"}, "cpu": {"max": 4}},
+    "settings": {"NEW_CART": [True, False], "POOL_SIZE": {"min": 1, "max": 50}},
+}
 # The entries that say how a text was read.
 READINGS = ("requested", "read", "refused", "asked", "declined", "locked", "unlocked", "incident", "note")
 
@@ -76,12 +80,23 @@ def chart_values():
     return YAML(typ="safe").load(ROOT / "manifests/chart/values.yaml")
 
 
+def chart_schema():
+    return resolved(json.loads((ROOT / "manifests/chart/values.schema.json").read_text("utf-8")))
+
+
 async def start(world):
     """With every route switched on. `world` must take Slack's events over HTTP."""
     world.environ |= ENVIRON | {"AGENT_TOKEN": AGENT_TOKEN}
     agent = {"token_env": "AGENT_TOKEN", "environments": ["production"]}
+    for environment in ("production", "staging"):
+        world.platform.schedule("invoices", environment)
     await world.start(
-        alerts={"channel": "C0OPS00000"}, mcp={"channel": "C0OPS00000", "clients": {"agent": agent}}
+        # The sandbox answers 404 there, which is enough for `silence` to be offered and read.
+        alerts={"channel": "C0OPS00000", "alertmanager": {"url": f"{world.slack.state.origin}/absent"}},
+        mcp={"channel": "C0OPS00000", "clients": {"agent": agent}},
+        services={"invoices": {"settings": {"REGION": ["eu", "us"]}}, "web": FIXABLE, "worker": {}},
+        groups={"orders": {"services": ["worker", "web"]}},
+        pipelines={"everywhere": {"waves": [["staging"], ["production"]]}},
     )
 
 
@@ -120,8 +135,10 @@ async def chat(world, texts):
         answer = await world.slack.wait_for(channel="#ops", after=asked)
         await world.quiet()
         entries = await world.audit()
-        entry = next((each for each in entries[seen:] if each.event in READINGS), None)
-        found[text] = _meaning(entry, answer) if entry else {"answer": answer.text.splitlines()[0]}
+        readings = [each for each in entries[seen:] if each.event in READINGS]
+        found[text] = _meaning(readings[0], answer) if readings else {"answer": answer.text.splitlines()[0]}
+        if len(members := [f"{each.service} in {each.environment}" for each in readings]) > 1:
+            found[text]["members"] = members
         seen = len(entries)
     return found
 

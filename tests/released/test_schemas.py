@@ -2,8 +2,8 @@
 
 import pytest
 
+from tests.released import snapshot
 from tests.released.schemas import losses, resolved
-from tests.released.test_surface import snapshot
 
 TEXT, COUNT = {"type": "string"}, {"type": "integer"}
 
@@ -46,11 +46,11 @@ def test_class_names_and_titles_do_not_count_but_a_property_called_title_does():
 
 
 def test_removals_deep_in_the_real_config_schema_are_noticed():
-    new = snapshot("config")
+    new = snapshot("61f3cc9", "config")
     kubernetes = new["properties"]["backends"]["additionalProperties"]["allOf"][0]["then"]
     del kubernetes["properties"]["context"]
     del new["properties"]["defaults"]["properties"]["verify"]["properties"]["hold"]
-    assert losses(snapshot("config"), new) == [
+    assert losses(snapshot("61f3cc9", "config"), new) == [
         ".backends.*(kubernetes).context is gone",
         ".defaults.verify.hold is gone",
     ]

@@ -2,6 +2,7 @@
 
 import asyncio
 from datetime import timedelta
+from zoneinfo import ZoneInfo
 
 import pytest
 
@@ -315,7 +316,10 @@ async def test_a_service_that_is_named_twice_moves_once(shop):
 
 
 def in_minutes(world, minutes):
-    return f"{world.clock.now() + timedelta(minutes=minutes):%H:%M}"
+    """In Alice's zone."""
+    return (
+        f"{(world.clock.now() + timedelta(minutes=minutes)).astimezone(ZoneInfo('America/New_York')):%H:%M}"
+    )
 
 
 async def test_a_group_for_the_same_time_replaces_a_scheduled_change(shop):

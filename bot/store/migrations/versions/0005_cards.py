@@ -83,7 +83,8 @@ def _give_each_a_card() -> None:
 
 def _finish_cards_in_use() -> None:
     """Only a card that is open, or that another is to follow, needs a title and an expiry of its own."""
-    cards = sa.Table("cards", sa.MetaData(), autoload_with=op.get_bind())
+    moments = (sa.column(name, sa.DateTime()) for name in ("due_at", "expires_at"))
+    cards = sa.table("cards", *map(sa.column, ("id", "plan", "progress")), *moments)
     rows = op.get_bind().execute(
         sa.text(
             "SELECT cards.id, cards.plan AS own, operations.plan, service, environment, operations.state, "

@@ -6,6 +6,7 @@ report facts and carry out steps. Approval, locking, judging and audit happen ab
 Every model here may be stored as JSON, so a new field needs a default.
 """
 
+from backends.contract.addresses import REPLICAS, SUSPENDED, Address
 from backends.contract.base import Clock, FieldPath, Json, Settings, SystemClock, Value
 from backends.contract.changes import (
     Abort,
@@ -78,6 +79,7 @@ from backends.contract.protocols import (
     Metrics,
     Observer,
     Silences,
+    Snapshots,
     Target,
     WatchEvent,
     Writer,
@@ -85,14 +87,14 @@ from backends.contract.protocols import (
 from backends.contract.sizes import amount, spelled_size
 
 __all__ = [
-    "Abort", "Allowed", "AlsoMoved", "Attempt", "Backend", "BackendError", "BackendKind", "Binding", "Cause",
-    "Change", "ChangeStatus", "Check", "Clock", "Cohort", "ConfigEdit", "ConfigSource", "Coverage", "Deploy",
-    "Difference", "Evidence", "Facts", "FieldPath", "Finder", "Finding", "Fix", "Host", "Inspection",
-    "Instance", "Json", "LogSnapshot", "LogStream", "Logs", "Metrics", "Observation", "Observer", "Owned",
-    "Planner", "Prepared", "Promote", "PromoteCanary", "Recorder", "Refused", "RemoveCanary", "Resize",
-    "Restart", "RestartInstance", "Restore", "Run", "RunNow", "Scale", "Schedule", "SetFields", "SetValue",
-    "Settings", "SharedWrite", "Silence", "Silenced", "Silences", "Stage", "Stale", "StartCanary", "Step",
-    "Suspend", "SystemClock", "Target", "Traffic", "Trouble", "TroubleKind", "Unclear", "Undo",
-    "UnknownRevision", "Unreachable", "Value", "Variables", "Version", "WatchEvent", "Writer", "amount",
-    "spelled_size", "troubles",
+    "REPLICAS", "SUSPENDED", "Abort", "Address", "Allowed", "AlsoMoved", "Attempt", "Backend", "BackendError",
+    "BackendKind", "Binding", "Cause", "Change", "ChangeStatus", "Check", "Clock", "Cohort", "ConfigEdit",
+    "ConfigSource", "Coverage", "Deploy", "Difference", "Evidence", "Facts", "FieldPath", "Finder", "Finding",
+    "Fix", "Host", "Inspection", "Instance", "Json", "LogSnapshot", "LogStream", "Logs", "Metrics",
+    "Observation", "Observer", "Owned", "Planner", "Prepared", "Promote", "PromoteCanary", "Recorder",
+    "Refused", "RemoveCanary", "Resize", "Restart", "RestartInstance", "Restore", "Run", "RunNow", "Scale",
+    "Schedule", "SetFields", "SetValue", "Settings", "SharedWrite", "Silence", "Silenced", "Silences",
+    "Snapshots", "Stage", "Stale", "StartCanary", "Step", "Suspend", "SystemClock", "Target", "Traffic",
+    "Trouble", "TroubleKind", "Unclear", "Undo", "UnknownRevision", "Unreachable", "Value", "Variables",
+    "Version", "WatchEvent", "Writer", "amount", "spelled_size", "troubles",
 ]  # fmt: skip

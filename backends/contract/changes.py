@@ -141,6 +141,9 @@ class Undo(Change):
     """Put back what `Prepared.undo` or `Prepared.resume` recorded. Stale if our value is no longer live."""
 
     record: Json
+    # Changes can lie on top of each other. This is the record of an earlier one, whose old values to write.
+    back_to: Json | None = None
+    only: tuple[str, ...] = ()  # the paths to put back, where the record has several and not all are due
 
 
 class Step(Value):

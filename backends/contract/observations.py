@@ -1,6 +1,5 @@
 """What a platform reports."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
@@ -8,6 +7,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from backends.contract.addresses import Address
 from backends.contract.base import Json, Value
 
 
@@ -17,11 +17,11 @@ class Difference(Value):
     field: str
     before: str | None
     after: str | None
+    address: Address = Field(default_factory=lambda given: Address.named(given.get("field", "")))
 
     @property
     def is_stamp(self) -> bool:
-        """It is there only to replace the instances when their config changes, as Helm's checksums are."""
-        return bool(re.match(r"annotation .*(checksum|hash|reload)", self.field, re.IGNORECASE))
+        return self.address.kind == "stamp"
 
 
 class Version(Value):
@@ -155,6 +155,7 @@ class ConfigSource(Value):
     unkept: dict[str, str] = {}  # a fingerprint of each value that is binary or too large
     tools: dict[str, str] = {}  # what last wrote each key, and under "" any key
     operation: str | None = None  # the last of ours that wrote to it
+    identity: str = ""  # the same for all its readers; by default, its name within the environment
 
 
 class ConfigEdit(Value):
@@ -163,11 +164,15 @@ class ConfigEdit(Value):
     before: str | None = Field(repr=False)  # unredacted; None where there was no such key
     after: str | None = Field(repr=False)
 
+    @property
+    def address(self) -> Address:
+        return Address(kind="config", source=self.source, path=self.key)
+
     def shown(self) -> Difference:
         """As env values are: hidden."""
         was = None if self.before is None else "(hidden)"
         now = None if self.after is None else "(hidden, changed)" if was else "(hidden)"
-        return Difference(field=f"{self.source} {self.key}", before=was, after=now)
+        return Difference(field=f"{self.source} {self.key}", before=was, after=now, address=self.address)
 
     def reversed(self) -> "ConfigEdit":
         return self.model_copy(update={"before": self.after, "after": self.before})

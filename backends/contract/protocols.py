@@ -57,6 +57,16 @@ class Observer(Protocol):
     def compare(self, before: Version, after: Version) -> tuple[Difference, ...]: ...
 
 
+class Snapshots(Protocol):
+    """Reads and combines versions field by field, by the paths of `Observer.compare`. No I/O."""
+
+    def values(self, version: Version) -> Mapping[str, str]:
+        """Unredacted."""
+
+    def blend(self, version: Version, fields: Mapping[str, Version]) -> Version:
+        """`version`, with each of these fields as it is in the version beside it. It is fit for `Restore`."""
+
+
 class Logs(Protocol):
     async def read(self, since: timedelta, limit_bytes: int) -> LogSnapshot:
         """The newest lines of every instance, `limit_bytes` in all."""
@@ -115,6 +125,8 @@ class Binding:
     inspect: Callable[[Observation, bool], Awaitable[Inspection]] | None = None
     # A cheaper `observe`, from the watch where that is proven current. No change is ever planned from it.
     glance: Callable[[], Awaitable[Observation]] | None = None
+    # Without these, a `Restore` says what to keep by `keep_edits_since` alone.
+    snapshots: Snapshots | None = None
 
     def handles(self, kind: type[Change]) -> bool:
         return kind in self.writer.changes

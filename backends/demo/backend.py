@@ -18,6 +18,7 @@ from backends.contract import (
     WatchEvent,
 )
 from backends.demo.simulation import Simulation
+from backends.demo.snapshots import Templates
 from backends.demo.telemetry import Telemetry
 from backends.demo.writer import DemoService
 
@@ -62,6 +63,7 @@ class DemoBackend(Simulation):
             sync_is_off=sync_is_off,
             config=config,
             inspect=inspect,
+            snapshots=Templates(),
         )
 
     async def watch(self, targets: Sequence[Target]) -> AsyncIterator[WatchEvent]:

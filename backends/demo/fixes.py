@@ -1,6 +1,7 @@
 """The plans of the fixes, for a simulated workload. Each is a rollout or one small step."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 
 from backends.contract import (
     Change,
@@ -94,22 +95,29 @@ def run(planner: DemoPlanner, change: RunNow) -> Prepared:
 
 def suspend(planner: DemoPlanner, change: Suspend) -> Prepared:
     before, after = ("on schedule", "suspended")[:: 1 if change.suspended else -1]
-    step = step_on(planner.workload, f"Set it {after}", (), kind="suspend", suspended=change.suspended)
+    step = step_on(
+        planner.workload, f"Set it {after}", ["suspended"], kind="suspend", suspended=change.suspended
+    )
     undo = {"fix": "suspended", "after": change.suspended}
     return Prepared(steps=(step,), before=before, after=after, verify="write", undo=undo)
 
 
 def undo(planner: DemoPlanner, change: Undo) -> Prepared:
-    workload, record = planner.workload, change.record
+    workload, record, earliest = planner.workload, change.record, change.back_to or change.record
     if "fix" not in record:
         return planner.undo(change)
-    if record["fix"] == "sizes" and record["after"].items() <= workload.live.template.sizes.items():
-        return resize(planner, Resize(**record["before"]))
-    if (
-        record["fix"] == "value"
-        and _source(planner, record["change"]["name"])[1] == record["change"]["value"]
-    ):
-        return set_value(planner, SetValue(**record["change"] | {"value": record["before"]}))
+    if record["fix"] == "sizes":
+        names = [
+            each for each in record["after"] if not change.only or f"resources.limits.{each}" in change.only
+        ]
+        if all(workload.live.template.sizes[each] == record["after"][each] for each in names):
+            return resize(planner, Resize(**{each: earliest["before"][each] for each in names}))
+    with suppress(Refused):  # it no longer reads that name
+        if (
+            record["fix"] == "value"
+            and _source(planner, record["change"]["name"])[1] == record["change"]["value"]
+        ):
+            return set_value(planner, SetValue(**record["change"] | {"value": earliest["before"]}))
     if record["fix"] == "suspended" and workload.schedule and workload.schedule.suspended == record["after"]:
         return suspend(planner, Suspend(suspended=not record["after"]))
     raise Stale(f"{workload.service} was changed by someone else since, so it is left as it is.")

@@ -47,6 +47,7 @@ def state_of(workload: Workload) -> Json:
         "rollout": workload.live.template.rollout,
         "canary": workload.canary and workload.canary.template.rollout,
         "size": list(workload.autoscaler) if workload.autoscaler else workload.replicas,
+        "suspended": workload.schedule and workload.schedule.suspended,
         "owner": None if workload.paused else workload.owner,
     }
 
@@ -117,6 +118,8 @@ class DemoPlanner:
 
     def with_config(self, template: Template, edits: Sequence[ConfigEdit]) -> Prepared:
         workload, config = self.workload, dict[str, dict[str, str | None]]()
+        if unread := [each.source for each in edits if each.source not in workload.reads]:
+            raise Refused(f"{self._service} no longer reads {unread[0]}. Change it yourself.")
         due = [each for each in edits if workload.reads[each.source].values.get(each.key) != each.before]
         for each in due:
             if workload.reads[each.source].values.get(each.key) != each.after:
@@ -140,7 +143,12 @@ class DemoPlanner:
             for other in self._simulation.readers(workload.environment, name)
             if other is not workload
         ]
-        step = plan.steps[0].model_copy(update={"payload": plan.steps[0].payload | {"config": config}})
+        # Another operation of the same card may have written the new value already.
+        keys = {"config": [[each.source, each.key, each.after, each.before] for each in due]}
+        [first] = plan.steps
+        step = first.model_copy(
+            update={"payload": first.payload | {"config": config}, "precondition": first.precondition | keys}
+        )
         shown = (*plan.differences, *(each.reversed().shown() for each in due))
         return plan.model_copy(update={"steps": (step,), "differences": shown, "also": tuple(readers)})
 
@@ -161,7 +169,7 @@ class DemoPlanner:
         )
 
     def undo(self, change: Undo) -> Prepared:
-        workload, record = self.workload, change.record
+        workload, record, earliest = self.workload, change.record, change.back_to or change.record
         if "resume" in record:
             step = step_on(workload, f"Resume the sync of {workload.owner}", (), kind="resume")
             steps = (step,) if workload.paused else ()
@@ -169,11 +177,13 @@ class DemoPlanner:
         if "fields" in record:
             if record["identity"] != workload.identity or workload.first_moved(record["expect"]):
                 raise Stale(f"{self._service} was changed by someone else since, so it is left as it is.")
-            return self._fields({tuple(path): value for path, value in record["fields"]})
+            return self._fields(
+                {tuple(path): value for path, value in (*record["fields"], *earliest["fields"])}
+            )
         if record["expect"] != {key: state_of(workload)[key] for key in ("identity", "size")}:
             raise Stale(f"{self._service} was scaled by someone else since, so it is left as it is.")
-        bounds = record["autoscaler"]
-        return self._scale(record["replicas"], bounds and tuple(bounds))
+        bounds = earliest["autoscaler"]
+        return self._scale(earliest["replicas"], bounds and tuple(bounds))
 
     def start_canary(self, change: StartCanary) -> Prepared:
         return self._canary(self._template_for(change), change.count)

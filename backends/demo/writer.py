@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 from backends.contract import (
     Attempt,
@@ -40,8 +40,16 @@ _MOVED = {
     "canary": "has another canary",
     "size": "has another replica count",
     "owner": "has another owner",
+    "suspended": "was suspended or resumed",
+    "config": "reads another value in a key to be set",
     "fields": "has another value in a field to be set",
 }
+
+
+def _has_moved(workload: Workload, state: Json, name: str, wanted: Any) -> bool:
+    if name == "config":
+        return any(workload.reads[source].values.get(key) not in values for source, key, *values in wanted)
+    return bool(workload.first_moved(wanted) if name == "fields" else state[name] != wanted)
 
 
 class DemoService:
@@ -101,7 +109,7 @@ class DemoService:
             workload = self.find()
             state, fence = state_of(workload), workload.fence
             for name, wanted in step.precondition.items():
-                if workload.first_moved(wanted) if name == "fields" else state[name] != wanted:
+                if _has_moved(workload, state, name, wanted):
                     raise Stale(f"{self._service} {_MOVED[name]} since the preview. Ask again.")
             await attempt.record({"fence": fence})
             await asyncio.sleep(0)  # the write is in flight

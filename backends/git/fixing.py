@@ -20,7 +20,8 @@ class Fixing:
     planner: CommitPlanner
 
     async def put_back(self, change: Undo, seen: Observation) -> Prepared:
-        return await self.plan(Undo(record=change.record[UNDO_KEY]), seen)
+        inner = {"record": change.record[UNDO_KEY], "back_to": (change.back_to or {}).get(UNDO_KEY)}
+        return await self.plan(change.model_copy(update=inner), seen)
 
     async def plan(self, change: Change, seen: Observation) -> Prepared:
         service, direct = self.service, await self.service.access.writer.rehearse(change)

@@ -87,7 +87,7 @@ class CommitPlanner:
         ours = service.desired_state(seen, start.live, replicas=change.record["git"]["ours"])
         if await service.edited(start.file, ours) != start.file.text:
             raise Stale(f"The count in {service.path} was changed since, so it is left as it is.")
-        return await self._scale(start, change.record["git"]["replicas"])
+        return await self._scale(start, (change.record | (change.back_to or {}))["git"]["replicas"])
 
     async def deploy(self, change: Deploy, seen: Observation) -> Prepared:
         start, direct = await gather(self.start(seen), self.service.access.rehearse(change, seen))

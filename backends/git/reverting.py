@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from backends.contract import ConfigEdit, Difference, Json
+from backends.contract import Address, ConfigEdit, Json
 from backends.git import lines
 from backends.git.builds.finding import kustomizations_reading
 from backends.git.builds.helm import Helm
@@ -99,7 +99,7 @@ def _is_exact(key: tuple[str, str]) -> bool:
 
 def follows(key: tuple[str, str]) -> bool:
     """What a build derives from config: a checksum on the pods, or a ConfigMap named by its content."""
-    return key[0] == GENERATED or (not key[0] and Difference(field=key[1], before=None, after=None).is_stamp)
+    return key[0] == GENERATED or (not key[0] and Address.in_template(key[1]).kind == "stamp")
 
 
 def facts_of(built: Built, objects: list[Json], survey: Survey) -> Facts:

@@ -19,6 +19,7 @@ from backends.kubernetes.objects import address_of
 from backends.kubernetes.reader import HpaLists, Reader, Remembered
 from backends.kubernetes.releaser_lists import ReleaserLists
 from backends.kubernetes.settings import ClusterSettings
+from backends.kubernetes.snapshots import Templates
 from backends.kubernetes.tag_names import TagNames
 from backends.kubernetes.watch import Watch
 from backends.kubernetes.watched import Watched
@@ -56,6 +57,7 @@ class Kubernetes:
             config=partial(self._read_config, location),
             inspect=partial(inspect, writer.reader, self._settings.argocd_namespace, self._watched.around),
             glance=partial(self._watched.glance, writer.reader),
+            snapshots=Templates(),
         )
 
     async def _read_config(self, location: Location) -> Sequence[ConfigSource]:
@@ -63,7 +65,9 @@ class Kubernetes:
         item = await self.api.get(ref)
         if holder := holder_of(ref, item):
             ref, item = holder, await self.api.get(holder)
-        return await self._config.of(ref, WORKLOAD_KINDS[ref.kind].template(item))
+        sources = await self._config.of(ref, WORKLOAD_KINDS[ref.kind].template(item))
+        place = f"{self._cluster}|{ref.namespace}"
+        return [each.model_copy(update={"identity": f"{place}|{each.name}"}) for each in sources]
 
     def access(self, target: Target) -> Access:
         writer = self._writer(Location.of(target))

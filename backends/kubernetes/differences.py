@@ -5,8 +5,9 @@ import shlex
 from collections.abc import Iterator
 from typing import Any
 
-from backends.contract import Difference, Json
-from backends.kubernetes.templates import RESTARTED_AT, containers, keyed, with_annotation
+from backends.contract import Address, Difference, Json
+from backends.kubernetes.objects import Path
+from backends.kubernetes.templates import RESTARTED_AT, keyed, with_annotation
 
 _HIDDEN_LISTS = ("env", "httpHeaders")  # their literal values may be secrets of any shape
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
@@ -25,46 +26,58 @@ def differences(before: Json, after: Json, container: str) -> tuple[Difference, 
             changed = "(hidden, changed)" if isinstance(was, _Hidden) else "(hidden)"
             was = "(hidden)" if isinstance(was, _Hidden) else was
             found.append(
-                Difference(field=field, before=was, after=changed if isinstance(now, _Hidden) else now)
+                Difference(
+                    field=field,
+                    before=was,
+                    after=changed if isinstance(now, _Hidden) else now,
+                    address=Address.in_template(field),
+                )
             )
     return tuple(found)
 
 
 def fields_of(template: Json, app: str) -> dict[str, str]:
     """By the names that differences have. Unredacted."""
-    fields: dict[str, str] = {}
-    for container in containers(template):
-        prefix = "" if container["name"] == app else f"{container['name']}: "
-        for key, value in container.items():
-            if key != "name":
-                fields.update(_flatten(prefix + key, key, value))
+    return {name: value for name, _, value in leaves(template, app)}
+
+
+def leaves(template: Json, app: str) -> Iterator[tuple[str, Path, str]]:
+    """Each field's name, its path and its value. In a path, a list's item goes by its identity."""
+    for group in ("containers", "initContainers"):
+        for container in template["spec"].get(group, ()):
+            prefix = "" if container["name"] == app else f"{container['name']}: "
+            for key, value in container.items():
+                if key != "name":
+                    yield from _flatten(prefix + key, ("spec", group, container["name"], key), value)
     for key, value in template["spec"].items():
         if key not in ("containers", "initContainers"):
-            fields.update(_flatten(key, key, value))
+            yield from _flatten(key, ("spec", key), value)
     metadata = with_annotation({"metadata": {}} | template, RESTARTED_AT, None)["metadata"]
     for kind in ("label", "annotation"):
         for key, value in metadata.get(f"{kind}s", {}).items():
-            fields[f"{kind} {key}"] = _Hidden(value) if key == _LAST_APPLIED else value
-    return fields
+            shown = _Hidden(value) if key == _LAST_APPLIED else value
+            yield f"{kind} {key}", ("metadata", f"{kind}s", key), shown
 
 
-def _flatten(path: str, key: str, value: Any) -> Iterator[tuple[str, str]]:
+def _flatten(name: str, path: Path, value: Any) -> Iterator[tuple[str, Path, str]]:
+    key = path[-1]
     if key in _HIDDEN_LISTS and isinstance(value, list):
         for item in value:  # of two with one name the later wins, as in the container
-            source = item.get("valueFrom")
-            yield f"{path} {item['name']}", _source(source) if source else _Hidden(item.get("value", ""))
+            shown = _source(source) if (source := item.get("valueFrom")) else _Hidden(item.get("value", ""))
+            yield f"{name} {item['name']}", (*path, item["name"]), shown
     elif isinstance(value, dict):
         if not value and key not in ("resources", "securityContext"):  # those two default to {}
-            yield path, "{}"
-        for name, inner in value.items():
-            yield from _flatten(f"{path}.{name}", name, inner)
+            yield name, path, "{}"
+        for part, inner in value.items():
+            yield from _flatten(f"{name}.{part}", (*path, part), inner)
     elif items := keyed(key, value):
-        for name, item in items.items():
-            yield f"{path} {name}", json.dumps({k: v for k, v in item.items() if v != name}, sort_keys=True)
+        for part, item in items.items():
+            shown = json.dumps({k: v for k, v in item.items() if v != part}, sort_keys=True)
+            yield f"{name} {part}", (*path, part), shown
     elif isinstance(value, list) and all(isinstance(item, str) for item in value):
-        yield path, shlex.join(value)  # one line, so that the redactor sees a flag beside its value
+        yield name, path, shlex.join(value)  # one line, so that the redactor sees a flag beside its value
     else:
-        yield path, value if isinstance(value, str) else json.dumps(value, sort_keys=True)
+        yield name, path, value if isinstance(value, str) else json.dumps(value, sort_keys=True)
 
 
 def _source(source: Json) -> str:

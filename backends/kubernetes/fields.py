@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from backends.contract import Json, Prepared, Refused, SetFields, Stale
+from backends.contract import Json, Prepared, Refused, SetFields, Stale, Undo
 from backends.fields import (
     FieldEdit,
     before_and_after,
@@ -34,8 +34,9 @@ async def set_fields(builder: PlanBuilder, change: SetFields) -> Prepared:
     return await plan(builder, change.fields, check_owner=True)
 
 
-async def put_back(builder: PlanBuilder, undo: Json) -> Prepared:
-    main, record = builder.state.main, UndoRecord.model_validate(undo[UNDO_KEY])
+async def put_back(builder: PlanBuilder, undo: Undo) -> Prepared:
+    main, earlier = builder.state.main, (undo.back_to or {}).get(UNDO_KEY)
+    record = UndoRecord.model_validate(undo.record[UNDO_KEY]).back_to(earlier)
     if not all(edit.stands(main.workload) for edit in record.edits):
         raise Stale(f"Someone has changed {main.ref} since Handrail set it, so it is left as it is.")
     # As with a scale: going back to what the owner had put there needs no pause.

@@ -102,6 +102,17 @@ class UndoRecord(Value):
     before: str
     after: str
 
+    def back_to(self, earlier: Json | None) -> "UndoRecord":
+        """As if these edits had replaced what the earlier record's did."""
+        if not earlier or "edits" not in earlier:
+            return self
+        first = UndoRecord.model_validate(earlier)
+        edits = {(each.ref, each.path): each for each in self.edits}
+        for each in first.edits:
+            later = edits.get((each.ref, each.path), each)
+            edits[each.ref, each.path] = later.model_copy(update={"before": each.before})
+        return UndoRecord(edits=tuple(edits.values()), before=first.before, after=self.after)
+
     def reversed(self) -> "UndoRecord":
         return UndoRecord(
             edits=tuple(edit.reversed() for edit in self.edits), before=self.after, after=self.before

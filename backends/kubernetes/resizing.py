@@ -4,7 +4,7 @@ import copy
 from decimal import Decimal
 
 from backends.cancellation import gather
-from backends.contract import Json, Prepared, Refused, Resize, Stale, amount, spelled_size
+from backends.contract import Json, Prepared, Refused, Resize, Stale, Undo, amount, spelled_size
 from backends.kubernetes.objects import Ref, dig, name_of, uid_of
 from backends.kubernetes.rollouts import PlanBuilder
 from backends.kubernetes.templates import RESOURCES, container_of, sizes_of
@@ -30,14 +30,17 @@ async def resize(builder: PlanBuilder, change: Resize) -> Prepared:
     return await _plan(builder, wanted)
 
 
-async def put_back(builder: PlanBuilder, undo: Json) -> Prepared:
-    main, record = builder.state.main, undo[UNDO_KEY]
-    now = _read(main.template, builder.state.container)
-    if uid_of(main.workload) != record["uid"] or any(
-        now[name] != ours for name, ours in record["after"].items()
-    ):
-        raise Stale(f"Someone has resized {main.ref} since Handrail did, so it is left as it is.")
-    return await _plan(builder, record["before"], check_owner=False)
+async def put_back(builder: PlanBuilder, undo: Undo) -> Prepared:
+    main, record = builder.state.main, undo.record[UNDO_KEY]
+    before = record["before"] | (undo.record | (undo.back_to or {}))[UNDO_KEY]["before"]
+    now, wanted = _read(main.template, builder.state.container), dict[str, dict[str, str | None]]()
+    for name, side in ((name, side) for name in record["after"] for side in SIDES):
+        if undo.only and f"resources.{side}.{name}" not in undo.only:
+            continue
+        if uid_of(main.workload) != record["uid"] or now[name][side] != record["after"][name][side]:
+            raise Stale(f"Someone has resized {main.ref} since Handrail did, so it is left as it is.")
+        wanted.setdefault(name, dict(now[name]))[side] = before[name][side]
+    return await _plan(builder, wanted, check_owner=False)
 
 
 def _read(template: Json, container: str) -> Sizes:

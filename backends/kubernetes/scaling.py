@@ -42,7 +42,7 @@ async def scale(builder: PlanBuilder, change: Scale) -> Prepared:
 
 
 async def undo(builder: PlanBuilder, change: Undo) -> Prepared:
-    main, record = builder.state.main, UndoRecord.model_validate(change.record)
+    main, record = builder.state.main, UndoRecord.model_validate(change.record).back_to(change.back_to)
     back = record.reversed()
     refs = list(dict.fromkeys(edit.ref for edit in record.edits))
     items = dict(zip(refs, await gather(*map(builder.api.find, refs)), strict=True))

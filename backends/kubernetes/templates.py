@@ -129,9 +129,14 @@ def config_uses(template: Json, kind: str) -> dict[str, ConfigUse]:
     return found
 
 
+def identity_in(name: str) -> str:
+    """The field that tells apart the items of the list with this name."""
+    return {"volumeMounts": "mountPath", "ports": "containerPort"}.get(name, "name")
+
+
 def keyed(name: str, items: Any) -> dict[str, Json] | None:
     """A list whose items have an identity, by that identity. None for any other value."""
-    key = {"volumeMounts": "mountPath", "ports": "containerPort"}.get(name, "name")
+    key = identity_in(name)
     if not isinstance(items, list) or not all(isinstance(item, dict) and key in item for item in items):
         return None
     found = {str(item[key]): item for item in items}

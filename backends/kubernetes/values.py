@@ -1,14 +1,15 @@
 """The plan that changes one setting where the app reads it, and the one that puts it back."""
 
 import copy
+from contextlib import suppress
 from dataclasses import dataclass
 
-from backends.contract import Allowed, ConfigEdit, Difference, Json, Prepared, Refused, SetValue, Stale
+from backends.contract import Allowed, ConfigEdit, Difference, Json, Prepared, Refused, SetValue, Stale, Undo
 from backends.kubernetes import config_restore
 from backends.kubernetes.objects import Ref, dig, uid_of
 from backends.kubernetes.plans import Goal
 from backends.kubernetes.rollouts import PlanBuilder
-from backends.kubernetes.templates import container_of
+from backends.kubernetes.templates import config_uses, container_of
 
 UNDO_KEY = "value"
 
@@ -29,32 +30,34 @@ async def set_value(builder: PlanBuilder, change: SetValue) -> Prepared:
     )
 
 
-async def put_back(builder: PlanBuilder, undo: Json) -> Prepared:
-    main, record = builder.state.main, undo[UNDO_KEY]
-    name, source = record["name"], await _source(builder, record["name"])
-    if [uid_of(main.workload), not source.config_map, source.value] != [
-        record[key] for key in ("uid", "in_env", "after")
-    ]:
+async def put_back(builder: PlanBuilder, undo: Undo) -> Prepared:
+    """It writes the key that was set, even if the workload reads another by now."""
+    main, record, source = builder.state.main, undo.record[UNDO_KEY], None
+    name, before = record["name"], (undo.record | (undo.back_to or {}))[UNDO_KEY]["before"]
+    if record.get("config_map"):
+        source = await _key_of(builder, record["config_map"], record["key"])
+    else:
+        with suppress(Refused):  # the variable is gone, or comes from a Secret now
+            source = await _source(builder, name)
+    if not source or (not source.config_map, source.value) != (record["in_env"], record["after"]):
         raise Stale(
             f"Someone has changed {name} of {main.ref} since Handrail set it, so it is left as it is."
         )
-    return await _plan(
-        builder, name, source, record["before"], Allowed(**record["allowed"]), check_owner=False
-    )
+    return await _plan(builder, name, source, before, Allowed(**record["allowed"]), check_owner=False)
+
+
+async def _key_of(builder: PlanBuilder, config_map: str, key: str) -> _Source:
+    ref = builder.state.main.ref.beside("ConfigMap", config_map)
+    return _Source(dig(await builder.api.find(ref), "data", key), ref, key)
 
 
 async def _source(builder: PlanBuilder, name: str) -> _Source:
     """As in the container: `env` wins over `envFrom`, and a later entry over an earlier one."""
     main = builder.state.main
     app = container_of(main.template, builder.state.container)
-
-    async def key_of(config_map: str, key: str) -> _Source:
-        ref = main.ref.beside("ConfigMap", config_map)
-        return _Source(dig(await builder.api.find(ref), "data", key), ref, key)
-
     if variable := next((each for each in reversed(app.get("env", ())) if each["name"] == name), None):
         if reference := dig(variable, "valueFrom", "configMapKeyRef"):
-            return await key_of(reference["name"], reference["key"])
+            return await _key_of(builder, reference["name"], reference["key"])
         if "valueFrom" in variable:
             raise Refused(
                 f"{main.ref} takes {name} from a Secret or a field, which I never set. Change it there."
@@ -67,14 +70,14 @@ async def _source(builder: PlanBuilder, name: str) -> _Source:
         if "configMapRef" not in entry:
             secrets.append(dig(entry, "secretRef", "name"))
         elif (
-            source := await key_of(entry["configMapRef"]["name"], name.removeprefix(prefix))
+            source := await _key_of(builder, entry["configMapRef"]["name"], name.removeprefix(prefix))
         ).value is not None:
             builder.draft.warnings += [
                 f"If Secret {each} has {name} too, that wins. I cannot read it." for each in secrets
             ]
             return source
     for config_map, key in _mounted(main.template, app, name):
-        if (source := await key_of(config_map, key)).value is not None:
+        if (source := await _key_of(builder, config_map, key)).value is not None:
             return source
     raise Refused(
         f"{main.ref} reads no {name} from its env or a ConfigMap, so setting it would do nothing. "
@@ -114,8 +117,10 @@ async def _plan(
     elif source.config_map:
         edit = ConfigEdit(source=str(source.config_map), key=source.key, before=value, after=source.value)
         config = await config_restore.put_back(builder, [edit], verb="Set", check_owner=check_owner)
-        if main.kind.scheduled or not builder.state.serving.replicas:
-            builder.draft.notes.append(f"{main.ref} reads it when its next pod starts.")
+        reads = source.config_map.name in config_uses(main.template, "ConfigMap")
+        if main.kind.scheduled or not (builder.state.serving.replicas and reads):
+            when = "reads it when its next pod starts" if reads else f"no longer reads {source.config_map}"
+            builder.draft.notes.append(f"{main.ref} {when}.")
             goal = Goal(kind="edits", uid=uid_of(main.workload), edits=tuple(config.edits))
             plan = builder.draft.finish(goal, before="", after="", verify="write", also=config.readers)
         else:
@@ -129,8 +134,9 @@ async def _plan(
         result = await builder.roll_out(template, f"Set {name} on {main.ref}", check_owner=check_owner)
         plan = builder.finish_rollout(result, release)
     record = {
-        "uid": uid_of(main.workload),
         "name": name,
+        "config_map": source.config_map and source.config_map.name,
+        "key": source.key,
         "in_env": not source.config_map,
         "allowed": allowed.model_dump(),
     }

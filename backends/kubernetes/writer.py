@@ -62,7 +62,7 @@ LIVE, PENDING = ChangeStatus(state="live"), ChangeStatus(state="pending")
 async def _undo(builder: PlanBuilder, change: Undo) -> Prepared:
     for module in (fields, resizing, values):
         if module.UNDO_KEY in change.record:
-            prepared: Prepared = await module.put_back(builder, change.record)
+            prepared: Prepared = await module.put_back(builder, change)
             return prepared
     return await scaling.undo(builder, change)
 

@@ -84,7 +84,7 @@ class CallPlanner:
         state = await self._unsuspended()
         if any(facts(state)[key] != value for key, value in change.record["expect"].items()):
             raise Stale(f"{state.service.name} was scaled by someone else since, so it is left as it is.")
-        return self._scale(state, change.record["replicas"])
+        return self._scale(state, (change.back_to or change.record)["replicas"])
 
     async def _unsuspended(self) -> Reading:
         state = await self._observer.state()

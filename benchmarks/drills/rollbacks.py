@@ -120,7 +120,7 @@ DRILLS = (
         name="hand edit broke it",
         set_up=edit_broke_it,
         end=EndState("v2", may_change=("*.env.*",)),
-        says="Undoes the edit to env PORT",
+        says="env PORT edited with kubectl",
     ),
     rollback(
         name="second rollback", set_up=rolled_back_once, end=EndState("v1"), says="is itself a rollback"

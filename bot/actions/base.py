@@ -4,8 +4,8 @@ An action turns arguments into a plan or a report. It never writes: approval, lo
 verification and audit happen in `bot.operations`, so an action cannot forget them.
 """
 
-from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -13,8 +13,11 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from backends.contract import Change, Value
 from bot.actions.slots import Environment, Flag, Service, Slot
-from bot.actions.view import CoreView, EstateView
+from bot.actions.view import CardView, CoreView, EstateView
+from bot.config import resolved
 from bot.config.resolved import Config
+from bot.domain.calls import Call
+from bot.domain.ledger import Kind
 from bot.domain.plans import Plan
 from bot.domain.replies import Reply
 
@@ -59,9 +62,9 @@ class Action:
     @cached_property
     def slots(self) -> tuple[Slot, ...]:
         return tuple(
-            slot.bound(name, field.is_required())
-            for name, field in self.arguments.model_fields.items()
-            for slot in field.metadata
+            slot.bound(name, given.is_required())
+            for name, given in self.arguments.model_fields.items()
+            for slot in given.metadata
             if isinstance(slot, Slot)
         )
 
@@ -104,9 +107,24 @@ class Action:
         return " ".join(filter(None, (self.name, *(slot.usage for slot in self.slots))))
 
 
+@dataclass
+class Spread:
+    """The operations that a request comes to."""
+
+    calls: list[tuple[resolved.Service, Call]] = field(default_factory=list)  # in order
+    left_out: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    subject: str | None = None  # for the title, in place of the services: "the changes since 14:00"
+
+
 @dataclass(frozen=True, kw_only=True)
 class ChangeAction(Action):
     plan: Callable[[Any, CoreView], Awaitable[Plan]]
+    verb: str = ""  # in a card's title, if that is not its name
+    # Given a call for each service that a request names, it gives the calls that the card is to have.
+    expand: Callable[[Sequence[tuple[resolved.Service, Call]], CardView], Awaitable[Spread]] | None = None
+    # A button for it does nothing once a later change of one of these kinds has overtaken the button.
+    yields_to: tuple[Kind, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -188,4 +188,5 @@ ACTION = ChangeAction(
     examples=EXAMPLES,
     needs=Deploy,
     plan=plan,
+    yields_to=("image",),
 )

@@ -5,18 +5,34 @@ from datetime import datetime
 
 from backends.contract import Json
 from bot.actions.base import Report
-from bot.domain.calls import Call, Options, call_on
-from bot.domain.changes import Kind, Noted
+from bot.domain.calls import Call, Options, call_on, together
 from bot.domain.history import describe
+from bot.domain.ledger import UNWELL, ChangeSet, Kind, Write, change_sets
 from bot.domain.quantities import counted
-from bot.domain.replies import Button, Part, Reply, Text, bold, call_button, flat, line, note, text, when
+from bot.domain.replies import (
+    Button,
+    Part,
+    Reply,
+    Text,
+    bold,
+    call_button,
+    flat,
+    joined,
+    line,
+    listed,
+    note,
+    text,
+    when,
+)
 
 MOST = 200
 PAGE = 12
+MOST_NAMED = 4
 
 
 class Change(Report):
     id: int
+    change_set: str  # the same for all that went out together
     service: str
     environment: str
     at: datetime
@@ -37,19 +53,21 @@ class Change(Report):
         return self._happening
 
     @classmethod
-    def of(cls, noted: Noted) -> "Change":
-        same = noted.model_dump(
-            include={"id", "service", "environment", "at", "kind", "tool", "user", "operation"}
-        )
+    def of(cls, part: ChangeSet) -> "Change":
+        """One service's part of a change set."""
+        lead, by = part.lead, next((each for each in part.told if each.user or each.tool), part.lead)
         change = cls(
-            **same,
-            summary=flat(noted.happening),
-            differences=tuple(map(describe, noted.differences)),
-            health_before=noted.state_before,
-            health_after=noted.state_after,
-            can_undo=not noted.why_final,
+            id=lead.id,
+            change_set=lead.change_set,
+            **lead.model_dump(include={"service", "environment", "at", "kind"}),
+            **by.model_dump(include={"tool", "user", "operation"}),
+            summary=flat(part.happening),
+            differences=tuple(describe(difference) for each in part.told for difference in each.shown),
+            health_before=part.writes[-1].state_before,
+            health_after=part.writes[0].state_after,
+            can_undo=bool(part.undoable),
         )
-        change._happening = noted.happening
+        change._happening = part.happening
         return change
 
 
@@ -57,23 +75,26 @@ class Feed(Report):
     since: datetime
     changes: tuple[Change, ...]  # newest first
     complete: bool  # False where the oldest of the period are left out
+    _sets: Sequence[ChangeSet] = ()
     _names: Json = {}
     _skip: int = 0
 
     @classmethod
-    def of(cls, found: Sequence[Noted], since: datetime, names: Json, skip: int) -> "Feed":
-        feed = cls(since=since, changes=tuple(map(Change.of, found[:MOST])), complete=len(found) <= MOST)
-        feed._skip = skip
+    def of(cls, found: Sequence[Write], since: datetime, names: Json, skip: int) -> "Feed":
+        sets = change_sets(found[:MOST])
+        changes = tuple(Change.of(part) for each in sets for part in reversed(each.by_service().values()))
+        feed = cls(since=since, changes=changes, complete=len(found) <= MOST)
+        feed._sets, feed._skip = sets, skip
         feed._names = {key: value for key, value in names.items() if value}
         return feed
 
     def reply(self) -> Reply:
-        count, end = len(self.changes), self._skip + PAGE
-        parts = [self._row(at) for at in range(self._skip, min(end, count))]
+        count, end = len(self._sets), self._skip + PAGE
+        parts = list(map(_row, self._sets[self._skip : end]))
         if count > PAGE:
             parts.append(note(f"{self._skip + 1} to {min(end, count)} of {count}, newest first."))
         if not self.complete:
-            parts.append(note(f"Only the newest {MOST} are kept here. Name a service, or a shorter period."))
+            parts.append(note(f"Only the newest {count} are kept here. Name a service, or a shorter period."))
         scope = " in ".join(self._names.values())
         headline = f"{counted(count, 'change') if count else 'No changes'}{f' to {scope}' if scope else ''}"
         return Reply(
@@ -82,21 +103,39 @@ class Feed(Report):
             buttons=tuple(self._buttons(end)),
         )
 
-    def _row(self, at: int) -> Part:
-        change = self.changes[at]
-        undo = call_on(change, "rollback", Options(changes=(change.id,)))
-        return line(
-            when(change.at), " ", bold(change.service), f" in {change.environment}: ", change.happening,
-            f"\nHealth: {change.health_before} → {change.health_after}",
-            buttons=[call_button("undo", "Undo", undo)] if change.can_undo else [],
-        )  # fmt: skip
-
     def _buttons(self, end: int) -> list[Button]:
         arguments, buttons = self._names | {"since": self.since.isoformat()}, []
-        if end < len(self.changes):
+        if end < len(self._sets):
             older = Call(action="history", arguments=arguments, options=Options(skip=end))
             buttons.append(call_button("older", "Older", older))
         if places := dict.fromkeys(each.environment for each in self.changes if each.can_undo):
             everything = Call(action="rollback", arguments=arguments | {"environment": " and ".join(places)})
             buttons.append(call_button("rollback", "Preview undoing them all", everything))
         return buttons
+
+
+def _row(whole: ChangeSet) -> Part:
+    parts = list(whole.by_service().values())
+    alike: dict[tuple[str, Text], list[str]] = {}
+    for part in parts:
+        alike.setdefault((part.lead.environment, part.deeds), []).append(part.lead.service)
+    told = [text(_some(names), f" in {place}: ", deeds) for (place, deeds), names in alike.items()]
+    more = [f"and {len(told) - MOST_NAMED} more"] if told[MOST_NAMED:] else []
+    worst = min(parts, key=lambda each: each.writes[0].state_after not in (*UNWELL, "degraded"))
+    health = {(each.writes[-1].state_before, each.writes[0].state_after) for each in parts}
+    whose = f" of {worst.lead.service}" if len(health) > 1 else ""
+    undo = [
+        call_on(part.lead, "rollback", Options(changes=(part.undoable[0].id,)))
+        for part in reversed(parts)
+        if part.undoable
+    ]
+    return line(
+        when(whole.lead.at), " ", joined([*told[:MOST_NAMED], *more], "; "), whole.credit, whole.timing,
+        f"\nHealth{whose}: {worst.writes[-1].state_before} → {worst.writes[0].state_after}",
+        buttons=[call_button("undo", "Undo", together(undo))] if undo else [],
+    )  # fmt: skip
+
+
+def _some(names: Sequence[str]) -> Text:
+    more = [f"{len(names) - MOST_NAMED} more"] if names[MOST_NAMED:] else []
+    return listed([*map(bold, names[:MOST_NAMED]), *more], "and")

@@ -12,6 +12,7 @@ from bot.actions.slots.times import FURTHEST_BACK
 from bot.actions.view import CoreView, EstateView
 from bot.domain.calls import Call
 from bot.domain.history import Health, History, Period, fields
+from bot.domain.ledger import ChangeSet
 from bot.domain.quantities import percent, span
 from bot.domain.replies import Reply, Text, bold, code, line, member, note, text, warning, when
 
@@ -138,7 +139,7 @@ async def read(arguments: Arguments, view: CoreView) -> Releases:
         last_stable=target.revision if target else None,
         problem=problem,
         other_changes=tuple(
-            Change.of(each) for each in await view.changes() if each.kind in ("config", "secret")
+            Change.of(ChangeSet([each])) for each in await view.changes() if each.kind in ("config", "secret")
         )[:MOST_OTHERS],
     )
 

@@ -4,7 +4,7 @@ from datetime import timedelta
 from decimal import Decimal
 from typing import Annotated
 
-from backends.contract import Resize, amount, spelled_size
+from backends.contract import Address, Resize, amount, spelled_size
 from bot.actions import slots
 from bot.actions.base import ChangeAction, ServiceArguments
 from bot.actions.view import CoreView
@@ -38,7 +38,11 @@ async def plan(arguments: Arguments, view: CoreView) -> Plan:
         service.check_size(resource, size)
     prepared = await view.prepare(Resize(**sizes))
     if not prepared.steps:
-        raise NothingToDo(f"{service} already has {prepared.after}, so there is nothing to change.")
+        paths = (f"resources.{side}.{name}" for name in sizes for side in ("limits", "requests"))
+        raise NothingToDo(
+            f"{service} already has {prepared.after}, so there is nothing to change.",
+            fields=map(Address.in_template, paths),
+        )
     cuts = [name for name, size in sizes.items() if (amount(size) or 0) < (amount(now.get(name)) or 0)]
     risk = "be killed for lack of memory" if "memory" in cuts else "be throttled"
     return Plan(
@@ -82,4 +86,5 @@ ACTION = ChangeAction(
     ),
     set_up_with="services.NAME.resources",
     plan=plan,
+    yields_to=("edit",),
 )

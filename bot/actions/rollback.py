@@ -4,14 +4,14 @@ from datetime import timedelta
 from typing import Annotated
 
 from backends.contract import Observation, Prepared, Refused, RemoveCanary, Restore
-from bot.actions import base, slots, undoing
+from bot.actions import base, restoring, slots, undo_calls, undoing
 from bot.actions.base import ChangeAction
-from bot.actions.slots.revisions import LAST_CHANGE, LAST_OF_KIND, LAST_STABLE
+from bot.actions.slots.revisions import LAST_OF_KIND, LAST_STABLE
 from bot.actions.view import CoreView
-from bot.domain import afterwards, traits
-from bot.domain.calls import Options, call_on, nearest
-from bot.domain.changes import Noted, release_of, suspect_config
-from bot.domain.history import GOOD, History, Period, Release, fields
+from bot.domain import afterwards, going_back, traits
+from bot.domain.calls import Options, Reading, call_on, nearest
+from bot.domain.history import GOOD, History, Release, fields
+from bot.domain.ledger import Write, change_sets, decisions
 from bot.domain.plans import Alternative, Plan
 from bot.domain.quantities import counted, percent, span
 from bot.domain.replies import NothingToDo, Refusal, Text, call_button, code, listed, text
@@ -34,36 +34,40 @@ class Arguments(base.Arguments):
 async def plan(arguments: Arguments, view: CoreView) -> Plan:
     history, seen = await view.catch_up(), await view.observe()
     service, reading, changes = view.service, view.options.reading, await view.changes()
-    if chosen := [each for each in changes if each.id in view.options.changes]:
+    if view.options.changes:
+        if not (chosen := [each for each in changes if each.id in view.options.changes]):
+            raise restoring.too_old(view)
         kind, period = LAST_OF_KIND.get(arguments.target), arguments.since is not None
         return await undoing.plan(chosen, history, view, kind=kind, past_barriers=not period)
-    if view.options.changes:
-        raise Refusal(f"{service} has changed too often since. Its history lists the releases to go back to.")
-    if arguments.target in (LAST_CHANGE, *LAST_OF_KIND):
-        return await undoing.of_last(arguments.target, history, view)
     if arguments.target != LAST_STABLE:
         return await _to_release(_named(arguments.target, history, view), history, view)
     if reading == "canary" or (seen.canary and reading is None):
         return await _remove_canary(seen, history, view)
-    state = summarize(service.name, service.environment, seen, history.live).state
-    if config := suspect_config(changes, state, history.now, service.rules.verify.stable_after):
-        try:
-            undo = await undoing.plan([config], history, view, routine=True)
-        except Refused as error:
-            if not history.default_target(seen):
-                raise
-            release = await _by_default(seen, history, view)
-            why = f"The last change was not a release: {config.in_plain_text}. I cannot undo that. {error}"
-            return release.model_copy(update={"warnings": (why, *release.warnings)})
-        return undo.model_copy(update={"alternatives": _other_releases(history, view, besides=None)})
-    return await _by_default(seen, history, view)
+    if not (suspects := await _suspects(history, view)):
+        return await _to_release(_default(seen, history, view), history, view)
+    try:
+        undo = await undoing.plan(suspects, history, view, routine=True)
+    except Refused as error:
+        if not (target := history.default_target(seen)) or all(each.kind != "config" for each in suspects):
+            raise
+        release, last = await _to_release(target, history, view), change_sets(suspects)[0].in_plain_text
+        why = f"The last change was not a release: {last}. I cannot undo that. {error}"
+        return release.model_copy(update={"warnings": (why, *release.warnings)})
+    edit = any(each.kind == "edit" for each in suspects)
+    title = f"Roll back an edit to {service.name}" if edit else undo.title
+    return undo.model_copy(
+        update={"title": title, "alternatives": _other_releases(history, view, besides=None)}
+    )
 
 
-async def _by_default(seen: Observation, history: History, view: CoreView) -> Plan:
+async def _suspects(history: History, view: CoreView) -> list[Write]:
     service = view.service
-    before = history.before_suspect_edit(service.rules.verify.stable_after)
-    if before:
-        return await _undo_edit(before, history, view)
+    state = summarize(service.name, service.environment, await view.observe(), history.live).state
+    return going_back.suspects(await view.changes(), history, state, service.rules.verify.stable_after)
+
+
+def _default(seen: Observation, history: History, view: CoreView) -> Release:
+    service = view.service
     if not (target := history.default_target(seen)):
         raise Refusal(
             f"No other release of {service} is known to be healthy, so there is nothing safe to roll "
@@ -72,7 +76,7 @@ async def _by_default(seen: Observation, history: History, view: CoreView) -> Pl
             " You can choose one yourself: ",
             code(f"deploy {service.name} REVISION to {service.environment}"),
         )
-    return await _to_release(target, history, view)
+    return target
 
 
 def _named(target: str, history: History, view: CoreView) -> Release:
@@ -140,79 +144,75 @@ async def _remove_canary(seen: Observation, history: History, view: CoreView) ->
     return afterwards.of_canary_removal(removal, seen)
 
 
-async def _undo_edit(before: Period, history: History, view: CoreView) -> Plan:
-    run = list(history.run)
-    undone = run[run.index(before) + 1 :]
-    prepared = await view.prepare(Restore(version=before.version))
-    revision = before.version.revision
-    undo = Plan(
-        title=f"Roll back an edit to {view.service.name}",
-        prepared=prepared.model_copy(
-            update={"before": f"{revision}, edited", "after": f"{revision}, before the edit"}
-        ),
-        traits=traits.rollback(prepared, routine=True),
-        notes=tuple(f"Undoes {_edit(period, history)}." for period in undone),
-        alternatives=_other_releases(history, view, besides=None),
-    )
-    return afterwards.of_restore(undo, await view.observe())
-
-
 async def _to_release(target: Release, history: History, view: CoreView) -> Plan:
-    service, run, seen = view.service, history.run, await view.observe()
-    edits, same_release = history.edits, target.id == run[0].release
-    if same_release and target.version.config in (configs := [each.version.config for each in edits]):
-        edits = edits[configs.index(target.version.config) + 1 :]  # its healthy snapshot has the earlier ones
-    keep = bool(edits) and view.options.reading != "drop-edits" and not same_release
-    config, kept = _config_since(target, history, await view.changes(), view.options.reading)
-    since = run[0].version if keep else None
-    prepared, stuck = await _prepare(
-        Restore(version=target.version, keep_edits_since=since, config=undoing.net_config(config)), view
+    service, seen, writes, reading = (
+        view.service,
+        await view.observe(),
+        await view.changes(),
+        view.options.reading,
     )
-    config = [] if stuck else config
+    split = going_back.to_period(target.period, history, writes, reading, view.options.sets)
+    restore, warnings = await restoring.restore(split.going, target.period, history, writes, view)
+    prepared, stuck = await _prepare(restore, view)
     if not prepared.steps:
         raise NothingToDo(f"{service} already runs {target.revision}. Its history lists the other releases.")
+    going = [(each, address) for each, address in split.going if not (stuck and address.source)]
 
-    notes = [f"{target.revision} was {target.health} here: {_record(target)}."]
-    warnings = [f"{'Keeps' if keep else 'Drops'} {_edit(period, history)}." for period in edits]
-    warnings += [f"Leaves the config that went out with the release. {stuck}"] if stuck else []
-    warnings += [f"Keeps this: {each.in_plain_text}." for each in kept[:3]]
-    if target.health == "healthy":
-        held = span(service.rules.verify.stable_after)
-        warnings.append(f"{target.revision} was only healthy, not stable: it has not served well for {held}.")
-    if target.left:
-        warnings.append(f"{target.revision} was itself rolled back from.")
-    if run[0].revert and (age := history.now - run[0].began) < RECENT_REVERT:
-        live = run[0].version.revision
-        warnings.append(f"{live} is itself a rollback, made {span(age)} ago. This goes back further.")
+    # An edit that has been undone since is neither kept nor dropped.
+    standing = {each.began for each in history.edits}
+    edits = [each for each in decisions(writes) if each.kind == "edit" and each.at in standing]
+    kept = [each for each in split.kept if each in edits or each.kind == "config"]
+    dropped = [each for each in edits if any(each is other for other, _ in going)]
     warnings += [
-        f"This also replaces {counted(len(each.ready), seen.noun)} of {each.version.revision}, still serving."
-        for each in seen.previous
-        if each.ready and each.version.artifact != target.version.artifact
+        f"{'Keeps' if each in kept else 'Drops'} {_edit(each, history)}."
+        for each in edits[::-1]
+        if each in kept or each in dropped
     ]
-    barriers = history.barriers_after(target.id)
+    warnings += [f"Leaves the config that went out with the release. {stuck}"] if stuck else []
+    warnings += [f"Keeps this: {each.in_plain_text}." for each in kept if each.kind == "config"][:3]
+    warnings += [f"This went out with the release, and stays: {each.in_plain_text}." for each in split.counts]
+    warnings += _doubts(target, history, seen, view)
 
-    alternatives = _other_releases(history, view, besides=target)
-    if config and view.options.reading is None:
-        leave = call_on(service.target, "rollback", Options(reading="keep-config"), target=target.id)
-        alternatives = (Alternative(label="Leave the config as it is", call=leave), *alternatives)
-    if keep or (kept and view.options.reading is None):
-        drop = call_on(service.target, "rollback", Options(reading="drop-edits"), target=target.id)
-        alternatives = (Alternative(label="Drop the edits too", call=drop), *alternatives)
-    default = history.default_target(seen)
-    suspect_edit = history.before_suspect_edit(service.rules.verify.stable_after)
-    canary = seen.canary and view.options.reading != "main"
-    routine = default == target and keep == bool(edits) and not suspect_edit and not canary
-    routine = routine and not (config and view.options.reading == "drop-edits")
+    def instead(label: str, reading: Reading) -> Alternative:
+        return Alternative(
+            label=label, call=call_on(service.target, "rollback", Options(reading=reading), target=target.id)
+        )
+
+    alternatives = [instead("Drop the edits too", "drop-edits")] if kept and reading in (None, "main") else []
+    if restore.config and not stuck and reading is None:
+        alternatives.append(instead("Leave the config as it is", "keep-config"))
+    suspect_edit = any(each.kind == "edit" for each in await _suspects(history, view))
+    chose = dropped or (restore.config and reading == "drop-edits") or (seen.canary and reading != "main")
+    routine = history.default_target(seen) == target and not (chose or suspect_edit)
+    prepared = await restoring.with_values(prepared, restore, view)
     rollback = Plan(
         title=f"Roll back {service.name}",
         prepared=prepared,
         traits=traits.rollback(prepared, routine=routine),
-        confirm=undoing.crossing(barriers),
-        notes=tuple(notes),
+        confirm=undoing.crossing(history.barriers_after(target.id)),
+        notes=(f"{target.revision} was {target.health} here: {_record(target)}.",),
         warnings=tuple(warnings),
-        alternatives=alternatives,
+        alternatives=(*alternatives, *_other_releases(history, view, besides=target)),
     )
-    return afterwards.of_restore(rollback, seen)
+    return afterwards.of_restore(restoring.finished(rollback, going, writes), seen)
+
+
+def _doubts(target: Release, history: History, seen: Observation, view: CoreView) -> list[str]:
+    said, live = [], history.run[0]
+    if target.health == "healthy":
+        held = span(view.service.rules.verify.stable_after)
+        said.append(f"{target.revision} was only healthy, not stable: it has not served well for {held}.")
+    if target.left:
+        said.append(f"{target.revision} was itself rolled back from.")
+    if live.revert and (age := history.now - live.began) < RECENT_REVERT:
+        said.append(
+            f"{live.version.revision} is itself a rollback, made {span(age)} ago. This goes back further."
+        )
+    return said + [
+        f"This also replaces {counted(len(each.ready), seen.noun)} of {each.version.revision}, still serving."
+        for each in seen.previous
+        if each.ready and each.version.artifact != target.version.artifact
+    ]
 
 
 async def _prepare(restore: Restore, view: CoreView) -> tuple[Prepared, str | None]:
@@ -223,28 +223,6 @@ async def _prepare(restore: Restore, view: CoreView) -> tuple[Prepared, str | No
         if not restore.config:
             raise
         return await view.prepare(restore.model_copy(update={"config": ()})), str(error)
-
-
-def _config_since(
-    target: Release, history: History, changes: list[Noted], reading: str | None
-) -> tuple[list[Noted], list[Noted]]:
-    """The changes of config that go back with the releases that they went out with, and those that stay."""
-    left = (each for each in changes if each.kind == "image" and each.left)
-    end = next((each for each in left if each.left and history.as_now(each.left).release == target.id), None)
-    if not end or target.id == history.periods[-1].release:
-        return [], []
-    going, staying = list[Noted](), list[Noted]()
-    for change in (each for each in changes if each.kind == "config"):
-        release = release_of(change, changes)
-        if (release or change).id < end.id:
-            continue
-        # A key that someone has set again since is theirs.
-        retaken = {(e.source, e.key) for c in staying for e in c.config} & {
-            (e.source, e.key) for e in change.config
-        }
-        goes = reading == "drop-edits" or (release and not retaken and reading != "keep-config")
-        (going if goes and not change.why_final else staying).append(change)
-    return going, staying if undoing.net_config(staying) or any(each.why_final for each in staying) else []
 
 
 def _other_releases(history: History, view: CoreView, besides: Release | None) -> tuple[Alternative, ...]:
@@ -263,11 +241,9 @@ def _record(release: Release) -> str:
     return f"served {span(release.served)}{errors}"
 
 
-def _edit(period: Period, history: History) -> str:
-    return (
-        f"the edit to {fields(period.differences)}, made with {period.tool} "
-        f"{span(history.now - period.began)} ago"
-    )
+def _edit(write: Write, history: History) -> str:
+    tool, age = write.tool or "an unknown tool", span(history.now - write.at)
+    return f"the edit to {fields(write.differences)}, made with {tool} {age} ago"
 
 
 EXAMPLES = (
@@ -314,4 +290,7 @@ ACTION = ChangeAction(
     examples=EXAMPLES,
     needs=Restore,
     plan=plan,
+    verb="Roll back",
+    expand=undo_calls.expand,
+    yields_to=("image", "edit", "config"),
 )

@@ -4,7 +4,7 @@ import math
 from datetime import timedelta
 from typing import Annotated
 
-from backends.contract import Scale
+from backends.contract import REPLICAS, Scale
 from bot.actions import slots
 from bot.actions.base import ChangeAction, ServiceArguments
 from bot.actions.view import CoreView
@@ -29,7 +29,10 @@ async def plan(arguments: Arguments, view: CoreView) -> Plan:
     service.check_replicas(wanted)
     prepared = await view.prepare(Scale(replicas=wanted))
     if not prepared.steps:
-        raise NothingToDo(f"{service} is already set to {wanted} replicas, so there is nothing to change.")
+        raise NothingToDo(
+            f"{service} is already set to {wanted} replicas, so there is nothing to change.",
+            fields=[REPLICAS],
+        )
     scale = Plan(
         title=f"Scale {service.name}",
         prepared=prepared,
@@ -95,4 +98,5 @@ ACTION = ChangeAction(
     examples=EXAMPLES,
     needs=Scale,
     plan=plan,
+    yields_to=("replicas",),
 )

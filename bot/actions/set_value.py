@@ -24,7 +24,10 @@ async def plan(arguments: Arguments, view: CoreView) -> Plan:
     await view.catch_up()  # so that `undo` knows the value before this one
     prepared = await view.prepare(SetValue(name=name, value=value, allowed=allowed))
     if not prepared.steps:
-        raise NothingToDo(f"{service} already has {prepared.after}, so there is nothing to change.")
+        raise NothingToDo(
+            f"{service} already has {prepared.after}, so there is nothing to change.",
+            fields=(each.address for each in prepared.differences),
+        )
     return Plan(
         title=f"Set {name} of {service.name}",
         prepared=prepared,
@@ -54,4 +57,5 @@ ACTION = ChangeAction(
     is_set_up=lambda config: bool(config.catalogue.settings),
     set_up_with="services.NAME.settings",
     plan=plan,
+    yields_to=("edit", "config"),
 )

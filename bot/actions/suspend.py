@@ -3,7 +3,7 @@
 from datetime import timedelta
 from typing import Annotated
 
-from backends.contract import Suspend
+from backends.contract import SUSPENDED, Suspend
 from bot.actions import slots
 from bot.actions.base import ChangeAction, ServiceArguments
 from bot.actions.view import CoreView
@@ -29,7 +29,9 @@ async def plan(arguments: Arguments, view: CoreView) -> Plan:
     if resume and lasts:
         raise Refusal("I cannot resume a job for a set time. Resume it, and suspend it again later.")
     if schedule.suspended != resume:
-        raise NothingToDo(f"{service} is {'not suspended' if resume else 'suspended already'}.")
+        raise NothingToDo(
+            f"{service} is {'not suspended' if resume else 'suspended already'}.", fields=[SUSPENDED]
+        )
     await view.history()  # so that the record has the state before this one
     prepared, verb = await view.prepare(Suspend(suspended=not resume)), "Resume" if resume else "Suspend"
     return Plan(
@@ -57,4 +59,5 @@ ACTION = ChangeAction(
     needs=Suspend,
     is_set_up=lambda config: config.has_jobs,
     plan=plan,
+    yields_to=("schedule",),
 )

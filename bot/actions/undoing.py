@@ -1,46 +1,23 @@
-"""Plans that undo some recorded changes of one service, and keep the rest."""
+"""Plans that undo some of one service's changes, and keep the rest."""
 
 from collections.abc import Sequence
 
-from backends.contract import Change, ConfigEdit, Restore, Scale, Suspend, Undo
-from bot.actions.slots.revisions import LAST_OF_KIND
+from backends.contract import REPLICAS, SUSPENDED, Change, Scale, Suspend, Undo
+from bot.actions import restoring
 from bot.actions.view import CoreView
-from bot.domain import afterwards, schedules, traits
-from bot.domain.calls import Options, call_on
-from bot.domain.changes import BY_RECORD, UNWELL, Noted, lasting
-from bot.domain.history import GOOD, History
+from bot.domain import afterwards, going_back, schedules, traits
+from bot.domain.going_back import Entry, Wanted
+from bot.domain.history import GOOD, History, Period
+from bot.domain.ledger import IMAGE, UNWELL, Overtaken, Write, change_sets, decisions
 from bot.domain.plans import Plan
 from bot.domain.quantities import counted, span
-from bot.domain.replies import NothingToDo, Refusal, call_button, code
+from bot.domain.replies import NothingToDo, Refusal, code
 
 MOST_NAMED = 5
 
 
-def last(changes: Sequence[Noted], target: str) -> Noted | None:
-    """Of changes newest first, the one that a target such as `last-change` means."""
-    kind = LAST_OF_KIND.get(target)
-    return next((each for each in lasting(changes) if not kind or each.is_of(kind)), None)
-
-
-async def of_last(target: str, history: History, view: CoreView) -> Plan:
-    service, kind = view.service, LAST_OF_KIND.get(target)
-    changes = [each for each in await view.changes() if each.kind != "replicas" or view.handles(Scale)]
-    changes = [each for each in changes if not each.has_ended(view.now)]
-    if not (change := last(changes, target)):
-        what = f"change of {kind}" if kind else "change"
-        raise Refusal(f"I have seen no {what} to {service}, so there is nothing to undo.")
-    if change.why_final:
-        other = next((each for each in changes if not each.why_final), None)
-        undo = other and call_on(service.target, "rollback", Options(changes=(other.id,)))
-        raise Refusal(
-            f"The last change to {service} is this: ", change.happening, f". {change.why_final}",
-            buttons=[call_button("undo", "Undo the change before it", undo)] if undo else [],
-        )  # fmt: skip
-    return await plan([change], history, view, kind=kind)
-
-
 async def plan(
-    chosen: Sequence[Noted],
+    chosen: Sequence[Write],
     history: History,
     view: CoreView,
     *,
@@ -48,52 +25,31 @@ async def plan(
     routine: bool = False,
     past_barriers: bool = True,
 ) -> Plan:
-    """`chosen` is newest first, and all of one kind if that is in BY_RECORD."""
-    service = view.service
-    if why := next(filter(None, (each.why_final for each in chosen)), None):
-        raise Refusal(why)
-    notes = [f"Undoes this, from {span(history.now - c.at)} ago: {c.in_plain_text}." for c in chosen]
+    """`chosen` is newest first, and of one aspect. `kind` narrows it to the fields of that kind."""
+    writes, sets = await view.changes(), change_sets(chosen)
+    notes = [
+        f"Undoes this, from {span(history.now - each.lead.at)} ago: {each.in_plain_text}." for each in sets
+    ]
     if rest := notes[MOST_NAMED:]:
         notes[MOST_NAMED:] = [f"And {counted(len(rest), 'earlier change')}."]
-    if chosen[0].kind == "replicas":
-        return await _count(chosen, tuple(notes), view)
-    if chosen[0].kind in BY_RECORD:
-        return await _beside_the_template(chosen, tuple(notes), view)
-    changes, seen = await view.changes(), await view.observe()
-    restore, warnings, barriers = _restore(chosen, changes, history, view, kind)
-    if barriers and not past_barriers:
-        raise Refusal(
-            f"Going back to {(old := restore.version.revision)} crosses a rollback barrier "
-            f"({', '.join(barriers)}). To do that anyway: ",
-            code(f"rollback {service.name} to {old} in {service.environment}"),
-        )  # fmt: skip
-    prepared = await view.prepare(restore)
-    if not prepared.steps:
-        raise NothingToDo(f"{service} is as it was before that, or a later change has replaced it.")
-    if restore.only and prepared.version and prepared.version.revision != prepared.before:
-        raise Refusal(f"{service} is on a platform that cannot undo that alone. Roll it back instead.")
-    if prepared.before == prepared.after:
-        what = "config" if all(each.kind == "config" for each in chosen) else "edit"
-        live = prepared.before
-        labels = {
-            "config": (f"{live}, changed config", f"{live}, earlier config"),
-            "edit": (f"{live}, edited", f"{live}, before the edit"),
-        }
-        prepared = prepared.model_copy(update=dict(zip(("before", "after"), labels[what], strict=True)))
-    usual = history.default_target(seen)
-    only_the_release = [each.kind for each in chosen] == ["image"] and not restore.only
-    routine = routine or bool(
-        only_the_release and usual and usual.version.artifact == restore.version.artifact
-    )
-    undo = Plan(
-        title=f"Undo {'a change' if len(chosen) == 1 else 'changes'} to {service.name}",
-        prepared=prepared,
-        traits=traits.undo(prepared, routine=routine),
-        confirm=crossing(barriers),
-        notes=tuple(notes),
-        warnings=warnings,
-    )
-    return afterwards.of_restore(undo, seen)
+    if all(each.why_final for each in chosen):
+        raise Refusal(sets[0].lead.why_final or "")
+    title = f"Undo {'a change' if len(sets) == 1 else 'changes'} to {view.service.name}"
+    if chosen[0].kind == "silence":
+        lifting = await view.prepare(Undo(record=chosen[0].undo or {}))
+        return Plan(
+            title=title, prepared=lifting, traits=traits.silence(lifting, lift=True), notes=tuple(notes)
+        )
+    going, staying = _going(chosen, writes, kind, view)
+    wanted = going_back.wanted(going, writes)
+    if REPLICAS in wanted:
+        undo = await _count(title, wanted[REPLICAS], view)
+    elif SUSPENDED in wanted:
+        undo = await _schedule(title, wanted[SUSPENDED], view)
+    else:
+        undo = await _state(title, going, history, view, routine=routine, past_barriers=past_barriers)
+    words = {"notes": (*notes, *undo.notes), "warnings": (*staying, *undo.warnings)}
+    return restoring.finished(undo.model_copy(update=words), going, writes)
 
 
 def crossing(barriers: Sequence[str]) -> str | None:
@@ -101,91 +57,134 @@ def crossing(barriers: Sequence[str]) -> str | None:
     return words if barriers else None
 
 
-def net_config(changes: Sequence[Noted]) -> tuple[ConfigEdit, ...]:
-    """Of changes newest first, what they came to for each key."""
-    found: dict[tuple[str, str], ConfigEdit] = {}
-    for edit in (edit for change in changes for edit in change.config):
-        later = found.get((edit.source, edit.key), edit)
-        found[edit.source, edit.key] = later.model_copy(update={"before": edit.before})
-    return tuple(edit for edit in found.values() if edit.before != edit.after)
+def _going(
+    chosen: Sequence[Write], writes: Sequence[Write], kind: str | None, view: CoreView
+) -> tuple[list[Entry], list[str]]:
+    """The entries that can be taken back, and a warning of each that stays."""
+    ids, going = {each.id for each in chosen}, list[Entry]()
+    staying = [
+        f"This stays: {e.in_plain_text}. {e.why_final}" for e in chosen if e.why_final and e.kind != "restart"
+    ]
+    overtakers: list[Write] = []
+    for entry in going_back.entries(each for each in chosen if each.kind == "restart" or not each.why_final):
+        address = entry[1]
+        if kind not in (None, "image", address.kind) and (kind, address.kind) != ("config", "stamp"):
+            continue
+        if not (later := going_back.overtaker(entry, ids, writes)):
+            going.append(entry)
+        elif address == IMAGE:  # the rest of a release never ran with another image
+            raise Overtaken(later, ids)
+        elif address.kind != "stamp":
+            overtakers.append(later)
+            staying.append(f"{address.path} stays, since it was changed again: {later.in_plain_text}.")
+    if any(address.kind != "stamp" for _, address in going):
+        return going, list(dict.fromkeys(staying))
+    fields = {address for each in chosen for address in each.addresses}
+    overtakers += [e for e in decisions(writes) if e.id > chosen[0].id and fields & set(e.addresses)]
+    overtakers += [each for each in writes if ids & set(each.undoes)]
+    if overtakers:
+        raise Overtaken(overtakers[0], ids)
+    raise NothingToDo(f"That change to {view.service} was for a set time, and it has ended already.")
 
 
-def _restore(
-    chosen: Sequence[Noted], changes: Sequence[Noted], history: History, view: CoreView, kind: str | None
-) -> tuple[Restore, tuple[str, ...], list[str]]:
-    service, config, oldest = view.service, net_config(chosen), chosen[-1]
-    later = [each for each in lasting(changes) if each.id > chosen[0].id and each.kind not in BY_RECORD]
-    warnings: tuple[str, ...] = ()
-    if oldest.kind != "image" and oldest.state_before in UNWELL:
-        was = f"{service} was {oldest.state_before} before that change too"
-        if not later:
-            raise Refusal(
-                f"{was}, so undoing it is no way back to health. Try ", code(f"rollback {service.name}"), "."
-            )
-        warnings = (f"{was}.",)
-    templates = [each for each in chosen if each.left]
-    if not (templates and (left := templates[-1].left)):
-        return Restore(version=history.periods[-1].version, only="edits", config=config), warnings, []
-    left, since = history.as_now(left), templates[0].entered
-    moves_image = any(each.kind == "image" for each in templates) and kind not in ("env", "resources")
-    overtaken = any(each.kind == "image" for each in later)
-    if not moves_image:
-        only = kind if kind in ("env", "resources") else "edits"
-        restore = Restore.model_validate(
-            {"version": left.version, "keep_edits_since": since, "only": only, "config": config}
-        )
-        return restore, warnings, []
-    release = next((each for each in history.releases if each.id == left.release), None)
-    if overtaken:
-        way = code(f"rollback {service.name} to {left.version.revision} in {service.environment}")
+async def _state(
+    title: str,
+    going: Sequence[Entry],
+    history: History,
+    view: CoreView,
+    *,
+    routine: bool,
+    past_barriers: bool,
+) -> Plan:
+    service, writes, seen = view.service, await view.changes(), await view.observe()
+    warnings, base = _was_unwell(going, writes, view), _release_before(going, history, view)
+    barriers = history.barriers_after(base.release) if base else []
+    if base and barriers and not past_barriers:
         raise Refusal(
-            f"{service} has had another release since, so that one cannot be undone alone. Try ", way, "."
-        )
-    if left.release != history.periods[-1].release and (
-        not release or release.health not in GOOD or left.health == "failed"
-    ):
-        why = left.failure or (release and release.failure)
+            f"Going back to {(old := base.version.revision)} crosses a rollback barrier "
+            f"({', '.join(barriers)}). To do that anyway: ",
+            code(f"rollback {service.name} to {old} in {service.environment}"),
+        )  # fmt: skip
+    usual, one_set = history.default_target(seen), len({each.change_set for each, _ in going}) == 1
+    if routine and not base:  # the very template that ran, so that any of its pods that still serve are kept
+        base = next((history.period(each.left) for each, _ in reversed(going) if each.left), None)
+    routine = routine or bool(one_set and base and usual and usual.id == base.release)
+    restore, lost = await restoring.restore(going, base, history, writes, view)
+    prepared = await view.prepare(restore)
+    if not prepared.steps:
+        raise Refusal(lost[0]) if lost else NothingToDo(f"{service} is already as it was before that change.")
+    if restore.only and prepared.version and prepared.version.revision != prepared.before:
+        raise Refusal(f"{service} is on a platform that cannot undo that alone. Roll it back instead.")
+    prepared = restoring.labelled(await restoring.with_values(prepared, restore, view), view)
+    undo = Plan(
+        title=title,
+        prepared=prepared,
+        traits=traits.undo(prepared, routine=routine),
+        confirm=crossing(barriers),
+        warnings=(*warnings, *lost),
+    )
+    return afterwards.of_restore(undo, seen)
+
+
+def _was_unwell(going: Sequence[Entry], writes: Sequence[Write], view: CoreView) -> list[str]:
+    service, newest, oldest = view.service, going[0][0], going[-1][0]
+    if oldest.state_before not in UNWELL or any(address == IMAGE for _, address in going):
+        return []
+    was = f"{service} was {oldest.state_before} before that change too"
+    if not any(each.id > newest.id and each.aspect == "state" for each in decisions(writes)):
         raise Refusal(
-            f"That would return {service} to {left.version.revision}, which ",
+            f"{was}, so undoing it is no way back to health. Try ", code(f"rollback {service.name}"), "."
+        )
+    return [f"{was}."]
+
+
+def _release_before(going: Sequence[Entry], history: History, view: CoreView) -> Period | None:
+    """The period that the oldest of the releases replaced, unless its release is live again."""
+    if not (releases := [each for each, address in going if address == IMAGE]):
+        return None
+    if not (left := history.period(releases[-1].left)):
+        raise restoring.too_old(view)
+    if left.release == history.periods[-1].release:
+        return None
+    release = next(each for each in history.releases if each.id == left.release)
+    if release.health not in GOOD or left.health == "failed":
+        why = left.failure or release.failure
+        raise Refusal(
+            f"That would return {view.service} to {left.version.revision}, which ",
             f"failed: {why}" if why else "was never seen healthy.",
         )
-    keep = since if any(each.left for each in later) else None
-    restore = Restore(version=left.version, keep_edits_since=keep, config=config)
-    return restore, warnings, history.barriers_after(left.release)
+    return left
 
 
-async def _beside_the_template(chosen: Sequence[Noted], notes: tuple[str, ...], view: CoreView) -> Plan:
-    service, title = view.service, f"Undo a change to {view.service.name}"
-    if chosen[0].kind == "silence":
-        lifting = await view.prepare(Undo(record=chosen[0].undo or {}))
-        return Plan(title=title, prepared=lifting, traits=traits.silence(lifting, lift=True), notes=notes)
-    resume, schedule = chosen[-1].after == "suspended", (await view.observe()).schedule
+async def _schedule(title: str, wanted: Wanted, view: CoreView) -> Plan:
+    resume, schedule = wanted.source.after == "suspended", (await view.observe()).schedule
     if not schedule or schedule.suspended != resume:
-        raise NothingToDo(f"{service} is as it was before that.")
+        raise NothingToDo(f"{view.service} is already as it was before that change.")
     prepared = await view.prepare(Suspend(suspended=not resume))
-    notes += tuple(schedules.effects(schedule, view.now, resume=resume, lasts=None))
+    notes = tuple(schedules.effects(schedule, view.now, resume=resume, lasts=None))
     return Plan(
         title=title, prepared=prepared, traits=traits.suspension(prepared, resume=resume), notes=notes
     )
 
 
-async def _count(chosen: Sequence[Noted], notes: tuple[str, ...], view: CoreView) -> Plan:
-    service, seen, wanted = view.service, await view.observe(), int(chosen[-1].before)
-    if seen.autoscaler and (len(chosen) > 1 or not chosen[0].undo):
-        raise Refusal(f"{seen.autoscaler} sets the count of {service}. Scale it to the count that you want.")
-    if not seen.autoscaler and wanted != seen.live.desired != int(chosen[0].after):
-        raise Refusal(f"{service} was scaled again since, to {seen.live.desired}. Undo that, or scale it.")
-    service.check_replicas(wanted)
-    change: Change = Undo(record=chosen[0].undo) if chosen[0].undo else Scale(replicas=wanted)
+async def _count(title: str, wanted: Wanted, view: CoreView) -> Plan:
+    service, seen, source = view.service, await view.observe(), wanted.source
+    now, by_record = seen.live.desired, source.undo and wanted.latest.undo
+    if (seen.autoscaler or source.autoscaled) and not by_record:
+        who = seen.autoscaler or "An autoscaler"
+        raise Refusal(f"{who} sets the count of {service}. Scale it to the count that you want.")
+    first = source.before.partition(" ")[0]
+    count = int(first) if first.isdecimal() else now
+    service.check_replicas(count)
+    change: Change = Undo(record=by_record, back_to=source.undo) if by_record else Scale(replicas=count)
     prepared = await view.prepare(change)
     if not prepared.steps:
-        raise NothingToDo(f"{service} has {counted(wanted, 'replica')} again already.")
+        raise NothingToDo(f"{service} has {counted(count, 'replica')} again already.")
     scale = Plan(
-        title=f"Undo a change to {service.name}",
+        title=title,
         prepared=prepared,
-        traits=traits.scale(prepared, up=wanted >= seen.live.desired),
-        confirm=afterwards.risk_of_scale(seen.live.desired, wanted, canary=bool(seen.canary)),
-        replicas=None if chosen[0].undo else wanted,
-        notes=notes,
+        traits=traits.scale(prepared, up=count >= now),
+        confirm=afterwards.risk_of_scale(now, count, canary=bool(seen.canary)),
+        replicas=None if by_record else count,
     )
-    return afterwards.of_scale_down(scale, seen, wanted) if wanted < seen.live.desired else scale
+    return afterwards.of_scale_down(scale, seen, count) if count < now else scale

@@ -1,15 +1,15 @@
 """What an action may see of one service. Nothing here writes."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass, fields
 from datetime import datetime, timedelta
 
-from backends.contract import Change, Evidence, Inspection, Instance, Logs, Observation, Prepared
+from backends.contract import Change, Evidence, Inspection, Instance, Logs, Observation, Prepared, Snapshots
 from bot.config.resolved import Service
 from bot.domain.calls import Located, Options
-from bot.domain.changes import Noted
 from bot.domain.diagnosis import Diagnosis
 from bot.domain.history import History
+from bot.domain.ledger import Write
 from bot.domain.readings import ErrorsNow
 from bot.domain.summaries import ServiceSummary
 
@@ -43,7 +43,9 @@ class CoreView(ServiceView):
     history: Callable[[], Awaitable[History]]  # up to date with `observe`
     measured_history: Callable[[], Awaitable[History]]  # and with gates that the tracker has not sampled yet
     records: Callable[[], Awaitable[History]]  # as stored, which works when the platform is down
-    changes: Callable[[], Awaitable[list[Noted]]]  # as stored, newest first
+    changes: Callable[[], Awaitable[list[Write]]]  # as stored, newest first
+    values: Callable[[Collection[str]], Awaitable[dict[str, str]]]  # of config, by reference, if still kept
+    snapshots: Snapshots | None
     catch_up: Callable[[], Awaitable[History]]  # as `measured_history`, and it brings `changes` up to date
     elsewhere: Callable[[str], Awaitable[History]]  # the same service in another environment
     # Of these instances, over this long. None when no error rate is configured.
@@ -73,5 +75,21 @@ class EstateView:
     redact: Callable[[str], str]
     summaries: Callable[[], Awaitable[list[ServiceSummary]]]
     release: Callable[[Located], str | None]  # the live digest or commit, as of `summaries`
-    changes: Callable[[datetime, int], Awaitable[list[Noted]]]  # since then, so many, newest first
+    changes: Callable[[datetime, int], Awaitable[list[Write]]]  # since then, so many, newest first
     diagnose: Callable[[Located], Awaitable[Diagnosis]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class CardView:
+    """What an action sees when it decides which operations a request comes to."""
+
+    group: str | None  # whose members the services are
+    now: datetime
+    timezone: str
+    handles: Callable[[Service, type[Change]], bool]
+    catch_up: Callable[[Service], Awaitable[History]]  # it brings `changes` and `state` up to date
+    changes: Callable[[Service], Awaitable[list[Write]]]  # newest first
+    changes_since: Callable[
+        [Sequence[Service], datetime, int], Awaitable[list[Write]]
+    ]  # so many, newest first
+    state: Callable[[Service], str]

@@ -11,7 +11,7 @@ from bot.actions import status
 from bot.config.resolved import Service
 from bot.domain.calls import call_on
 from bot.domain.diagnosis import HARMLESS, Found, Remedy, cause_parts, fix_buttons
-from bot.domain.history import History
+from bot.domain.history import GOOD, History
 from bot.domain.people import SYSTEM
 from bot.domain.place import Place
 from bot.domain.quantities import counted, span
@@ -151,7 +151,7 @@ class AlertMessages:
             return reply.plus(*parts, buttons=buttons)
         fixes = list(cause.fixes) if cause else []
         if not (cause and cause.weight >= HARMLESS) and (
-            suspect := _suspect(history, service, row.group.since or row.created_at, canary=canary)
+            suspect := _suspect(history, row.group.since or row.created_at, canary=canary)
         ):
             parts.append(line(suspect))
             fixes.insert(0, Remedy.of("Preview rollback", call_on(service.target, "rollback")))
@@ -216,12 +216,12 @@ class AlertMessages:
         return [heading("Services, worst first"), *parts, *more] if parts else []
 
 
-def _suspect(history: History, service: Service, since: datetime, *, canary: bool) -> str | None:
+def _suspect(history: History, since: datetime, *, canary: bool) -> str | None:
     """Where no cause was found: a change that came just before, if there is a way back from it."""
     if canary:
         return "A canary is running, and may be the cause."
     live = history.live
-    way_back = history.last_stable or history.before_suspect_edit(service.rules.verify.stable_after)
+    way_back = history.last_stable or any(each.health in GOOD for each in history.run[:-1])
     # Sources round an alert's start, so it can seem to come just before the change that caused it.
     if (
         not (live and way_back)

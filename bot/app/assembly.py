@@ -22,7 +22,7 @@ from bot.config.resolved import Config
 from bot.domain.plugin_faults import PluginFault
 from bot.domain.replies import text
 from bot.language import Connections, Interpreter
-from bot.operations import audit_channel, open_cards
+from bot.operations import audit_channel, open_cards, renames
 from bot.operations.execution.runner import Runner
 from bot.operations.follow_ups.worker import FollowUps
 from bot.operations.policy_record import record_policy
@@ -109,6 +109,7 @@ class Handrail:
         fleet = self._platforms.fleet(config, self._registry, self.runtime.fleet)
         self._secrets.configure(config, self._environ)
         await self._record_policy(config, summary, sha256)
+        await renames.follow(self.runtime.store, fleet)
         self.runtime.fleet, self._config = fleet, fleet.config
         self._router.messages.interpreter = self._interpreter(fleet)
         await self.tracker.follow()
@@ -152,6 +153,7 @@ class Handrail:
         )
         await audit_channel.note_new_key(runtime)
         await self._record_policy(config, "Handrail started.")
+        await renames.follow(store, runtime.fleet)
         await open_cards.review(runtime)
         self._audit_watch = audit_channel.AuditWatch(runtime)
         later(self._close_models)

@@ -96,7 +96,7 @@ def steering(card: Card) -> list[Button]:
 
 def _result(operation: Operation, live: Mapping[str, str], regressed: Mapping[str, str]) -> str:
     prepared, now = operation.plan.prepared, live.get(operation.id)
-    if not (operation.outcome and operation.outcome.written):
+    if not (operation.outcome and (operation.outcome.written or operation.plan.keeps)):
         what = "failed, and was not changed" if operation.outcome else "not started"
         return f"{what}, {f'on {now}' if now else f'it had {prepared.before}'}"
     state = "failed after its verdict" if operation.id in regressed else operation.state

@@ -19,7 +19,7 @@ from bot.operations.policy import Policy
 from bot.releases import charts
 from bot.releases.tracker import Tracker
 from bot.runtime import Runtime
-from bot.store.tables import Card, StoredMeaning
+from bot.store.tables import Card, Message, StoredMeaning
 
 ON_A_CARD = (
     "approve",
@@ -47,8 +47,14 @@ class Buttons:
             return await self._on_card(turn, incoming.action, incoming.value, {})
         async with self._runtime.store.read() as tx:
             stored = await tx.get(StoredMeaning, incoming.value)
+            where = {"channel": incoming.channel, "ts": incoming.ts}
+            message = (
+                await tx.first(Message, order="id", **where) if incoming.channel and incoming.ts else None
+            )
         if not stored:
             raise Refusal("That button is too old. Ask again in words.", private=True)
+        # A stored meaning has the time at which it was last shown, on this message or on any other.
+        turn.as_of = message.created_at if message and message.revision == 1 else stored.created_at
         return await self._act_on(turn, stored.meaning)
 
     async def _act_on(self, turn: Turn, meaning: meanings.Meaning) -> None:
@@ -57,7 +63,7 @@ class Buttons:
             raise Refusal("That button is not one of mine. Ask again in words.", private=True)
         match meaning:
             case meanings.MakeCall():
-                await self._call(turn, incoming.action, meaning.call, meaning.replaces)
+                await self._call(turn, incoming.action, meaning.call.as_of(turn.as_of), meaning.replaces)
             case meanings.AnswerQuestion():
                 turn.place = meaning.place
                 await self._messages.handle(turn, meaning.answer, answering=meaning.key)
@@ -67,7 +73,7 @@ class Buttons:
                 await log_pages.as_file(runtime, turn, meaning.snapshot)
             case meanings.Extend():
                 turn.operation = meaning.operation
-                await PutBacks(runtime).extend(meaning.operation, meaning.ends, turn.user)
+                await PutBacks(runtime, self._tracker).extend(meaning.operation, meaning.ends, turn.user)
             case meanings.RunIncidentCommand():
                 await incident_commands.press(runtime, turn, meaning.incident)
             case meanings.RunCommand():
@@ -87,7 +93,7 @@ class Buttons:
     async def _on_card(self, turn: Turn, action: str, name: str, typed: dict[str, str]) -> None:
         turn.operation = name
         if action == "keep":
-            return await PutBacks(self._runtime).keep(name, turn.user)
+            return await PutBacks(self._runtime, self._tracker).keep(name, turn.user)
         if action == "resume":
             return await self._follow_ups.resume(name, turn.user, turn.key)
         if action == "lock":

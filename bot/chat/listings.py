@@ -25,6 +25,7 @@ from bot.domain.replies import (
     text,
     when,
 )  # fmt: skip
+from bot.operations import overriding
 from bot.operations.follow_ups.put_backs import keep_button
 from bot.operations.policy import CannotTell, Policy
 from bot.runtime import Runtime
@@ -123,11 +124,12 @@ async def operation_line(runtime: Runtime, operation: Operation) -> Part:
 async def put_back_lines(runtime: Runtime, turn: Turn) -> list[Part]:
     async with runtime.store.read(long=True) as tx:
         owed = await lookups.put_backs(tx)
+        back = {each.id: await overriding.goes_back_to(tx, each) for _, each in owed}
     seen = {each.id for each in await visible(runtime, turn, (operation for _, operation in owed))}
     return [
         line(
             bold(f"Put back {each.service} in {each.environment}"),
-            ": ", code(each.plan.prepared.after), " → ", code(each.plan.prepared.before), "\n",
+            ": ", code(each.plan.prepared.after), " → ", code(back[each.id]), "\n",
             text("Due, and waiting. ", row.waiting)
             if row.waiting else text("Runs ", when(row.due_at or tx.now), "."),
             buttons=[keep_button(each)],

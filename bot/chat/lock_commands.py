@@ -57,6 +57,9 @@ async def _unlock(runtime: Runtime, turn: Turn, name: str, services: Sequence[Se
         )
         if not existing:
             raise Refusal(f"{scope} has no lock of its own." if wider else f"{scope} is not locked.", also)
+        taken = await audit.latest(tx, 1, event="locked", service=name or None, environment=environment)
+        if turn.as_of and taken and taken[0].moment > turn.as_of:
+            raise Refusal("That lock has been replaced by a later one, which stays. ", lock_text(existing))
         if existing.owner != turn.user and not approver:
             raise Refusal(lock_text(existing), " Only they or an approver may unlock it.", private=True)
         await tx.delete(existing)

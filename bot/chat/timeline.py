@@ -115,7 +115,9 @@ def _sentence(entry: Entry) -> Text:
             f"A later look found {what} {'well' if detail.get('to') == 'succeeded' else 'failing'}. {said}"
         ),
         "reverted": text(f"The {entry.action} was set back to {detail.get('to')}, outside Handrail."),
-        **dict.fromkeys(("down", "recovered", "skipped", "configured", "keyed", "undelivered"), text(said)),
+        **dict.fromkeys(
+            ("down", "recovered", "skipped", "overtaken", "configured", "keyed", "undelivered"), text(said)
+        ),
         audit.BROKEN: text(f"The audit log is broken. {said}"),
         "approved": text(who, f" approved {what}."),
         "break-glass": text(who, f" broke glass: {said}"),

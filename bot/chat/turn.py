@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
+from datetime import datetime
 
 from bot.domain.meanings import FormMeaning
 from bot.domain.people import Actor
@@ -24,6 +25,7 @@ class Turn:
     repeated: bool  # an earlier try may have got partway
     effects: list[Effect] = field(default_factory=list)
     operation: str | None = None  # whose card was pressed
+    as_of: datetime | None = None  # when the button that was pressed was shown
     timezone: str = "UTC"  # the person's
     _count: int = 0
 

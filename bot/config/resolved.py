@@ -66,6 +66,14 @@ class Service:
                 f"The bounds are services.{self.name}.resources.{resource}."
             )
 
+    def allowed(self, name: str) -> Allowed | None:
+        """The values that a setting may be given, which are also the only ones that are ever shown."""
+        given = self.rules.settings.get(name)
+        if isinstance(given, Range):
+            whole = isinstance(given.min, int) and isinstance(given.max, int)
+            return Allowed(bounds=(given.min, given.max), whole=whole)
+        return Allowed(values=tuple(map(str, given))) if given else None
+
     def setting(self, name: str, value: str) -> tuple[str, str, Allowed]:
         """Both as the config spells them. A refusal never repeats the value, which could be a secret."""
         known = {each: given for each, given in self.rules.settings.items() if given}
@@ -79,13 +87,10 @@ class Service:
                 f"{name} is not one of the settings of {self}. {names} They are "
                 f"services.{self.name}.settings."
             )
+        allowed = self.allowed(found) or Allowed()
+        told = " or ".join(allowed.values)
         if isinstance(given := known[found], Range):
-            whole = isinstance(given.min, int) and isinstance(given.max, int)
-            allowed = Allowed(bounds=(given.min, given.max), whole=whole)
-            told = f"a {'whole ' if whole else ''}number from {given.min} to {given.max}"
-        else:
-            allowed = Allowed(values=tuple(map(str, given)))
-            told = " or ".join(allowed.values)
+            told = f"a {'whole ' if allowed.whole else ''}number from {given.min} to {given.max}"
         alike = next((each for each in _SWITCHES if value.casefold() in each), (value.casefold(),))
         spellings = (value, *(each for each in allowed.values if each.casefold() in alike))
         if (spelled := next(filter(allowed.has, spellings), None)) is None:

@@ -3,9 +3,13 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from difflib import get_close_matches
 from itertools import islice
+from operator import not_
 from typing import Any, Literal, Protocol
+
+from pydantic import Field
 
 from backends.contract import Value
 
@@ -13,13 +17,20 @@ MOST_MEMBERS = 30  # changes on one card
 EXCLUDING = "excluding"  # the argument that lists the names to leave out
 _LIST = re.compile(r", ?(?:and )?| and ")
 _THEN = re.compile(r",?(?: and)? then ")
+Reading = Literal["drop-edits", "keep-config", "main", "canary", "promote"]
 
 
 class Options(Value):
     """Readings of a request that only a button can choose, never a model."""
 
-    reading: Literal["drop-edits", "keep-config", "main", "canary", "promote"] | None = None
-    changes: tuple[int, ...] = ()  # the recorded changes that a rollback undoes
+    reading: Reading | None = None
+    changes: tuple[int, ...] = ()  # the ledger's writes that a rollback undoes, each with its change set
+    # And only this much of those change sets.
+    aspect: Literal["replicas", "schedule", "silence", "state"] | None = Field(None, exclude_if=not_)
+    # Change sets whose config goes back, since another service's rollback on the same card takes them back.
+    sets: tuple[str, ...] = Field((), exclude_if=not_)
+    # When its button was shown. Whatever has been decided since then stands.
+    as_of: datetime | None = Field(None, exclude_if=not_)
     skip: int = 0  # entries of a feed that earlier pages showed
     pause_sync: bool = False
     lift: str | None = None  # the silence to end
@@ -35,6 +46,13 @@ class Call(Value):
 
     def with_arguments(self, **arguments: object) -> "Call":
         return self.model_copy(update={"arguments": self.arguments | arguments})
+
+    def as_of(self, moment: datetime | None) -> "Call":
+        options, also = (
+            self.options.model_copy(update={"as_of": moment}),
+            (e.as_of(moment) for e in self.also),
+        )
+        return self.model_copy(update={"options": options, "also": tuple(also)})
 
     @property
     def excluded(self) -> list[str]:

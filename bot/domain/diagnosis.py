@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 from backends.contract import Json, Value
 from bot.domain.calls import Call, Options
-from bot.domain.changes import Noted
+from bot.domain.ledger import Write, change_sets
 from bot.domain.quantities import span
 from bot.domain.replies import Button, Part, bold, call_button, line, logs, text
 
@@ -52,9 +52,9 @@ class Diagnosis(Value):
     unread: tuple[str, ...] = ()  # what was not checked, and why
 
 
-def recent(past: Sequence[Noted], now: datetime) -> tuple[str, ...]:
-    young = [each for each in past if now - each.at < LATELY][:MOST_CHANGES]
-    return tuple(f"{span(now - each.at)} ago: {each.in_plain_text}" for each in young)
+def recent(past: Sequence[Write], now: datetime) -> tuple[str, ...]:
+    young = change_sets(each for each in past if now - each.at < LATELY)[:MOST_CHANGES]
+    return tuple(f"{span(now - each.lead.at)} ago: {each.in_plain_text}" for each in young)
 
 
 def fix_buttons(fixes: Sequence[Remedy]) -> list[Button]:

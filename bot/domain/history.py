@@ -7,13 +7,29 @@ health is derived from its periods and never stored, so the two cannot disagree.
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
-from typing import Literal
+from typing import Any, Literal
+
+from pydantic import model_validator
 
 from backends.contract import Difference, Observation, Value, Version
 
 # `scheduled` is a job of which no run has been seen to end. Nothing speaks against going back to it.
 Health = Literal["unproven", "scheduled", "healthy", "stable", "failed"]
 GOOD = ("scheduled", "healthy", "stable")
+
+
+class PeriodKey(Value):
+    """What tells a period from the others of its service, and never changes."""
+
+    began: datetime
+    artifact: str
+    config: str
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_a_period(cls, stored: Any) -> Any:
+        """Up to schema 0004, a write held a whole copy of the period."""
+        return stored["version"] | stored if isinstance(stored, dict) and "version" in stored else stored
 
 
 class Period(Value):
@@ -35,6 +51,10 @@ class Period(Value):
     log_patterns: tuple[str, ...] | None = None  # of the errors that it logged while it was good
 
     @property
+    def key(self) -> PeriodKey:
+        return PeriodKey(began=self.began, artifact=self.version.artifact, config=self.version.config)
+
+    @property
     def served_well(self) -> bool:
         return self.was_well or self.health in ("healthy", "stable")
 
@@ -47,6 +67,7 @@ class Period(Value):
 class Release:
     id: str
     version: Version  # its last healthy snapshot, if it has one
+    period: Period  # that snapshot's
     health: Health = "unproven"
     left: bool = False
     failure: str | None = None
@@ -95,7 +116,9 @@ class History:
         """The most recently live first."""
         found: dict[str, Release] = {}
         for period in self.periods:
-            release = _after(found.pop(period.release, Release(period.release, period.version)), period)
+            release = _after(
+                found.pop(period.release, Release(period.release, period.version, period)), period
+            )
             served = release.served + ((period.ended or self.now) - period.began)
             found[period.release] = replace(release, served=served, left=period.left)
         return list(reversed(found.values()))
@@ -114,7 +137,9 @@ class History:
         versions = [cohort.version for cohort in seen.previous if cohort.ready]
         serving = (
             release
-            for release in self.targets
+            for release in self.releases[1:]
+            # Only our own rollback rules it out. An outside one may be an old manifest, applied again.
+            if release.health in GOOD and not (release.left and self.periods[-1].operation)
             if any(
                 each.release == release.id or each.artifact == release.version.artifact for each in versions
             )
@@ -135,16 +160,6 @@ class History:
         return min(
             matches, key=lambda r: (r.id == self.periods[-1].release, r.health not in GOOD), default=None
         )
-
-    def before_suspect_edit(self, stable_after: timedelta) -> Period | None:
-        """The healthy state to return to, if what is live is an edit that is unhealthy or young."""
-        live = self.live
-        if not live or live.kind != "edit" or live.revert:
-            return None
-        if live.health in GOOD and self.now - live.began >= stable_after:
-            return None
-        earlier = (s for s in reversed(self.run[:-1]) if s.version.config != live.version.config)
-        return next((period for period in earlier if period.health in GOOD and not period.left), None)
 
     def barriers_after(self, release: str) -> list[str]:
         """The barriers that going back to `release` would cross."""
@@ -169,17 +184,12 @@ class History:
             f"This goes back past a rollback barrier ({', '.join(barriers)}). Databases are not rolled back."
         )
 
-    def as_now(self, period: Period) -> Period:
-        """A copy of a period, with what has been learnt of it since."""
-        return next(
-            (
-                each
-                for each in self.periods
-                if (each.began, each.version.config, each.version.artifact)
-                == (period.began, period.version.config, period.version.artifact)
-            ),
-            period,
-        )
+    def period(self, key: PeriodKey | None) -> Period | None:
+        """None if it is older than those that were loaded."""
+        same_time = (each for each in reversed(self.periods) if key and each.began == key.began)
+        # An artifact's spelling can change within a period, as when a restart pins its digest.
+        found = [each for each in same_time if key and each.version.config == key.config]
+        return min(found, key=lambda each: each.key != key, default=None)
 
     def has_run(self, release: str | None) -> bool:
         return any(period.release == release for period in self.periods)
@@ -195,7 +205,11 @@ def _after(release: Release, period: Period) -> Release:
         kept = release.health == "stable" and not period.failure
         rate = release.error_rate if period.error_rate is None else period.error_rate
         return replace(
-            release, version=period.version, health="stable" if kept else period.health, error_rate=rate
+            release,
+            version=period.version,
+            period=period,
+            health="stable" if kept else period.health,
+            error_rate=rate,
         )
     edit_to_blame = period.kind == "edit" and period.version.config != release.version.config
     if period.health == "failed" and not (edit_to_blame and release.health in GOOD):
@@ -213,11 +227,11 @@ def describe(difference: Difference) -> str:
     return f"~ {difference.field}: {difference.before} → {difference.after}"
 
 
-def fields(differences: Sequence[Difference], most: int = 5) -> str:
+def fields(differences: Sequence[Difference], most: int = 5, more: int = 0) -> str:
     names = [difference.field for difference in differences]
     if len(names) > 3:  # a new probe has five
         names = list(
             dict.fromkeys(name.partition("Probe.")[0] + "Probe" * ("Probe." in name) for name in names)
         )
-    more = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + more or "its configuration"
+    more += len(names[most:])
+    return ", ".join(names[:most]) + (f" and {more} more" if more else "") or "its configuration"

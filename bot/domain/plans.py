@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pydantic import model_validator
 
-from backends.contract import Observation, Prepared, Value, Version
+from backends.contract import REPLICAS, SUSPENDED, Address, Observation, Prepared, Value, Version
 from bot.domain.calls import Call
 from bot.domain.traits import Traits, of_format_1
 
@@ -41,6 +41,13 @@ class Member(Value):
     operation: str | None = None  # set where it was asked for too, and the two share a write
 
 
+class Lift(Value):
+    """The end of an operation's override of a field, and of all that lie on top of it."""
+
+    address: Address
+    operation: str
+
+
 def running_as(seen: Observation, traits: Traits) -> str:
     version, count = (
         seen.live.version,
@@ -74,11 +81,27 @@ class Plan(Value):
     # Follow-ups that the approval covers.
     revert_after: timedelta | None = None
     on_failure: Version | Literal["remove-canary"] | None = None
+    relapse: str = ""  # what was wrong before a timed change, and may be again after it
+    lifts: tuple[Lift, ...] = ()
+    keeps: tuple[Address, ...] = ()  # it writes nothing, and makes the overrides of these fields last
+    undoes: tuple[int, ...] = ()  # writes of the ledger
     members: tuple[Member, ...] = ()
     strangers: tuple[str, ...] = ()  # workloads that move too, and that the config does not know
     lead: str | None = None  # set where nobody asked for it: the operation whose write moves it
     against: str | None = None  # on a card with others: what ran when it was made, by `running_as`
     written_by: str | None = None  # the operation on its card whose write is this one's too
+
+    @property
+    def addresses(self) -> list[Address]:
+        """The fields that it writes."""
+        if self.keeps:
+            return []
+        if self.traits.is_scale or self.traits.is_suspension:
+            return [SUSPENDED if self.traits.is_suspension else REPLICAS]
+        own = self.traits.of_workload and self.traits.role not in ("canary", "run")
+        named = [each.address for each in self.prepared.differences if own]
+        # A timed change needs a field to override, even if its backend names none.
+        return named or ([Address.in_template(self.title)] if self.revert_after else [])
 
     def is_over(self, now: datetime) -> bool:
         """Whether the whole time that it was scheduled for has passed."""

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
 from typing import Literal, Self
 
-from backends.contract import Json, Value
+from backends.contract import Address, Json, Value
 from bot.domain.calls import Call
 from bot.domain.meanings import ButtonMeaning, MakeCall
 
@@ -239,3 +239,9 @@ class NotApplicable(Refusal):
 
 class NothingToDo(Refusal):
     """It is as asked already. Among several changes, that stops none of the others."""
+
+    def __init__(
+        self, *pieces: Piece, buttons: Iterable[Button] = (), fields: Iterable[Address] = ()
+    ) -> None:
+        super().__init__(*pieces, buttons=buttons)
+        self.fields = tuple(fields)  # that were to be set; an override may be why they are as asked

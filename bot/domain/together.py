@@ -3,32 +3,32 @@
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import timedelta
 
-from bot.domain.changes import WITH_A_RELEASE, Noted
+from bot.domain.going_back import WITH_A_RELEASE
 from bot.domain.history import GOOD, History, Release
+from bot.domain.ledger import Write
 
 SAME_NAME_WITHIN = timedelta(hours=1)  # one revision reaching several services is one release
 
 
-def releases(changes: Sequence[Noted], cards: Mapping[str, str], settled: timedelta) -> list[list[Noted]]:
+def releases(changes: Sequence[Write], settled: timedelta) -> list[list[Write]]:
     """The group's changes of image, oldest first, as the releases that they were parts of.
 
-    `cards` gives the batch of each operation that had one. The mixture of versions in the middle of a
-    release served too, but nobody meant it to.
+    A pipeline may deploy one service after another, each as a change set of its own. The mixture of
+    versions in the middle of such a release served too, but nobody meant it to.
     """
-    found: list[list[Noted]] = []
+    found: list[list[Write]] = []
     for change in sorted((each for each in changes if each.kind == "image"), key=lambda c: (c.at, c.id)):
         last = found[-1][-1] if found else None
         if last and all(each.service != change.service for each in found[-1]):
-            card, earlier = cards.get(change.operation or ""), cards.get(last.operation or "")
             window = SAME_NAME_WITHIN if change.after == last.after else settled
-            if card == earlier and (card or change.at - last.at < window):
+            if _one_release(change, last, window):
                 found[-1].append(change)
                 continue
         found.append([change])
     return found
 
 
-def way_back(histories: Mapping[str, History], past: Sequence[Sequence[Noted]]) -> dict[str, Release] | None:
+def way_back(histories: Mapping[str, History], past: Sequence[Sequence[Write]]) -> dict[str, Release] | None:
     """The latest earlier mixture in which every version was good. It has only the services that must move."""
     live = {name: history.periods[-1].release for name, history in histories.items()}
     known = {name: {each.id: each for each in history.releases} for name, history in histories.items()}
@@ -42,24 +42,26 @@ def way_back(histories: Mapping[str, History], past: Sequence[Sequence[Noted]]) 
 
 
 def _mixtures(
-    live: dict[str, str], past: Sequence[Sequence[Noted]], histories: Mapping[str, History]
+    live: dict[str, str], past: Sequence[Sequence[Write]], histories: Mapping[str, History]
 ) -> Iterator[dict[str, str]]:
     for release in reversed(past):
-        live = live | {
-            each.service: histories[each.service].as_now(each.left).release for each in release if each.left
-        }
+        left = ((each.service, histories[each.service].period(each.left)) for each in release)
+        live = live | {name: period.release for name, period in left if period}
         yield live
 
 
-def alongside(newest: Noted, others: Sequence[Noted], cards: Mapping[str, str]) -> list[Noted]:
+def alongside(newest: Write, others: Sequence[Write]) -> list[Write]:
     """`newest`, and those of the other services' last changes that were one change with it."""
-    card = cards.get(newest.operation or "")
 
-    def belongs(other: Noted) -> bool:
-        if card or other.operation in cards:
-            return cards.get(other.operation or "") == card
+    def belongs(other: Write) -> bool:
         window = SAME_NAME_WITHIN if other.kind == "image" and other.after == newest.after else WITH_A_RELEASE
         same = other.kind == newest.kind and (other.kind != "config" or other.after == newest.after)
-        return same and newest.at - other.at <= window
+        return other.change_set == newest.change_set or (same and _one_release(newest, other, window))
 
-    return [each for each in others if each is newest or belongs(each)]
+    return list(filter(belongs, others))
+
+
+def _one_release(later: Write, earlier: Write, window: timedelta) -> bool:
+    """A card of several changes is a release by itself, which nothing else joins."""
+    of_a_group = any(each.operation not in (None, each.change_set) for each in (later, earlier))
+    return later.change_set == earlier.change_set or (not of_a_group and later.at - earlier.at < window)

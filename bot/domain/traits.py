@@ -31,8 +31,16 @@ class Traits(Value):
     # What follows it
     in_history: bool = False  # what it puts live is a period of the release history, credited to it
     goes_back: bool = False
-    noted_as: Literal["run", "silence"] | None = None  # a change that no observation shows
+    noted_as: Literal["run", "silence", "restart"] | None = None  # a change that no observation shows
     reminders: tuple[Literal["canary", "paused"], ...] = ()
+
+    @property
+    def is_scale(self) -> bool:
+        return self.verify == "count" or "scale" in self.self_approval
+
+    @property
+    def is_suspension(self) -> bool:
+        return "suspend" in self.self_approval
 
 
 def ordinary(name: str, prepared: Prepared, **changes: Any) -> Traits:
@@ -119,7 +127,7 @@ def abort(prepared: Prepared) -> Traits:
 
 
 def restart(prepared: Prepared) -> Traits:
-    return ordinary("restart", prepared, role="release")
+    return ordinary("restart", prepared, role="release", noted_as="restart")
 
 
 def fix(name: str, prepared: Prepared, **changes: Any) -> Traits:
@@ -165,8 +173,10 @@ def resume_sync(prepared: Prepared) -> Traits:
 
 def put_back(prepared: Prepared, timed: Traits) -> Traits:
     """The end of a change that was made for a while."""
-    if timed.verify == "count":
+    if timed.is_scale:
         return scale(prepared, up=timed.shrinks)
+    if timed.is_suspension:
+        return suspension(prepared, resume=True).model_copy(update={"noun": "Put-back"})
     return ordinary("put-back", prepared, self_approval=(), in_history=prepared.verify == "rollout")
 
 

@@ -8,18 +8,17 @@ from backends.cancellation import gather
 from backends.contract import BackendError
 from bot.actions import slots
 from bot.cards import groups, verdicts
-from bot.domain.calls import Call, together
+from bot.domain.calls import Call, Options, call_on, together
 from bot.domain.people import SYSTEM
 from bot.domain.replies import Button, Refusal, call_button, say
-from bot.operations.expansion import undoing_calls
 from bot.operations.lifecycle import Lifecycle
 from bot.operations.preview import CallRequest, Calls
 from bot.operations.trail import record
 from bot.releases.tracker import Tracker
 from bot.runtime import Runtime
-from bot.store import lookups, outbox, queues
+from bot.store import ledger, lookups, outbox, queues
 from bot.store.queues import Claim
-from bot.store.tables import Card, ChangeRow, Operation
+from bot.store.tables import Card, Operation
 
 PATIENCE = 5.0  # seconds that the last message waits for a reading
 
@@ -114,13 +113,23 @@ class Endings:
         # An operation that its own approval rolls back is left to that.
         done = [each for each in operations if each.outcome and not verdicts.rolls_back(each, each.outcome)]
         async with self._runtime.store.read() as tx:
-            rows = await tx.all(ChangeRow, order="-id", operation=tuple(each.id for each in done))
-        order = [each.id for each in reversed(done)]
-        past = sorted((row.noted for row in rows), key=lambda each: order.index(each.operation or ""))
-        asked, buttons = operations[0].call.model_copy(update={"arguments": {}}), []
-        if back := undoing_calls(self._runtime, [each for each in past if not each.why_final], asked):
-            whole = together([call for _, call in back])
-            buttons.append(call_button("rollback", "Roll back what was done", whole, "danger"))
+            writes = await ledger.by(tx, [each.id for each in done])
+        back = {
+            (each.service, each.environment): call_on(each, "rollback", Options(changes=(own[0].id,)))
+            for each in reversed(done)
+            if (
+                own := [
+                    w
+                    for w in writes
+                    if (w.service, w.environment) == (each.service, each.environment) and not w.why_final
+                ]
+            )
+        }
+        buttons = (
+            [call_button("rollback", "Roll back what was done", together([*back.values()]), "danger")]
+            if back
+            else []
+        )
         if (rest := [each.call for each in operations if not each.outcome]) and not failed:
             buttons.append(call_button("preview", "Preview the rest", together(rest)))
         return buttons

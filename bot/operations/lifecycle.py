@@ -13,7 +13,7 @@ from bot.domain.plans import OPEN_STATES, EarlyEnd
 from bot.domain.progress import Outcome, Progress
 from bot.domain.redaction import redact_evidence
 from bot.domain.replies import Piece, Reply, Text, bold, flat, say, text
-from bot.operations import notices, scheduling
+from bot.operations import notices, overriding, scheduling
 from bot.operations.card import approvers, asked, draw, redraw
 from bot.operations.trail import record, record_shown
 from bot.runtime import Runtime
@@ -80,6 +80,7 @@ class Lifecycle:
         _move(operation, "started")
         operation.started_at = tx.now
         (await tx.one(Card, operation.card)).state = "started"
+        overriding.begin(tx, operation)
         await record(tx, operation, "started", SYSTEM, {"covered_by": operation.parent})
 
     async def under_way(self, tx: Transaction, operation: Operation) -> None:
@@ -89,8 +90,10 @@ class Lifecycle:
         await notices.to_incidents(tx, operation)
 
     async def after_step(self, tx: Transaction, operation: Operation) -> None:
-        """Start the other operations of the card that the steps so far have moved too."""
+        """End the overrides that its steps replace, and start the operations that they have moved too."""
         prepared, receipts = operation.plan.prepared, operation.progress.receipts
+        if len(receipts) >= len(prepared.steps):
+            await overriding.after_write(tx, operation)
         if not operation.plan.members:
             return
         shared = prepared.shared.steps if prepared.shared else None
@@ -241,6 +244,7 @@ class Lifecycle:
         operation.ended_at = tx.now
         queues.release(tx, operation)
         rules = self._runtime.fleet.rules(operation.service, operation.environment)
+        await overriding.after_end(tx, operation)
         await scheduling.after_end(tx, operation, rules)
         tx.after_commit.append(self._runtime.telemetry.verdicts.labels(operation.call.action, state).inc)
         return await record(tx, operation, state, actor, detail)

@@ -2,16 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 
-from backends.contract import Json, Observation
-from bot.actions.base import ChangeAction
+from backends.contract import Json, Observation, Prepared
+from bot.actions import slots
+from bot.actions.base import Action, ChangeAction
+from bot.actions.view import CoreView
 from bot.config.resolved import Service
 from bot.domain.calls import Call, call_on
+from bot.domain.ledger import Overtaken, decided_since
 from bot.domain.people import Actor
 from bot.domain.place import Place
 from bot.domain.plans import Alternative, Plan, running_as
-from bot.domain.replies import Refusal, call_button
-from bot.operations import members
+from bot.domain.replies import NothingToDo, Refusal, call_button, flat, text, when
+from bot.domain.summaries import recurring
+from bot.operations import members, overriding
 from bot.operations.card import Planned
 from bot.operations.policy import Policy
 from bot.operations.reads import Reads
@@ -19,7 +24,7 @@ from bot.operations.views import arguments_for, ask_platform, pausing, view_of
 from bot.releases.tracker import Tracker
 from bot.runtime import Fleet, Runtime
 from bot.store.database import Transaction
-from bot.store.tables import Operation
+from bot.store.tables import FollowUp, Operation
 
 MOST_WAITING = 100  # cards for one service and environment
 
@@ -60,7 +65,13 @@ class Planning:
         view = view_of(
             self._runtime, self._tracker, service, action, call, await self.timezone(request.actor)
         )
-        plan = await ask_platform(action, call, action.plan(arguments, view))
+        await ask_platform(action, call, _check_not_overtaken(action, view))
+        try:
+            plan = await ask_platform(action, call, action.plan(arguments, view))
+        except NothingToDo as nothing:
+            plan = await self._making_it_last(service, action, call, nothing)
+        if plan.revert_after and plan.traits.in_history:
+            plan = _with_relapse(plan, service, await view.observe(), view.now)
         if not alone:
             against = running_as(await ask_platform(action, call, view.observe()), plan.traits)
             plan = plan.model_copy(update={"against": against})
@@ -70,6 +81,36 @@ class Planning:
             with other.explained():
                 await self.may_ask(other.service, request)
         return Planned(service, call, plan)
+
+    async def _making_it_last(
+        self, service: Service, action: Action, call: Call, nothing: NothingToDo
+    ) -> Plan:
+        """A field may be as asked only for a while. Asking for that value with no end makes it last."""
+        async with self._runtime.store.read() as tx:
+            found = {each: await overriding.on_top(tx, service.target, each) for each in nothing.fields}
+            timed = next(filter(None, found.values()), None)
+            timer = await tx.get(FollowUp, f"{timed.id}:revert") if timed else None
+        if not timed:
+            raise nothing
+        after, ends = (
+            timed.plan.prepared.after,
+            text(" until ", when(timer.due_at)) if timer and timer.due_at else (),
+        )
+        timing = (action.slot(slots.Duration), action.slot(slots.Time))
+        if any(slot and call.arguments.get(slot.name) for slot in timing):
+            raise NothingToDo(nothing.reply.title, " That is a timed change, in force", ends, ".")
+        prepared = Prepared(steps=(), before=f"{after}, for a set time", after=after, verify="write")
+        return Plan(
+            title=f"Keep the timed change of {service.name}",
+            prepared=prepared,
+            traits=timed.plan.traits.model_copy(
+                update={"noun": "Keeping the change", "verify": "write", "in_history": False}
+            ),
+            notes=(
+                f"It is like this already, but only{flat(ends) or ' for a set time'}. This makes it last.",
+            ),
+            keeps=tuple(address for address, each in found.items() if each),
+        )
 
     async def with_owner_of_instance(self, call: Call, actor: Actor) -> Call:
         name, latest = call.arguments["instance"], self._tracker.latest
@@ -120,6 +161,30 @@ class Planning:
             if not (alone or rules.read_only):
                 return _for_approvers(self._runtime.fleet, each.service, request)
         return request.place, ()
+
+
+async def _check_not_overtaken(action: ChangeAction, view: CoreView) -> None:
+    """An old button must not undo what someone has decided since it was shown."""
+    options = view.options
+    # An undo checks each of its own fields, and a canary's removal touches none of the main workload's.
+    if not (options.as_of and action.yields_to) or options.changes or options.reading == "canary":
+        return
+    await view.catch_up()
+    later = decided_since(options.as_of, await view.changes())
+    if found := next((each for each in later if each.kind in action.yields_to), None):
+        raise Overtaken(found)
+
+
+def _with_relapse(plan: Plan, service: Service, seen: Observation, now: datetime) -> Plan:
+    """A timed change that cures a fault is put back to the value that had it."""
+    troubles = (each.trouble or recurring(each, now) for each in seen.live.instances)
+    if not (trouble := next((each for each in troubles if each and each.kind in ("oom", "crash")), None)):
+        return plan
+    relapse = (
+        f"With {plan.prepared.before}, a {seen.noun} of {service.name} {trouble.message}. "
+        "That may happen again when this is put back."
+    )
+    return plan.model_copy(update={"relapse": relapse, "warnings": (*plan.warnings, relapse)})
 
 
 async def check_room(tx: Transaction, service: Service) -> None:

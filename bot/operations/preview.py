@@ -5,9 +5,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from backends.cancellation import gather
+from bot.actions import slots
+from bot.actions.base import ChangeAction
 from bot.config.resolved import Service
 from bot.domain.calls import Call, together
 from bot.domain.history import GOOD
+from bot.domain.ledger import Overtaken
 from bot.domain.quantities import counted
 from bot.domain.replies import (
     NotApplicable,
@@ -20,7 +23,7 @@ from bot.domain.replies import (
     listed,
     text,
 )
-from bot.operations import members, restrictions
+from bot.operations import members, overriding, restrictions
 from bot.operations.card import Heading, Planned, asked, assemble
 from bot.operations.execution import shared_writes
 from bot.operations.expansion import Expanding, Expansion
@@ -45,7 +48,8 @@ class Calls:
 
     async def preview(self, request: CallRequest) -> Card:
         fleet, call = self._runtime.fleet, request.call
-        fleet.action(call.action)
+        action = fleet.action(call.action)
+        assert isinstance(action, ChangeAction)
         if request.repeated:  # by now it may have run, and planning again would refuse it
             async with self._runtime.store.read() as tx:
                 if known := await tx.first(Card, origin=request.origin):
@@ -55,7 +59,8 @@ class Calls:
             request = replace(request, call=call)
         expansion = await self._expanding.of(request)
         planned = await self._plan_all(request, expansion)
-        _check_one_build(planned)
+        if action.slot(slots.Revision):
+            _check_one_build(planned)
         planned = await shared_writes.joined(fleet, planned)
         place, remarks = await self._planning.place(planned, request)
         heading = Heading(
@@ -63,7 +68,7 @@ class Calls:
             planned[0].call.model_copy(update={"then": call.then}) if expansion.is_plain else call,
             request.actor,
             place,
-            title=_title(planned, expansion),
+            title=_title(action, planned, expansion),
             name=expansion.name,
             left_out=expansion.left_out,
             notes=(*request.remarks, *remarks, *expansion.notes, *self._next_steps(call)),
@@ -74,7 +79,9 @@ class Calls:
             await self._check_free(tx, planned, request)
             await self._withdraw_replaced(tx, request)
             card, operations = assemble(fleet, tx.now, heading, planned)
-            promises = [said for each in asked(operations) for said in await _other_promises(tx, each)]
+            promises = dict.fromkeys(
+                [said for each in asked(operations) for said in await _other_promises(tx, each)]
+            )
             card.plan = card.plan.model_copy(update={"notes": (*card.plan.notes, *promises)})
             await self._lifecycle.preview(tx, card, operations, request.asked, request.response_url)
             self._count(tx, call.action, "previewed")
@@ -91,14 +98,16 @@ class Calls:
                 return refusal
 
         results = await gather(*(one(*each) for each in expansion.calls))
-        if len(results) == 1 and not expansion.left_out and isinstance(results[0], Refusal):
-            raise results[0]
         planned = [each for each in results if isinstance(each, Planned)]
+        only = len(results) == 1 and not expansion.left_out
+        for result in () if planned else results:
+            if isinstance(result, Refusal) and (only or isinstance(result, Overtaken)):
+                raise result
         last_wave, refused = max((each.call.wave for each in planned), default=0), []
         for (service, call), result in zip(expansion.calls, results, strict=True):
             if isinstance(result, Planned):
                 continue
-            words = flat(result.reply.title)
+            words = result.plainly if isinstance(result, Overtaken) else flat(result.reply.title)
             if isinstance(result, NothingToDo) and call.wave < last_wave:
                 await self._check_proven(service)
             if isinstance(result, NothingToDo | NotApplicable):
@@ -201,22 +210,13 @@ async def _other_promises(tx: Transaction, operation: Operation) -> list[str]:
         f"Once approved, it replaces the change to {each.plan.prepared.after} at that time."
         for each in await lookups.scheduled_with(tx, operation)
     ]
-    if operation.plan.revert_after:
-        for _, earlier in await lookups.put_backs(
-            tx, service=operation.service, environment=operation.environment
-        ):
-            if earlier.call.action == operation.call.action:
-                said.append(
-                    f"An earlier timed change still goes back to {earlier.plan.prepared.before}, once "
-                    "both have ended."
-                )
-    return said
+    return [*said, *await overriding.effects(tx, operation)]
 
 
 def _check_one_build(planned: Sequence[Planned]) -> None:
     builds: dict[str, Planned] = {}
     for each in planned:
-        if each.call.action == "deploy" and (version := each.plan.prepared.version) and version.release:
+        if (version := each.plan.prepared.version) and version.release:
             first = builds.setdefault(f"{each.service.name}:{version.revision}", each)
             if first.plan.prepared.version and first.plan.prepared.version.release != version.release:
                 raise Refusal(
@@ -231,13 +231,11 @@ def _names(services: Sequence[Service]) -> str:
     return flat(listed([*named[:3], *more], "and"))
 
 
-def _title(planned: Sequence[Planned], expansion: Expansion) -> str:
+def _title(action: ChangeAction, planned: Sequence[Planned], expansion: Expansion) -> str:
     services = list(dict.fromkeys(each.service.name for each in planned))
     places = list(dict.fromkeys(each.service.environment for each in planned))
-    action = planned[0].call.action
-    verb = "Roll back" if action == "rollback" else action.capitalize()
     what = flat(listed(services, "and")) if len(services) <= 3 else counted(len(services), "service")
     where = flat(listed(places, "and")) if len(places) <= 3 else counted(len(places), "environment")
-    if expansion.period:
-        return f"Roll back the changes {expansion.period} in {where}"
-    return f"{verb} {expansion.name or what} in {where}"
+    return (
+        f"{action.verb or action.name.capitalize()} {expansion.subject or expansion.name or what} in {where}"
+    )

@@ -14,16 +14,17 @@ from bot.actions.base import Action, ReadAction, Report
 from bot.actions.view import EstateView
 from bot.config.resolved import Service
 from bot.domain.calls import MOST_MEMBERS, Call, Located
-from bot.domain.changes import Noted
 from bot.domain.diagnosis import Diagnosis
+from bot.domain.ledger import Write, with_outcomes
 from bot.domain.people import Actor
 from bot.domain.replies import Refusal
 from bot.domain.summaries import ServiceSummary
 from bot.operations.policy import CannotTell, Policy
 from bot.operations.views import arguments_for, ask_platform, validated, view_of
-from bot.releases import changes, overview
+from bot.releases import overview
 from bot.releases.tracker import Tracker
 from bot.runtime import Fleet, Runtime
+from bot.store import ledger
 
 
 class Reads:
@@ -92,8 +93,8 @@ class Reads:
             raise refused
         return found
 
-    async def catch_up(self, services: Sequence[Service]) -> None:
-        """A few are read afresh. For more, the record is as the watches have left it."""
+    async def writes_since(self, services: Sequence[Service], moment: datetime, most: int) -> list[Write]:
+        """A few services are read afresh. For more, the ledger is as the watches have left it."""
 
         async def one(service: Service) -> None:
             with suppress(BackendError, TimeoutError):
@@ -101,6 +102,8 @@ class Reads:
                     await self._tracker.catch_up(service)
 
         await gather(*map(one, services if len(services) <= MOST_MEMBERS else ()))
+        async with self._runtime.store.read(long=True) as tx:
+            return await ledger.since(tx, {(each.name, each.environment) for each in services}, moment, most)
 
     def _estate(self, services: list[Service], action: Action, call: Call, timezone: str) -> EstateView:
         runtime, tracker, fleet = self._runtime, self._tracker, self._runtime.fleet
@@ -109,15 +112,11 @@ class Reads:
             seen = tracker.latest.seen(runtime.config.services[subject.service, subject.environment])
             return seen.live.version.release if isinstance(seen, Observation) else None
 
-        async def recorded(since: datetime, most: int) -> list[Noted]:
-            await self.catch_up(services)
-            async with runtime.store.read(long=True) as tx:
-                found = await changes.since(tx, services, since, most)
+        async def recorded(since: datetime, most: int) -> list[Write]:
+            found = await self.writes_since(services, since, most)
             keys = dict.fromkeys((each.service, each.environment) for each in found)
             now = await overview.summaries(runtime, tracker, [runtime.config.services[key] for key in keys])
-            return changes.with_outcomes(
-                found, {(each.service, each.environment): each.state for each in now}
-            )
+            return with_outcomes(found, {(each.service, each.environment): each.state for each in now})
 
         async def diagnosed(subject: Located) -> Diagnosis:
             try:

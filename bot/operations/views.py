@@ -1,7 +1,7 @@
 """What an action is given for one service, and what becomes of the platform's errors."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Collection, Coroutine
 from functools import partial
 from typing import Any, TypeVar
 
@@ -13,16 +13,16 @@ from bot.actions.base import Action, Arguments
 from bot.actions.view import CoreView, SyncPause
 from bot.config.resolved import Service
 from bot.domain.calls import Call, nearest
-from bot.domain.changes import Noted
 from bot.domain.diagnosis import Diagnosis
 from bot.domain.history import History
+from bot.domain.ledger import Write
 from bot.domain.readings import ErrorsNow
 from bot.domain.replies import NotApplicable, Refusal, call_button, code, listed, text
-from bot.releases import changes, gates, records
+from bot.releases import gates, records
 from bot.releases.diagnosis import diagnose
 from bot.releases.tracker import Tracker
 from bot.runtime import Fleet, Runtime
-from bot.store import lookups
+from bot.store import config_values, ledger, lookups
 
 T = TypeVar("T")
 PATIENCE = 45.0
@@ -66,9 +66,13 @@ def view_of(
     async def catch_up() -> History:
         return await tracker.catch_up(service, await observe())
 
-    async def recorded() -> list[Noted]:
+    async def recorded() -> list[Write]:
         async with runtime.store.read() as tx:
-            return await changes.of(tx, service)
+            return await ledger.of(tx, service.name, service.environment)
+
+    async def values(references: Collection[str]) -> dict[str, str]:
+        async with runtime.store.read(long=True) as tx:
+            return await config_values.load(tx, references)
 
     async def elsewhere(environment: str) -> History:
         other = runtime.fleet.service(service.name, environment)
@@ -108,6 +112,8 @@ def view_of(
         measured_history=partial(current, measure=True),
         records=stored,
         changes=recorded,
+        values=values,
+        snapshots=binding.snapshots,
         catch_up=catch_up,
         elsewhere=elsewhere,
         errors=partial(gates.errors_now, service.rules.verify, binding.metrics, now=runtime.clock.now()),

@@ -47,6 +47,8 @@ async def _moved(runtime: Runtime, operation: Operation) -> Problem | None:
 
     service = runtime.fleet.service(operation.service, operation.environment)
     binding, plan = runtime.fleet.binding(service), operation.plan
+    if not plan.prepared.steps:
+        return None
     try:
         with suppress(_Unmoved):
             await binding.writer.apply(plan.prepared.steps[0], Attempt(operation.id, "", (), stop))
@@ -66,7 +68,7 @@ async def _moved(runtime: Runtime, operation: Operation) -> Problem | None:
 async def _undone(runtime: Runtime, operation: Operation) -> Problem | None:
     """An earlier wave vouches for the next only while it stands."""
     service = runtime.config.services.get((operation.service, operation.environment))
-    if not service or operation.state != "succeeded":
+    if not service or operation.state != "succeeded" or operation.plan.keeps:
         return None
     binding = runtime.fleet.binding(service)
     try:

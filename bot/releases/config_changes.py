@@ -1,76 +1,152 @@
-"""Compares what a service reads, such as ConfigMaps, with what it read before, and records the difference."""
+"""Compares what a service reads, such as ConfigMaps, with the last reading, and records the change."""
 
 from collections.abc import Sequence
 
-from backends.contract import ConfigEdit, ConfigSource, Difference
+from backends.contract import ConfigEdit, ConfigSource
 from bot.config.resolved import Service
 from bot.domain.history import describe
-from bot.domain.replies import text
-from bot.releases import changes, records
+from bot.domain.ledger import UNKEPT
+from bot.releases import records
+from bot.releases.ledger import recording
 from bot.runtime import Runtime
+from bot.store import config_values, lookups
 from bot.store.database import Transaction
-from bot.store.tables import ConfigState, Operation, Workload
+from bot.store.tables import ConfigObject, ConfigReader, Operation, Workload
+
+MOST_KEYS = 500  # of one write, whose values are kept
 
 
 async def look(runtime: Runtime, service: Service) -> None:
     if not (read := runtime.fleet.binding(service).config):
         return
-    key, fresh = (service.name, service.environment), await read()
+    names = {"service": service.name, "environment": service.environment}
+    fresh = {each.identity or f"{service.environment}|{each.name}": each for each in await read()}
     async with runtime.store.read() as tx:
-        known = await tx.get(ConfigState, key)
-    if (stored := known.sources if known else ()) == _newest(stored, fresh):
-        return
-    async with runtime.store.write() as tx:
-        row = await tx.get(ConfigState, key) or tx.add(
-            ConfigState(service=key[0], environment=key[1], sources=())
+        readers = await tx.all(ConfigReader, order="name", limit=None, **names)
+        known = (
+            {each.id: each.source for each in await tx.all(ConfigObject, id=tuple(fresh))} if fresh else {}
         )
-        earlier, row.sources = {each.name: each for each in row.sources}, _newest(row.sources, fresh)
-        for source in row.sources:
-            if earlier.get(source.name, source) != source:
-                await _note(tx, service, earlier[source.name], source)
-
-
-def _newest(stored: Sequence[ConfigSource], fresh: Sequence[ConfigSource]) -> tuple[ConfigSource, ...]:
-    """Another replica may have stored a later reading."""
-    later = {
-        old.name: old
-        for old in stored
-        for new in fresh
-        if old.name == new.name and (old.order or 0) > (new.order or 0) > 0
-    }
-    return tuple(later.get(each.name, each) for each in fresh)
-
-
-def between(old: ConfigSource, new: ConfigSource) -> tuple[list[ConfigEdit], list[Difference]]:
-    """Those that can be put back, and all of them. A key that was not read both times has not changed."""
-    edits, shown = [], []
-    for key in sorted({*old.values, *old.unkept, *new.values, *new.unkept}):
-        before, after = (each.values.get(key, each.unkept.get(key)) for each in (old, new))
-        if before != after and all(each.keys is None or key in each.keys for each in (old, new)):
-            edit = ConfigEdit(source=new.name, key=key, before=before, after=after)
-            shown.append(edit.shown())
-            edits += [] if key in old.unkept or key in new.unkept else [edit]
-    return edits, shown
-
-
-async def _note(tx: Transaction, service: Service, old: ConfigSource, new: ConfigSource) -> None:
-    edits, shown = between(old, new)
-    if not shown and not (new.secret and old.order != new.order):
+    marked = {name: _by_reference(each) for name, each in fresh.items()}
+    same = {each.object: each.keys for each in readers} == {name: each.keys for name, each in fresh.items()}
+    if same and all(_merged(known.get(name), each) == known.get(name) for name, each in marked.items()):
         return
-    # Our label stays on the object, so it marks only the first change after it appears.
-    ours = (
-        await tx.get(Operation, new.operation) if new.operation and new.operation != old.operation else None
+    async with runtime.store.write(long=True) as tx:
+        before = {each.name: each for each in await tx.all(ConfigReader, order="name", limit=None, **names)}
+        for name, source in marked.items():
+            reader = before.pop(source.name, None)
+            await _take_in(runtime, tx, name, source, fresh[name], reader)
+            await tx.put(ConfigReader(**names, name=source.name, object=name, keys=source.keys))
+        for reader in before.values():
+            await tx.delete(reader)
+            await _forget_if_unread(tx, reader.object)
+
+
+async def _take_in(
+    runtime: Runtime,
+    tx: Transaction,
+    name: str,
+    source: ConfigSource,
+    whole: ConfigSource,
+    reader: ConfigReader | None,
+) -> None:
+    """`source` is `whole` by reference. `reader` says which object the service last read by that name."""
+    if reader and reader.object != name and (former := await tx.get(ConfigObject, reader.object)):
+        await _record(runtime, tx, former.source, _merged(former.source, source), [reader])
+        if await tx.count(ConfigReader, object=reader.object) == 1:
+            await tx.delete(former)
+    row = await tx.get(ConfigObject, name)
+    old, new = row and row.source, _merged(row.source if row else None, source)
+    if new == old:
+        return
+    changed = (
+        value for key, value in whole.values.items() if not old or old.values.get(key) != new.values.get(key)
     )
-    if ours and not set(shown) <= set(ours.plan.prepared.differences):
-        ours = None
-    keys = (each.field.rpartition(" ")[2] for each in shown)
-    tool = next(filter(None, map(new.tools.get, (*keys, ""))), None)
-    workload = await tx.get(Workload, (service.name, service.environment))
-    change = changes.add(
-        tx, service, ours, workload.state if workload else None, kind="secret" if new.secret else "config",
-        after=new.name, tool=tool, revert=ours is not None, differences=shown, config=edits,
-        deleted=new.order is None,
-    )  # fmt: skip
-    if not ours:
-        detail = {"change": change.kind, "tool": tool, "differences": list(map(describe, shown))}
-        await records.report(tx, service, text(change.happening), detail)
+    await config_values.keep(tx, name, changed, set(new.values.values()))
+    await tx.put(ConfigObject(id=name, source=new))
+    if old:
+        await _record(runtime, tx, old, new, await tx.all(ConfigReader, order="service", object=name))
+
+
+async def _forget_if_unread(tx: Transaction, name: str) -> None:
+    if not await tx.count(ConfigReader, object=name) and (row := await tx.get(ConfigObject, name)):
+        await tx.delete(row)
+        await config_values.forget(tx, name)
+
+
+def _by_reference(source: ConfigSource) -> ConfigSource:
+    values = {key: config_values.reference(value) for key, value in source.values.items()}
+    unkept = {key: UNKEPT + mark for key, mark in source.unkept.items()}
+    return source.model_copy(update={"values": values | unkept, "unkept": {}})
+
+
+def _merged(old: ConfigSource | None, fresh: ConfigSource) -> ConfigSource:
+    """A service reads only some keys, so the others stay as they were last read."""
+    if old and (old.order or 0) > (fresh.order or 0) > 0:  # another reading was later
+        return old
+    unread = (
+        {} if not old or fresh.keys is None else {k: v for k, v in old.values.items() if k not in fresh.keys}
+    )
+    tools = (old.tools if old and fresh.keys is not None else {}) | fresh.tools
+    return fresh.model_copy(update={"values": unread | fresh.values, "tools": tools, "keys": None})
+
+
+async def _record(
+    runtime: Runtime, tx: Transaction, old: ConfigSource, new: ConfigSource, readers: Sequence[ConfigReader]
+) -> None:
+    edits = [
+        ConfigEdit(source=new.name, key=key, before=old.values.get(key), after=new.values.get(key))
+        for key in sorted(old.values | new.values)
+        if old.values.get(key) != new.values.get(key)
+    ]
+    services = {
+        service: reader
+        for reader in {(each.service, each.environment): each for each in readers}.values()
+        if (service := (reader.service, reader.environment)) in runtime.config.services
+    }
+    if not services or not (edits or (new.secret and old.order != new.order)):
+        return
+    candidates = await lookups.awaited(tx, services)
+    # Our label stays on the object, so it is the receipt only of the first change after it appears.
+    if new.operation != old.operation and (labelled := await tx.get(Operation, new.operation or "")):
+        candidates.insert(0, labelled)
+    by_author: dict[str | None, list[ConfigEdit]] = {} if edits else {None: []}
+    for edit in edits:
+        reads_it = (each for each in services.values() if each.keys is None or edit.key in each.keys)
+        reader = next(reads_it, None)
+        ours = await recording.author_of(tx, reader, edit.address, candidates) if reader else None
+        by_author.setdefault(ours.id if ours else None, []).append(edit)
+    for author, some in by_author.items():
+        operation = next((each for each in candidates if each.id == author), None)
+        await _add(runtime, tx, new, some, list(services.values()), operation)
+
+
+async def _add(
+    runtime: Runtime,
+    tx: Transaction,
+    source: ConfigSource,
+    edits: Sequence[ConfigEdit],
+    readers: Sequence[ConfigReader],
+    operation: Operation | None,
+) -> None:
+    tool = next(filter(None, map(source.tools.get, (*(each.key for each in edits), ""))), None)
+    copies = []
+    for reader in readers:
+        if (
+            read := [each for each in edits if reader.keys is None or each.key in reader.keys]
+        ) or source.secret:
+            workload = await tx.get(Workload, (reader.service, reader.environment))
+            listed = read if len(read) <= MOST_KEYS else read[:5]
+            copies.append(
+                recording.write(
+                    tx, reader, workload.state if workload else None, after=source.name, tool=tool,
+                    kind="secret" if source.secret else "config", config=listed,
+                    more_keys=len(read) - len(listed), deleted=source.order is None,
+                )
+            )  # fmt: skip
+    if copies:
+        await recording.add(tx, copies, operation)
+    for copy in () if operation else copies:
+        detail = {"change": copy.kind, "tool": tool, "differences": list(map(describe, copy.shown))}
+        await records.report(
+            tx, runtime.config.services[copy.service, copy.environment], copy.happening, detail
+        )

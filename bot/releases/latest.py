@@ -48,6 +48,11 @@ class Latest:
         self._read.pop(key, None)
         return self._watched.get(key)
 
+    def watched(self, service: Service) -> Observation | None:
+        """What the watch last said, whatever has been read directly since."""
+        seen = self._watched.get(key_of(service))
+        return seen if isinstance(seen, Observation) else None
+
     def forget(self, key: Key) -> None:
         for known in (self._watched, self._read, self._errors, self._periods):
             known.pop(key, None)

@@ -3,15 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from backends.contract import Json, Observation, Version
+from backends.contract import Binding, Json, Observation, Version
 from bot.actions.history import entry
 from bot.config.resolved import Service
 from bot.domain.history import History, describe
 from bot.domain.people import SYSTEM
 from bot.domain.progress import Outcome, Watch
 from bot.domain.replies import Text, bold, flat, line, member, say, text
-from bot.releases import changes, outages, reverts, tracking
-from bot.releases.tracking import Compare, Ours, Record
+from bot.releases import outages, reverts, tracking
+from bot.releases.ledger import workloads
+from bot.releases.tracking import Ours, Record
 from bot.store import audit, incidents, lookups, outbox
 from bot.store.database import Transaction
 from bot.store.tables import Operation, PeriodRow, Workload
@@ -28,7 +29,11 @@ class Loaded:
 
     @property
     def ours(self) -> Ours | None:
-        rollouts = (each for each in self.running if each.plan.traits.verify == "rollout")
+        rollouts = (
+            each
+            for each in self.running
+            if each.plan.traits.verify == "rollout" or each.plan.traits.in_history
+        )
         return next((Ours(each.id, each.requester.user, each.plan) for each in rollouts), None)
 
     @property
@@ -67,12 +72,12 @@ async def load(tx: Transaction, service: Service) -> Loaded:
     return Loaded(service, workload, await period_rows(tx, service) if workload else (), running)
 
 
-async def save(tx: Transaction, loaded: Loaded, record: Record, seen: Observation, compare: Compare) -> None:
+async def save(tx: Transaction, loaded: Loaded, record: Record, seen: Observation, binding: Binding) -> None:
     service, before = loaded.service, loaded.record
     names: Json = {"service": service.name, "environment": service.environment}
     state: Json = {name: getattr(record, name) for name in ("identity", "generation", "replicas", "watch")}
-    state["state"] = record.state
-    changes.add_between(tx, service, before, record, seen, loaded.running, compare)
+    state |= {"state": record.state, "addresses": tuple(sorted(binding.addresses))}
+    await workloads.note(tx, service, before, record, seen, loaded.running, binding.observer.compare)
     tx.add(loaded.workload.sqlmodel_update(state) if loaded.workload else Workload(**names, **state))
     for row, period in zip(loaded.rows, record.periods, strict=False):
         if row.period != period:
@@ -109,7 +114,7 @@ async def conclude(
     service: Service,
     operation: Operation,
     seen: Observation,
-    compare: Compare,
+    binding: Binding,
     outcome: Outcome,
     watch: Watch,
 ) -> None:
@@ -117,7 +122,7 @@ async def conclude(
     loaded = await load(tx, service)
     if tracking.is_late(loaded.record, seen):
         return
-    record = tracking.note_version(loaded.record, seen, loaded.ours, compare, tx.now)
+    record = tracking.note_version(loaded.record, seen, loaded.ours, binding.observer.compare, tx.now)
     if operation.plan.traits.verify == "rollout" and not seen.schedule:
         record = tracking.note_verdict(record, operation.id, outcome, watch, tx.now)
     if seen.schedule:
@@ -125,7 +130,7 @@ async def conclude(
     if outcome.verdict == "failed":
         outage = outages.told_with_failure(record.watch.outage, seen, tx.now)
         record = replace(record, watch=record.watch.model_copy(update={"outage": outage}))
-    await save(tx, loaded, tracking.note_state(record, seen), seen, compare)
+    await save(tx, loaded, tracking.note_state(record, seen), seen, binding)
 
 
 async def report(

@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Mapping
 from contextlib import nullcontext, suppress
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from backends.cancellation import gather
@@ -15,6 +16,7 @@ from bot.domain.readings import Readings
 from bot.releases import announcements, config_changes, gates, records, tracking
 from bot.releases.diagnosis import diagnose
 from bot.releases.latest import READING_LASTS, Key, Latest, Seen
+from bot.releases.ledger import workloads
 from bot.releases.log_baselines import LogBaselines
 from bot.releases.records import Loaded
 from bot.releases.tracking import Record
@@ -25,6 +27,14 @@ from bot.store.database import StoreError
 log = logging.getLogger(__name__)
 FRESH = timedelta(seconds=5)  # what a watch said longer ago changes no record, since a watch can go silent
 RETRY = 5.0
+
+
+@dataclass
+class _Known:
+    """What this process has put on record of one service, so that it need not ask the store each time."""
+
+    config_mark: str = ""
+    autoscaler: str | None = None
 
 
 class Tracker:
@@ -94,31 +104,35 @@ class Tracker:
         self.nudge(*key)
 
     async def _follow(self, service: Service) -> None:
-        config_mark = ""
+        known = _Known()
         while True:
             signal = self.signal(service)
-            wait, config_mark = await self._take_in(service, config_mark)
+            wait = await self._take_in(service, known)
             with suppress(TimeoutError):
                 async with asyncio.timeout(wait):
                     await signal.wait()
 
-    async def _take_in(self, service: Service, config_mark: str) -> tuple[float | None, str]:
-        """Gives the seconds until the next look, and the mark of the config that is on record."""
+    async def _take_in(self, service: Service, known: _Known) -> float | None:
+        """Gives the seconds until the next look."""
         if not isinstance(seen := self.latest.seen(service), Observation):
-            return READING_LASTS.total_seconds() if seen else None, config_mark
+            return READING_LASTS.total_seconds() if seen else None
         try:
-            if seen.config_mark != config_mark:  # first, since a restart often follows it
+            if seen.config_mark != known.config_mark:  # first, since a restart often follows it
                 async with self._reading_config:
                     await config_changes.look(self._runtime, service)
-                config_mark = seen.config_mark
+                known.config_mark = seen.config_mark
             record = await self._look(service, seen, measure=True, awaited=False)
+            watched = self.latest.watched(service)
+            if watched and watched.autoscaler != known.autoscaler:
+                await workloads.note_autoscaler(self._runtime, service, watched.autoscaler)
+                known.autoscaler = watched.autoscaler
             self._baselines.note(service, record, seen)
             later = tracking.next_look(record, seen, service.rules.verify, self._runtime.clock.now())
         except Exception as error:
             expected = isinstance(error, StoreError | BackendError)
             log.warning("Could not track %s: %s", service, error, exc_info=not expected)
-            return RETRY, config_mark
-        return later.total_seconds() if later else None, config_mark
+            return RETRY
+        return later.total_seconds() if later else None
 
     async def _look(self, service: Service, seen: Observation, *, measure: bool, awaited: bool) -> Record:
         """Reads first, and writes only if the record would change."""
@@ -149,7 +163,7 @@ class Tracker:
                 loaded = await records.load(tx, service)
                 before = loaded.record
                 record = self._advance(loaded, seen, measured, now)
-                await records.save(tx, loaded, record, seen, binding.observer.compare)
+                await records.save(tx, loaded, record, seen, binding)
                 if record.failure:
                     same_period = before if before and len(before.periods) == len(record.periods) else None
                     await announcements.failure(

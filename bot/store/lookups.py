@@ -2,12 +2,12 @@
 
 import json
 from collections.abc import Collection, Sequence
-from datetime import datetime
+from datetime import timedelta
 
 from sqlmodel import col, select
 
 from bot.store.database import Transaction
-from bot.store.tables import AuditEntry, Card, ChangeRow, FollowUp, Incident, Lock, Operation
+from bot.store.tables import AuditEntry, Card, FollowUp, Incident, Lock, Operation
 
 
 async def locks_on(tx: Transaction, service: str, environment: str) -> list[Lock]:
@@ -59,13 +59,19 @@ async def regressed(tx: Transaction, operations: Sequence[Operation]) -> dict[st
     return {each.operation or "": json.loads(each.detail).get("summary", "") for each in entries}
 
 
-async def changes(
-    tx: Transaction, since: datetime, services: Collection[str] | None, before: int | None, most: int
-) -> Sequence[ChangeRow]:
-    """The last recorded first. `before` is an id."""
-    where = [col(ChangeRow.at) >= since, *([col(ChangeRow.id) < before] if before else [])]
-    where += [] if services is None else [col(ChangeRow.service).in_(services)]
-    return await tx.all(ChangeRow, *where, order="-id", limit=most)
+async def awaited(tx: Transaction, services: Collection[tuple[str, str]]) -> list[Operation]:
+    """Operations that have sent a write, and whose change may yet be seen to arrive, as a commit's does."""
+    lately = col(Operation.started_at) > tx.now - timedelta(days=1)
+    names = tuple({name for name, _ in services})
+    found = await tx.all(
+        Operation, lately, order="started_at", service=names, state=("started", "unverified")
+    )
+    return [
+        each
+        for each in found
+        if (each.service, each.environment) in services and not (each.outcome and each.outcome.went_live)
+        if each.progress.receipts or each.progress.intent is not None
+    ]
 
 
 async def pausing(tx: Transaction, service: str, environment: str) -> Operation | None:
@@ -76,13 +82,12 @@ async def pausing(tx: Transaction, service: str, environment: str) -> Operation 
     )
 
 
-async def put_backs(tx: Transaction, **names: str) -> Sequence[tuple[FollowUp, Operation]]:
+async def put_backs(tx: Transaction) -> Sequence[tuple[FollowUp, Operation]]:
     """Those that are still to come, each with its timed change."""
     query = select(FollowUp, Operation).where(
         col(FollowUp.kind) == "revert",
         col(FollowUp.due_at).is_not(None),
         col(FollowUp.operation) == Operation.id,
-        *(getattr(Operation, name) == value for name, value in names.items()),
     )
     return await tx.run(lambda session: session.execute(query.order_by(col(FollowUp.due_at))).all())
 

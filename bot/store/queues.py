@@ -16,7 +16,7 @@ from sqlmodel.sql.expression import SelectOfScalar
 from bot.store import outbox
 from bot.store.columns import Moment
 from bot.store.database import Transaction
-from bot.store.tables import Message, Queued, Request
+from bot.store.tables import FollowUp, Message, Queued, Request
 
 LEASE = timedelta(seconds=8)
 Q = TypeVar("Q", bound=Queued)
@@ -67,6 +67,12 @@ def release(tx: Transaction, row: Queued, due_at: datetime | None = None) -> Non
     tx.schedule(row, due_at)
     if has_lanes(type(row)):
         tx.wake(type(row))
+
+
+async def follow_up(tx: Transaction, operation: str, kind: str, at: datetime) -> None:
+    name = f"{operation}:{kind}"
+    row = await tx.get(FollowUp, name) or FollowUp(id=name, kind=kind, operation=operation, created_at=tx.now)
+    release(tx, row, at)
 
 
 def has_lanes(table: type[Queued]) -> bool:

@@ -16,6 +16,7 @@ from bot.store.tables import (
     FollowUp,
     Message,
     Operation,
+    Override,
     Request,
     Snapshot,
     StoredMeaning,
@@ -86,9 +87,14 @@ async def _drop_operations(store: Store, cutoff: datetime) -> None:
     open_parents = select(col(child.parent)).where(
         col(child.ended_at).is_(None), col(child.parent).is_not(None)
     )
+    overriding = exists().where(col(Override.operation) == Operation.id)
     in_use = exists().where(col(Card.id) == Operation.card, col(Card.ended_at).is_(None))
     old = select(col(Operation.id)).where(
-        col(Operation.ended_at) < cutoff, ~followed, ~in_use, col(Operation.id).not_in(open_parents)
+        col(Operation.ended_at) < cutoff,
+        ~followed,
+        ~overriding,
+        ~in_use,
+        col(Operation.id).not_in(open_parents),
     )
     while True:
         async with store.write(long=True) as tx:

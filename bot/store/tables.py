@@ -3,14 +3,14 @@
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Index
+from sqlalchemy import BigInteger, Index, Integer
 from sqlmodel import Field, SQLModel
 
-from backends.contract import ConfigSource, Json
+from backends.contract import Address, ConfigSource, Json
 from bot.domain.alerts import Alerts
 from bot.domain.calls import Call
-from bot.domain.changes import Noted
 from bot.domain.history import Period
+from bot.domain.ledger import Write
 from bot.domain.meanings import Meaning
 from bot.domain.people import Actor
 from bot.domain.place import Place
@@ -19,6 +19,8 @@ from bot.domain.progress import CardProgress, Outcome, Progress, Watch
 from bot.domain.replies import Text
 from bot.domain.requests import Incoming
 from bot.store.columns import document, moment
+
+_LARGE: Any = BigInteger().with_variant(Integer(), "sqlite")
 
 
 class Row(SQLModel):
@@ -148,7 +150,7 @@ class FollowUp(Queued, table=True):
     id: str = Field(primary_key=True)
     kind: str = Field(index=True)
     operation: str
-    waiting: Text | None = document(Text, default=None, nullable=True)  # why it is overdue
+    waiting: Text | None = document(Text, default=None, nullable=True)  # why it is overdue, or off
 
 
 class Message(Queued, table=True):
@@ -206,36 +208,82 @@ class Workload(Row, table=True):
     service: str = Field(primary_key=True)
     environment: str = Field(primary_key=True)
     identity: str
-    generation: int
+    generation: int = Field(sa_type=_LARGE)  # a platform with no counter gives a time
     replicas: int
     watch: Watch = document(Watch)
     state: str | None = None  # as `status` would give it, but for the error rate
+    autoscaler: str | None = None  # with its range
+    addresses: tuple[str, ...] | None = document(
+        tuple[str, ...], default=None, nullable=True
+    )  # its binding's
 
 
-class ChangeRow(Row, table=True):
+class WriteRow(Row, table=True):
+    """The ledger."""
+
     __tablename__ = "changes"
-    __table_args__ = (Index("ix_changes_service", "service", "environment", "id"),)
+    __table_args__ = (
+        Index("ix_changes_service", "service", "environment", "id"),
+        Index("ix_changes_service_at", "service", "environment", "at"),
+    )
 
     id: int | None = Field(default=None, primary_key=True)
     service: str
     environment: str
     at: datetime = moment(index=True)
     operation: str | None = Field(default=None, index=True)
-    change: Noted = document(Noted)
+    change_set: str | None = None  # ours have their card's id; None for one that went out alone
+    life: str | None = None  # None for lasting
+    change: Write = document(Write)
 
     @property
-    def noted(self) -> Noted:
-        return self.change.model_copy(update={"id": self.id})
+    def write(self) -> Write:
+        own = {"id": self.id, "change_set": self.change_set or str(self.id), "life": self.life or "lasting"}
+        return self.change.model_copy(update=own | {"service": self.service, "environment": self.environment})
 
 
-class ConfigState(Row, table=True):
-    """What a service's config was when it was last read."""
+class Override(Row, table=True):
+    """A timed value on a field. Those of one field stack on its lasting value, in the order of their ids."""
 
-    __tablename__ = "config_states"
+    __tablename__ = "overrides"
+
+    id: int | None = Field(default=None, primary_key=True)
+    operation: str = Field(index=True)
+    service: str = Field(index=True)
+    environment: str
+    address: Address = document(Address)
+    lapsed: bool = False  # its time was up while a later one lay on top of it
+
+
+class ConfigObject(Row, table=True):
+    """A ConfigMap or Secret as it was last read, once for all its readers."""
+
+    __tablename__ = "config_objects"
+
+    id: str = Field(primary_key=True)
+    source: ConfigSource = document(ConfigSource)  # whose values are references
+
+
+class ConfigReader(Row, table=True):
+    __tablename__ = "config_readers"
 
     service: str = Field(primary_key=True)
     environment: str = Field(primary_key=True)
-    sources: tuple[ConfigSource, ...] = document(tuple[ConfigSource, ...])
+    name: str = Field(primary_key=True)
+    object: str = Field(index=True)
+    keys: tuple[str, ...] | None = document(tuple[str, ...], default=None, nullable=True)  # None for all
+
+
+class ConfigValue(Row, table=True):
+    """A long value of config, compressed and stored once. It is loaded only to be put back."""
+
+    __tablename__ = "config_values"
+
+    reference: str = Field(primary_key=True)
+    object: str = Field(primary_key=True, index=True)
+    size: int
+    used_at: datetime = moment()
+    content: bytes
 
 
 class PeriodRow(Row, table=True):

@@ -14,7 +14,12 @@ async def test_one_thread_says_what_is_broken_what_changed_and_how_to_undo_it(wo
     await world.recorded("errors", "failed")
     await send(world, alert(service="checkout", environment="prod"))
     post = await world.slack.wait_for("HighErrorRate is firing: checkout in production", channel="#ops")
-    for shown in ("Errors are up", "errors is failing", "errors deployed with helm", "has not been since"):
+    for shown in (
+        "Errors are up",
+        "errors is failing",
+        "deployed v1 → errors with helm",
+        "has not been since",
+    ):
         assert shown in post.text
     assert post.action_ids == ["rollback", "logs"] and not world.platform.writes
 

@@ -70,25 +70,6 @@ def test_a_release_keeps_its_last_healthy_snapshot_and_all_the_time_it_served():
 
 
 @pytest.mark.parametrize(
-    ("entries", "stable_after", "config"),
-    [
-        (["v1 stable", "v1+a healthy"], 2, ""),
-        (["v1 stable", "v1+a stable"], 1, None),
-        (["v1 stable", "v1+a failed"], 1, ""),
-        (["v1 stable", "v1+a unproven"], 1, ""),
-        (["v1 stable", "v1+a stable", "v1+b failed"], 1, "a"),
-        (["v1 stable", "v1+a failed", "v1+b failed"], 1, ""),
-        (["v1 stable", "v1+a healthy left", "v1 healthy revert"], 2, None),
-        (["v1 stable", "v2 failed", "v2+a failed"], 2, None),
-    ],
-    ids=str,
-)
-def test_an_edit_is_suspect_while_it_is_young_or_unhealthy(entries, stable_after, config):
-    before = past(*entries).before_suspect_edit(stable_after * HOUR)
-    assert (before and before.version.config) == config
-
-
-@pytest.mark.parametrize(
     ("configs", "kept"),
     [("", ""), ("a b", "a b"), ("a -", ""), ("a b a", "a"), ("a - b", "b")],
 )

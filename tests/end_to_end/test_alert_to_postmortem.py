@@ -68,7 +68,7 @@ async def test_two_clicks_from_the_alert_to_a_healthy_service_and_a_postmortem(c
 
         await cluster.set_image("checkout", "errors")
         alert = await world.hears("HighErrorRate is firing", channel="#ops", button="rollback")
-        assert "errors deployed with kubectl" in alert.text
+        assert "→ errors with kubectl" in alert.text
 
         await slack.click("alice", alert, "rollback")
         verdict = await world.approve(await world.hears("errors → v1", thread=alert, button="approve"))

@@ -28,7 +28,7 @@ async def test_a_good_canary_is_compared_and_promoted_by_a_new_approval(shop):
     card = await shop.press("alice", verdict, "promote")
     assert "Promote the canary" in card.text and "⚠" not in card.text and state(shop) == ("v1", "v2")
     assert "succeeded" in (await shop.approve(card)).text and state(shop) == ("v2", None)
-    assert "no canary of v2 any more" in (await shop.press("alice", verdict, "promote")).text
+    assert "replaced by a later change" in (await shop.press("alice", verdict, "promote")).text
 
 
 async def test_rolling_back_a_bad_canary_touches_only_the_canary(shop):

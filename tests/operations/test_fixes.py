@@ -69,8 +69,9 @@ async def test_a_timed_fix_is_put_back(world, words):
 async def test_a_put_back_leaves_what_someone_has_changed_since(world):
     await world.change("set checkout NEW_CART=false for 1h")
     world.platform.edit_env("checkout", env={"NEW_CART": "beta"})
+    await world.slack.wait_for("has ended early")
     world.skip(hours=1)
-    await world.slack.wait_for("I did not put the setting back")
+    await asyncio.sleep(10)
     assert state(world)["NEW_CART"] == "beta"
 
 

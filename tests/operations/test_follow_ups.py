@@ -1,5 +1,7 @@
 """What an approval covers beyond its first write, restarts, and writes whose answer is lost."""
 
+import asyncio
+
 import pytest
 
 from backends.demo import Behaviour
@@ -114,8 +116,11 @@ async def test_a_timed_scale_warns_can_be_extended_and_is_put_back(shop, bounds)
 async def test_a_count_that_someone_has_changed_since_is_left_alone(shop):
     verdict = await shop.change("scale checkout to 6 for 2h")
     shop.platform.scale("checkout", replicas=9)
+    await shop.slack.wait_for(
+        "has ended early: a later change replaced it (scaled from 6 to 9", thread=verdict
+    )
     shop.skip(hours=3)
-    await shop.slack.wait_for("I did not put the scale back", thread=verdict)
+    await asyncio.sleep(10)
     assert shop.live().desired == 9
 
 

@@ -63,17 +63,19 @@ async def test_one_whose_write_is_refused_is_tried_again(world):
     assert counts(world) == [6, 3]
 
 
-@pytest.mark.parametrize("second", ["1h", "2h", "4h"])
-async def test_a_second_timed_scale_on_top_ends_at_the_first_count(world, second):
+@pytest.mark.parametrize(
+    ("second", "written"), [("1h", [6, 10, 6, 3]), ("2h", [6, 10, 3]), ("4h", [6, 10, 3])]
+)
+async def test_a_second_timed_scale_on_top_ends_at_the_first_count(world, second, written):
     await world.start()
     await world.change("scale checkout to 6 for 2h")
     card = await world.card(f"scale checkout to 10 for {second}")
-    assert "still goes back to 3 replicas" in card.text
+    assert "When both have ended, it goes back to 3 replicas" in card.text
     await world.approve(card)
     for _ in range(4):
         world.skip(minutes=61)
         await asyncio.sleep(10)
-    assert counts(world) == [6, 10, 6, 3]
+    assert counts(world) == written
     assert "Nothing is waiting" in (await world.ask("scheduled")).text
 
 

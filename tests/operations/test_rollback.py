@@ -121,7 +121,7 @@ async def test_an_unhealthy_or_young_edit_is_undone_and_then_the_release(shop, h
     await ships(shop, "v2")
     await edits(shop, health, tool="k9s", POOL="0")
     card = await shop.card("rollback checkout")
-    assert "Undoes the edit to env POOL, made with k9s" in card.text
+    assert "env POOL edited with k9s" in card.text
     assert [button for button in card.buttons if button.label.startswith("Roll back to v1 (served")]
     await shop.approve(card)
     assert running(shop) == ("v2", {})

@@ -80,8 +80,8 @@ async def test_a_bad_config_is_found_in_the_feed_and_undone_and_no_value_shows(s
     await does(shop, "restart")
     feed = await shop.ask("history since 2h")
     assert (
-        "checkout in production: POOL of ConfigMap shop changed with helm\nHealth: healthy → failing"
-        in feed.text
+        "checkout and payments-api in production: POOL of ConfigMap shop changed with helm\n"
+        "Health of checkout: healthy → failing" in feed.text
     )
     assert feed.text.index("restarted") < feed.text.index("POOL")
     card = await shop.card("rollback checkout")
@@ -141,7 +141,7 @@ async def test_an_hour_of_mixed_changes_is_one_card_that_lists_what_it_cannot_un
     await does(shop, "deploy", "payments-api", revision="v2", barrier="migration 42")
     await does(shop, "deploy", "checkout", "staging", revision="v3")
     feed = await shop.ask("history since 1h")
-    assert "7 changes" in feed.text and [each.label for each in feed.buttons].count("Undo") == 7
+    assert "6 changes" in feed.text and [each.label for each in feed.buttons].count("Undo") == 6
     card = await shop.card("rollback since 1h")
     assert (
         "payments-api in production: Going back to v1 crosses a rollback barrier (migration 42)" in card.text
@@ -159,7 +159,7 @@ async def test_the_feed_pages_and_shows_only_what_the_asker_may_see(shop):
     feed = await shop.ask("history")
     assert "14 changes" in feed.text and "payments" not in feed.text and "from 3 to 4" not in feed.text
     assert "from 3 to 4" in (older := await shop.press("alice", feed, "older")).text
-    assert "scaled again since" in (await shop.press("alice", older, "undo")).text
+    assert "replaced by a later change" in (await shop.press("alice", older, "undo")).text
 
 
 @pytest.mark.parametrize(

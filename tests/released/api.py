@@ -61,7 +61,12 @@ def _class(cls):
 
 
 def _field(field):
-    default = {} if field.is_required() else _default(field.get_default(call_default_factory=True))
+    derived = field.default_factory_takes_validated_data
+    default = (
+        {}
+        if field.is_required()
+        else _default(None if derived else field.get_default(call_default_factory=True))
+    )
     return {"type": _alternatives(field.annotation), **default}
 
 

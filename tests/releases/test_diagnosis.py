@@ -6,7 +6,7 @@ import pytest
 
 from backends.contract import Difference
 from backends.demo import Behaviour
-from bot.domain.changes import Noted
+from bot.domain.ledger import Write
 from bot.domain.log_patterns import line_that_matters, pattern_of
 from tests.alerts.webhooks import alert, alerting, send
 
@@ -72,7 +72,9 @@ async def test_the_first_pod_of_a_release_to_fail_is_not_unlike_the_rest(world):
 def test_a_container_that_came_is_named_once():
     fields = {"migrate: image": "db:1", "migrate: command": "up", "env POOL": "4"}
     differences = tuple(Difference(field=name, before=None, after=value) for name, value in fields.items())
-    edit = Noted.model_construct(kind="edit", tool="helm", differences=differences)
+    edit = Write.model_construct(
+        service="web", environment="eu", kind="edit", tool="helm", differences=differences
+    )
     assert edit.in_plain_text == "container migrate added, env POOL edited with helm"
 
 

@@ -104,7 +104,7 @@ async def test_a_conversation_in_the_browser(slack, viewport):
         }
         await slack.post_as_bot("#ops", attachments=[alert])
         await chat.shortcut("FIRING", "Add to timeline")
-        await expect(await chat.sees("Noted:")).to_contain_text("Only visible to you")
+        await expect(await chat.sees("Write:")).to_contain_text("Only visible to you")
 
         await chat.send_suggestion("roll back")
         await expect(chat.thread).to_contain_text("Roll back checkout?")
@@ -129,7 +129,7 @@ async def test_a_conversation_in_the_browser(slack, viewport):
         await chat.screenshot(f"sandbox-card-{width}")
 
         await chat.switch_to("bob")
-        await expect(chat.channel).not_to_contain_text("Noted:")
+        await expect(chat.channel).not_to_contain_text("Write:")
         await chat.press("Approve")
         await chat.submit(confirm="search", environment="staging", service="che")
         await expect(chat.modal).to_contain_text("Type checkout.")

@@ -67,7 +67,7 @@ async def test_app_home_and_its_buttons(slack, bot):
 async def test_a_shortcut_on_another_bots_message(slack, bot):
     alert = await slack.post_as_bot("#ops", "FIRING", attachments=[{"title": "checkout", "text": "5xx"}])
     await slack.shortcut("alice", alert, "note")
-    await slack.wait_for("Noted: FIRING")
+    await slack.wait_for("Write: FIRING")
     await slack.delivered()
     assert alert.text == "FIRING\ncheckout\n5xx"
     assert bot.events("message")[0]["event"]["bot_id"]

@@ -113,7 +113,7 @@ class TinyBot:
         @app.shortcut({"type": "message_action", "callback_id": "note"})
         async def note(ack, body, respond):
             await ack()
-            await respond("Noted: " + body["message"]["text"], replace_original=False)
+            await respond("Write: " + body["message"]["text"], replace_original=False)
 
     def events(self, kind):
         return [body for body in self.received if body.get("event", {}).get("type") == kind]

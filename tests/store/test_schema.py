@@ -47,7 +47,7 @@ async def test_a_populated_database_of_the_first_schema_migrates_whole(connect):
         version, second = (Version(revision=tag, artifact=f"app:{tag}") for tag in ("v1", "v2"))
         # These columns differ only so that today's classes can write.
         later, earlier = (
-            (("operations", "card"), ("workloads", "state")),
+            (("operations", "card"), *(("workloads", each) for each in ("state", "autoscaler", "addresses"))),
             {"remarks": "[]", "reminded": False},
         )
         for table, column in later:
@@ -88,7 +88,7 @@ async def test_a_populated_database_of_the_first_schema_migrates_whole(connect):
 
     after = await run(new, contents)
     assert after["errands"][0].pop("waiting") is None
-    assert [after[table][0].pop(column) for table, column in later] == ["waiting", None]
+    assert [after[table][0].pop(column) for table, column in later] == ["waiting", None, None, None]
     [card], [was] = after["cards"], before["operations"]
     assert (card["id"], card["due_at"], card["state"]) == ("waiting", was["due_at"], "previewed")
     assert {name: was.pop(name) for name in earlier} == earlier
@@ -97,8 +97,8 @@ async def test_a_populated_database_of_the_first_schema_migrates_whole(connect):
     assert await run(new, differences) == []
     async with new.write() as tx:
         assert (await tx.one(tables.Operation, "waiting")).plan == waiting.plan
-        [change] = [row.noted for row in await tx.all(tables.ChangeRow)]
-        assert (change.kind, change.left.version, change.entered) == ("image", version, second)
+        [change] = [row.write for row in await tx.all(tables.WriteRow)]
+        assert (change.kind, change.left.artifact, change.after) == ("image", version.artifact, "v2")
         await audit.append(tx, "approved", "U0BOB00000", {})
     check = await audit.verify(new, head.hash)
     assert (check.entries, check.problem) == (2, None)

@@ -15,7 +15,7 @@ from bot.domain.plans import EarlyEnd
 from bot.domain.progress import Outcome, Progress
 from bot.domain.quantities import span
 from bot.domain.replies import Piece, Refusal, Text, flat, member, say, text, when
-from bot.operations import approvals, open_cards, overtaking, restrictions
+from bot.operations import approvals, open_cards, overriding, overtaking, restrictions
 from bot.operations.card import approvers, redraw
 from bot.operations.lifecycle import Lifecycle
 from bot.operations.members import Moved, moved_by
@@ -60,6 +60,9 @@ class Applying:
     async def run(self) -> Operation | None:
         """The operation once every step has landed, or None if it has ended."""
         try:
+            if self._operation.plan.keeps:
+                await self._keep()
+                return None
             outcome = await self._write_all()
         except _Ended as ended:
             await self._end_unchanged(ended.state, ended.why)
@@ -70,6 +73,25 @@ class Applying:
         if outcome:
             await self._end_with_verdict(outcome)
         return None if outcome else self._operation
+
+    async def _keep(self) -> None:
+        """Making a timed change last writes nothing to the platform."""
+        async with self._runtime.store.read() as tx:
+            given = await approvers(tx, self._operation)
+        await self._still_allowed(given)
+        async with self._runtime.store.write() as tx:
+            operation = await self._claim.current(tx)
+            await self._clear_the_way(tx, operation)
+            for address in operation.plan.keeps:
+                if timed := await overriding.on_top(tx, operation, address):
+                    cause = operation.requester.shown, " made a later value last"
+                    await overriding.keep(tx, timed, [address], *cause)
+                    await record(
+                        tx, timed, "kept", operation.requester, {"summary": "It will not be put back."}
+                    )
+            summary = f"It stays as it is, with {operation.plan.prepared.after}. Nothing will be put back."
+            outcome = Outcome(verdict="succeeded", summary=summary, written=False)
+            await self._lifecycle.end_with_verdict(tx, operation, outcome)
 
     async def _write_all(self) -> Outcome | None:
         steps, pause = self._operation.plan.prepared.steps, 0.1
@@ -252,6 +274,8 @@ class Applying:
     async def _clear_the_way(self, tx: Transaction, operation: Operation) -> None:
         """Runs after the backend has checked the plan, so that a stale rollback displaces nothing."""
         self._still_due()
+        if not await overriding.still_there(tx, operation):
+            raise _Ended("stale", "The timed change that it was about has ended since the preview.")
         try:
             restrictions.check_writable(self._service)
             moved = moved_by(self._runtime.fleet, self._service, operation.plan)

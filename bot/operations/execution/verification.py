@@ -5,6 +5,7 @@ import logging
 from contextlib import suppress
 
 from backends.contract import (
+    BackendError,
     Binding,
 )
 from bot.cards import verdicts
@@ -16,8 +17,9 @@ from bot.operations import scheduling
 from bot.operations.card import redraw
 from bot.operations.execution.looks import Looks, Waiting
 from bot.operations.lifecycle import Lifecycle
-from bot.releases import changes, records
+from bot.releases import config_changes, records
 from bot.releases.diagnosis import diagnose
+from bot.releases.ledger import workloads
 from bot.releases.tracker import Tracker
 from bot.runtime import Runtime
 from bot.store.queues import Claim
@@ -87,12 +89,12 @@ class Verification:
         return outcome.model_copy(update={"likely": causes[0].model_copy(update=kept)})
 
     async def _conclude(self, outcome: Outcome) -> None:
+        if any(each.source for each in self._claim.row.plan.addresses):
+            with suppress(BackendError):  # so that the ledger has the write by the time that its verdict does
+                await config_changes.look(self._runtime, self._service)
         async with self._runtime.store.write() as tx:
             operation = await self._claim.current(tx)
-            if operation.plan.traits.noted_as and outcome.written:
-                changes.add_unseen(
-                    tx, self._service, operation, self._tracker.latest.summary(self._service).state
-                )
+            state = self._tracker.latest.summary(self._service).state
             if self._looks.live and not self._runtime.fleet.why_unbound(
                 operation, operation.plan, written=True
             ):
@@ -101,10 +103,12 @@ class Verification:
                     self._service,
                     operation,
                     self._looks.live,
-                    self._binding.observer.compare,
+                    self._binding,
                     outcome,
                     self._looks.watch,
                 )
+            if outcome.written:
+                await workloads.note_unseen(tx, operation, state, went_live=outcome.went_live)
             if verdicts.rolls_back(operation, outcome):
                 barriers = await records.barriers_to_fallback(tx, self._service, operation)
                 outcome = outcome.model_copy(update={"barriers": barriers})

@@ -7,7 +7,7 @@ from bot.config.resolved import Service
 from bot.domain.calls import call_on
 from bot.domain.people import SYSTEM, Actor
 from bot.domain.plans import Plan
-from bot.domain.replies import Refusal
+from bot.domain.replies import NothingToDo
 from bot.domain.traits import Traits
 from bot.operations.card import Heading, Planned, assemble
 from bot.operations.lifecycle import Lifecycle
@@ -22,7 +22,7 @@ async def plan(
 ) -> Plan:
     prepared = await runtime.fleet.binding(service).prepare(change)
     if not prepared.steps:
-        raise Refusal(f"{service} is already as it was before.")
+        raise NothingToDo(f"{service} is already as it was before.")
     notes = ("The earlier approval covers this.",)
     return Plan(title=f"{verb} {service.name}", prepared=prepared, traits=traits_of(prepared), notes=notes)
 

@@ -1,26 +1,30 @@
 """Ends a timed change. A put-back runs, or waits in view and says why, or finds that it is no longer ours."""
 
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 from functools import partial
 
-from backends.contract import BackendError, Stale, Undo
+from backends.contract import Address, BackendError, Restart, Stale, Undo
 from bot.config.resolved import Service
 from bot.domain import traits
+from bot.domain.ledger import UNWELL, change_sets, decisions
 from bot.domain.meanings import Extend
 from bot.domain.people import SYSTEM
-from bot.domain.plans import LONGEST_TIMED, OPEN_STATES
+from bot.domain.plans import LONGEST_TIMED, Lift, Plan
 from bot.domain.quantities import span
-from bot.domain.replies import Button, Refusal, Text, flat, member, say, text, when
+from bot.domain.replies import Button, NothingToDo, Refusal, Text, flat, member, say, text, warning, when
 from bot.domain.traits import Traits
-from bot.operations import restrictions, scheduling
+from bot.operations import members, overriding, restrictions, scheduling
 from bot.operations.decisions import find_operation
 from bot.operations.follow_ups import covered
 from bot.operations.policy import Policy
 from bot.operations.trail import record
+from bot.releases.tracker import Tracker
 from bot.runtime import Runtime
-from bot.store import lookups, outbox, queues
+from bot.store import ledger, outbox, overrides, queues
+from bot.store.database import Transaction
 from bot.store.queues import Claim
-from bot.store.tables import FollowUp, Operation
+from bot.store.tables import FollowUp, Operation, Override
 
 PACE = timedelta(seconds=3)
 PLATFORM_PACE = timedelta(seconds=15)  # where each try is a call to the platform
@@ -31,71 +35,91 @@ def keep_button(operation: Operation) -> Button:
 
 
 class PutBacks:
-    def __init__(self, runtime: Runtime) -> None:
-        self._runtime = runtime
+    def __init__(self, runtime: Runtime, tracker: Tracker) -> None:
+        self._runtime, self._tracker = runtime, tracker
 
-    async def run(self, claim: Claim[FollowUp], operation: Operation) -> None:
-        if why := await self._held(operation):
-            return await self._wait(claim, operation, why, PACE)
-        service, timed = (
-            self._runtime.fleet.service(operation.service, operation.environment),
-            operation.plan.traits,
-        )
-        undo, (verb, deed) = Undo(record=operation.plan.prepared.undo or {}), _reverting(timed)
-        # Both before and after, since a later change can end, or begin, while the platform is asked.
-        later = await self._later(operation)
+    async def run(self, claim: Claim[FollowUp], timed: Operation) -> None:
+        async with self._runtime.store.write() as tx:
+            row = await claim.current(tx)
+            lifts, other = await overriding.due(tx, timed)
+            if not (lifts and other):
+                queues.release(tx, row)
+                row.waiting = None
+                return await _left_to(tx, timed, other)
+        if why := await self._held(timed, timed.plan):
+            return await self._wait(claim, timed, why, PACE)
+        service = self._runtime.fleet.service(timed.service, timed.environment)
         try:
-            plan = await covered.plan(
-                self._runtime, service, verb, undo, partial(traits.put_back, timed=timed)
-            )
-        except (Stale, Refusal) as error:
-            if later := later or await self._later(operation):
-                why = text(f"A later timed change, to {later.plan.prepared.after}, is put back first.")
-                return await self._wait(claim, operation, why, PLATFORM_PACE / 3)
-            async with self._runtime.store.write() as tx:
-                queues.release(tx, await claim.current(tx))
-                told = say(f"I did not {deed}. {error}", tone="unsure")
-                await record(tx, operation, "skipped", SYSTEM, {"follow_up": "revert", "reason": str(told)})
-                return await outbox.post(
-                    tx, f"errand:{claim.row.id}", operation.thread, told, outbox.Priority.URGENT
-                )
-        except BackendError as error:
-            return await self._wait(claim, operation, text(str(error)), PLATFORM_PACE)
+            plan = await self._plan(service, timed, lifts, other)
+        except (Stale, NothingToDo) as error:
+            return await self._displaced(claim, timed, [each.address for each in lifts], str(error), PACE)
+        except (BackendError, Refusal) as error:
+            return await self._wait(claim, timed, text(str(error)), PLATFORM_PACE)
+        if why := await self._held(timed, plan):  # a service that has begun to read it since
+            return await self._wait(claim, timed, why, PLATFORM_PACE)
         async with self._runtime.store.write() as tx:
             queues.release(tx, row := await claim.current(tx))
             if row.waiting:
-                await outbox.post(
-                    tx,
-                    _waiting_key(operation),
-                    operation.thread,
-                    say("The put-back had to wait, and has started now."),
-                )
-            row.waiting, origin = None, f"{row.id}:{await tx.count(Operation, parent=operation.id)}"
-            return await covered.start(
-                self._runtime, tx, operation, service, operation.call.action, plan, origin
-            )
+                started = say("The put-back had to wait, and has started now.")
+                await outbox.post(tx, _waiting_key(timed), timed.thread, started)
+            row.waiting, origin = None, f"{row.id}:{await tx.count(Operation, parent=timed.id)}"
+            return await covered.start(self._runtime, tx, timed, service, timed.call.action, plan, origin)
 
-    async def warn(self, claim: Claim[FollowUp], operation: Operation, service: Service) -> None:
-        prepared = operation.plan.prepared
-        await self._runtime.fleet.binding(service).prepare(Undo(record=prepared.undo or {}))  # still ours?
+    async def check(self, claim: Claim[FollowUp], timed: Operation, service: Service) -> None:
+        """Something has written to the service. Its backend knows whether that replaced our value."""
+        async with self._runtime.store.read() as tx:
+            showing = await overriding.showing(tx, timed)
+        displaced, why = list[Address](), ""
+        # A commit that has not reached the cluster yet would look replaced.
+        if timed.outcome and (timed.outcome.went_live or timed.state in ("superseded", "failed")):
+            for address in showing:
+                try:
+                    undo = Undo(record=timed.plan.prepared.undo or {}, only=(address.path,))
+                    await self._runtime.fleet.binding(service).prepare(undo)
+                except Stale as error:
+                    displaced, why = [*displaced, address], str(error)
+        if displaced:
+            return await self._displaced(claim, timed, displaced, why, PACE / 3)
+        async with self._runtime.store.write() as tx:
+            return queues.release(tx, await claim.current(tx), None if timed.ended_at else tx.now + PACE / 3)
+
+    async def reread(self, claim: Claim[FollowUp], timed: Operation, service: Service) -> None:
+        """Another service has put back shared config, and this one's instances still have the timed value."""
+        if why := await self._held(timed, timed.plan.model_copy(update={"members": ()})):
+            return await self._wait(claim, timed, why, PACE)
+        seen = await self._runtime.fleet.binding(service).observer.observe()
+        running = seen.live.desired and not seen.schedule
+        plan = (
+            await covered.plan(self._runtime, service, "Restart", Restart(), traits.restart)
+            if running
+            else None
+        )
         async with self._runtime.store.write() as tx:
             queues.release(tx, await claim.current(tx))
-            ends = (await tx.one(FollowUp, f"{operation.id}:revert")).due_at
-            if ends and ends > tx.now and operation.plan.revert_after:
-                meaning = Extend(operation=operation.id, ends=ends)
-                extend = Button(
-                    action="extend", label=f"Extend by {span(operation.plan.revert_after)}", meaning=meaning
-                )
-                told = say(
-                    operation.requester.shown,
-                    f": {service} goes back to {prepared.before} at ",
-                    when(ends),
-                    ".",
-                    tone="waiting",
-                )
-                await outbox.post(
-                    tx, _warning_key(operation, ends), operation.thread, told.plus(buttons=[extend])
-                )
+            if plan:
+                why_now = f"Its {seen.noun}s still have {timed.plan.prepared.after}, which has been put back."
+                plan = plan.model_copy(update={"notes": (why_now, *plan.notes)})
+                await covered.start(self._runtime, tx, timed, service, "restart", plan, claim.row.id)
+        return None
+
+    async def warn(self, claim: Claim[FollowUp], timed: Operation, service: Service) -> None:
+        async with self._runtime.store.write() as tx:
+            queues.release(tx, await claim.current(tx))
+            ends = (await tx.one(FollowUp, f"{timed.id}:revert")).due_at
+            if not (ends and ends > tx.now and timed.plan.revert_after):
+                return
+            meaning = Extend(operation=timed.id, ends=ends)
+            extend = Button(
+                action="extend", label=f"Extend by {span(timed.plan.revert_after)}", meaning=meaning
+            )
+            what = (
+                f"{service} goes back to {await overriding.goes_back_to(tx, timed)}"
+                if await overriding.showing(tx, timed)
+                else f"the time is up for {timed.plan.prepared.after} on {service}"
+            )
+            told = say(timed.requester.shown, f": {what} at ", when(ends), ".", tone="waiting")
+            told = told.plus(*map(warning, filter(None, [timed.plan.relapse])), buttons=[extend])
+            await outbox.post(tx, _warning_key(timed, ends), timed.thread, told)
 
     async def extend(self, name: str, ends: datetime, user: str) -> None:
         """Keep a timed change as long again."""
@@ -106,7 +130,7 @@ class PutBacks:
         async with self._runtime.store.write() as tx:
             revert = await tx.get(FollowUp, f"{name}:revert")
             if not revert or revert.due_at != ends or not operation.plan.revert_after:
-                raise Refusal("That has been extended or put back already.", private=True)
+                raise _too_late(revert, "That has been extended or put back already.")
             until = ends + operation.plan.revert_after
             if until - (operation.started_at or tx.now) > LONGEST_TIMED:
                 noun = operation.plan.traits.noun.lower()
@@ -135,11 +159,15 @@ class PutBacks:
         async with self._runtime.store.write() as tx:
             revert = await tx.get(FollowUp, f"{name}:revert")
             if not revert or not revert.due_at:
-                raise Refusal("That has been put back or kept already.", private=True)
-            queues.release(tx, revert)
+                raise _too_late(revert, "That has been put back or kept already.")
+            await overriding.keep(
+                tx, operation, operation.plan.addresses, member(user), " made a later value last"
+            )
+            await overrides.stop_timers(tx, name)
             await record(tx, operation, "kept", user, {"summary": "It will not be put back."})
             told = say(member(user), f" dropped the put-back, so I leave {operation.service} as it is.")
             key = _waiting_key(operation) if revert.waiting else f"{operation.key}:kept"
+            revert.waiting = None
             await outbox.post(tx, key, operation.thread, told)
 
     async def _may_make_lasting(self, operation: Operation, service: Service, user: str) -> None:
@@ -149,28 +177,82 @@ class PutBacks:
             )
         await Policy(self._runtime).may_approve(service, operation.plan.traits, operation.requester, user)
 
-    async def _held(self, operation: Operation) -> Text | None:
-        if why := self._runtime.fleet.why_unbound(operation, operation.plan, written=True):
-            return text(why)
-        service = self._runtime.fleet.service(operation.service, operation.environment)
-        if service.rules.read_only:
-            return text(f"Handrail is read-only for {service}.")
-        async with self._runtime.store.read() as tx:
-            return await restrictions.lock_or_freeze(tx, service, tx.now)
-
-    async def _later(self, operation: Operation) -> Operation | None:
-        """A timed change that was made on top of this one, and has not been put back yet."""
-        names = {"service": operation.service, "environment": operation.environment}
-        found: list[Operation] = []
-        async with self._runtime.store.write() as tx:  # one view of both tables
-            found += [each for _, each in await lookups.put_backs(tx, **names)]
-            for each in await tx.all(Operation, state=OPEN_STATES, order="id", limit=None, **names):
-                found += [await tx.one(Operation, each.parent)] if each.puts_back else [each]
-        ours = operation.started_at or operation.created_at
-        return next(
-            (each for each in found if each.plan.revert_after and each.started_at and each.started_at > ours),
-            None,
+    async def _plan(
+        self, service: Service, timed: Operation, lifts: Sequence[Lift], back_to: Operation
+    ) -> Plan:
+        undo = Undo(
+            record=timed.plan.prepared.undo or {},
+            back_to=None if back_to.id == timed.id else back_to.plan.prepared.undo,
+            only=tuple(each.address.path for each in lifts),
         )
+        verb, own = _reverting(timed.plan.traits), partial(traits.put_back, timed=timed.plan.traits)
+        plan = await covered.plan(self._runtime, service, verb, undo, own)
+        plan = await members.with_members(self._runtime, service, plan)
+        if plan.traits.verify == "rollout" and await self._fails_for_another_reason(service, timed):
+            done = f"{service.name} has {plan.prepared.after} again. It was already failing before that."
+            plan = plan.model_copy(
+                update={"traits": plan.traits.model_copy(update={"verify": "write", "done": done})}
+            )
+        return plan.model_copy(update={"lifts": tuple(lifts)})
+
+    async def _fails_for_another_reason(self, service: Service, timed: Operation) -> bool:
+        live = (await self._tracker.catch_up(service)).live
+        async with self._runtime.store.read() as tx:
+            later = (
+                e
+                for e in decisions(await ledger.of(tx, service.name, service.environment))
+                if e.aspect == "state"
+            )
+            last = next(later, None)
+        unwell = self._tracker.latest.summary(service).state in UNWELL or bool(
+            live and live.health == "failed"
+        )
+        return unwell and last is not None and last.change_set != timed.card
+
+    async def _displaced(
+        self,
+        claim: Claim[FollowUp],
+        timed: Operation,
+        addresses: Sequence[Address],
+        why: str,
+        pause: timedelta,
+    ) -> None:
+        """A lasting write has replaced our value, unless one of our own is just landing."""
+        async with self._runtime.store.write() as tx:
+            row = await claim.current(tx)
+            writing = [
+                each
+                for each in await tx.all(Operation, state="started", environment=timed.environment)
+                if len(each.progress.receipts) < len(each.plan.prepared.steps)
+            ]
+            tops = [await overriding.on_top(tx, timed, each) for each in addresses]
+            unsure = any(set(each.plan.addresses) & set(addresses) for each in writing)
+            queues.release(tx, row, tx.now + pause)
+            if unsure or any(each and each.card != timed.card for each in tops):
+                return
+            recent = await ledger.of(tx, timed.service, timed.environment, 20)
+            last = next((each for each in recent if set(each.addresses) & set(addresses)), None)
+            cause = text(why.partition(" since")[0].rstrip("."))
+            if last and last.life == "lasting":
+                whole = change_sets(each for each in recent if each.change_set == last.change_set)[0]
+                cause = text("a later change replaced it (", last.deed, whole.credit, ")")
+            rows = [each for address in addresses for each in await overrides.stack(tx, timed, address)]
+            await overriding.end(tx, rows, cause)
+            if not await tx.count(Override, operation=timed.id, lapsed=False):
+                queues.release(tx, row)
+
+    async def _held(self, timed: Operation, plan: Plan) -> Text | None:
+        """Every service that the put-back touches has a say, as it had in the timed change."""
+        fleet = self._runtime.fleet
+        if why := fleet.why_unbound(timed, timed.plan, written=True):
+            return text(why)
+        async with self._runtime.store.read() as tx:
+            for each in members.moved_by(fleet, fleet.service(timed.service, timed.environment), plan):
+                if each.service.rules.read_only:
+                    return text(f"Handrail is read-only for {each.service}.")
+                if held := await restrictions.lock_or_freeze(tx, each.service, tx.now):
+                    return held
+        return None
 
     async def _wait(self, claim: Claim[FollowUp], operation: Operation, why: Text, pace: timedelta) -> None:
         async with self._runtime.store.write() as tx:
@@ -183,7 +265,7 @@ class PutBacks:
             told = say(
                 operation.requester.shown,
                 f": {operation.service} in {operation.environment} is due to go back to "
-                f"{operation.plan.prepared.before}, and that waits. ",
+                f"{await overriding.goes_back_to(tx, operation)}, and that waits. ",
                 why,
                 " It runs as soon as it can.",
                 tone="waiting",
@@ -191,12 +273,25 @@ class PutBacks:
             await outbox.post(tx, _waiting_key(operation), operation.thread, told, outbox.Priority.URGENT)
 
 
-def _reverting(timed: Traits) -> tuple[str, str]:
-    """Ending a timed change, as the start of a title and as a deed."""
+async def _left_to(tx: Transaction, timed: Operation, holder: Operation | None) -> None:
+    if holder and holder.card != timed.card:
+        words = text(
+            f"The time is up for {timed.plan.prepared.after} on {timed.service} in {timed.environment}. ",
+            f"A later timed change, to {holder.plan.prepared.after}, is in force, so nothing is written. "
+            f"When that ends, it goes back to {await overriding.goes_back_to(tx, holder)}.",
+        )
+        await record(tx, timed, "skipped", SYSTEM, {"follow_up": "revert", "reason": flat(words)})
+        await outbox.post(tx, _waiting_key(timed), timed.thread, say(words, tone="ended"))
+
+
+def _too_late(timer: FollowUp | None, otherwise: str) -> Refusal:
+    return Refusal(timer.waiting if timer and timer.waiting and not timer.due_at else otherwise, private=True)
+
+
+def _reverting(timed: Traits) -> str:
+    """The end of a timed change, as the start of a title."""
     noun = timed.noun.lower()
-    if timed.verify == "count" or timed.in_history:
-        return f"Put back the {noun} of", f"put the {noun} back"
-    return f"End the {noun} of", f"end the {noun}"
+    return f"Put back the {noun} of" if timed.verify == "count" or timed.in_history else f"End the {noun} of"
 
 
 def _warning_key(operation: Operation, ends: datetime) -> str:

@@ -13,7 +13,7 @@ from backends.contract import (
 )
 from bot.cards import verdicts
 from bot.config.resolved import Service
-from bot.domain import afterwards, traits
+from bot.domain import afterwards, going_back, traits
 from bot.domain.calls import call_on
 from bot.domain.people import SYSTEM, Actor
 from bot.domain.plans import OPEN_STATES
@@ -26,10 +26,10 @@ from bot.operations.follow_ups.corrections import Corrections
 from bot.operations.follow_ups.pauses import Pauses
 from bot.operations.follow_ups.put_backs import PutBacks
 from bot.operations.trail import record
-from bot.releases import charts
+from bot.releases import charts, records
 from bot.releases.tracker import Tracker
 from bot.runtime import Runtime
-from bot.store import outbox, queues
+from bot.store import ledger, outbox, queues
 from bot.store.queues import Claim
 from bot.store.tables import FollowUp, Operation
 from bot.telemetry import current_operation
@@ -41,11 +41,13 @@ Handler = Callable[[Claim[FollowUp], Operation, Service], Awaitable[None]]
 class FollowUps:
     def __init__(self, runtime: Runtime, tracker: Tracker) -> None:
         self._runtime, self._tracker = runtime, tracker
-        self._put_backs = PutBacks(runtime)
+        self._put_backs = PutBacks(runtime, tracker)
         canaries, pauses = Canaries(runtime), Pauses(runtime)
         self._handlers: dict[str, tuple[Handler, str]] = {
             "rollback": (self._roll_back, "I did not roll back."),
             "revert-warning": (self._put_backs.warn, ""),
+            "revert-check": (self._put_backs.check, ""),
+            "reread": (self._put_backs.reread, "I did not restart it to read the config again."),
             "second-look": (Corrections(runtime).look, ""),
             "canary": (canaries.remind, ""),
             "canary-watch": (canaries.watch, ""),
@@ -108,7 +110,7 @@ class FollowUps:
                         call_button("rollback", "Roll back", call_on(service.target, "rollback"), "danger")
                     ],
                 )
-        change = Restore(version=target) if isinstance(target, Version) else RemoveCanary()
+        change = await self._restore(service, target) if isinstance(target, Version) else RemoveCanary()
         plan = await covered.plan(
             self._runtime, service, "Roll back", change, partial(traits.rollback, routine=True)
         )
@@ -123,6 +125,25 @@ class FollowUps:
         async with self._runtime.store.write() as tx:
             queues.release(tx, await claim.current(tx))
             await covered.start(self._runtime, tx, operation, service, "rollback", plan, claim.row.id)
+
+    async def _restore(self, service: Service, target: Version) -> Restore:
+        """An override that the target had may have ended since, and one may have begun."""
+        binding = self._runtime.fleet.binding(service)
+        async with self._runtime.store.read() as tx:
+            writes = await ledger.of(tx, service.name, service.environment)
+            history = await records.history(tx, service)
+        same = (
+            e
+            for e in reversed(history.periods)
+            if (e.version.artifact, e.version.config) == (target.artifact, target.config)
+        )
+        if not (binding.snapshots and (period := next(same, None))):
+            return Restore(version=target)
+        timed = (each for each in going_back.since(period, history, writes) if each.life != "lasting")
+        fields = {
+            a.path: history.periods[-1].version for each in timed for a in each.addresses if a.is_in_template
+        }
+        return Restore(version=binding.snapshots.blend(target, fields))
 
     async def _chart(self, claim: Claim[FollowUp], operation: Operation, service: Service) -> None:
         picture = await charts.error_rate_chart(self._runtime, service)

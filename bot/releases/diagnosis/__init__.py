@@ -8,15 +8,15 @@ from datetime import timedelta
 from backends.cancellation import gather
 from backends.contract import BackendError, Cause, Check, Facts, Observation
 from bot.config.resolved import Service
-from bot.domain.changes import Noted
 from bot.domain.diagnosis import Diagnosis, Found, recent
 from bot.domain.history import History
+from bot.domain.ledger import Write
 from bot.domain.readings import ErrorsNow
 from bot.domain.redaction import redact_values
-from bot.releases import changes
 from bot.releases.diagnosis import blame, checks, fixes
 from bot.releases.diagnosis.gathering import PATIENCE, Gathering
 from bot.runtime import Runtime
+from bot.store import ledger
 
 MOST_CAUSES = 5
 
@@ -36,10 +36,10 @@ async def diagnose(
     causes, checked, skipped = _run(list(every.values()), facts, unread)
     served_well = bool(history.live and history.live.served_well)
     causes = [checks.singled_out(each, facts, served_well) for each in causes]
-    past: Sequence[Noted] = ()
+    past: Sequence[Write] = ()
     if causes or thorough:
         async with runtime.store.read() as tx:
-            past = await changes.of(tx, service)
+            past = await ledger.of(tx, service.name, service.environment)
     found = await gather(*(_linked(runtime, service, each, facts, past, history) for each in causes))
     diagnosis = Diagnosis(
         causes=tuple(found),
@@ -81,7 +81,7 @@ def _without_symptoms(causes: Sequence[Cause]) -> list[Cause]:
 
 
 async def _linked(
-    runtime: Runtime, service: Service, cause: Cause, facts: Facts, past: Sequence[Noted], history: History
+    runtime: Runtime, service: Service, cause: Cause, facts: Facts, past: Sequence[Write], history: History
 ) -> Found:
     link = blame.link(cause, facts, past, history, service.rules.verify.stable_after)
     if cause.kind == "errors" and link.change and await _errors_before(runtime, service, link.change, facts):
@@ -96,7 +96,7 @@ async def _linked(
     )
 
 
-async def _errors_before(runtime: Runtime, service: Service, change: Noted, facts: Facts) -> bool:
+async def _errors_before(runtime: Runtime, service: Service, change: Write, facts: Facts) -> bool:
     if (metrics := runtime.fleet.binding(service).metrics) and facts.error_limit is not None:
         with suppress(BackendError, TimeoutError):
             async with asyncio.timeout(PATIENCE):

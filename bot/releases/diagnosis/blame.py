@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from backends.contract import Cause, Difference, Facts, amount
-from bot.domain.changes import UNWELL, Noted
 from bot.domain.history import History, Period
+from bot.domain.ledger import UNWELL, Write
 from bot.domain.quantities import span
 
 FURTHEST = timedelta(days=1)
@@ -16,19 +16,19 @@ _INERT = ("annotation ", "label ", "terminationGrace", "resources.")  # the app 
 @dataclass(frozen=True)
 class Link:
     words: str = ""
-    change: Noted | None = None
+    change: Write | None = None
     proven: bool = False  # otherwise only the time links them
     canary: bool = False
 
 
-def link(cause: Cause, facts: Facts, changes: Sequence[Noted], history: History, young: timedelta) -> Link:
+def link(cause: Cause, facts: Facts, changes: Sequence[Write], history: History, young: timedelta) -> Link:
     """`changes` is newest first."""
     canary = {each.name for each in facts.seen.canary.instances} if facts.seen.canary else set()
     if cause.instances and canary.issuperset(cause.instances):
         return Link("Only the canary has this.", proven=True, canary=True)
     past = [each for each in changes if facts.now - each.at < FURTHEST]
 
-    def told(change: Noted) -> str:
+    def told(change: Write) -> str:
         return f"{change.in_plain_text}, {span(facts.now - change.at)} ago"
 
     if change := _by_field(cause, past, history):
@@ -61,33 +61,33 @@ def link(cause: Cause, facts: Facts, changes: Sequence[Noted], history: History,
     return Link(f"Nothing but the time links it to the last change: {told(last)}.", last)
 
 
-def _since(change: Noted, history: History) -> list[Period]:
+def _since(change: Write, history: History) -> list[Period]:
     return [each for each in history.periods if each.began >= change.at]
 
 
-def _served_well(change: Noted, history: History) -> bool:
+def _served_well(change: Write, history: History) -> bool:
     return any(each.served_well for each in _since(change, history))
 
 
-def _is_code(change: Noted) -> bool:
+def _is_code(change: Write) -> bool:
     fields = (
         each for each in change.differences if each.is_stamp or not any(x in each.field for x in _INERT)
     )
     return change.kind == "image" or (change.kind == "edit" and any(fields))
 
 
-def _keys(config: Noted) -> list[str]:
-    return [each.field.rpartition(" ")[2] for each in config.differences]
+def _keys(config: Write) -> list[str]:
+    return [each.key for each in config.config]
 
 
-def _by_field(cause: Cause, past: Sequence[Noted], history: History) -> Noted | None:
+def _by_field(cause: Cause, past: Sequence[Write], history: History) -> Write | None:
     """It moved the very thing that is wrong. Only a size can do its harm after the service has been well."""
 
-    def ways(change: Noted) -> set[str]:
+    def ways(change: Write) -> set[str]:
         count = Difference(field="replicas", before=change.before, after=change.after)
         return {
             way
-            for each in ([count] if change.kind == "replicas" else change.differences)
+            for each in ([count] if change.kind == "replicas" and not change.autoscaled else change.shown)
             for part, way in cause.fields.items()
             if part in f"{each.field} {'' if each.field.endswith('image') else each.after}"
             and way in ("any", _way(each))
@@ -106,7 +106,7 @@ def _way(difference: Difference) -> str:
     return "up" if after > before else "down"
 
 
-def _release(cause: Cause, past: Sequence[Noted], history: History) -> Noted | None:
+def _release(cause: Cause, past: Sequence[Write], history: History) -> Write | None:
     """The first change of code since the service was last well."""
     found = None
     for change in past:
@@ -120,7 +120,7 @@ def _release(cause: Cause, past: Sequence[Noted], history: History) -> Noted | N
     return found if found and any(each.served_well for each in history.periods) else None
 
 
-def _config(cause: Cause, facts: Facts, past: Sequence[Noted], history: History) -> Noted | None:
+def _config(cause: Cause, facts: Facts, past: Sequence[Write], history: History) -> Write | None:
     """Of the changes of config that nothing has run well on: the one that the log names, or the last."""
     ready = [each.ready_since for each in facts.seen.live.ready if each.name not in cause.instances]
     untried = [

@@ -7,9 +7,9 @@ from backends.contract import Cause, Facts, Fix, RestartInstance, Restore, Scale
 from bot.actions.slots.revisions import LAST_CHANGE, LAST_OF_KIND
 from bot.config.resolved import Service
 from bot.domain.calls import Options, call_on
-from bot.domain.changes import BY_RECORD, Noted, lasting
 from bot.domain.diagnosis import Remedy
 from bot.domain.history import History
+from bot.domain.ledger import Write, decisions
 from bot.domain.replies import Refusal
 from bot.releases.diagnosis.blame import Link
 from bot.runtime import Fleet
@@ -21,7 +21,7 @@ def allowed(
     facts: Facts,
     service: Service,
     fleet: Fleet,
-    past: Sequence[Noted],
+    past: Sequence[Write],
     history: History,
 ) -> tuple[list[Remedy], list[str]]:
     """Also gives why any is missing."""
@@ -62,20 +62,20 @@ def _within_bounds(fix: Fix, facts: Facts, service: Service) -> Fix:
 
 
 def _going_back(
-    link: Link, facts: Facts, service: Service, past: Sequence[Noted], history: History
+    link: Link, facts: Facts, service: Service, past: Sequence[Write], history: History
 ) -> list[Remedy]:
     change, subject = link.change, service.target
     if link.canary:
         return [Remedy.of("Remove the canary", call_on(subject, "rollback", Options(reading="canary")))]
-    if not change or change.why_final or change.deleted:
+    if not change or change.why_final or change.deleted or not change.counts:
         return []
-    later = [each for each in lasting(past) if each.id > change.id]
+    later = [each for each in decisions(past) if each.id > change.id and each.change_set != change.change_set]
     if change.kind == "image":
         options = Options(reading="main" if facts.seen.canary else None)
         if not history.default_target(facts.seen):
             return []
         # A plain rollback may pass a lock, but it would take a later edit for the suspect.
-        if any(each.kind == "image" for each in later) or all(each.kind in BY_RECORD for each in later):
+        if any(each.kind == "image" for each in later) or all(each.aspect != "state" for each in later):
             return [Remedy.of("Preview rollback", call_on(subject, "rollback", options))]
     return [
         Remedy.of(
@@ -85,7 +85,7 @@ def _going_back(
     ]
 
 
-def _target(change: Noted, later: Sequence[Noted]) -> str:
+def _target(change: Write, later: Sequence[Write]) -> str:
     """How an agent, which cannot give a change's id, would name it."""
     named = (
         name for name, kind in LAST_OF_KIND.items() if later and change.kind != "edit" and kind == change.kind

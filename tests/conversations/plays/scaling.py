@@ -83,7 +83,7 @@ async def a_timed_scale_that_someone_changed_is_left_alone(chat):
     chat.note("checkout is scaled to 9 with kubectl")
     chat.platform.scale("checkout", replicas=9)
     chat.skip(hours=3)
-    await chat.expect("I did not put the scale back")
+    await chat.expect("has ended early")
 
 
 async def a_scheduled_scale_runs_at_its_time(chat):

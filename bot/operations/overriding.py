@@ -1,0 +1,177 @@
+"""How operations lay overrides on fields, and end them.
+
+Overrides stack on a field's lasting value. When one ends, the field gets the newest that is left, or that
+value. A lasting write ends them all at once.
+"""
+
+from collections.abc import Sequence
+
+from backends.contract import Address, Json
+from bot.cards.previews import movement
+from bot.domain.calls import Located
+from bot.domain.people import SYSTEM
+from bot.domain.plans import Lift
+from bot.domain.replies import Piece, code, flat, say, text
+from bot.operations.trail import record
+from bot.store import ledger, outbox, overrides, queues
+from bot.store.database import Transaction
+from bot.store.tables import FollowUp, Operation, Override
+
+
+def begin(tx: Transaction, operation: Operation) -> None:
+    """Before the write, so that no timer beneath it fires in between."""
+    names: Json = {
+        "operation": operation.id,
+        "service": operation.service,
+        "environment": operation.environment,
+    }
+    for address in operation.plan.addresses if operation.plan.revert_after else ():
+        tx.add(Override(**names, address=address))
+
+
+async def after_write(tx: Transaction, operation: Operation) -> None:
+    """All its steps have landed."""
+    plan, ending = operation.plan, list[Override]()
+    if plan.revert_after:
+        return
+    lifts = {each.address: each.operation for each in plan.lifts}
+    for address in dict.fromkeys((*plan.addresses, *lifts)):
+        rows = await overrides.stack(tx, operation, address)
+        lifted = lifts.get(address, operation.parent if operation.puts_back else None)
+        if first := next((each for each in rows if each.operation == lifted), None):
+            ending += rows[rows.index(overrides.going_back_to(rows, first)) :]
+        elif not lifted:
+            ending += rows
+    for each in ending:
+        if each.lapsed and each.address.source and each.service != operation.service and lifts:
+            await queues.follow_up(tx, each.operation, "reread", tx.now)
+    cause = text(operation.requester.shown, f" made a later change ({plan.title}, ", movement(plan), ")")
+    await end(tx, ending, cause, unsaid=operation.parent if operation.puts_back else None)
+    if (
+        operation.parent
+        and operation.puts_back
+        and await tx.count(Override, operation=operation.parent, lapsed=False)
+    ):
+        await queues.follow_up(tx, operation.parent, "revert", tx.now)  # its other fields go back elsewhere
+
+
+async def after_end(tx: Transaction, operation: Operation) -> None:
+    """A timed operation that wrote nothing overrides nothing. One that was superseded may not either."""
+    if not operation.plan.revert_after:
+        return
+    if operation.outcome and operation.outcome.written:
+        if operation.state == "superseded":
+            await overrides.check_soon(tx, operation)
+        return
+    await overrides.remove(tx, own := await tx.all(Override, operation=operation.id))
+    for row in own:
+        if (rows := await overrides.stack(tx, operation, row.address)) and rows[-1].lapsed:
+            rows[-1].lapsed = False  # its time was up, and it was left to this one's put-back
+            await queues.follow_up(tx, rows[-1].operation, "revert", tx.now)
+
+
+async def end(tx: Transaction, rows: Sequence[Override], *cause: Piece, unsaid: str | None = None) -> None:
+    """End these overrides with no put-back, and tell the threads of those in force."""
+    told = dict.fromkeys(each.operation for each in rows if not each.lapsed and each.operation != unsaid)
+    await overrides.remove(tx, rows)
+    for name in told:
+        timed = await tx.one(Operation, name)
+        rest = await tx.count(Override, operation=name, lapsed=False)
+        fields = ", ".join(each.address.path for each in rows if each.operation == name)
+        words = text(
+            f"The timed change of {timed.service} in {timed.environment} to ",
+            code(timed.plan.prepared.after),
+            f" has ended for {fields}: " if rest else " has ended early: ", *cause,
+            ". The rest is still put back on time." if rest else ". Nothing will be put back.",
+        )  # fmt: skip
+        if not rest and (timer := await tx.get(FollowUp, f"{name}:revert")):
+            timer.waiting = words
+        noted = await record(tx, timed, "overtaken", SYSTEM, {"summary": flat(words)})
+        reply = say(timed.requester.shown, ": ", words, tone="ended")
+        await outbox.post(
+            tx, f"{timed.key}:overtaken:{noted.seq}", timed.thread, reply, outbox.Priority.URGENT
+        )
+
+
+async def keep(tx: Transaction, timed: Operation, addresses: Sequence[Address], *cause: Piece) -> None:
+    """Make its value the lasting one. That ends the overrides beneath it, and none that came later."""
+    for address in addresses:
+        rows = await overrides.stack(tx, timed, address)
+        same = [each for each in rows if (await tx.one(Operation, each.operation)).card == timed.card]
+        if same:
+            await end(tx, rows[: rows.index(same[0])], *cause)
+            await overrides.remove(tx, same)
+        for each in same:
+            if not await tx.count(Override, operation=each.operation):
+                await ledger.make_lasting(tx, each.operation)
+
+
+async def due(tx: Transaction, timed: Operation) -> tuple[list[Lift], Operation | None]:
+    """What its put-back must lift now, and the operation whose old values those fields get.
+
+    A field that another override holds is left to that one. If all are, it gives no lifts and that holder.
+    """
+    lifts: dict[str, list[Lift]] = {}
+    holder = None
+    for own in await tx.all(Override, order="id", operation=timed.id, lapsed=False):
+        rows = await overrides.stack(tx, timed, own.address)
+        others = [
+            (each, await tx.one(Operation, each.operation))
+            for each in rows
+            if not each.lapsed and each is not own
+        ]
+        holders = [
+            other for row, other in others if rows.index(row) > rows.index(own) or other.card == timed.card
+        ]
+        if holders:
+            own.lapsed, holder = True, holders[-1]
+        else:
+            back_to = overrides.going_back_to(rows, own).operation
+            lifts.setdefault(back_to, []).append(Lift(address=own.address, operation=timed.id))
+    if not lifts:
+        return [], holder
+    name, some = next(iter(lifts.items()))
+    return some, await tx.one(Operation, name)
+
+
+async def on_top(tx: Transaction, subject: Located, address: Address) -> Operation | None:
+    """The timed operation whose value the field has."""
+    rows = [each for each in await overrides.stack(tx, subject, address) if not each.lapsed]
+    return await tx.one(Operation, rows[-1].operation) if rows else None
+
+
+async def showing(tx: Transaction, timed: Operation) -> list[Address]:
+    """The fields that have its value, since no later override lies on top."""
+    tops = {each: await on_top(tx, timed, each) for each in timed.plan.addresses}
+    return [address for address, each in tops.items() if each and each.id == timed.id]
+
+
+async def goes_back_to(tx: Transaction, timed: Operation) -> str:
+    """The value that it leaves behind, in a card's words."""
+    for own in await tx.all(Override, order="id", limit=1, operation=timed.id):
+        first = overrides.going_back_to(await overrides.stack(tx, timed, own.address), own)
+        return (await tx.one(Operation, first.operation)).plan.prepared.before
+    return timed.plan.prepared.before
+
+
+async def still_there(tx: Transaction, operation: Operation) -> bool:
+    """Whether the overrides that a plan lifts or keeps have not been ended by a later decision."""
+    for lift in operation.plan.lifts:
+        if not await tx.count(Override, operation=lift.operation):
+            return False
+    return all([await on_top(tx, operation, each) for each in operation.plan.keeps])
+
+
+async def effects(tx: Transaction, operation: Operation) -> list[str]:
+    """For a card: what it does to the overrides in force."""
+    said = []
+    for address in operation.plan.addresses:
+        if timed := await on_top(tx, operation, address):
+            after, back = timed.plan.prepared.after, await goes_back_to(tx, timed)
+            said.append(
+                f"An earlier timed change, to {after}, is in force. "
+                f"When both have ended, it goes back to {back}."
+                if operation.plan.revert_after
+                else f"This ends the timed change to {after}, so its timer will do nothing."
+            )
+    return said

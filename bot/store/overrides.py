@@ -1,0 +1,50 @@
+"""The stacks of timed values on fields, and their timers."""
+
+from collections.abc import Sequence
+
+from backends.contract import Address
+from bot.domain.calls import Located
+from bot.store import queues
+from bot.store.database import Transaction
+from bot.store.tables import ConfigReader, FollowUp, Override
+
+TIMERS = ("revert", "revert-warning", "revert-check")
+
+
+async def stack(tx: Transaction, subject: Located, address: Address) -> list[Override]:
+    """Oldest first. A ConfigMap's key has one stack, whichever of its readers laid an override on it."""
+    sharing = {(subject.service, subject.environment)}
+    key = subject.service, subject.environment, address.source
+    if address.source and (reader := await tx.get(ConfigReader, key)):
+        sharing |= {(e.service, e.environment) for e in await tx.all(ConfigReader, object=reader.object)}
+    rows = await tx.all(Override, order="id", service=tuple(name for name, _ in sharing))
+    return [each for each in rows if each.address == address and (each.service, each.environment) in sharing]
+
+
+def going_back_to(rows: Sequence[Override], ending: Override) -> Override:
+    """Of a stack, the override whose old value the field gets when `ending` ends."""
+    at = rows.index(ending)
+    while at and rows[at - 1].lapsed:
+        at -= 1
+    return rows[at]
+
+
+async def remove(tx: Transaction, rows: Sequence[Override]) -> None:
+    """An operation that overrides nothing any more loses its timers."""
+    for each in rows:
+        await tx.delete(each)
+    for name in dict.fromkeys(each.operation for each in rows):
+        if not await tx.count(Override, operation=name, lapsed=False):
+            await stop_timers(tx, name)
+
+
+async def stop_timers(tx: Transaction, operation: str) -> None:
+    for timer in await tx.all(FollowUp, id=tuple(f"{operation}:{kind}" for kind in TIMERS)):
+        queues.release(tx, timer)
+
+
+async def check_soon(tx: Transaction, subject: Located) -> None:
+    """Something has written to a service, so its backend is asked whether our overrides still stand."""
+    rows = await tx.all(Override, service=subject.service, environment=subject.environment, lapsed=False)
+    for name in dict.fromkeys(each.operation for each in rows):
+        await queues.follow_up(tx, name, "revert-check", tx.now)

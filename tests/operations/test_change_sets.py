@@ -1,0 +1,195 @@
+"""What went out together is one row, and goes back together. No old button undoes a later change."""
+
+import asyncio
+
+import pytest
+
+from backends.demo import Behaviour
+from bot.store import config_values
+from bot.store.tables import ConfigValue
+from tests.operations.night import do, helm, later, value
+
+CRASH = Behaviour(fault="crash")
+
+
+def state(world, *fields):
+    return {tuple(value(world, field, name) for field in fields) for name in ("web", "worker")}
+
+
+async def test_a_groups_rollback_gives_a_shared_key_one_value(orders):
+    await do(orders, "set web POOL=20", "restart orders", "set web POOL=25")
+    await helm(orders, "v2", POOL="10")
+    await do(orders, "rollback orders")
+    assert state(orders, "revision", "POOL") == {("v1", "25")}
+
+
+async def test_undoing_a_rollback_restores_the_state_that_it_left(orders):
+    await helm(orders, "v2", POOL="40")
+    await do(orders, "rollback orders")
+    assert state(orders, "revision", "POOL") == {("v1", "10")}
+    await do(orders, "undo orders")
+    assert state(orders, "revision", "POOL") == {("v2", "40")}
+
+
+async def test_an_upgrade_is_one_row_whose_button_undoes_all_of_it(orders):
+    await helm(orders, "v2", POOL="40")
+    feed = await orders.ask("history")
+    row = "web and worker in production: deployed v1 → v2 and POOL of ConfigMap orders changed with helm"
+    assert "1 change " in feed.text and row in feed.text
+    await orders.approve(await orders.press("alice", feed, "undo"))
+    assert state(orders, "revision", "POOL") == {("v1", "10")}
+    await asyncio.sleep(5)
+    assert "@alice has undone this already" in (await orders.press("carol", feed, "undo")).text
+
+
+async def test_a_rollback_names_an_autoscalers_range_that_stays(orders):
+    orders.platform.set_autoscaler("web", bounds=(2, 10))
+    await asyncio.sleep(5)
+    orders.platform.set_autoscaler("web", bounds=(1, 2))
+    await helm(orders, "v2", services=["web"])
+    card = await orders.card("rollback web")
+    assert "and stays: scaled HPA web (2 to 10) → HPA web (1 to 2)" in card.text
+
+
+async def test_an_old_manifest_that_sticks_is_rolled_back_to_what_serves(orders):
+    await do(orders, "deploy web v2 to production")
+    orders.platform.edit_config("orders", values={"MODE": "broken"}, behaviour=CRASH)
+    orders.platform.deploy("web", revision="v1")
+    await asyncio.sleep(12)
+    await do(orders, "rollback web")
+    assert [value(orders, each) for each in ("revision", "MODE")] == ["v2", "safe"]
+
+
+@pytest.mark.parametrize("way", ["undo web", "rollback web", "button"])
+async def test_a_reloaders_hash_goes_back_with_its_key(orders, way):
+    orders.platform.edit_config("orders", values={"MODE": "broken"}, behaviour=CRASH)
+    await asyncio.sleep(3)
+    orders.platform.edit_env("web", env={"STAKATER_ORDERS_CONFIGMAP": "3f9c2ab"}, tool="Reloader")
+    await asyncio.sleep(12)
+    assert "1 change " in (await orders.ask("history")).text
+    if way == "button":
+        await orders.approve(await orders.press("alice", await orders.ask("diagnose web"), "rollback"))
+    else:
+        await do(orders, way)
+    assert value(orders, "MODE") == "safe" and len(orders.live("web").ready) == 3
+
+
+async def test_two_authors_make_two_change_sets_however_close(orders):
+    orders.platform.edit_config("orders", values={"POOL": "15"})
+    await asyncio.sleep(0.5)
+    await helm(orders, "v2", POOL="40")
+    assert "2 changes" in (await orders.ask("history")).text
+    card = await orders.card("rollback web")
+    assert "Keeps" not in card.text and "POOL: 40 → 15" in card.text
+    await orders.approve(card)
+    assert value(orders, "POOL") == "15"
+
+
+async def test_each_of_our_changes_is_one_row_with_its_person(orders):
+    pod = orders.live("worker").instances[0].name
+    await do(orders, f"restart worker instance {pod}", "set web POOL=30", "restart orders")
+    feed = (await orders.ask("history")).text
+    assert "3 changes" in feed and feed.count("by @alice") == 3
+    assert f"{pod} restarted by @alice" in feed and "POOL of ConfigMap orders changed by @alice" in feed
+    assert not [each for each in await orders.audit(event="observed") if "ConfigMap" in each.detail]
+
+
+@pytest.mark.parametrize(
+    ("words", "shown"),
+    [
+        ("set web POOL=30", "POOL=30 → POOL=10"),
+        ("set web NEW_CART=false", "NEW_CART=false → NEW_CART=true"),
+        ("resize web memory 1Gi", "memory 1Gi → memory 256Mi"),
+    ],
+)
+async def test_an_undo_shows_the_values_that_may_be_shown(orders, words, shown):
+    await do(orders, words)
+    card = await orders.card("undo web")
+    assert shown in card.text and "hidden" not in card.text
+
+
+async def test_what_a_later_change_has_taken_stays_and_is_named(orders):
+    await helm(orders, POOL="40", MODE="fast")
+    feed = await orders.ask("history")
+    await do(orders, "set web POOL=30")
+    card = await orders.press("alice", feed, "undo")
+    assert "POOL stays, since it was changed again" in card.text
+    await orders.approve(card)
+    assert [value(orders, each) for each in ("POOL", "MODE")] == ["30", "safe"]
+
+
+async def test_a_change_can_be_undone_once_the_later_one_has_been(orders):
+    await do(orders, "set web POOL=20")
+    feed = await orders.ask("history")
+    await do(orders, "set web POOL=30", "undo web")
+    await orders.approve(await orders.press("alice", feed, "undo"))
+    assert value(orders, "POOL") == "10"
+
+
+@pytest.mark.parametrize(
+    ("listing", "action"), [("history", "undo"), ("history", "rollback"), ("handover", "suspend")]
+)
+async def test_an_old_list_does_not_lift_a_later_suspension(orders, listing, action):
+    await do(orders, "suspend invoices")
+    old = await orders.ask(listing)
+    await asyncio.sleep(1)
+    await do(orders, "resume invoices")
+    await orders.approve(await orders.card("suspend invoices", "carol"))
+    await orders.ask(listing)
+    told = await orders.press("alice", old, action)
+    assert "replaced by a later change to invoices in production: suspended by @carol" in told.text
+    assert not told.buttons
+
+
+async def test_an_old_handover_does_not_lift_a_later_lock(orders):
+    await orders.ask("lock web for 1h")
+    old = await orders.ask("handover")
+    await orders.ask("unlock web")
+    await asyncio.sleep(1)
+    await orders.ask("lock web for 2h the audit", "carol")
+    fresh = await orders.ask("handover")
+    assert "replaced by a later one" in (await orders.press("bob", old, "unlock")).text
+    assert "unlocked web" in (await orders.press("bob", fresh, "unlock")).text
+
+
+@pytest.mark.parametrize(
+    ("fix", "said"),
+    [
+        ("deploy web v2 to production", "deployed crash → v2 by @carol"),
+        ("rollback web", "@carol has undone this"),
+    ],
+)
+async def test_an_old_verdicts_button_leaves_the_fix_that_followed(orders, fix, said):
+    failed = await orders.change("deploy web crash to production")
+    await asyncio.sleep(1)
+    await orders.approve(await orders.card(fix, "carol"))
+    told = await orders.press("alice", failed, "rollback")
+    assert said in told.text and not told.buttons
+
+
+async def test_long_values_are_stored_once_within_a_budget(orders, monkeypatch):
+    monkeypatch.setattr(config_values, "MOST_BYTES", 1000)
+    await helm(orders, MODE="a" * 100)
+    feed = await orders.ask("history")
+    for letter in "bcdefg":
+        await helm(orders, MODE=letter * 100)
+    async with orders.bot.runtime.store.read() as tx:
+        assert await tx.count(ConfigValue) == 3
+    assert "replaced by" in (await orders.press("alice", feed, "undo")).text
+    await do(orders, "undo web")
+    assert value(orders, "MODE") == "f" * 100
+    await later(orders, hours=1)
+    await helm(orders, MODE="h" * 100)
+    for letter in "ijkl":
+        await helm(orders, MODE=letter * 100)
+    assert "I no longer have its old value" in (await orders.ask("rollback since 30m")).text
+
+
+async def test_a_lock_follows_a_service_that_keeps_its_old_name_as_an_alias(orders):
+    await orders.ask("lock invoices for 1h month end", "carol")
+    services = dict(orders.settings["services"], billing={"aliases": ["invoices"]})
+    del services["invoices"]
+    orders.settings = orders.settings | {"services": services}
+    await orders.reconfigure()
+    assert "month end" in (await orders.ask("deploy billing v2 to production")).text
+    assert "billing in production is locked" in (await orders.ask("locks")).text

@@ -84,6 +84,15 @@ async def test_stable_comes_before_healthy_and_the_others_are_one_tap_away(shop)
     assert running(shop) == ("v2", {}) and "approve" not in card.action_ids
 
 
+@pytest.mark.parametrize(("minutes", "health", "target"), [(14, "Healthy", "v1"), (16, "Stable", "v2")])
+async def test_a_deploy_that_succeeded_is_the_target_only_once_it_is_stable(shop, minutes, health, target):
+    assert "succeeded" in (await shop.change("deploy checkout v2 to production")).text
+    shop.skip(minutes=minutes)
+    assert f"v2 deployed by @alice\n{health}" in (await shop.ask("history checkout")).text
+    await ships(shop, "errors", "healthy")
+    assert f"errors → {target}" in (await shop.card("rollback checkout")).text
+
+
 async def test_with_no_healthy_release_there_is_no_plan_but_a_list(world):
     world.platform.seed("checkout", revision="crash")
     await world.start()

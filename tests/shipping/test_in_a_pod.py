@@ -51,6 +51,12 @@ async def test_a_rollback_from_message_to_verdict(shipped):
     assert [each for each in await shipped.doctor() if not each["ok"]] == []
 
     assert "succeeded after" in (await shipped.change("deploy checkout v2 to production")).text
+
+    async def v2_is_stable():
+        return re.search(r"v2 deployed by @alice\nStable", (await shipped.ask("history checkout")).text)
+
+    # A success makes v2 only healthy. Until it has served for `stable_after`, a rollback prefers v1.
+    await eventually(v2_is_stable, every=1)
     await cluster.set_image("checkout", "errors", wait=True)
     before = await generation(cluster)
     card = await shipped.card("checkout is throwing 500s, roll it back")  # only the embedded model reads this

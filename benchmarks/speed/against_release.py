@@ -10,20 +10,21 @@ from statistics import mean
 from benchmarks.speed.rig import on, ratio, running
 from tests.end_to_end.rig import ERROR_RATE
 from tests.lab.cluster import Cluster
+from tests.released import LATEST
 
-RELEASED = "61f3cc9"
 ROOT = Path(__file__).parents[2]
 TURNS, EACH_TURN = 5, 30
 
 
 def _check_out(folder):
     """With the libraries that only it needs. The others are the same for both."""
-    archive = subprocess.run(["git", "archive", RELEASED], cwd=ROOT, capture_output=True, check=True)
+    archive = subprocess.run(["git", "archive", LATEST], cwd=ROOT, capture_output=True, check=True)
     subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
     install = [sys.executable, "-m", "pip", "install", "--quiet", "--target", folder, "--no-deps"]
     now = {line.partition("==")[0] for line in (ROOT / "constraints.txt").read_text().splitlines()}
     pins = [line for line in Path(folder, "constraints.txt").read_text().splitlines() if "==" in line]
-    subprocess.run([*install, *(pin for pin in pins if pin.partition("==")[0] not in now)], check=True)
+    if dropped := [pin for pin in pins if pin.partition("==")[0] not in now]:
+        subprocess.run([*install, *dropped], check=True)
 
 
 async def run():
@@ -42,6 +43,4 @@ async def run():
                             await bot.ask("status checkout", "3 of 3")
                             await asyncio.sleep(0.1)
                         turns.append((bot.cpu_seconds - before) / EACH_TURN)
-    yield ratio(
-        "CPU for one `status`", 0.4, f"commit {RELEASED}", *(mean(each[1:]) for each in spent.values())
-    )
+    yield ratio("CPU for one `status`", 1.1, "the last release", *(mean(each[1:]) for each in spent.values()))

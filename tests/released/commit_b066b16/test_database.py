@@ -218,7 +218,9 @@ async def test_the_feed_and_the_histories_tell_the_same_changes(world, old):
     await old.start()
     pages = [await world.ask("history since 2h")]
     while "older" in pages[-1].action_ids:
-        pages.append(await world.press("alice", pages[-1], "older"))
+        await world.slack.click("alice", pages[-1], "older")
+        # The old outbox is being delivered meanwhile, so the next message need not be the next page.
+        pages.append(await old.says("changes since", after=pages[-1]))
     feed = "\n".join(page.text for page in pages)
     rows = (  # newest first
         r"15:22 UTC notifier in production: scaled from 3 to 4 by @alice",

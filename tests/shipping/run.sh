@@ -4,6 +4,7 @@ set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/../.."
 RELEASED=$(<tests/released/latest.txt)
 
+tests/lab/postgres.sh
 # `up` replaces a cluster that is slow to answer, so one that is in use is left alone.
 [[ -n ${HANDRAIL_TEST_KUBECONFIG:-} ]] || tests/lab/cluster.sh up >/dev/null
 eval "$(tests/lab/cluster.sh env)"

@@ -10,7 +10,7 @@ JOBS ?= $(if $(SERVERS),6,auto)
 # Each worker and each process that a test starts would otherwise compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help demo test lint format ship drills chaos bench manifests constraints browser
+.PHONY: help demo test lint format ship drills simulate chaos bench manifests constraints browser
 
 help:
 	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "make %-12s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -37,6 +37,9 @@ ship: $(VENV)/.installed-dev ## Build the image, and run and upgrade it in pods 
 
 drills: $(VENV)/.installed-dev ## Play incidents on the test cluster
 	$(BIN)/python -m benchmarks.drills $(ARGS)
+
+simulate: $(VENV)/.installed-dev ## Play 100,000 mixed changes against a model of what must hold
+	$(BIN)/python -m tests.simulation $(ARGS)
 
 chaos: $(VENV)/.installed-dev ## Kill the bot and break its connections while it works
 	$(BIN)/python -m benchmarks.chaos $(ARGS)

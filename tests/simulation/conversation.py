@@ -1,0 +1,429 @@
+"""Plays steps against the bot, keeps the model up to date, and reads what the checks need."""
+
+import asyncio
+from collections import Counter
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+
+from bot.sandbox import Sandbox
+from tests.lab.loopback import serving
+from tests.simulation import estate, rules, wording
+from tests.simulation.alertmanager import Alertmanager
+from tests.simulation.buttons import Offers
+from tests.simulation.checks import ChangeSet, Outcome, WayBack
+from tests.simulation.estate import APPS, BAD_IMAGE, CONFIG_MAP, GROUP, HASH, SERVICES, START, VALUES, Field
+from tests.simulation.model import Decision, Model
+from tests.simulation.people import APPROVER, ON_CALL, People
+
+PAUSE = 15  # seconds between steps, so that two writes by one tool cannot pass for one
+# The model and the bot start a timer at slightly different moments. So no step begins this close to its end.
+MARGIN = 120
+RETRY = 20  # seconds within which a put-back that has waited must run
+
+
+class Skipped(Exception):
+    """The step makes no sense at this point, as when there is no such button yet."""
+
+
+@dataclass(frozen=True)
+class Asked:
+    step: rules.Change
+    words: str
+    values: dict
+    before: dict
+
+
+class Conversation:
+    def __init__(self, stage, alertmanager):
+        self._stage, self._world, self._alertmanager = stage, stage.world, alertmanager
+        self.people = People(stage.world.slack, quiet=stage.quiet, patience=stage.patience)
+        self.model, self.counts = Model(), Counter()
+        self._offers, self._feed = Offers(self.model), Counter()
+        self._restart_midway = False
+        self._outcome = Outcome()
+
+    @property
+    def _now(self):
+        return self._world.clock.now().timestamp()
+
+    def timer_is_near(self):
+        return self.model.next_end() < self._now + PAUSE + MARGIN
+
+    async def play(self, step):
+        """Returns the outcome, or None if the step did nothing."""
+        plays = {
+            rules.Change: self._change,
+            rules.Act: self._act,
+            rules.GoBack: self._go_back,
+            rules.Outside: self._outside,
+            rules.Lock: self._lock,
+            rules.Press: self._press,
+            rules.Wait: self._wait,
+            rules.RestartBot: self._restart_bot,
+        }
+        self._world.clock.ahead += timedelta(seconds=PAUSE)
+        outcome = self._outcome = Outcome()
+        self._said, decided = [], {field: self.model.top(field) for field in START}
+        try:
+            await plays[type(step)](step)
+        except Skipped:
+            return None
+        outcome.values = await self._read()
+        for field, value in outcome.values.items():
+            if field in START and value in self.model.top(field).or_else:
+                self.model.top(field).value, self.model.top(field).or_else = value, frozenset()
+        self.model.note_state(self._now)
+        await self._read_feed([field for field in START if self.model.top(field) is not decided[field]])
+        for command in ("scheduled", "handover"):
+            outcome.shown[command] = outcome.shown.get(command) or await self.people.look(command)
+        self._offers.add_messages([*self._said, *outcome.shown["handover"]])
+        return outcome
+
+    # Requests
+
+    async def _change(self, step):
+        fields = list(dict.fromkeys(Field.of(service, step.name) for service in step.services))
+        value, now = self._value(fields, step.pick, timed=bool(step.minutes)), self.model.values()
+        asked = Asked(step, _words(step, value), dict.fromkeys(fields, value), now)
+        is_so = all(now[field] == value for field in fields)
+        excuse = self._excuse(step.services, fields) or (is_so and "it is so already")
+        if not (card := await self._card(step.by, asked.words, "change", excuse)):
+            return
+        if step.approved:
+            await self._approve(card)
+            await self._apply(asked, surely=not excuse)
+            self.counts["change: carried out"] += 1
+        else:
+            self.people.note("nobody approves that yet")
+            self._offers.add_card(card, asked)
+
+    def _value(self, fields, pick, *, timed):
+        """A value that differs from every field's, since otherwise the model could not see the write."""
+        if pick == rules.BAD:
+            return BAD_IMAGE
+        model, name = self.model, fields[0].name
+        if timed and name in ("suspended", "silenced"):
+            if model.top(fields[0]).value:
+                raise Skipped
+            return True
+        if pick == 2 and not timed and len(fields) == 1 and model.overrides(fields[0]):
+            return model.top(fields[0]).value  # this asks for a timed value to last
+        taken = {model.top(field).value for field in fields}
+        taken |= {each.value for field in fields for each in model.overrides(field) if timed}
+        free = [each for each in VALUES[name] if each not in taken] or (
+            VALUES[name] if name == "image" else ()
+        )
+        if not free:
+            raise Skipped
+        return free[pick % len(free)]
+
+    async def _apply(self, asked, *, surely):
+        """Where a lock or a crash may have stopped the card midway, the platform says how far it got."""
+        step, model, found, reached = asked.step, self.model, await self._read(), set()
+        surely = surely and BAD_IMAGE not in asked.values.values()
+        for field, value in asked.values.items():
+            if model.is_locked(field) or not (surely or found[field] == value):
+                continue
+            reached |= set(field.services) if model.top(field).value != value else set()
+            if step.minutes:
+                model.override(field, value, step.by, self._now, 60 * step.minutes)
+            elif model.top(field).value != value or model.overrides(field):
+                model.write(field, value)
+        self._happened(
+            f'{step.by}\'s "{asked.words}"', {step.by}, reached or step.services, optional=not reached
+        )
+
+    async def _act(self, step):
+        words = (
+            step.words.format(pod=await self._stage.pod(step.services[0]))
+            if "{" in step.words
+            else step.words
+        )
+        excuse = self._excuse(step.services, [Field(service, "image") for service in step.services])
+        if card := await self._card(step.by, words, "change", excuse):
+            await self._approve(card)
+            self._happened(f'{step.by}\'s "{words}"', {step.by}, step.services, optional=bool(excuse))
+            self.counts["change: carried out"] += 1
+
+    def _excuse(self, services, fields):
+        if any(map(self.model.is_locked, fields)):
+            return "a lock holds it"
+        is_crashing = any(self.model.top(Field(each, "image")).value == BAD_IMAGE for each in services)
+        return "a service is crashing" if is_crashing else None
+
+    async def _card(self, user, words, kind, excuse):
+        said = await self.people.ask(user, words)
+        self._said += said
+        card = _card_in(said)
+        if not card:
+            self.counts[f"{kind}: refused, {f'as {excuse}' if excuse else 'for a reason of its own'}"] += 1
+        if not (card or excuse) and kind == "change":
+            self._outcome.unanswered.append(f'"{words}" got no card, and nothing stands in its way.')
+        return card
+
+    async def _approve(self, card):
+        async def restart():
+            self.people.note("Handrail restarts just after that approval")
+            await self._world.stop()
+            await self._world.start()
+
+        midway, self._restart_midway = self._restart_midway, False
+        self._said += await self.people.approve(card, restart if midway else None)
+        await self._stage.settle()
+
+    # Going back
+
+    async def _go_back(self, step):
+        since = f"since {step.minutes}m" if step.minutes else None
+        words = " ".join(filter(None, (step.verb, step.subject, since)))
+        states = [state for _, state in self.model.past]
+        if step.minutes:
+            moment = self._now - 60 * step.minutes
+            states = self.model.states_between(moment - self._stage.blur, moment + self._stage.blur)
+        services = SERVICES if step.subject in (None, GROUP) else (step.subject,)
+        own = [field for field in START if set(field.services) & set(services)]
+        judged = (
+            own if step.verb == "undo" or since else {f for s in services for f in estate.state_fields(s)}
+        )
+        is_new = all(state[field] == self.model.top(field).value for state in states for field in judged)
+        excuse = self._excuse(services, own) or (is_new and "nothing has changed")
+        if card := await self._card(step.by, words, "rollback or undo", excuse):
+            changed = await self._follow_back(card, step.by, f'{step.by}\'s "{words}"', services, states)
+            self.counts[f"rollback or undo: {'carried out' if changed else 'changed nothing'}"] += 1
+
+    async def _follow_back(self, card, by, what, services, states, *, keeps_the_rest=False):
+        """The bot chooses where to go. The model follows it, and the check of states judges the choice."""
+        model, outcome, text = self.model, self._outcome, card.text
+        values, lasting = model.values(), model.lasting()
+        await self._approve(card)
+        found = await self._read()
+        changed = frozenset(field for field in START if found.get(field) != values[field])
+        outcome.shown["scheduled"] = await self.people.look("scheduled")
+        timed = {field for row in wording.timed_rows(outcome.shown["scheduled"][1:]) for field in row.fields}
+        for field in START:
+            is_covered = (
+                model.overrides(field) and field.name != "silenced" and set(field.services) & set(services)
+            )
+            if field in changed:
+                model.go_back(field, found.get(field), still_timed=field in timed)
+            elif is_covered and field not in timed and values[field] in model.ever_lasting(field):
+                model.write(field, values[field])
+            elif is_covered and changed & {*estate.state_fields(field.services[0])}:
+                model.stacks[field][0].or_else = model.ever_lasting(field)
+        if services == SERVICES:  # a member that only reads what another one put back did not go back itself
+            services = tuple(each for each in SERVICES if any(f.owner == each for f in changed)) or SERVICES
+        outcome.way_back = WayBack(services, text, states, lasting, changed, keeps_the_rest)
+        reached = {service for field in changed for service in field.services}
+        self._happened(what, {by}, reached or SERVICES, optional=not changed)
+        return changed
+
+    # Old buttons
+
+    async def _press(self, step):
+        if not (offer := self._offers.pick(step.kinds, step.pick)):
+            raise Skipped
+        model = self.model
+        if offer.kind == "unlock":
+            stands = {name for name, lock in offer.about.items() if model.locks.get(name) is lock}
+        else:
+            stands = {field for field, decision in offer.about.items() if model.top(field) is decision}
+            # Nothing says what a button does to an override that lies under a newer one, or that is overdue.
+            for field, decision in offer.about.items():
+                if decision in model.overrides(field) and (field not in stands or decision.until < self._now):
+                    raise Skipped
+        self.people.note(f"{ON_CALL} presses [{offer.button.label}] on: {offer.where}")
+        said = await self.people.press(offer.message, offer.button)
+        self._said += said
+        is_refused = any(each.visible_to for each in said)
+        self.counts[
+            f"old button: {'still stood' if len(stands) == len(offer.about) else 'was overtaken'}"
+        ] += 1
+        if offer.kind == "approve":
+            await self._approved_late(offer.change)
+        elif offer.kind == "unlock":
+            if stands and not is_refused:
+                await self._unlocked(*stands)
+        elif offer.kind in ("keep", "extend"):
+            if card := _card_in(said):
+                await self._approve(card)
+            if stands and not is_refused:
+                self._retimed(offer, *stands)
+        elif card := _card_in(said):
+            await self._pressed_back(offer, stands, card)
+
+    async def _approved_late(self, asked):
+        """The card may have expired or been replaced. If its field has moved since, it must not run."""
+        await self._stage.settle()
+        values, found = self.model.values(), await self._read()
+        if all(values[field] == asked.before[field] != found[field] for field in asked.values):
+            await self._apply(asked, surely=False)
+
+    def _retimed(self, offer, field):
+        override = offer.about[field]
+        if offer.kind == "keep":
+            self.model.write(field, override.value)
+            self._happened(f"{ON_CALL} kept {field}", {ON_CALL, override.by}, field.services, optional=True)
+        elif override.until == offer.until:
+            override.until += override.lasts
+
+    async def _pressed_back(self, offer, stands, card):
+        what, states = f"{ON_CALL}'s [{offer.button.label}]", [state for _, state in self.model.past]
+        changed = await self._follow_back(card, ON_CALL, what, SERVICES, states, keeps_the_rest=True)
+        if offer.kind == "resume":  # this is a new decision, and no way back
+            self._outcome.way_back = None
+        self._outcome.overtaken += [
+            f"An old [{offer.button.label}] changed {field}, which has been decided again since."
+            for field in sorted(changed & (offer.about.keys() - stands))
+        ]
+
+    # Locks, other tools and time
+
+    async def _lock(self, step):
+        if step.service in self.model.locks:
+            await self.people.ask(ON_CALL, f"unlock {step.service}")
+            await self._unlocked(step.service)
+        else:
+            await self.people.ask(ON_CALL, f"lock {step.service} for {step.minutes}m")
+            self.model.locks[step.service] = Decision(True, ON_CALL, self._now + 60 * step.minutes)
+
+    async def _unlocked(self, service):
+        del self.model.locks[service]
+        if self.timer_is_near():
+            await self._pass(0)
+
+    async def _outside(self, step):
+        model, writes = self.model, {}
+        for name, pick in step.picks:
+            fields = [field for service in step.services if (field := Field.of(service, name)) in START]
+            value = self._value(fields[:1], min(pick, 1) if name == "suspended" else pick, timed=False)
+            writes |= {field: value for field in fields if model.top(field).value != value}
+        if not writes:
+            raise Skipped
+        told = ", ".join(f"{field} to {value}" for field, value in writes.items())
+        self.people.note(f"{step.tool} sets {told}")
+        await self._write(step.tool, writes)
+        if step.reloader:
+            self.people.note(f"Reloader writes the ConfigMap's hash to {' and '.join(APPS)}")
+            await asyncio.sleep(self._stage.quiet / 10)
+            digest = f"hash-of-{writes[Field(CONFIG_MAP, 'POOL')]}"
+            await self._write("Reloader", {Field(service, HASH): digest for service in APPS})
+        await self._stage.settle()
+        self._said += await self.people.settle()
+        # Neither platform says who changed a count or a suspension.
+        nameless = {None} if all(field.name in ("replicas", "suspended") for field in writes) else set()
+        reached = {service for field in writes for service in field.services}
+        self._happened(f"{step.tool} set {told}", {step.tool} | nameless, reached)
+
+    async def _write(self, tool, writes):
+        for owner in (CONFIG_MAP, *SERVICES):  # the order in which Helm applies them
+            if values := {field.name: value for field, value in writes.items() if field.owner == owner}:
+                await self._stage.write(tool, owner, values)
+        for field, value in writes.items():
+            self.model.write(field, value)
+
+    async def _wait(self, step):
+        self.people.note(f"{step.minutes} minutes pass" if step.minutes else "time passes until a timer ends")
+        await self._pass(60 * step.minutes)
+
+    async def _restart_bot(self, step):
+        if step.midway:
+            self._restart_midway = True
+            raise Skipped
+        self.people.note(
+            f"Handrail is down for {step.minutes} minutes" if step.minutes else "Handrail restarts"
+        )
+        await self._world.stop()
+        self._world.skip(minutes=step.minutes)
+        await self._world.start()
+        self._said += await self.people.settle()
+        await self._pass(0)
+
+    async def _pass(self, seconds):
+        """Time stops at the end of each timer on the way, so that they fire in their order."""
+        model, end, before, ended = self.model, self._now + seconds, self.model.values(), []
+        while (due := model.next_end()) < max(end, self._now) + 2 * PAUSE + MARGIN:
+            await self._skip(max(due + 1 - self._now, RETRY))
+            ended += model.expire(max(due, self._now - MARGIN))
+        if ended or end > self._now:
+            await self._skip(max(end - self._now, RETRY))
+        for field, override in ended:
+            unseen = (
+                field.name == "silenced"
+                or model.top(field).value == before[field]
+                or model.top(field).or_else
+            )
+            what = f"{override.by}'s timed change to {field} ended"
+            self._happened(what, {override.by, APPROVER, None}, field.services, optional=bool(unseen))
+
+    async def _skip(self, seconds):
+        self._world.skip(seconds=seconds)
+        self._said += await self.people.settle()
+        await self._stage.settle()
+
+    # Reading
+
+    def _happened(self, what, authors, services, *, optional=False):
+        self._outcome.change_sets.append(ChangeSet(what, frozenset(authors), frozenset(services), optional))
+
+    async def _read(self):
+        silenced = self._alertmanager.silenced()
+        return await self._stage.read() | {Field(each, "silenced"): each in silenced for each in APPS}
+
+    async def _read_feed(self, written):
+        """Rows are told apart by their time, services and author, so that their wording may change later."""
+        outcome, seen = self._outcome, Counter()
+        shown = outcome.shown["history"] = await self.people.look("history")
+        first = page = shown[-1]
+        while True:
+            known = len(outcome.new_rows)
+            for row in (rows := wording.feed_rows(page)):
+                seen[key := (row.at, row.services, row.authors)] += 1
+                if seen[key] > self._feed[key]:
+                    outcome.new_rows.append(row)
+                    if len(outcome.change_sets) == 1:
+                        own = [field for field in written if row.services & set(field.services)]
+                        self._offers.add_feed_row(page, row, own)
+            if len(outcome.new_rows) - known < len(rows) or not (older := wording.button(page, "older")):
+                break
+            shown += await self.people.turn_page(page, older)
+            page = shown[-1]
+        self._feed |= seen
+        if outcome.new_rows:
+            self._offers.add_feed(first)
+
+
+def _card_in(messages):
+    return next((each for each in reversed(messages) if wording.button(each, "approve")), None)
+
+
+def _words(step, value):
+    subject = GROUP if step.services == SERVICES else " and ".join(step.services)
+    words = {
+        "image": f"deploy {subject} {value} to production",
+        "replicas": f"scale {subject} to {value}",
+        "memory": f"resize {subject} memory {value}",
+        "suspended": f"{'suspend' if value else 'resume'} {subject}",
+        "silenced": f"silence {subject}",
+    }.get(step.name, f"set {subject} {step.name}={value}")
+    return f"{words} for {step.minutes}m" if step.minutes else words
+
+
+@asynccontextmanager
+async def conversation_on(stage):
+    """Starts Slack, Alertmanager and the bot beside a platform that has the estate."""
+    world, alertmanager = stage.world, Alertmanager(stage.world.clock)
+    # Without events for the bot's own messages, which it would only drop, a step costs less.
+    world.slack = Sandbox(
+        rate_limits=False, channel_messages=False, echo=False, clock=lambda: world.clock.now().timestamp()
+    )
+    async with world.slack, serving(alertmanager.handle) as address:
+        alerts = {"channel": "C0OPS00000", "alertmanager": {"url": f"http://{address}"}}
+        world.settings = world.settings | estate.CONFIG | {"alerts": alerts}
+        try:
+            await world.start()
+            conversation = Conversation(stage, alertmanager)
+            await conversation.people.settle()  # so that the bot has seen each workload before it changes
+            yield conversation
+        finally:
+            await world.stop()

@@ -1,0 +1,109 @@
+"""Types and presses as people do, waits for what follows, and keeps the transcript."""
+
+import asyncio
+import textwrap
+from itertools import islice
+
+from tests.simulation import wording
+
+APPROVER, ON_CALL = "bob", "carol"  # Carol reads the lists, locks, and presses old buttons
+
+
+class Unanswered(Exception):
+    pass
+
+
+class People:
+    def __init__(self, slack, *, quiet, patience):
+        self._slack, self._quiet, self._patience = slack, quiet, patience
+        self._read = 0
+        self._transcript = []  # notes and messages
+        self._working = []
+
+    def note(self, words):
+        self._transcript.append(f"* {words}")
+
+    def transcript(self, more=()):
+        """Each message is shown as it ended up."""
+        return "\n".join(
+            each
+            if isinstance(each, str)
+            else textwrap.indent(wording.for_reading(each), "    " if each.from_bot else "")
+            for each in (*self._transcript, *more)
+        )
+
+    async def ask(self, user, words):
+        """Returns the bot's messages."""
+        await self._slack.say(user, "#ops", f"@Handrail {words}")
+        return await self._answer(f'an answer to "{words}"')
+
+    async def look(self, words):
+        """Ask for a list, and leave it out of the transcript. Returns the request and the answer."""
+        asked = await self._slack.say(ON_CALL, "#ops", f"@Handrail {words}")
+        await self._until(lambda: self._in_thread(asked), f'an answer to "{words}"')
+        await asyncio.sleep(self._quiet / 10)  # a long list takes several messages
+        return self._set_aside(asked)
+
+    async def turn_page(self, message, button):
+        await self._slack.click(ON_CALL, message, button.action_id, value=button.value)
+        await self._until(lambda: self._in_thread(message), "the next page")
+        return self._set_aside(message)
+
+    async def press(self, message, button):
+        """Returns the bot's new messages. A press may be answered by an edit alone."""
+        await self._click(ON_CALL, message, button)
+        return await self.settle()
+
+    async def approve(self, card, meanwhile=None):
+        await self._click(APPROVER, card, wording.button(card, "approve"))
+        if meanwhile:
+            await meanwhile()
+        self._working.append(card)
+        return await self.settle()
+
+    async def settle(self):
+        """Wait until no card is at work and the bot has been quiet for a while. Returns its new messages."""
+        new, version = [], None
+        while version != self._slack.state.version:
+            await self._until(lambda: all(map(wording.has_ended, self._working)), "a card to end")
+            version = self._slack.state.version
+            await asyncio.sleep(self._quiet)
+            new += self._take()
+            self._working = [each for each in new if wording.is_working(each)]
+        return new
+
+    async def _click(self, user, message, button):
+        await self._slack.click(user, message, button.action_id, value=button.value, stale=True)
+        if button.label.endswith("…"):
+            await asyncio.sleep(self._quiet)
+            if form := self._slack.modal(user):
+                await self._slack.submit(user, form, wording.confirmation(form))
+
+    async def _answer(self, what):
+        await self._until(lambda: any(each.from_bot for each in self._unread()), what)
+        await asyncio.sleep(self._quiet / 10)
+        return self._take()
+
+    def _unread(self):
+        return islice(self._slack.state.messages.values(), self._read, None)
+
+    def _in_thread(self, message):
+        return [each for each in self._unread() if each.thread == (message.thread or message.ts)]
+
+    def _set_aside(self, message):
+        aside = [each for each in self._unread() if each is message] + self._in_thread(message)
+        self._take(besides=aside)
+        return aside
+
+    def _take(self, besides=()):
+        new = list(self._unread())
+        self._read += len(new)
+        self._transcript += [each for each in new if each not in besides]
+        return [each for each in new if each.from_bot]
+
+    async def _until(self, look, what):
+        try:
+            await self._slack.state.until(look, self._patience)
+        except TimeoutError:
+            self._take()
+            raise Unanswered(f"People waited {self._patience} s for {what}.") from None

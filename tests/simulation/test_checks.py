@@ -1,0 +1,73 @@
+"""Each check can fail, also once the bot no longer gives it a reason to."""
+
+import pytest
+
+from tests.simulation import checks
+from tests.simulation.checks import CHECKS, Outcome, WayBack
+from tests.simulation.estate import CONFIG_MAP, WEB, Field
+from tests.simulation.machine import draw
+from tests.simulation.model import Model
+from tests.simulation.rules import RULES, Change, Wait
+from tests.simulation.search import Findings, playing
+
+IMAGE, POOL = Field(WEB, "image"), Field(CONFIG_MAP, "POOL")
+
+
+def test_a_write_that_the_model_does_not_know_fails_the_fields_and_the_feed():
+    with playing(CHECKS) as (referee, play):
+        referee.conversation.model.write(IMAGE, "v2")
+        play(Wait(1))
+    assert referee.failures["fields"].faults == ("image of web is v1, but the latest lasting value is v2.",)
+
+    with playing(CHECKS) as (referee, play):
+        play(Change("alice", (WEB,), "image", 0))
+    [outcome] = referee.outcomes
+    assert not referee.failures
+    [true], [row] = outcome.change_sets, outcome.new_rows
+    anothers = checks.ChangeSet("dave's deploy", frozenset({"dave"}), true.services)
+    for sets, rows in (([true], []), ([true], [row, row]), ([], [row]), ([anothers], [row])):
+        assert list(checks.feed(Model(), Outcome(change_sets=sets, new_rows=rows)))
+
+
+def test_a_list_fails_with_a_timer_too_many_or_too_few():
+    with playing(CHECKS) as (referee, play):
+        play(Change("alice", (WEB,), "replicas", 1, 35))
+    model, [outcome] = referee.conversation.model, referee.outcomes
+    assert not referee.failures
+    assert len(list(checks.lists(Model(), outcome))) == 2
+    model.override(POOL, "25", "dave", now=0, lasts=60)
+    assert len(list(checks.lists(model, outcome))) == 2
+
+
+@pytest.mark.parametrize(
+    ("goes_back", "card", "holds"),
+    [
+        ({IMAGE: "v1", POOL: "15"}, "", True),
+        ({IMAGE: "v1"}, "", False),
+        ({IMAGE: "v1"}, "POOL stays at 25.", True),
+        ({IMAGE: "v3"}, "POOL stays at 25.", False),
+    ],
+)
+def test_half_of_a_release_may_stay_only_if_the_card_says_so(goes_back, card, holds):
+    model = Model()
+    model.write(IMAGE, "v2")
+    model.write(POOL, "25")
+    model.note_state(0)
+    way = WayBack(
+        (WEB,), card, [state for _, state in model.past], model.lasting(), frozenset(goes_back), False
+    )
+    for field, value in goes_back.items():
+        model.write(field, value)
+    assert (not list(checks.states(model, Outcome(way_back=way)))) == holds
+
+
+def test_a_bot_that_refuses_every_rollback_does_not_pass():
+    findings = Findings()
+    findings.counts["rollback or undo: refused, as a lock holds it"] = 10
+    assert not list(findings.too_many_refusals())
+    findings.counts["rollback or undo: refused, for a reason of its own"] = 10
+    assert list(findings.too_many_refusals())
+
+
+def test_a_seed_always_gives_the_same_conversation():
+    assert draw(1, RULES) == draw(1, RULES) != draw(2, RULES)

@@ -24,7 +24,7 @@ import psycopg
 from benchmarks.chaos import checker, disk
 from benchmarks.chaos.crowd import Crowd
 from benchmarks.chaos.line import Line
-from benchmarks.chaos.platform import ServedPlatform
+from benchmarks.chaos.platform import SETTING, ServedPlatform
 from benchmarks.chaos.processes import Process
 from bot.sandbox import Channel, Sandbox, Workspace
 from bot.store.postgresql import WRITE_LOCK
@@ -78,12 +78,17 @@ class FaultRun:
             for n in range(max(1, len(self._quorums) // 6))
         }
         self._members = {each: 2 for some in self._groups.values() for each in some}
+        self._jobs = {f"job{n}": 1 + n % 2 for n in range(len(self._groups))}
         workspace = Workspace.default()
         workspace.channels |= {
-            f"C0{n.upper()}": Channel(f"C0{n.upper()}", n) for n in self._quorums | self._groups
+            f"C0{n.upper()}": Channel(f"C0{n.upper()}", n) for n in self._quorums | self._groups | self._jobs
         }
         self._slack = Sandbox(workspace, rate_limits=False, echo=False, resend_after=(0, 1, 2, 4, 8, 8, 8, 8))
         self._platform, self._seed = ServedPlatform(seed, fenced=fenced), seed
+        for service in self._quorums:
+            self._platform.simulation.seed(service, env={SETTING: "5"})
+        for job in self._jobs:
+            self._platform.simulation.schedule(job)
         self.evidence = checker.Evidence(approvers=("bob", "carol"), audit_key=f"key-of-run-{seed}")
         self._crowd = Crowd(self._slack, self._platform.simulation, self.evidence, seed, operations)
         self._replicas, self._healthy, self._recoveries = {}, set(), []
@@ -110,7 +115,7 @@ class FaultRun:
             work = asyncio.gather(
                 *(
                     self._crowd.work(name, quorum, name in self._gated)
-                    for name, quorum in self._quorums.items()
+                    for name, quorum in (self._quorums | self._jobs).items()
                 ),
                 *(self._crowd.work_on_group(*each) for each in self._groups.items()),
             )
@@ -140,6 +145,10 @@ class FaultRun:
     def _config(self, name):
         verify = {"hold": f"{checker.HOLD}s", "timeout": f"{checker.TIMEOUT}s"}
         gate = {"verify": {"error_rate": {"max": "2%"}}}
+        fixes = {"resources": {"memory": {"max": "64Gi"}}, "settings": {SETTING: {"min": 1, "max": 50}}}
+        jobs = {
+            job: {"approvals": quorum, "workload": f"cronjob/{job}"} for job, quorum in self._jobs.items()
+        }
         return {
             "database": self._line.url,
             "listen": "127.0.0.1:0",
@@ -147,11 +156,12 @@ class FaultRun:
             "models": {"embedded": {"enabled": False}},
             "backends": {"main": {"kind": "remote", "url": self._platform.url, "replica": name}},
             "environments": {"production": {"approvers": ["S0ONCALL00"], "approval_expiry": self._expiry}},
-            "defaults": {"replicas": {"max": 10}, "verify": verify, "charts": False},
+            "defaults": {"replicas": {"max": 10}, "verify": verify, "charts": False} | fixes,
             "services": {
                 service: {"approvals": quorum} | (gate if service in self._gated else {})
                 for service, quorum in (self._quorums | self._members).items()
-            },
+            }
+            | jobs,
             "groups": {name: {"services": list(services)} for name, services in self._groups.items()},
         }
 

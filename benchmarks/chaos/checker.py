@@ -57,6 +57,7 @@ class Pod(NamedTuple):
     ended: float
     healthy: bool
     sampled: bool  # its metrics never stopped
+    name: str
 
 
 class Click(NamedTuple):
@@ -84,7 +85,7 @@ class Asked:
     must_run: bool = False  # enough people approved, and nobody said no
     moved: bool = False  # someone else changed the workload after the preview
     lasts: float | None = None  # seconds until it is put back
-    before: str | None = None  # the count that it is put back to
+    before: str | None = None  # the value that it is put back to
     run_at: float | None = None
     members: tuple[str, ...] = ()  # of a group, in the order in which they must go
 
@@ -215,7 +216,7 @@ def _timed(evidence):
             after = next(
                 (each for each in evidence.writes[number + 1 :] if each.service == write.service), None
             )
-            is_back = after and after.operation not in asked and after[2:4] == ("scale", request.before)
+            is_back = after and after.operation not in asked and after[2:4] == (write.kind, request.before)
             yield request, write, after if is_back else None
 
 
@@ -271,23 +272,33 @@ def _verdicts(evidence, verdicts):
         write, at = written.get(operation), ended.get(operation, 0)
         if not write:
             true = endings[0] in (*EARLY, "failed")
+        elif write.kind in ("suspend", "run"):  # a job has no pods, and its runs here never fail
+            true = endings[0] == "succeeded" or (endings[0] == "unverified" and _unseen(evidence, write, at))
         else:
             alive = [pod for pod in pods[write.service] if pod.started <= at < pod.ended]
             well = bool(alive) and all(pod.healthy and pod.sampled for pod in alive)
+            ours = [pod for pod in pods[write.service] if pod.revision == write.value]
             if write.kind == "scale":
                 arrived = len(alive) == int(write.value)
+            elif write.kind in ("set", "resize", "evict"):
+                ours = [pod for pod in alive if pod.started > write.at]
+                left = [pod for pod in alive if pod not in ours]
+                replaced = all(pod.name != write.value for pod in left) if write.kind == "evict" else not left
+                arrived = replaced and bool(ours) and all(pod.started <= at - HOLD for pod in ours)
             else:
                 arrived = all(pod.revision == write.value and pod.started <= at - HOLD for pod in alive)
-            unseen = any(start < at and write.at < end for start, end in evidence.platform_silent)
-            ours = [pod for pod in pods[write.service] if pod.revision == write.value]
             true = {
                 "succeeded": well and arrived,
                 "failed": any(not pod.healthy for pod in ours),
-                "unverified": unseen or any(not pod.sampled for pod in ours),
+                "unverified": _unseen(evidence, write, at) or any(not pod.sampled for pod in ours),
                 "superseded": not arrived,
             }.get(endings[0], False)
         if not true:
             yield "untrue verdicts", f"{operation} is said to have ended {endings[0]}, after {write}"
+
+
+def _unseen(evidence, write, verdict_at):
+    return any(start < verdict_at and write.at < end for start, end in evidence.platform_silent)
 
 
 def _chat(evidence, verdicts):

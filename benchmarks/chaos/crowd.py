@@ -11,17 +11,31 @@ from zoneinfo import ZoneInfo
 
 from backends.demo import Behaviour
 from benchmarks.chaos.checker import EARLY, Asked, Click, Said, ending_in, verdict_in
+from benchmarks.chaos.platform import SETTING
 from bot.sandbox import NotAcknowledged
 
 PATIENCE = 200
+LASTS = 8  # seconds, for a timed change
 KINDS = {
-    "deploy": 38,
+    "deploy": 28,
     "bad deploy": 8,
-    "scale": 20,
-    "timed scale": 8,
+    "scale": 12,
+    "timed scale": 6,
     "scheduled scale": 1,
-    "restart": 15,
+    "set": 5,
+    "timed set": 5,
+    "resize": 5,
+    "timed resize": 5,
+    "restart": 9,
+    "restart one pod": 6,
     "rollback": 10,
+}
+FIXES = {
+    "set": "settings asked for",
+    "resize": "resizes asked for",
+    "evict": "restarts of one pod asked for",
+    "suspend": "suspensions and resumptions asked for",
+    "run": "runs asked for",
 }
 BAD = {
     "crash": Behaviour(fault="crash"),
@@ -35,6 +49,30 @@ DECISIONS = {"approve": 74, "race": 8, "deny": 4, "cancel": 4, "intrude": 6, "mo
 def card_of(message):
     buttons = (button for version in (*message.earlier, message) for button in version.buttons)
     return next((button.value for button in buttons if button.action_id == "approve"), None)
+
+
+def _timed(words, wish, before):
+    return f"{words} for {LASTS} seconds", wish | {"lasts": LASTS, "before": str(before)}
+
+
+def _wish_for_fix(dice, service, kind, template):
+    if kind.endswith("set"):
+        before = template.env[SETTING]
+        value = dice.choice([each for each in map(str, range(1, 51)) if each != before])
+        words, wish = f"set {service} {SETTING}={value}", {"kind": "set", "value": value}
+    else:  # only upwards, since a cut needs the name typed
+        before = template.sizes["memory"]
+        value = f"{(int(before.removesuffix('Mi')) + dice.randrange(1, 8)) | 1}Mi"  # no whole number of Gi
+        words, wish = f"resize {service} memory {value}", {"kind": "resize", "value": value}
+    return _timed(words, wish, before) if kind.startswith("timed") else (words, wish)
+
+
+def _wish_for_job(dice, job, suspended):
+    if dice.random() < 0.35:
+        return f"run {job}", {"kind": "run", "value": None}
+    words = f"{'resume' if suspended else 'suspend'} {job}"
+    wish = {"kind": "suspend", "value": str(not suspended)}
+    return _timed(words, wish, suspended) if not suspended and dice.random() < 0.6 else (words, wish)
 
 
 class Crowd:
@@ -65,7 +103,9 @@ class Crowd:
                     break
             await self._decide(dice, asked, card)
             self.counts["scheduled changes"] += bool(asked.run_at and asked.must_run)
-            if asked.lasts and self.verdicts.get(asked.operation) == "succeeded":
+            if asked.kind in FIXES:
+                self.counts[FIXES[asked.kind]] += 1
+            if asked.lasts and self.verdicts.get(asked.operation) in ("succeeded", "unverified"):
                 await self._see_it_put_back(dice, asked)
 
     async def work_on_group(self, group, services):
@@ -123,7 +163,10 @@ class Crowd:
         ]
 
     def _wish(self, dice, service, gated, only_deploy):
-        live = self._simulation.observe(service).live
+        seen = self._simulation.observe(service)
+        if seen.schedule:
+            return _wish_for_job(dice, service, seen.schedule.suspended)
+        live = seen.live
         kind = dice.choices(list(KINDS), list(KINDS.values()))[0]
         kind = (
             "deploy" if only_deploy else "rollback" if live.version.revision.startswith(tuple(BAD)) else kind
@@ -134,12 +177,17 @@ class Crowd:
             self._simulation.revisions[revision] = BAD.get(name, Behaviour())
             self.counts["deploys asked for whose metrics stop"] += name == "unsampled"
             return f"deploy {service} {revision} to production", {"kind": "deploy", "value": revision}
+        if kind == "restart one pod":
+            pod = dice.choice(live.instances).name
+            return f"restart {service} instance {pod}", {"kind": "evict", "value": pod}
+        if kind.endswith(("set", "resize")):
+            return _wish_for_fix(dice, service, kind, self._simulation.workload(service).live.template)
         if not kind.endswith("scale"):
             return f"{kind} {service}", {"kind": "restore" if kind == "rollback" else kind, "value": None}
         count = dice.choice([each for each in range(2, 7) if each != live.desired])
         words, wish = f"scale {service} to {count}", {"kind": "scale", "value": str(count)}
         if kind == "timed scale":
-            return f"{words} for 8 seconds", wish | {"lasts": 8, "before": str(live.desired)}
+            return _timed(words, wish, live.desired)
         if kind == "scheduled scale":
             run_at = (time.time() + 110) // 60 * 60
             zone = ZoneInfo(self._slack.workspace.person("alice").tz)
@@ -165,6 +213,8 @@ class Crowd:
             await asyncio.sleep(1)
         if decision == "move" and asked.kind == "restore" and asked.members:
             decision = "approve"  # that member may not be on the card
+        if decision == "move" and asked.kind == "suspend":
+            decision = "approve"  # a suspension holds for any image, so a deploy does not make it stale
         if decision == "move":
             self._simulation.deploy(asked.service, revision=f"v{dice.randrange(10**6, 10**7)}")
         asked.must_run, asked.moved = decision == "approve", decision == "move"

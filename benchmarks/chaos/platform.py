@@ -21,6 +21,8 @@ from backends.demo.writer import DemoService
 from benchmarks.chaos.checker import Pod, Write
 from benchmarks.chaos.serving import Server
 
+SETTING = "POOL_SIZE"
+
 
 def guarded(workload):
     """What a step's precondition is compared with."""
@@ -31,6 +33,18 @@ def guarded(workload):
         "canary": None,
         "owner": None,
     }
+
+
+def written(workload, payload):
+    """The one value that a write was about, as the platform now has it."""
+    template = workload.live.template
+    return {
+        "scale": workload.replicas,
+        "set": template.env.get(SETTING),
+        "resize": template.sizes["memory"],
+        "suspend": workload.schedule and workload.schedule.suspended,
+        "evict": payload.get("pod"),
+    }.get(payload["kind"], template.revision)
 
 
 class ServedPlatform:
@@ -64,6 +78,7 @@ class ServedPlatform:
                 pod.ended.timestamp() if pod.ended else math.inf,
                 healthy=not pod.behaviour.fault and pod.behaviour.error_rate < 0.02,
                 sampled=pod.behaviour.sampled_for is None,
+                name=pod.name,
             )
             for service in services
             for pod in self.simulation.workload(service).pods
@@ -133,7 +148,7 @@ class ServedPlatform:
             answer = {"conflict": True}
         else:
             self.simulation.enact(workload, payload, "handrail")
-            value = payload["replicas"] if payload["kind"] == "scale" else payload["template"]["revision"]
+            value = written(workload, payload)
             self.ledger.append(Write(operation, workload.service, payload["kind"], str(value), time.time()))
             answer = self._receipts[operation] = {"generation": workload.generation}
         if after:

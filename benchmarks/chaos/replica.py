@@ -15,17 +15,23 @@ from backends.contract import (
     Observation,
     Prepared,
     Refused,
+    Resize,
     Restart,
+    RestartInstance,
     Restore,
+    RunNow,
     Scale,
     Settings,
+    SetValue,
     Stale,
+    Suspend,
     Traffic,
     Unclear,
     Undo,
     Unreachable,
     WatchEvent,
 )
+from backends.demo import DemoPlacement
 from backends.demo.workload import Template
 from bot.app import registry
 from bot.cli.main import app
@@ -92,7 +98,8 @@ class RemoteService:
 
     @property
     def changes(self):
-        return dict.fromkeys((Deploy, Restore, Scale, Restart, Undo), self._prepare)
+        fixes = (SetValue, Resize, Suspend, RunNow, RestartInstance)
+        return dict.fromkeys((Deploy, Restore, Scale, Restart, Undo, *fixes), self._prepare)
 
     async def _prepare(self, change, pause_sync):
         asked = {"kind": type(change).__name__, "change": change.model_dump(mode="json")}
@@ -125,6 +132,6 @@ class RemoteService:
 
 if __name__ == "__main__":
     # Not as a plug-in, whose faults are handled differently from those of a built-in backend.
-    extended = registry.built_in().with_backends(remote=BackendKind(Address, Settings, Remote))
+    extended = registry.built_in().with_backends(remote=BackendKind(Address, DemoPlacement, Remote))
     with patch.object(registry, "built_in", return_value=extended):
         app()

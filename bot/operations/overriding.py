@@ -156,10 +156,16 @@ async def goes_back_to(tx: Transaction, timed: Operation) -> str:
 
 async def still_there(tx: Transaction, operation: Operation) -> bool:
     """Whether the overrides that a plan lifts or keeps have not been ended by a later decision."""
-    for lift in operation.plan.lifts:
-        if not await tx.count(Override, operation=lift.operation):
-            return False
-    return all([await on_top(tx, operation, each) for each in operation.plan.keeps])
+    plan = operation.plan
+    if not (plan.lifts or plan.keeps):
+        return True
+    gone = {each.address for each in plan.lifts if not await tx.count(Override, operation=each.operation)}
+    gone |= {each for each in plan.keeps if not await on_top(tx, operation, each)}
+    # An earlier operation of its own card may have ended one on a key that the two share.
+    earlier = [each.plan for each in await tx.all(Operation, card=operation.card) if each.outcome]
+    return gone <= {
+        address for each in earlier for address in (*each.addresses, *each.keeps) if address.source
+    }
 
 
 async def effects(tx: Transaction, operation: Operation) -> list[str]:

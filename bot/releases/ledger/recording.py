@@ -104,11 +104,16 @@ def _takes(writes: Sequence[Write], copies: Sequence[Write]) -> bool:
     if not (last.seen_at and new.seen_at and new.seen_at - last.seen_at < window):
         return False
     pairs = [(old, copy) for old in writes for copy in copies if old.kind != "restart" or old.differences]
-    linked = any(
-        old.service == copy.service or (old.kind == copy.kind == "image" and old.after == copy.after)
-        for old, copy in pairs
-    )
+    linked = any(old.service == copy.service or _alike(old, copy) for old, copy in pairs)
     return linked and not any(_clash(old, copy) for old, copy in pairs)
+
+
+def _alike(earlier: Write, later: Write) -> bool:
+    """Whether two services got one revision, or at the same moment a change of the same fields."""
+    if "image" in (earlier.kind, later.kind):
+        return (earlier.kind, earlier.after) == (later.kind, later.after)
+    at_once = earlier.seen_at and later.seen_at and later.seen_at - earlier.seen_at < UNNAMED
+    return bool(at_once and set(earlier.addresses) & set(later.addresses))
 
 
 def _clash(one: Write, other: Write) -> bool:

@@ -1,6 +1,6 @@
 """Wraps a plug-in's backend, so that whatever it raises becomes an answer that the contract knows."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -59,6 +59,7 @@ class _Backend(_Wrapper):
                 observer=_Observer(binding.observer, self._plugin),
                 logs=binding.logs and _Logs(binding.logs, self._plugin),
                 metrics=binding.metrics and _Metrics(binding.metrics, self._plugin),
+                snapshots=binding.snapshots and _Snapshots(binding.snapshots, self._plugin),
                 sync_is_off=binding.sync_is_off and partial(self._call, bool, binding.sync_is_off),
                 config=binding.config and partial(self._config, binding.config),
                 join=binding.join and partial(self._join, binding.join),
@@ -171,6 +172,16 @@ class _Observer(_Wrapper):
         with suppress(BackendError), self._contained():
             return tuple(checked(each, contract.Difference) for each in self._inner.compare(before, after))
         return ()
+
+
+class _Snapshots(_Wrapper):
+    def values(self, version: contract.Version) -> Mapping[str, str]:
+        with self._contained():
+            return dict(self._inner.values(version))
+
+    def blend(self, version: contract.Version, fields: Mapping[str, contract.Version]) -> contract.Version:
+        with self._contained():
+            return checked(self._inner.blend(version, fields), contract.Version)
 
 
 class _Logs(_Wrapper):

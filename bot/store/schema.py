@@ -27,7 +27,14 @@ def upgrade(connection: Connection, alone: bool, to: str = HEAD) -> None:
         config.set_main_option(
             "script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%")
         )
-        command.upgrade(config, to)
+        try:
+            command.upgrade(config, to)
+        except (ValueError, LookupError) as error:  # its text is left out, since it may quote a stored value
+            raise StoreError(
+                f"I could not migrate the database from schema {current}: a stored row cannot be read "
+                f"({type(error).__name__}). The database is as it was, so the earlier version still runs on "
+                "it. Restore a backup that has no damaged row, and upgrade again."
+            ) from error
     if alone:  # whoever held these leases is dead, so there is no need to wait them out
         for table in Queued.__subclasses__():
             connection.execute(update(table).where(col(table.due_at).is_not(None)).values(lease_until=None))

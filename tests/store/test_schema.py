@@ -104,6 +104,17 @@ async def test_a_populated_database_of_the_first_schema_migrates_whole(connect):
     assert (check.entries, check.problem) == (2, None)
 
 
+async def test_a_migration_that_fails_leaves_the_database_as_it_was(connect):
+    old = connect()
+    await run(old, schema.upgrade, False, "0004")
+    damaged = "INSERT INTO config_states (service, environment, sources) VALUES ('a', 'b', '[{')"
+    await run(old, lambda each: each.execute(text(damaged)))
+    before = await run(old, contents)
+    with pytest.raises(StoreError, match=r"from schema 0004.*The database is as it was"):
+        await connect().open()
+    assert (await run(old, contents), await run(old, schema.version)) == (before, "0004")
+
+
 async def test_a_newer_schema_is_refused_and_left_alone(store, connect):
     await run(store, lambda each: each.execute(text("UPDATE alembic_version SET version_num = '0099'")))
     await store.close()

@@ -3,11 +3,12 @@ import re
 import pytest
 from pydantic import ValidationError
 
-from backends.contract import Target
+from backends.contract import Target, Version
 from backends.kubernetes import KIND
 from backends.kubernetes.differences import differences
 from backends.kubernetes.location import Location
 from backends.kubernetes.merge import carry_edits
+from backends.kubernetes.snapshots import Templates
 from backends.kubernetes.templates import RESTARTED_AT, config_fingerprint, with_annotation
 
 
@@ -118,3 +119,28 @@ def test_the_pod_pattern(workload, ours, theirs):
 def test_bad_placements(keys):
     with pytest.raises(ValidationError, match="is not a"):
         KIND.placement(**keys)
+
+
+@pytest.mark.parametrize(
+    ("base", "other", "field", "result"),
+    [
+        ({"env": env(A="1", B="1")}, {"env": env(A="2", B="2")}, "env A", {"env": env(A="2", B="1")}),
+        ({"env": env(A="1", B="1")}, {}, "env A", {"env": env(B="1")}),
+        ({}, {"env": env(A="2", B="2")}, "env B", {"env": env(B="2")}),
+        ({"env": env(A="1")}, {"env": SECRET}, "env A", {"env": SECRET}),
+        (
+            {"resources": limits(cpu="1", memory="1")},
+            {"resources": limits(cpu="2", memory="2")},
+            "resources.limits.cpu",
+            {"resources": limits(cpu="2", memory="1")},
+        ),
+    ],
+)
+def test_a_blend_takes_only_the_named_field(base, other, field, result):
+    def version(app):
+        return Version(
+            revision="v1", artifact="x:v1", snapshot={"template": template(**app), "container": "app"}
+        )
+
+    blended = Templates().blend(version(base), {field: version(other)})
+    assert blended.snapshot["template"] == template(**result)

@@ -12,6 +12,7 @@ from benchmarks.speed import (
     audit_size,
     estate,
     footprint,
+    ledger_size,
     load,
     throughput,
 )
@@ -26,6 +27,9 @@ PARTS = {
     "acks": load.acks,
     "rollouts": load.rollouts,
     "audit": audit_size.run,
+    "ledger": ledger_size.reads,
+    "config": ledger_size.large_config,
+    "migration": ledger_size.migration,
     "logs": load.logs,
     "estate": estate.run,
     "footprint": footprint.start_and_memory,

@@ -48,7 +48,7 @@ async def test_only_keys_that_are_read_count_and_pods_that_predate_them_are_left
 
         await cluster.patch("configmap/app", {"data": {"MODE": "faster"}})
         assert ": stale." in (await world.approve(stale)).text
-        assert "1 of 1 done" in (await world.change("rollback since 1h")).text
+        assert "The config is put back" in (await world.change("rollback since 1h")).text
         assert (await cluster.get("configmap/app"))["data"] == {"MODE": "safe", "UNREAD": "2"}
         assert [pod["metadata"]["uid"] for pod in await cluster.pods("checkout")] == [
             pods[0]["metadata"]["uid"]

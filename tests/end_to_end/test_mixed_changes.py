@@ -1,0 +1,183 @@
+"""Changes of several kinds and authors together, on the real cluster with real Helm."""
+
+import json
+
+import pytest
+
+from tests.end_to_end.rig import on_cluster
+from tests.lab.cluster import eventually
+
+APP = {"settings": {"NEW_CART": [True, False], "POOL": {"min": 1, "max": 50}}}
+ORDERS = {"services": {"web": APP, "worker": APP}, "groups": {"orders": {"services": ["worker", "web"]}}}
+
+
+def reading(name):
+    return {"envFrom": [{"configMapRef": {"name": name}}]}
+
+
+def autoscaler(least, most):
+    target = {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"}
+    return {
+        "apiVersion": "autoscaling/v2",
+        "kind": "HorizontalPodAutoscaler",
+        "metadata": {"name": "web"},
+        "spec": {"scaleTargetRef": target, "minReplicas": least, "maxReplicas": most},
+    }
+
+
+@pytest.fixture
+async def world(cluster, tmp_path):
+    async with on_cluster(cluster, tmp_path) as world:
+        yield world
+
+
+async def start(world, **settings):
+    world.settings |= settings or {"services": {"web": APP}}
+    await world.start()
+    for name in world.settings["services"]:
+        await world.recorded("v1", "stable", service=name)
+
+
+async def helm(world, *objects):
+    (templates := world.folder / "chart/templates").mkdir(parents=True, exist_ok=True)
+    (templates.parent / "Chart.yaml").write_text("{apiVersion: v2, name: orders, version: 1.0.0}")
+    (templates / "all.yaml").write_text("\n---\n".join(map(json.dumps, objects)))
+    await world.cluster.helm("upgrade", "--install", "orders", templates.parent)
+
+
+async def release(world, tag, pool):
+    cluster, names = world.cluster, ("web", "worker")
+    workloads = [cluster.manifest(name, tag, container=reading("orders")) for name in names]
+    await helm(world, cluster.config_map("orders", POOL=pool), *workloads)
+    for name in names:
+        await cluster.ready(name)
+
+
+async def do(world, *requests):
+    for words in requests:
+        verdict = await world.change(words)
+        assert "succeeded" in verdict.text, verdict.text
+    return verdict
+
+
+async def pool(cluster, name="orders"):
+    return (await cluster.get(f"configmap/{name}"))["data"]["POOL"]
+
+
+async def state(cluster):
+    return await cluster.tag_of("web"), await cluster.tag_of("worker"), await pool(cluster)
+
+
+async def put_back(world, timed, **duration):
+    world.skip(**duration)
+    verdict = await world.hears(lambda each: "Put back" in each.text and " after " in each.text, thread=timed)
+    assert "succeeded" in verdict.text, verdict.text
+
+
+async def test_a_helm_upgrade_is_one_change_that_goes_back_and_returns_whole(world, cluster):
+    await release(world, "v1", "10")
+    await start(world, **ORDERS)
+    await do(world, "set web POOL=25")
+    feed = (await world.ask("history")).text
+    assert "1 change " in feed and "changed by @alice" in feed
+
+    await release(world, "v2", "40")
+    feed = (await world.ask("history")).text
+    assert "2 changes" in feed and "v1 → v2 and POOL of ConfigMap orders changed with helm" in feed
+    for name in ("web", "worker"):
+        await world.recorded("v2", service=name)
+    await do(world, "rollback orders")
+    assert await state(cluster) == ("v1", "v1", "25")
+    await do(world, "undo orders")
+    assert await state(cluster) == ("v2", "v2", "40")
+
+
+async def test_a_helm_upgrade_that_wipes_timed_values_is_told_at_once(world, cluster):
+    web = cluster.manifest("web", env={"NEW_CART": "true"})
+    del web["spec"]["replicas"]
+    await helm(world, web, autoscaler(1, 5))
+    await start(world)
+    timed = [await do(world, words) for words in ("set web NEW_CART=false for 1h", "scale web to 2 for 1h")]
+    assert (await world.ask("scheduled")).text.count("Put back") == 2
+    await helm(world, web, autoscaler(1, 5))
+    for each in timed:
+        assert "with helm" in (await world.hears("has ended early", thread=each)).text
+    assert "Put back" not in (await world.ask("scheduled")).text + (await world.ask("handover")).text
+
+
+@pytest.mark.parametrize("scaled", [False, True], ids=["count", "autoscaler"])
+async def test_stacked_counts_go_back_to_the_lasting_one(world, cluster, scaled):
+    async def count():
+        spec = (await cluster.get("hpa/web" if scaled else "deployment/web"))["spec"]
+        return spec["minReplicas" if scaled else "replicas"]
+
+    await cluster.create("web")
+    if scaled:
+        await cluster.apply(autoscaler(1, 5))
+    await start(world)
+    first, second = [await do(world, f"scale web to {each}") for each in ("2 for 30m", "3 for 1h")]
+    world.skip(minutes=31)
+    await world.hears("so nothing is written", thread=first)
+    assert await count() == 3
+    await put_back(world, second, minutes=31)
+    assert await count() == 1
+
+
+async def test_stacked_settings_of_a_shared_key_go_back_to_the_lasting_one(world, cluster):
+    await release(world, "v1", "5")
+    await start(world, **ORDERS)
+    first = await do(world, "set web POOL=10 for 30m")
+    second = await do(world, "set worker POOL=20 for 1h")
+    world.skip(minutes=31)
+    await world.hears("so nothing is written", thread=first)
+    await put_back(world, second, minutes=31)
+    assert await pool(cluster) == "5"
+
+
+@pytest.mark.parametrize("meanwhile", ["repointed", "applied again"])
+async def test_the_field_on_the_card_is_put_back(world, cluster, meanwhile):
+    await cluster.apply(cluster.config_map("orders", POOL="5"), cluster.config_map("other", POOL="10"))
+    await cluster.create("web", container=reading("orders"))
+    await start(world)
+    timed = await do(world, "set web POOL=10 for 30m")
+    if meanwhile == "applied again":
+        await cluster.kubectl("delete", "deployment/web")
+    await cluster.create("web", container=reading("other" if meanwhile == "repointed" else "orders"))
+    await put_back(world, timed, minutes=31)
+    assert (await pool(cluster), await pool(cluster, "other")) == ("5", "10")
+
+
+async def test_a_reloaders_hash_goes_back_with_its_key(world, cluster):
+    await cluster.apply(cluster.config_map("orders", POOL="5"))
+    await cluster.create("web", container=reading("orders"))
+    await start(world)
+    await cluster.patch("configmap/orders", {"data": {"POOL": "500"}})
+    await world.ask("history")
+    stamp = "STAKATER_ORDERS_CONFIGMAP=3f9c2ab"
+    await cluster.kubectl("set", "env", "deployment/web", stamp, "--field-manager=Reloader")
+    await cluster.ready("web")
+    assert "1 change " in (await world.ask("history")).text
+    await do(world, "undo web")
+    assert await pool(cluster) == "5"
+
+
+async def test_history_locks_and_timers_follow_a_renamed_workload(world, cluster):
+    await cluster.create("web")
+    await start(world)
+    timed = await do(world, "deploy web v2 to production", "scale web to 2 for 30m")
+    await world.ask("lock web for 20m month end", "carol")
+    world.settings |= {
+        "environments": {"live": world.settings["environments"]["production"]},
+        "services": {"shop": APP | {"workload": "deployment/web"}},
+    }
+    await world.reconfigure()
+    assert "v1" in (await world.ask("history shop")).text
+    assert "month end" in (await world.ask("deploy shop v3 to live")).text
+    await put_back(world, timed, minutes=31)
+
+    async def one():
+        return await cluster.replicas_of("web") == 1
+
+    await eventually(one)
+    await do(world, "rollback shop")
+    assert await cluster.tag_of("web") == "v1"

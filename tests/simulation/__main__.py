@@ -10,9 +10,11 @@ import sys
 import time
 from collections import deque
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 
 import tests.conftest  # noqa: F401  # it hides this machine's cluster, cloud accounts and Slack from the bot
 from tests.simulation.checks import CHECKS
+from tests.simulation.replay import LENGTH, replay
 from tests.simulation.rules import RULES
 from tests.simulation.search import Findings, search, shortest
 
@@ -36,12 +38,23 @@ def positive(text):
 
 def arguments():
     parser = argparse.ArgumentParser(prog="make simulate", description=__doc__)
-    parser.add_argument("--steps", type=positive, default=100_000, help="how many to play (100,000)")
+    parser.add_argument(
+        "--steps", type=positive, help=f"how many to play: 100,000, or {LENGTH} a seed on the cluster"
+    )
     parser.add_argument("--seed", type=int, default=0, help="of the first conversation; each takes the next")
-    parser.add_argument("--processes", type=positive, default=os.cpu_count(), help="one for each core")
+    parser.add_argument("--processes", type=positive, help="one for each core, or three on the cluster")
     parser.add_argument("--checks", type=names_of(CHECKS), default=list(CHECKS), help=",".join(CHECKS))
     parser.add_argument("--without", type=names_of(RULES), default=[], help=f"rules: {', '.join(RULES)}")
-    return parser.parse_args()
+    parser.add_argument(
+        "--cluster", action="store_true", help="replay seeds on the test cluster, on real time"
+    )
+    parser.add_argument("--seeds", type=positive, default=20, help="how many to replay there (20)")
+    options = parser.parse_args()
+    if options.cluster and not os.environ.get("HANDRAIL_TEST_KUBECONFIG"):
+        parser.error("--cluster needs the test cluster: see tests/lab/cluster.sh")
+    options.steps = options.steps or (LENGTH if options.cluster else 100_000)
+    options.processes = options.processes or os.cpu_count() * (3 if options.cluster else 1)
+    return options
 
 
 def prepare_process():
@@ -71,19 +84,45 @@ def simulate(options, names):
             each.cancel()
         for failure in pool.map(shortest, findings.failures.values()):
             print(f"{failure}\n", flush=True)
-    for name, count in sorted(findings.counts.items()):
-        print(f"{count:7} {name}")
+    print_counts(findings)
     print(f"\n{seconds:.0f} s, {findings.counts['steps'] / seconds:.0f} steps a second")
     for fault in (refusals := list(findings.too_many_refusals())):
         print(fault)
     return not (findings.failures or refusals)
 
 
+def replay_on_cluster(options, names):
+    """A failure is not shortened here, since each try would take minutes."""
+    findings, differences = Findings(), 0
+    seeds = range(options.seed, options.seed + options.seeds)
+    with ProcessPoolExecutor(options.processes, multiprocessing.get_context("fork"), prepare_process) as pool:
+        for each in pool.map(
+            partial(replay, checks=options.checks, names=names, length=options.steps), seeds
+        ):
+            findings.add(each.findings.counts, each.findings.failures)
+            differences += bool(each.difference)
+            failing = ", ".join(each.findings.failures) or "none"
+            verdict = "differ" if each.difference else "agree"
+            print(f"Seed {each.seed}: the platforms {verdict}. Checks that fail: {failing}.", flush=True)
+            if each.difference:
+                print(f"\n{each.difference}\n", flush=True)
+    for failure in findings.failures.values():
+        print(f"\n{failure}\n")
+    print_counts(findings)
+    print(f"{differences:7} seeds on which the platforms differ")
+    return not (findings.failures or differences)
+
+
+def print_counts(findings):
+    for name, count in sorted(findings.counts.items()):
+        print(f"{count:7} {name}")
+
+
 def main():
     options = arguments()
     if not (names := [name for name in RULES if name not in options.without]):
         sys.exit("That leaves no rule. Leave fewer of them out.")
-    passed = simulate(options, names)
+    passed = (replay_on_cluster if options.cluster else simulate)(options, names)
     print("PASSED" if passed else "FAILED")
     return 0 if passed else 1
 

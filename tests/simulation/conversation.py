@@ -4,7 +4,6 @@ import asyncio
 from collections import Counter
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
-from datetime import timedelta
 
 from bot.sandbox import Sandbox
 from tests.lab.loopback import serving
@@ -16,10 +15,8 @@ from tests.simulation.estate import APPS, BAD_IMAGE, CONFIG_MAP, GROUP, HASH, SE
 from tests.simulation.model import Decision, Model
 from tests.simulation.people import APPROVER, ON_CALL, People
 
-PAUSE = 15  # seconds between steps, so that two writes by one tool cannot pass for one
-# The model and the bot start a timer at slightly different moments. So no step begins this close to its end.
-MARGIN = 120
-RETRY = 20  # seconds within which a put-back that has waited must run
+LISTS = ("history", "scheduled", "handover")
+GAP = 3  # the least seconds between steps
 
 
 class Skipped(Exception):
@@ -41,14 +38,22 @@ class Conversation:
         self.model, self.counts = Model(), Counter()
         self._offers, self._feed = Offers(self.model), Counter()
         self._restart_midway = False
-        self._outcome = Outcome()
+        self._outcome, self._said = Outcome(), []  # of the step that is being played
+        self._pace, self.late_steps = stage.pace, 0
+        self._time = round(self._now) - stage.pace.step + 2 * GAP  # when that step was planned to begin
 
     @property
     def _now(self):
         return self._world.clock.now().timestamp()
 
-    def timer_is_near(self):
-        return self.model.next_end() < self._now + PAUSE + MARGIN
+    def timer_is_near(self, after=None):
+        """Whether one could end during the next step, when the model could not say what must hold."""
+        return self.model.next_end() < (after or self._time) + 3 * self._pace.step
+
+    @property
+    def _timer_start(self):
+        """The bot starts a timer at some moment of the step, and the model at its end."""
+        return max(self._time + self._pace.step, self._now)
 
     async def play(self, step):
         """Returns the outcome, or None if the step did nothing."""
@@ -62,7 +67,10 @@ class Conversation:
             rules.Wait: self._wait,
             rules.RestartBot: self._restart_bot,
         }
-        self._world.clock.ahead += timedelta(seconds=PAUSE)
+        planned = self._time + self._pace.step
+        self._time = max(planned, self._now + GAP)
+        self.late_steps += self._time > planned
+        await self._stage.pause(self._time - self._now)
         outcome = self._outcome = Outcome()
         self._said, decided = [], {field: self.model.top(field) for field in START}
         try:
@@ -70,13 +78,10 @@ class Conversation:
         except Skipped:
             return None
         outcome.values = await self._read()
-        for field, value in outcome.values.items():
-            if field in START and value in self.model.top(field).or_else:
-                self.model.top(field).value, self.model.top(field).or_else = value, frozenset()
-        self.model.note_state(self._now)
+        self.model.learn(outcome.values)
+        self.model.note_state(self._time, self._now)
+        outcome.shown |= await self.people.look(*(each for each in LISTS if each not in outcome.shown))
         await self._read_feed([field for field in START if self.model.top(field) is not decided[field]])
-        for command in ("scheduled", "handover"):
-            outcome.shown[command] = outcome.shown.get(command) or await self.people.look(command)
         self._offers.add_messages([*self._said, *outcome.shown["handover"]])
         return outcome
 
@@ -85,7 +90,7 @@ class Conversation:
     async def _change(self, step):
         fields = list(dict.fromkeys(Field.of(service, step.name) for service in step.services))
         value, now = self._value(fields, step.pick, timed=bool(step.minutes)), self.model.values()
-        asked = Asked(step, _words(step, value), dict.fromkeys(fields, value), now)
+        asked = Asked(step, _words(step, value, self._pace), dict.fromkeys(fields, value), now)
         is_so = all(now[field] == value for field in fields)
         excuse = self._excuse(step.services, fields) or (is_so and "it is so already")
         if not (card := await self._card(step.by, asked.words, "change", excuse)):
@@ -127,7 +132,7 @@ class Conversation:
                 continue
             reached |= set(field.services) if model.top(field).value != value else set()
             if step.minutes:
-                model.override(field, value, step.by, self._now, 60 * step.minutes)
+                model.override(field, value, step.by, self._timer_start, step.minutes * self._pace.minute)
             elif model.top(field).value != value or model.overrides(field):
                 model.write(field, value)
         self._happened(
@@ -175,12 +180,12 @@ class Conversation:
     # Going back
 
     async def _go_back(self, step):
-        since = f"since {step.minutes}m" if step.minutes else None
+        seconds = step.steps and step.steps * self._pace.step + GAP - 1  # to just before that step began
+        since = f"since {seconds}s" if seconds else None
         words = " ".join(filter(None, (step.verb, step.subject, since)))
-        states = [state for _, state in self.model.past]
-        if step.minutes:
-            moment = self._now - 60 * step.minutes
-            states = self.model.states_between(moment - self._stage.blur, moment + self._stage.blur)
+        states = self.model.states()
+        if seconds:
+            states = self.model.states_at(self._now - seconds)
         services = SERVICES if step.subject in (None, GROUP) else (step.subject,)
         own = [field for field in START if set(field.services) & set(services)]
         judged = (
@@ -199,7 +204,7 @@ class Conversation:
         await self._approve(card)
         found = await self._read()
         changed = frozenset(field for field in START if found.get(field) != values[field])
-        outcome.shown["scheduled"] = await self.people.look("scheduled")
+        outcome.shown |= await self.people.look("scheduled")
         timed = {field for row in wording.timed_rows(outcome.shown["scheduled"][1:]) for field in row.fields}
         for field in START:
             is_covered = (
@@ -210,7 +215,7 @@ class Conversation:
             elif is_covered and field not in timed and values[field] in model.ever_lasting(field):
                 model.write(field, values[field])
             elif is_covered and changed & {*estate.state_fields(field.services[0])}:
-                model.stacks[field][0].or_else = model.ever_lasting(field)
+                model.doubt(field)
         if services == SERVICES:  # a member that only reads what another one put back did not go back itself
             services = tuple(each for each in SERVICES if any(f.owner == each for f in changed)) or SERVICES
         outcome.way_back = WayBack(services, text, states, lasting, changed, keeps_the_rest)
@@ -268,7 +273,7 @@ class Conversation:
             override.until += override.lasts
 
     async def _pressed_back(self, offer, stands, card):
-        what, states = f"{ON_CALL}'s [{offer.button.label}]", [state for _, state in self.model.past]
+        what, states = f"{ON_CALL}'s [{offer.button.label}]", self.model.states()
         changed = await self._follow_back(card, ON_CALL, what, SERVICES, states, keeps_the_rest=True)
         if offer.kind == "resume":  # this is a new decision, and no way back
             self._outcome.way_back = None
@@ -284,8 +289,9 @@ class Conversation:
             await self.people.ask(ON_CALL, f"unlock {step.service}")
             await self._unlocked(step.service)
         else:
-            await self.people.ask(ON_CALL, f"lock {step.service} for {step.minutes}m")
-            self.model.locks[step.service] = Decision(True, ON_CALL, self._now + 60 * step.minutes)
+            await self.people.ask(ON_CALL, f"lock {step.service} for {self._pace.span(step.minutes)}")
+            until = self._timer_start + step.minutes * self._pace.minute
+            self.model.locks[step.service] = Decision(True, ON_CALL, until)
 
     async def _unlocked(self, service):
         del self.model.locks[service]
@@ -323,41 +329,40 @@ class Conversation:
             self.model.write(field, value)
 
     async def _wait(self, step):
-        self.people.note(f"{step.minutes} minutes pass" if step.minutes else "time passes until a timer ends")
-        await self._pass(60 * step.minutes)
+        span = self._pace.span(step.minutes)
+        self.people.note(f"time passes for {span}" if step.minutes else "time passes until a timer ends")
+        await self._pass(step.minutes * self._pace.minute)
 
     async def _restart_bot(self, step):
         if step.midway:
             self._restart_midway = True
             raise Skipped
-        self.people.note(
-            f"Handrail is down for {step.minutes} minutes" if step.minutes else "Handrail restarts"
-        )
+        span = self._pace.span(step.minutes)
+        self.people.note(f"Handrail is down for {span}" if step.minutes else "Handrail restarts")
         await self._world.stop()
-        self._world.skip(minutes=step.minutes)
+        self._time += step.minutes * self._pace.minute
+        await self._stage.skip(max(0, self._time - self._now))
         await self._world.start()
         self._said += await self.people.settle()
         await self._pass(0)
 
     async def _pass(self, seconds):
         """Time stops at the end of each timer on the way, so that they fire in their order."""
-        model, end, before, ended = self.model, self._now + seconds, self.model.values(), []
-        while (due := model.next_end()) < max(end, self._now) + 2 * PAUSE + MARGIN:
-            await self._skip(max(due + 1 - self._now, RETRY))
-            ended += model.expire(max(due, self._now - MARGIN))
-        if ended or end > self._now:
-            await self._skip(max(end - self._now, RETRY))
+        model, end, before, ended = self.model, self._time + seconds, self.model.values(), []
+        while self.timer_is_near(after=max(end, self._time)):
+            await self._skip_to(due := model.next_end())
+            ended += model.expire(due)
+        if ended or end > self._time:
+            await self._skip_to(end)
         for field, override in ended:
-            unseen = (
-                field.name == "silenced"
-                or model.top(field).value == before[field]
-                or model.top(field).or_else
-            )
+            top = model.top(field)
+            unseen = field.name == "silenced" or top.value == before[field] or bool(top.or_else)
             what = f"{override.by}'s timed change to {field} ended"
-            self._happened(what, {override.by, APPROVER, None}, field.services, optional=bool(unseen))
+            self._happened(what, {override.by, APPROVER, None}, field.services, optional=unseen)
 
-    async def _skip(self, seconds):
-        self._world.skip(seconds=seconds)
+    async def _skip_to(self, moment):
+        self._time = max(moment, self._time + self._pace.step)
+        await self._stage.skip(max(0, self._time - self._now))
         self._said += await self.people.settle()
         await self._stage.settle()
 
@@ -373,7 +378,7 @@ class Conversation:
     async def _read_feed(self, written):
         """Rows are told apart by their time, services and author, so that their wording may change later."""
         outcome, seen = self._outcome, Counter()
-        shown = outcome.shown["history"] = await self.people.look("history")
+        shown = outcome.shown["history"]
         first = page = shown[-1]
         while True:
             known = len(outcome.new_rows)
@@ -397,7 +402,7 @@ def _card_in(messages):
     return next((each for each in reversed(messages) if wording.button(each, "approve")), None)
 
 
-def _words(step, value):
+def _words(step, value, pace):
     subject = GROUP if step.services == SERVICES else " and ".join(step.services)
     words = {
         "image": f"deploy {subject} {value} to production",
@@ -406,7 +411,7 @@ def _words(step, value):
         "suspended": f"{'suspend' if value else 'resume'} {subject}",
         "silenced": f"silence {subject}",
     }.get(step.name, f"set {subject} {step.name}={value}")
-    return f"{words} for {step.minutes}m" if step.minutes else words
+    return f"{words} for {pace.span(step.minutes)}" if step.minutes else words
 
 
 @asynccontextmanager
@@ -420,6 +425,7 @@ async def conversation_on(stage):
     async with world.slack, serving(alertmanager.handle) as address:
         alerts = {"channel": "C0OPS00000", "alertmanager": {"url": f"http://{address}"}}
         world.settings = world.settings | estate.CONFIG | {"alerts": alerts}
+        world.settings["defaults"]["verify"]["stable_after"] = stage.pace.span(estate.STABLE_AFTER)
         try:
             await world.start()
             conversation = Conversation(stage, alertmanager)

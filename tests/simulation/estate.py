@@ -7,6 +7,7 @@ APPS = (WEB, WORKER)  # both read the ConfigMap
 SERVICES = (*APPS, JOB)
 GROUP, CONFIG_MAP = "orders", "shop"
 BAD_IMAGE = "crash"
+STABLE_AFTER = 15  # minutes
 HASH = "STAKATER_SHOP_CONFIGMAP"  # the variable to which Reloader writes the ConfigMap's hash
 
 # The first value is the one that a field starts with.

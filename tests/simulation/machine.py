@@ -12,7 +12,7 @@ def draw(number, names, length=LENGTH):
     """Hypothesis switches a random share of the named rules off, so each seed has a character of its own.
 
     Within one run it starts with trivial examples, and later mostly varies the ones that it has. Those cost
-    as much to play as any other. So each seed is a short run, of which only the last example is played.
+    as much to play as any other. So each seed is a short run, and only its most varied example is played.
     """
     drawn = []
 
@@ -39,4 +39,4 @@ def draw(number, names, length=LENGTH):
         suppress_health_check=list(HealthCheck),
     )
     run_state_machine_as_test(seed(number)(machine), settings=few)
-    return tuple(drawn[-1])
+    return tuple(max(drawn, key=lambda steps: len(set(steps))))

@@ -1,6 +1,8 @@
 """What each field must be. This is the specification, so it shares no code with the bot."""
 
 from dataclasses import dataclass
+from math import inf
+from typing import NamedTuple
 
 from tests.simulation.estate import START
 
@@ -15,13 +17,22 @@ class Decision:
     lasts: float | None = None
     # A rollback may change the lasting value under an override, which nobody sees until that ends.
     or_else: frozenset = frozenset()
+    unsure_from: int = 0  # the first state of the past that would have that other value
+
+
+class State(NamedTuple):
+    """The lasting values, from some moment between `earliest` and `latest` on."""
+
+    earliest: float
+    latest: float
+    values: dict
 
 
 class Model:
     def __init__(self):
         self.stacks = {field: [Decision(value)] for field, value in START.items()}  # the lasting value first
         self.locks = {}
-        self.past = [(float("-inf"), self.lasting())]  # each lasting state, with the time at which it began
+        self.past = [State(-inf, -inf, self.lasting())]
 
     def top(self, field):
         return self.stacks[field][-1]
@@ -36,7 +47,7 @@ class Model:
         return {field: stack[0].value for field, stack in self.stacks.items()}
 
     def ever_lasting(self, field):
-        return frozenset(state[field] for _, state in self.past)
+        return frozenset(state[field] for state in self.states())
 
     def is_locked(self, field):
         return field.name != "silenced" and any(service in self.locks for service in field.services)
@@ -57,10 +68,23 @@ class Model:
         else:
             self.write(field, value)
 
+    def doubt(self, field):
+        """A rollback has left the field's override in force, and may have changed what lies under it."""
+        base = self.stacks[field][0]
+        base.unsure_from = base.unsure_from if base.or_else else len(self.past)
+        base.or_else = self.ever_lasting(field)
+
+    def learn(self, values):
+        for field, stack in self.stacks.items():
+            if values.get(field) in (top := stack[-1]).or_else:
+                top.value, top.or_else = values[field], frozenset()
+                for state in self.states()[top.unsure_from :]:
+                    state[field] = top.value
+
     def next_end(self):
         """When the next lock or override ends. An override that is due waits for any lock on its field."""
         free = [each for field in self.stacks if not self.is_locked(field) for each in self.overrides(field)]
-        return min((each.until for each in (*free, *self.locks.values())), default=float("inf"))
+        return min((each.until for each in (*free, *self.locks.values())), default=inf)
 
     def expire(self, now):
         """Returns the overrides that have ended, each with its field."""
@@ -75,11 +99,15 @@ class Model:
             self.stacks[field].remove(each)
         return ended
 
-    def note_state(self, now):
-        if self.lasting() != self.past[-1][1]:
-            self.past.append((now, self.lasting()))
+    def note_state(self, earliest, latest):
+        if self.lasting() != self.past[-1].values:
+            self.past.append(State(earliest, latest, self.lasting()))
 
-    def states_between(self, start, end):
-        ends = [began for began, _ in self.past[1:]] + [float("inf")]
-        spans = zip(self.past, ends, strict=True)
-        return [state for (began, state), ended in spans if began <= end and ended >= start]
+    def states(self):
+        return [each.values for each in self.past]
+
+    def states_at(self, moment):
+        ends = [each.latest for each in self.past[1:]] + [inf]
+        return [
+            each.values for each, end in zip(self.past, ends, strict=True) if each.earliest <= moment <= end
+        ]

@@ -37,17 +37,20 @@ class People:
         await self._slack.say(user, "#ops", f"@Handrail {words}")
         return await self._answer(f'an answer to "{words}"')
 
-    async def look(self, words):
-        """Ask for a list, and leave it out of the transcript. Returns the request and the answer."""
-        asked = await self._slack.say(ON_CALL, "#ops", f"@Handrail {words}")
-        await self._until(lambda: self._in_thread(asked), f'an answer to "{words}"')
+    async def look(self, *commands):
+        """Ask for lists, all at once since that costs least. Returns each one's request and answer."""
+        asked = {each: await self._slack.say(ON_CALL, "#ops", f"@Handrail {each}") for each in commands}
+        await self._until(lambda: all(map(self._in_thread, asked.values())), f"answers to {', '.join(asked)}")
         await asyncio.sleep(self._quiet / 10)  # a long list takes several messages
-        return self._set_aside(asked)
+        shown = {command: [message, *self._in_thread(message)] for command, message in asked.items()}
+        self._take(besides=[each for messages in shown.values() for each in messages])
+        return shown
 
     async def turn_page(self, message, button):
         await self._slack.click(ON_CALL, message, button.action_id, value=button.value)
         await self._until(lambda: self._in_thread(message), "the next page")
-        return self._set_aside(message)
+        self._take(besides=(page := self._in_thread(message)))
+        return page
 
     async def press(self, message, button):
         """Returns the bot's new messages. A press may be answered by an edit alone."""
@@ -89,11 +92,6 @@ class People:
 
     def _in_thread(self, message):
         return [each for each in self._unread() if each.thread == (message.thread or message.ts)]
-
-    def _set_aside(self, message):
-        aside = [each for each in self._unread() if each is message] + self._in_thread(message)
-        self._take(besides=aside)
-        return aside
 
     def _take(self, besides=()):
         new = list(self._unread())

@@ -37,7 +37,7 @@ class GoBack:
     by: str
     verb: str
     subject: str | None  # a service or the group
-    minutes: int | None = None  # as in `rollback since`
+    steps: int | None = None  # how far `rollback since` reaches back
 
 
 @dataclass(frozen=True)
@@ -124,7 +124,7 @@ RULES = {
     "rollback_group": _step(GoBack, _person, "rollback", GROUP),
     "undo": _step(GoBack, _person, "undo", _one_of(SERVICES)),
     "undo_group": _step(GoBack, _person, "undo", GROUP),
-    "rollback_since": _step(GoBack, _person, "rollback", _one_of((None, GROUP, WEB)), _one_of((1, 5, 30))),
+    "rollback_since": _step(GoBack, _person, "rollback", _one_of((None, GROUP, WEB)), _one_of((1, 3, 8, 40))),
     "helm_upgrade": _step(Outside, "helm", SERVICES, _upgrade),
     "kubectl": _step(Outside, "kubectl", _app, _edit),
     "kubectl_suspend": _step(Outside, "kubectl", (JOB,), (("suspended", 0),)),

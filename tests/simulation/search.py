@@ -14,6 +14,7 @@ import pytest
 
 from tests.simulation.conversation import conversation_on
 from tests.simulation.machine import draw
+from tests.simulation.pace import VIRTUAL
 from tests.simulation.referee import Referee
 from tests.simulation.rules import Outside
 from tests.simulation.simulated import QuickLoop, simulated
@@ -33,6 +34,11 @@ class Findings:
         for check, failure in failures.items():
             if check not in self.failures or len(failure.steps) < len(self.failures[check].steps):
                 self.failures[check] = failure
+
+    def add_conversation(self, seed, referee):
+        failed = Counter(f"conversations that fail `{check}`" for check in referee.failures)
+        failures = {check: dataclasses.replace(each, seed=seed) for check, each in referee.failures.items()}
+        self.add(referee.conversation.counts + failed + Counter(conversations=1), failures)
 
     def too_many_refusals(self):
         """A bot that refuses everything breaks no check, so a share of each kind must be carried out."""
@@ -58,7 +64,7 @@ class _Raised(logging.Handler):
 
 
 @contextmanager
-def playing(checks):
+def playing(checks, pace=VIRTUAL):
     """Yields the referee of a fresh conversation on the simulated platform, and a function to play a step."""
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=_IN_MEMORY)))
@@ -67,7 +73,7 @@ def playing(checks):
         stack.callback(logging.root.removeHandler, raised)
         runner, servers = stack.enter_context(asyncio.Runner(loop_factory=QuickLoop)), AsyncExitStack()
         stack.callback(lambda: runner.run(servers.aclose()))
-        stage = runner.run(servers.enter_async_context(simulated(folder)))
+        stage = runner.run(servers.enter_async_context(simulated(folder, pace)))
         referee = Referee(runner.run(servers.enter_async_context(conversation_on(stage))), checks)
 
         def play(step):
@@ -82,15 +88,12 @@ def search(seeds, checks, names):
     """A failure does not stop the search, so that one run finds the failures of every check."""
     findings = Findings()
     for seed in seeds:
-        referee = replay(draw(seed, names), checks)
-        failed = Counter(f"conversations that fail `{check}`" for check in referee.failures)
-        failures = {check: dataclasses.replace(each, seed=seed) for check, each in referee.failures.items()}
-        findings.add(referee.conversation.counts + failed + Counter(conversations=1), failures)
+        findings.add_conversation(seed, play_through(draw(seed, names), checks))
     return findings
 
 
-def replay(steps, checks):
-    with playing(checks) as (referee, play):
+def play_through(steps, checks, pace=VIRTUAL):
+    with playing(checks, pace) as (referee, play):
         for step in steps:
             play(step)
     return referee
@@ -100,7 +103,7 @@ def shortest(failure):
     """Leaves out steps, and fields of an outside write, for as long as the same check still fails."""
     while True:
         for steps in _simpler(failure.steps):
-            if found := replay(steps, [failure.check]).failures.get(failure.check):
+            if found := play_through(steps, [failure.check]).failures.get(failure.check):
                 failure = dataclasses.replace(found, seed=failure.seed)
                 break
         else:

@@ -3,6 +3,7 @@
 import asyncio
 import selectors
 from contextlib import asynccontextmanager
+from datetime import timedelta
 
 from tests.event_loop import MOMENT, Loop
 from tests.simulation.estate import APPS, CONFIG_MAP, HASH, JOB, SERVICES, START, Field
@@ -35,10 +36,10 @@ class QuickLoop(Loop):
 
 
 class Simulated:
-    quiet, patience, blur = 0.5, 60, 5  # seconds; `blur` is how late the model may hear of a write
+    quiet, patience = 0.5, 60  # seconds
 
-    def __init__(self, world):
-        self.world, self._platform = world, world.platform
+    def __init__(self, world, pace):
+        self.world, self.pace, self._platform = world, pace, world.platform
 
     async def read(self):
         job = self._platform.workload(JOB)
@@ -87,9 +88,16 @@ class Simulated:
     async def settle(self):
         """Pods start within the quiet time that follows each step."""
 
+    async def pause(self, seconds):
+        """No timer is due in it, so the bot need not be woken."""
+        self.world.clock.ahead += timedelta(seconds=seconds)
+
+    async def skip(self, seconds):
+        self.world.skip(seconds=seconds)
+
 
 @asynccontextmanager
-async def simulated(folder):
+async def simulated(folder, pace):
     world = World(folder)
     for service in SERVICES:
         env = {name: START[Field(service, name)] for name in ("MODE", HASH) if service in APPS}
@@ -100,4 +108,4 @@ async def simulated(folder):
         "environments": {"production": CONFIG["environments"]["production"]},
         "defaults": {"charts": False, "verify": {"hold": "100ms", "timeout": "20s"}},
     }
-    yield Simulated(world)
+    yield Simulated(world, pace)

@@ -52,10 +52,8 @@ def test_half_of_a_release_may_stay_only_if_the_card_says_so(goes_back, card, ho
     model = Model()
     model.write(IMAGE, "v2")
     model.write(POOL, "25")
-    model.note_state(0)
-    way = WayBack(
-        (WEB,), card, [state for _, state in model.past], model.lasting(), frozenset(goes_back), False
-    )
+    model.note_state(0, 0)
+    way = WayBack((WEB,), card, model.states(), model.lasting(), frozenset(goes_back), False)
     for field, value in goes_back.items():
         model.write(field, value)
     assert (not list(checks.states(model, Outcome(way_back=way)))) == holds

@@ -102,8 +102,8 @@ def feed(model, outcome):
 def lists(model, outcome):
     """`scheduled` and `handover` list exactly what is in force."""
     handover = wording.listed(outcome.shown["handover"][1:])
-    yield from _timed(model, "scheduled", wording.timed_rows(outcome.shown["scheduled"][1:]))
-    yield from _timed(model, "handover", [row for row in handover if row.under == "timed"])
+    for command in ("scheduled", "handover"):
+        yield from _timed(model, command, outcome.shown[command][1:])
     values = model.values()
     in_force = {
         "locked": set(model.locks),
@@ -118,7 +118,8 @@ def lists(model, outcome):
         yield from (f"`handover` does not list {each} as {kind}." for each in sorted(wanted - found))
 
 
-def _timed(model, command, rows):
+def _timed(model, command, answer):
+    rows, is_whole = wording.timed_rows(answer), not wording.is_cut_short(answer)
     for each in START:
         if each.name == "silenced":
             continue
@@ -128,7 +129,7 @@ def _timed(model, command, rows):
         for at, override in enumerate(stack):
             # An override that ends under a newer one will never show again, so it need not be listed.
             outlasts = all(override.until > newer.until for newer in stack[at + 1 :])
-            if outlasts and not any(row.shows(override.value) for row in own):
+            if is_whole and outlasts and not any(row.shows(override.value) for row in own):
                 yield f"`{command}` does not list that {each} is {override.value} for a while."
 
 

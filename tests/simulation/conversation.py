@@ -204,8 +204,8 @@ class Conversation:
         await self._approve(card)
         found = await self._read()
         changed = frozenset(field for field in START if found.get(field) != values[field])
-        outcome.shown |= await self.people.look("scheduled")
-        timed = {field for row in wording.timed_rows(outcome.shown["scheduled"][1:]) for field in row.fields}
+        outcome.shown |= await self.people.look("handover")
+        timed = {field for row in wording.timed_rows(outcome.shown["handover"][1:]) for field in row.fields}
         for field in START:
             is_covered = (
                 model.overrides(field) and field.name != "silenced" and set(field.services) & set(services)

@@ -4,10 +4,10 @@ import pytest
 
 from tests.simulation import checks
 from tests.simulation.checks import CHECKS, Outcome, WayBack
-from tests.simulation.estate import CONFIG_MAP, WEB, Field
+from tests.simulation.estate import APPS, CONFIG_MAP, WEB, Field
 from tests.simulation.machine import draw
 from tests.simulation.model import Model
-from tests.simulation.rules import RULES, Change, Wait
+from tests.simulation.rules import RULES, Change, Outside, Wait
 from tests.simulation.search import Findings, playing
 
 IMAGE, POOL = Field(WEB, "image"), Field(CONFIG_MAP, "POOL")
@@ -27,6 +27,18 @@ def test_a_write_that_the_model_does_not_know_fails_the_fields_and_the_feed():
     anothers = checks.ChangeSet("dave's deploy", frozenset({"dave"}), true.services)
     for sets, rows in (([true], []), ([true], [row, row]), ([], [row]), ([anothers], [row])):
         assert list(checks.feed(Model(), Outcome(change_sets=sets, new_rows=rows)))
+
+
+def test_every_row_of_the_feed_is_read_also_one_in_rich_text():
+    with playing([]) as (referee, play):
+        play(Outside("kubectl", APPS, (("POOL", 0),), reloader=True))
+    [outcome] = referee.outcomes
+    shown = outcome.shown["history"][-1].text.lower()
+    assert (
+        {author for row in outcome.new_rows for author in row.authors}
+        == {tool for tool in ("kubectl", "reloader") if tool in shown}
+        >= {"kubectl"}
+    )
 
 
 def test_a_list_fails_with_a_timer_too_many_or_too_few():

@@ -18,6 +18,7 @@ _FIELDS = {
     "image": r"(?i)image|release|\bv\d\b|\bcrash\b",
 }
 _STAYS = r"(?i)\b(keeps?|kept|stays?|staying|leaves?|left|remains?)\b"
+_CUT_SHORT = r"(?i)not shown|did not fit"
 _BUTTONS = {
     "undo all": r"(?i)undo.* all",
     "undo": r"Undo$",
@@ -75,18 +76,25 @@ class Row:
 def rows(message):
     found, under = [], None
     for block in message.all_blocks:
-        raw = block.get("text", {}).get("text", "")
+        raw = _marked_up(block)
         if block["type"] == "header" or (re.fullmatch(r"\*[^*]+\*", raw) and not _names_a_service(raw)):
             under = next(kind for kind, pattern in _HEADINGS.items() if re.search(pattern, raw))
         elif raw:
             time = _TIME.search(raw)
-            found.append(
-                Row(flatten(_TIME.sub("", raw), message.workspace), time and int(time[1]), under, [])
-            )
+            text = flatten(_TIME.sub("", raw), message.workspace)
+            found.append(Row(text, time and int(time[1]), under, []))
         if found:
             controls = (block.get("elements") if block["type"] == "actions" else block.get("accessory")) or []
             found[-1].buttons.extend(each for each in nodes(controls) if each.get("type") == "button")
     return found
+
+
+def _marked_up(block):
+    """The bot sends rich text in place of a section where a name has a mark in it, such as an underscore."""
+    if block["type"] != "rich_text":
+        return block.get("text", {}).get("text", "")
+    forms = {"text": "{text}", "link": "{text}", "user": "<@{user_id}>", "date": "<!date^{timestamp}>"}
+    return "".join(forms.get(each.get("type"), "").format_map({"text": ""} | each) for each in nodes(block))
 
 
 def _names_a_service(text):
@@ -102,8 +110,12 @@ def feed_rows(message):
     return [row for row in listed([message]) if row.at]
 
 
-def timed_rows(scheduled):
-    return [row for row in listed(scheduled) if row.under in (None, "timed")]
+def timed_rows(messages):
+    return [row for row in listed(messages) if row.under in (None, "timed")]
+
+
+def is_cut_short(messages):
+    return any(re.search(_CUT_SHORT, each.text) for each in messages)
 
 
 def kind_of(label):
@@ -123,7 +135,7 @@ def has_ended(card):
 
 
 def _opening(message):
-    return message.blocks[0].get("text", {}).get("text", "") if message.blocks else message.raw_text
+    return _marked_up(message.blocks[0]) if message.blocks else message.raw_text
 
 
 def says_it_stays(card_text, field):

@@ -19,8 +19,9 @@ class Offer:
 
 
 class Offers:
-    def __init__(self, model):
+    def __init__(self, model, step):
         self._model, self._offers = model, {}
+        self._lag = step + 1  # the model's timers end up to a step later than the bot's
 
     def pick(self, kinds, back):
         some = [each for each in self._offers.values() if each.kind in kinds]
@@ -59,7 +60,9 @@ class Offers:
         if kind in ("keep", "extend"):
             stacks = [(field, model.overrides(field)) for field in row.fields if field in START]
             # With several overrides on a field, the wording would have to say which one is meant.
-            return {field: stack[0] for field, stack in stacks if len(stack) == len(stacks) == 1}
+            only = {field: stack[0] for field, stack in stacks if len(stack) == len(stacks) == 1}
+            # The row may be of an override that has ended since, so it must give this one's end.
+            return {f: each for f, each in only.items() if row.at and 0 <= each.until - row.at <= self._lag}
         fields = {
             "resume": [Field(JOB, "suspended")],
             "lift": [Field(service, "silenced") for service in row.services],

@@ -36,7 +36,7 @@ class Conversation:
         self._stage, self._world, self._alertmanager = stage, stage.world, alertmanager
         self.people = People(stage.world.slack, quiet=stage.quiet, patience=stage.patience)
         self.model, self.counts = Model(), Counter()
-        self._offers, self._feed = Offers(self.model), Counter()
+        self._offers, self._feed = Offers(self.model, stage.pace.step), Counter()
         self._restart_midway = False
         self._outcome, self._said = Outcome(), []  # of the step that is being played
         self._pace, self.late_steps = stage.pace, 0

@@ -7,7 +7,7 @@ from tests.simulation.checks import CHECKS, Outcome, WayBack
 from tests.simulation.estate import APPS, CONFIG_MAP, WEB, Field
 from tests.simulation.machine import draw
 from tests.simulation.model import Model
-from tests.simulation.rules import RULES, Change, Outside, Wait
+from tests.simulation.rules import RULES, Change, Outside, Press, Wait
 from tests.simulation.search import Findings, playing
 
 IMAGE, POOL = Field(WEB, "image"), Field(CONFIG_MAP, "POOL")
@@ -39,6 +39,14 @@ def test_every_row_of_the_feed_is_read_also_one_in_rich_text():
         == {tool for tool in ("kubectl", "reloader") if tool in shown}
         >= {"kubectl"}
     )
+
+
+@pytest.mark.parametrize("button", ["keep", "extend"])
+def test_the_model_follows_a_timers_buttons(button):
+    with playing(["fields", "lists"]) as (referee, play):
+        for step in (Change("alice", (WEB,), "replicas", 1, 35), Wait(27), Press((button,), 0), Wait(10)):
+            play(step)
+    assert not referee.failures and referee.outcomes[-1].values[Field(WEB, "replicas")] == 3
 
 
 def test_a_list_fails_with_a_timer_too_many_or_too_few():

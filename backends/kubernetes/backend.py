@@ -89,7 +89,8 @@ class Kubernetes:
         return KubernetesWriter(reader, reader.registries, gitops, self._cluster)
 
     def watch(self, targets: Sequence[Target]) -> AsyncIterator[WatchEvent]:
-        self._watched.watches.add(watch := Watch(self._caches, self._clock, targets, self._config))
+        watch = Watch(self._caches, self._clock, targets, self._config, self._reader)
+        self._watched.watches.add(watch)
         return watch.events()
 
     async def find(self, name: str, targets: Sequence[Target]) -> Sequence[Json]:

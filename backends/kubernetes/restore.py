@@ -9,6 +9,7 @@ from backends.cancellation import gather
 from backends.contract import BackendError, Json, Prepared, Refused, Restore, Unreachable, Version
 from backends.kubernetes.api import METADATA_ONLY, NotFound
 from backends.kubernetes.config_restore import PutBack, last_change, put_back, restarted
+from backends.kubernetes.config_sources import CONFIG_MAP, SECRET, ConfigSources
 from backends.kubernetes.diagnosis import is_ready
 from backends.kubernetes.merge import carry_edits
 from backends.kubernetes.objects import annotations_of, moment, uid_of
@@ -52,7 +53,7 @@ async def restore(builder: PlanBuilder, change: Restore) -> Prepared:
         older = replace(image_of(template, container), digest=target.release)
         template, _, commits = await gather(
             _pin_if_needed(builder, template, container, target),
-            _check_config_maps(builder, template, target, {each.source for each in change.config}),
+            _warn_of_changed_config(builder, template, target, {each.source for each in change.config}),
             commits_between(builder.registries, older, builder.live_image),
         )
     config = await put_back(builder, change.config)
@@ -61,6 +62,7 @@ async def restore(builder: PlanBuilder, change: Restore) -> Prepared:
     restarts = config.restart and bool(builder.state.running(template))  # or every pod is new anyway
     if restarts:
         template = restarted(builder, template)
+    await _check_config_exists(builder, template, target)
     # A barrier belongs to the release that it came with.
     barrier = target.snapshot.get("barrier")
     leaves = builder.live.release != target.release and annotations_of(main.workload).get(BARRIER) != barrier
@@ -135,7 +137,10 @@ def _variables(template: Json) -> set[tuple[str, str]]:
 
 
 async def _pin_if_needed(builder: PlanBuilder, template: Json, container: str, target: Version) -> Json:
-    """Adding a digest replaces healthy pods, so it is added only when the tag cannot be trusted."""
+    """Adding a digest replaces healthy pods, so it is added only when the tag cannot be trusted.
+
+    A tag that has moved is never left bare, even while the old pods run: the next pod would pull by it.
+    """
     draft = builder.draft
     image = image_of(template, container)
     exact = replace(image, digest=target.release) if target.snapshot.get("pullable") else image
@@ -146,7 +151,9 @@ async def _pin_if_needed(builder: PlanBuilder, template: Json, container: str, t
     answers = await _digests(builder, image, exact)
     if answers is None:
         draft.notes.append(f"The registry could not be asked whether {target.revision} is still there.")
-        verbatim = running or builder.state.location.placement.immutable_tags
+        live = builder.live
+        moved = live.artifact == str(image) and live.release not in (None, target.release)
+        verbatim = (running and not moved) or builder.state.location.placement.immutable_tags
     else:
         by_tag, by_digest = answers
         if by_digest is None:
@@ -154,11 +161,8 @@ async def _pin_if_needed(builder: PlanBuilder, template: Json, container: str, t
                 f"The image of {target.revision} is gone from the registry. "
                 "New pods can start only on nodes that still hold a copy."
             )
-        verbatim = (
-            by_tag == target.release
-            or not target.release
-            or (running and len(pods) >= builder.state.serving.replicas)
-        )
+        keeps_pods = running and _serves_in_full(builder, template) and not (by_tag and by_digest)
+        verbatim = by_tag == target.release or not target.release or keeps_pods
         if not verbatim and image != exact:
             fate = "has moved" if by_tag else "is gone"
             draft.notes.append(f"The tag {image.revision} {fate}, so the recorded digest is pinned.")
@@ -178,18 +182,50 @@ async def _digests(builder: PlanBuilder, image: Image, exact: Image) -> list[str
     return None
 
 
-async def _check_config_maps(
+def _serves_in_full(builder: PlanBuilder, template: Json) -> bool:
+    """Whether going back to this template starts no pod."""
+    ready = sum(map(is_ready, builder.state.running(template)))
+    return not builder.state.main.kind.scheduled and ready >= max(1, builder.state.serving.replicas)
+
+
+async def _check_config_exists(builder: PlanBuilder, template: Json, target: Version) -> None:
+    """Kustomize and Helm prune the config of earlier releases, and a pod cannot start without it."""
+    main = builder.state.main
+    needed = {
+        str(main.ref.beside(kind, name))
+        for kind in (CONFIG_MAP, SECRET)
+        for name, use in config_uses(template, kind).items()
+        if use.needed
+    }
+    if not needed or template == main.template:
+        return
+    sources = await ConfigSources(builder.api).of(main.ref, template)
+    if not (gone := sorted(each.name for each in sources if each.order is None and each.name in needed)):
+        return
+    exists, them = ("exists", "it") if len(gone) == 1 else ("exist", "them")
+    missing = f"{' and '.join(gone)}, which {target.revision} needs, no longer {exists}"
+    if not _serves_in_full(builder, template):
+        raise Refused(
+            f"{missing}, so its pods could not start. Apply {them} again from the source of "
+            f"{target.revision} and ask again, or deploy {target.revision} to run it with today's config."
+        )
+    builder.draft.warnings.append(
+        f"{missing}. Its pods still serve, but no new one can start until you apply {them} again."
+    )
+
+
+async def _warn_of_changed_config(
     builder: PlanBuilder, template: Json, target: Version, restored: set[str]
 ) -> None:
     """Pods read their config when they start, so the last start that worked is the time that counts."""
     started = moment(target.snapshot.get("started")) or target.since
 
-    async def check(name: str, needed: bool) -> str | None:
-        ref = builder.state.main.ref.beside("ConfigMap", name)
+    async def check(name: str) -> str | None:
+        ref = builder.state.main.ref.beside(CONFIG_MAP, name)
         try:
             changed = last_change(await builder.api.get(ref, accept=METADATA_ONLY))
         except NotFound:
-            return f"{ref}, which {target.revision} needs, no longer exists." if needed else None
+            return None
         except BackendError:
             return f"{ref} could not be read, so it may have changed since {target.revision} ran."
         if started and changed > started and str(ref) not in restored:
@@ -199,6 +235,5 @@ async def _check_config_maps(
             )
         return None
 
-    uses = config_uses(template, "ConfigMap")
-    found = await gather(*(check(name, uses[name].needed) for name in sorted(uses)))
+    found = await gather(*map(check, sorted(config_uses(template, CONFIG_MAP))))
     builder.draft.warnings += filter(None, found)

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from backends.cancellation import gather
 from backends.contract import Unreachable, Version
+from backends.kubernetes.versions import NODE_DIGEST
 from backends.oci import Image, Registries
 
 PATIENCE = 1.0  # seconds; a reading never waits longer for a name
@@ -19,9 +20,10 @@ class TagNames:
     def __init__(self) -> None:
         self._known: dict[Image, tuple[float, bool | None, str | None]] = {}
         self._own: dict[Image, str] = {}
+        self._unanswered: dict[Image, float] = {}  # when to ask for its own digest again
 
     async def confirmed(self, registries: Registries, version: Version) -> Version:
-        if on_node := version.snapshot.get("node_digest"):
+        if on_node := version.snapshot.get(NODE_DIGEST):
             return version.model_copy(
                 update={"release": await self._own_digest(registries, Image.parse(version.artifact), on_node)}
             )
@@ -44,11 +46,13 @@ class TagNames:
     async def _own_digest(self, registries: Registries, image: Image, on_node: str) -> str | None:
         """The node's digest if this repository has it too, or else the tag's when first asked."""
         same = replace(image, digest=on_node)
-        if same not in self._own:
+        if same not in self._own and time.monotonic() >= self._unanswered.get(same, 0):
             with contextlib.suppress(Unreachable, TimeoutError):
                 async with asyncio.timeout(PATIENCE):
                     if found := await registries.digest(same) or await registries.digest(image):
                         self._own[same] = found
+            if same not in self._own:
+                self._unanswered[same] = time.monotonic() + KEPT_SECONDS
         return self._own.get(same)
 
     async def _ask(self, registries: Registries, image: Image) -> tuple[bool | None, str | None]:

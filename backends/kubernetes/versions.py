@@ -11,6 +11,7 @@ from backends.kubernetes.templates import BARRIER, config_fingerprint, image_of
 from backends.oci import DIGEST, Image
 
 WRITTEN = "handrail/written"  # a label, since we leave no trace in managedFields
+NODE_DIGEST = "node_digest"  # in a snapshot, where the node names the image by another repository
 
 
 def version_of(
@@ -46,7 +47,7 @@ def version_of(
             "barrier": barrier,
             # An image that was loaded onto the node has an id that no registry knows.
             "pullable": bool(image.digest) or "@" in image_id,
-            **({"node_digest": pulled[0]} if pulled and foreign and not image.digest else {}),
+            **({NODE_DIGEST: pulled[0]} if pulled and foreign and not image.digest else {}),
             "started": started.isoformat() if started else None,
         },
         barrier=annotations_of(template).get(BARRIER) or barrier or None,

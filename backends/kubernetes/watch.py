@@ -16,10 +16,12 @@ from backends.kubernetes.kinds import DEFAULT_KIND, WORKLOAD_KINDS
 from backends.kubernetes.location import Location, holder_of
 from backends.kubernetes.objects import Ref, fingerprint, name_of, uid_of
 from backends.kubernetes.observation import ServiceState, WorkloadObjects
+from backends.kubernetes.reader import Reader
 from backends.kubernetes.releasers import RELEASERS
 from backends.kubernetes.releasers.base import Released
 from backends.kubernetes.releasers.flagger import Flagger, canary_behind, primary_of
 from backends.kubernetes.templates import config_uses
+from backends.kubernetes.versions import NODE_DIGEST
 
 log = logging.getLogger(__name__)
 
@@ -28,8 +30,14 @@ SETTLE_SECONDS = 0.02  # one change arrives as several events on several watches
 
 class Watch:
     def __init__(
-        self, shared: Caches, clock: Clock, targets: Sequence[Target], config: ConfigSources
+        self,
+        shared: Caches,
+        clock: Clock,
+        targets: Sequence[Target],
+        config: ConfigSources,
+        reader_of: Callable[[Location], Reader],
     ) -> None:
+        self._reader_of = reader_of
         self._shared, self._clock, self._targets, self._config = shared, clock, targets, config
         self._locations = [Location.of(target) for target in targets]
         self._caches: dict[Ref, CollectionCache] = {}
@@ -83,6 +91,9 @@ class Watch:
                 for index in sorted(dirty):
                     if (seen := self._look(index)) is None:
                         continue
+                    if isinstance(seen, Observation) and NODE_DIGEST in seen.live.version.snapshot:
+                        # Only the registry knows this release's digest, and only until its tag moves.
+                        seen = await self._reader_of(self._locations[index]).named(seen)
                     mark = hash(seen.model_dump_json() if isinstance(seen, Observation) else repr(seen))
                     if last.get(index) != mark:
                         last[index] = mark

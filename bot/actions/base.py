@@ -9,14 +9,14 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError, create_model
 
 from backends.contract import Change, Value
-from bot.actions.slots import Environment, Flag, Service, Slot
+from bot.actions.slots import Environment, Excluding, Flag, Service, Slot
 from bot.actions.view import CardView, CoreView, EstateView
 from bot.config import resolved
 from bot.config.resolved import Config
-from bot.domain.calls import Call
+from bot.domain.calls import EXCLUDING, Call
 from bot.domain.ledger import Kind
 from bot.domain.plans import Plan
 from bot.domain.replies import Reply
@@ -60,10 +60,20 @@ class Action:
         return isinstance(self, ChangeAction)
 
     @cached_property
+    def inputs(self) -> type[Arguments]:
+        """What a request may give: its own arguments, and for any change the members to leave out."""
+        if not self.changes:
+            return self.arguments
+        if EXCLUDING in self.arguments.model_fields:
+            raise ValueError(f"the argument {EXCLUDING} of {self.name} has a name that Handrail uses")
+        more: dict[str, Any] = {EXCLUDING: (Annotated[str | None, Excluding()], None)}
+        return create_model(self.arguments.__name__, __base__=self.arguments, **more)
+
+    @cached_property
     def slots(self) -> tuple[Slot, ...]:
         return tuple(
             slot.bound(name, given.is_required())
-            for name, given in self.arguments.model_fields.items()
+            for name, given in self.inputs.model_fields.items()
             for slot in given.metadata
             if isinstance(slot, Slot)
         )

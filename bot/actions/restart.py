@@ -1,20 +1,22 @@
 """Replace every instance, or one, with a fresh one of the same release."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Annotated
 
 from backends.contract import Instance, Observation, Restart, RestartInstance, Trouble
 from bot.actions import base, slots
 from bot.actions.base import ChangeAction
+from bot.actions.slots.texts import WHICH_POD
 from bot.actions.view import CoreView
 from bot.domain import traits
 from bot.domain.calls import call_on
 from bot.domain.plans import Alternative, Plan
 from bot.domain.redaction import redact_evidence
-from bot.domain.replies import NotApplicable, Piece, Refusal, code, listed
+from bot.domain.replies import NotApplicable, Refusal, call_button, code
 from bot.domain.summaries import recurring, trouble_in
 
-MOST_NAMED = 10
+MOST_OFFERED = 20  # buttons, of the 25 that Slack shows together
 
 
 class Arguments(base.Arguments):
@@ -68,12 +70,15 @@ async def _one(name: str, seen: Observation, view: CoreView) -> Plan:
             f"{service} runs on {service.backend}, where I cannot restart one {noun}. Restart it whole."
         )
     known = {each.name: each for each in seen.instances}
-    if name not in known:
-        names: list[Piece] = [
-            *map(code, list(known)[:MOST_NAMED]),
-            *(["more"] if len(known) > MOST_NAMED else []),
-        ]
-        raise Refusal(f"{name} is no {noun} of {service}. It has ", listed(names or ["none"], "and"), ".")
+    if not known:
+        raise NotApplicable(f"{service} has no {noun}s, so there is none to restart.")
+    if name == WHICH_POD:
+        raise _choice(f"Which {noun} of {service} should I restart?", seen.instances, view)
+    if not (found := called(name, service.name, seen.instances)):
+        raise _choice(f"{name} is no {noun} of {service}. Which one do you mean?", seen.instances, view)
+    if len(found) > 1:
+        raise _choice(f"Several {noun}s of {service} end in {name}. Which one do you mean?", found, view)
+    name = found[0].name
     prepared = await view.prepare(RestartInstance(name=name))
     serving = [each.name for each in known.values() if each.ready]
     return Plan(
@@ -84,6 +89,34 @@ async def _one(name: str, seen: Observation, view: CoreView) -> Plan:
         if serving == [name]
         else None,
         notes=(f"Its log goes with it. The other {noun}s are left alone.",),
+    )
+
+
+def called(name: str, service: str, instances: Sequence[Instance]) -> list[Instance]:
+    """Those with this name, or else those that end in it, which is how logs name them."""
+    owner, _, name = name.rpartition("/")
+    if owner not in ("", service, "pod"):
+        return []
+    exact = [each for each in instances if each.name == name]
+    return exact or [each for each in instances if each.name.endswith(f"-{name}")]
+
+
+def _choice(question: str, instances: Sequence[Instance], view: CoreView) -> Refusal:
+    offered = sorted(instances, key=lambda each: (each.ready, -each.restarts, each.name))[:MOST_OFFERED]
+    buttons = [
+        call_button(
+            "restart",
+            each.name[-60:] + ("" if each.ready else " (not ready)"),
+            call_on(view.service.target, "restart", instance=each.name),
+        )
+        for each in offered
+    ]
+    if len(offered) == len(instances):
+        return Refusal(question, buttons=buttons)
+    return Refusal(
+        f"{question} These are {len(offered)} of {len(instances)}, the least healthy first. For another: ",
+        code(f"restart {view.service.name} instance NAME in {view.service.environment}"),
+        buttons=buttons,
     )
 
 

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 
 from bot.actions.base import Action, Actions
-from bot.actions.slots import Since, Slot
-from bot.domain.calls import Catalogue
-from bot.domain.replies import Form, Input, bold, joined, text
+from bot.actions.slots import Excluding, Since, Slot
+from bot.domain.calls import EXCLUDING, Catalogue
+from bot.domain.replies import Form, Input, Refusal, bold, joined, text
 from bot.operations.approvals import Confirmation
 
 
@@ -49,6 +49,8 @@ def as_command(action: Action, answers: Mapping[str, str]) -> str:
     if action.slot(Since) and answers.get("detail", "").lower().startswith("since "):
         detail, parts = None, [action.name, answers.get("service", ""), answers["detail"]]
         answers = {name: value for name, value in answers.items() if name != "service"}
+    if answers.get(EXCLUDING, "").strip() and not action.slot(Excluding):
+        raise Refusal(f"Only a change can leave something out. Send {action.name} with Leave out empty.")
     for slot in action.environment_last:
         if answer := answers.get("detail" if slot is detail else slot.name, "").strip():
             parts.append(slot.from_form(answer))

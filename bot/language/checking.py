@@ -1,11 +1,12 @@
 """Checks a reader's calls against the words. Pure: no model is called from here."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
 from bot.actions import slots
 from bot.actions.base import Actions
-from bot.domain.calls import MOST_MEMBERS
+from bot.domain.calls import EXCLUDING, MOST_MEMBERS
 from bot.domain.doubts import CONFIRM, confirmation
 from bot.language import followups, limits, waves
 from bot.language import vocabulary as v
@@ -29,6 +30,9 @@ def check(proposal: Proposal, message: Message, context: Context, actions: Actio
     parts = [part for draft in proposal.drafts for part in draft.parts]
     if len(parts) > MOST_MEMBERS:
         return Checked(too_many=True)
+    if any(actions[draft.action].changes for draft in parts) and message.narrowed.words:
+        message = message.narrowed
+    parts = [part for part in parts if not _is_within_another(part, parts, message, actions)]
     calls = [sourced(draft, actions[draft.action], message, context, now) for draft in parts]
     limits.hold_to_words(calls, message, context)
     changes = [call for call in calls if call.action.changes]
@@ -46,7 +50,21 @@ def check(proposal: Proposal, message: Message, context: Context, actions: Actio
         if card.call.action == drafts[at].action and "service" not in calls[at].words and not lifts:
             inherit(calls[at], card.call.arguments)
         drafts[at] = calls[at].draft().model_copy(update={"corrects": True, "card": card.operation})
+        for other, call in enumerate(calls):
+            spares = (*call.spares, *followups.still_spared(card.call, message))
+            drafts[other] = drafts[other].model_copy(update={"spares": spares})
     return Checked(tuple(drafts), proposal.question, not any(call.invented for call in calls))
+
+
+def _is_within_another(part: Draft, parts: Sequence[Draft], message: Message, actions: Actions) -> bool:
+    """A member beside its own group adds no change, so the words may have meant the opposite."""
+    groups, name = message.names.catalogue.groups, part.arguments.get("service")
+    return actions[part.action].changes and any(
+        name in groups.get(str(other.arguments.get("service")), ())
+        and (other.action, other.arguments | {"service": name}) == (part.action, part.arguments)
+        and not message.in_order
+        for other in parts
+    )
 
 
 def _may_not_be_theirs(call: Sourced, made: set[str], message: Message, actions: Actions) -> bool:
@@ -84,7 +102,11 @@ def guarded(checked: Checked, guard: Checked, actions: Actions) -> Checked:
         elif twin := next((other for other in unmatched if _agree(draft, other, actions)), None):
             unmatched.remove(twin)
             doubts = [each for each in draft.doubts if each.about == CONFIRM and each not in twin.doubts]
-            drafts.append(twin.model_copy(update={"doubts": (*twin.doubts, *doubts)}))
+            # The embedded reader may not know the wording of an exception that the model understood.
+            asked = [each for each in draft.doubts if each.about == EXCLUDING]
+            doubts += asked if all(each.about != EXCLUDING for each in twin.doubts) else []
+            update = {"doubts": (*twin.doubts, *doubts), "spares": (*twin.spares, *draft.spares)}
+            drafts.append(twin.model_copy(update=update))
         else:
             drafts.append(doubted(draft))
             held = False

@@ -32,7 +32,7 @@ _NOT_TARGETS = _NOT_REVISIONS | v.EARLIER | v.WELL | v.words("last normal safety
 _KEYWORDS = {
     keyword
     for kind in (slots.Environment, slots.Source, slots.Replicas, slots.Canary, slots.Duration,
-                 slots.Lookback, slots.Filter, slots.Reason)
+                 slots.Lookback, slots.Filter, slots.Reason, slots.Excluding)
     for keyword in kind().keywords
 }  # fmt: skip
 
@@ -45,7 +45,7 @@ def parse(text: str, catalogue: Catalogue, actions: Actions) -> list[Draft]:
     verb = tokens.popleft().lower() if tokens else ""
     if verb == "roll" and tokens and tokens[0].lower() == "back":
         verb += tokens.popleft().lower()
-    if verb == "undo" and (not tokens or catalogue.service(tokens[0])) and "to" not in tokens:
+    if verb == "undo" and (not tokens or _opens_an_undo(tokens[0], catalogue)) and "to" not in tokens:
         verb = "rollback"
         at = next((at for at, token in enumerate(tokens) if token in slots.Reason().keywords), len(tokens))
         tokens.insert(at, LAST_CHANGE)
@@ -58,6 +58,10 @@ def parse(text: str, catalogue: Catalogue, actions: Actions) -> list[Draft]:
         with suppress(Misfit):
             return _Command(action, tokens.copy(), catalogue).read(verb).parts
     return []
+
+
+def _opens_an_undo(token: str, catalogue: Catalogue) -> bool:
+    return bool(catalogue.service(token)) or token.lower() in slots.Excluding().keywords
 
 
 def _without_comma(token: str, catalogue: Catalogue) -> tuple[str, ...]:

@@ -6,7 +6,7 @@ from pydantic import ValidationError
 
 from bot.actions import slots
 from bot.actions.base import Action, Actions
-from bot.domain.calls import Call, Catalogue
+from bot.domain.calls import EXCLUDING, Call, Catalogue
 from bot.domain.doubts import CONFIRM
 from bot.language.meaning import Context, Draft, Question, Understanding
 
@@ -103,6 +103,8 @@ def _completed(draft: Draft, action: Action, context: Context, catalogue: Catalo
         if missing(slot.name) and (default := slot.assume(call)) is not None:
             arguments[slot.name] = default
     doubts += filter(None, [slot.ask(call) for slot in action.environment_last if missing(slot.name)])
+    if left_out := _left_out(draft, call):
+        arguments[EXCLUDING] = " and ".join(left_out)
     if not doubts:  # until then, None keeps the context from filling a gap left on purpose
         arguments = {name: value for name, value in arguments.items() if value is not None}
     if any(doubt.about == CONFIRM and doubt.text for doubt in doubts):  # one confirmation is enough
@@ -112,9 +114,19 @@ def _completed(draft: Draft, action: Action, context: Context, catalogue: Catalo
     return draft.model_copy(update=update)
 
 
+def _left_out(draft: Draft, call: slots.Unfinished) -> list[str]:
+    """ "Restart auth, not search" excludes nothing, since that call never covered search."""
+    whole = Call(action=draft.action, arguments=dict(call.arguments))
+    names, period = whole.excluded, bool(call.value(slots.Since))
+    for part in whole.parts if call.changes and draft.spares else ():
+        service, place = map(part.arguments.get, ("service", "environment"))
+        names += slots.Covered(call.catalogue, service, place, period and not service).among(draft.spares)
+    return list(dict.fromkeys(names))
+
+
 def _invalid(draft: Draft, action: Action) -> str | None:
     try:
-        action.arguments.model_validate(draft.arguments)
+        action.inputs.model_validate(draft.arguments)
     except ValidationError as error:
         return f"I can't use {action.misfit(error)}. Write it as `{action.usage}`."
     return None

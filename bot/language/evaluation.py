@@ -10,6 +10,7 @@ from pydantic import Field, ValidationError
 
 from backends.contract import Value
 from bot.actions.base import Actions
+from bot.actions.slots.texts import WHICH_POD
 from bot.domain.calls import Call
 from bot.domain.json_limits import TooMuch, check_json
 from bot.language.controls import ASK, CONTROLS
@@ -99,6 +100,8 @@ def _matches(got: Shape, expect: Shape) -> bool:
 def shapes(understanding: Understanding, changes: frozenset[str]) -> list[Shape]:
     """Shaped like `expect`, changes first so that none can hide behind a read."""
     calls = [{"action": call.action, **call.arguments} for call in understanding.calls]
+    # The answer to a restart of some one pod is the question which.
+    calls = [{"action": ASK} if shape.get("instance") == WHICH_POD else shape for shape in calls]
     calls.sort(key=lambda shape: shape["action"] not in changes)
     if understanding.question and not any(shape["action"] in changes for shape in calls):
         return [{"action": ASK, "question": understanding.question.text}, *calls]

@@ -85,7 +85,15 @@ def parameters(slot: Slot, message: Message) -> Found:
 
 
 def pods(slot: Slot, message: Message) -> Found:
-    return ((w.text, w) for w in of_kind(message.words, "word", "quote") if slots.Pod.looks_like_one(w.text))
+    """A short name, as logs show it, counts only where the words beside it make it one."""
+    for word in of_kind(message.words, "word", "quote", "number", "revision"):
+        before = message.before(word)
+        labelled = before in ("pod", "instance") and word.text.isdecimal()
+        beside = bool({before, message.after(word)} & v.ONE_POD) or before in v.VERBS["restart"]
+        beside = beside or bool(of_kind(message.lead(word)[-1:], "service"))
+        short = labelled or (beside and slots.Pod.looks_like_an_end(word.text))
+        if short or (word.kind in ("word", "quote") and slots.Pod.looks_like_one(word.text)):
+            yield word.text, word
 
 
 def alerts(slot: Slot, message: Message) -> Found:

@@ -7,12 +7,12 @@ from bot.actions import slots
 from bot.actions.base import Action, Actions
 from bot.actions.slots import Slot
 from bot.actions.slots.revisions import FLOATING, LAST_STABLE
-from bot.domain.calls import Call, Options
+from bot.domain.calls import EXCLUDING, Call, Options
 from bot.domain.doubts import CANCEL, CONFIRM, LABEL_LENGTH, MOST_CHOICES, confirmation, unknown
 from bot.language import controls, markers
 from bot.language import vocabulary as v
 from bot.language.meaning import Arguments, Card, Context, Draft, Question, Understanding
-from bot.language.message import Message, keys_of, of_kind
+from bot.language.message import Message, keys_of, of_kind, states
 from bot.language.values import values
 from bot.language.words import leading
 
@@ -24,7 +24,8 @@ _SMALL_TALK = (
 )  # fmt: skip
 _OPENS_ONE = re.compile(
     r"(?:(?:ok|okay|oh|oops|sorry|no|wait|actually|please|hmm)\W+)*"
-    r"(?:(?:make|change) (?:that|it)|cancel|never ?mind|nvm|scratch that|forget (?:it|that)|promote)\b",
+    r"(?:(?:make|change) (?:that|it)|cancel|never ?mind|nvm|scratch that|forget (?:it|that)|promote"
+    r"|except|skip|leave out)\b",
     re.IGNORECASE,
 )
 
@@ -55,6 +56,7 @@ def answered(question: Question, message: Message, actions: Actions) -> Draft | 
     if draft is None or not draft.doubts or draft.action not in actions or _asks(message):
         return None
     doubt, action = draft.doubts[0], actions[draft.action]
+    message = message.narrowed if action.changes else message
     asked = next((slot for slot in action.slots if slot.name == doubt.about), None)
     typed, keys = message.text.strip().strip("`\"'").rstrip(".!"), keys_of(message.words)
     patch = doubt.options.get(typed)
@@ -64,6 +66,9 @@ def answered(question: Question, message: Message, actions: Actions) -> Draft | 
     offered = [patch for label, patch in doubt.options.items() if label != CANCEL]
     if patch is None and plain and (keys & v.YES or keys == {"please"}) and len(offered) == 1:
         patch = offered[0]
+    if patch is None and doubt.about == EXCLUDING and keys <= _SMALL_TALK - {"not", "only", "just", "no"}:
+        named = [word.value for word in of_kind(message.words, "service", "environment")]
+        patch = {EXCLUDING: " and ".join(named) or None} if named or message.spared else None
     stable = keys & v.words("stable previous good") and len(keys) <= 5 and not keys & v.NEGATIONS
     if patch is None and isinstance(asked, slots.Target) and stable:
         patch = {doubt.about: LAST_STABLE}
@@ -88,13 +93,14 @@ def answered(question: Question, message: Message, actions: Actions) -> Draft | 
         elif labelled or not rest:
             again = doubt.model_copy(update={"text": asked.ask_again().text})
             return draft.model_copy(update={"doubts": (again, *draft.doubts[1:])})
-    if patch is None:
+    if patch is None or message.spares_unknown:
         return None
     return draft.model_copy(
         update={
             "arguments": draft.arguments | patch,
             "doubts": tuple(other for other in draft.doubts[1:] if other.about not in patch),
             "from_context": tuple(name for name in draft.from_context if name not in patch),
+            "spares": (*draft.spares, *message.spared),
         }
     )
 
@@ -143,6 +149,7 @@ def cancelling(message: Message, context: Context, *, outright: bool) -> Underst
 
 def promoting(message: Message, context: Context, default_environment: str | None) -> Draft | None:
     """ "Promote it": the canary, else what has succeeded elsewhere, else a staged release."""
+    message = message.narrowed
     keys = keys_of(message.words)
     if "promote" not in keys or not keys <= _SMALL_TALK - {"no", "not", "wait"} | {
         "promote",
@@ -156,9 +163,10 @@ def promoting(message: Message, context: Context, default_environment: str | Non
     card = next((each for each in deploys if not each.waiting), deploys[0])
     given, places = card.call.arguments, [word.value for word in of_kind(message.words, "environment")]
     here = {name: given[name] for name in ("service", "environment")}
+    spares = (*message.spared, *still_spared(card.call, message))
     if given.get("canary") and "revision" in given and set(places) <= {here["environment"]}:
         onward = here | {"revision": given["revision"]}
-        return Draft(action="deploy", arguments=onward, options=Options(reading="promote"))
+        return Draft(action="deploy", arguments=onward, options=Options(reading="promote"), spares=spares)
     if places[-1:] not in ([], [here["environment"]]) or (
         card.state == "succeeded" and here["environment"] != default_environment and not given.get("canary")
     ):
@@ -167,8 +175,16 @@ def promoting(message: Message, context: Context, default_environment: str | Non
             "source": here["environment"],
             "environment": (places or [None])[-1],
         }
-        return Draft(action="deploy", arguments={name: value for name, value in onward.items() if value})
-    return Draft(action="promote", arguments=here)
+        onward = {name: value for name, value in onward.items() if value}
+        return Draft(action="deploy", arguments=onward, spares=spares)
+    return Draft(action="promote", arguments=here, spares=spares)
+
+
+def still_spared(earlier: Call, message: Message) -> list[str]:
+    """A reply keeps what the earlier call left out, but for a name that it now asks for."""
+    named = [word for word in of_kind(message.words, "service", "environment") if not message.excluded(word)]
+    asked_for = {word.value for word in named if not states(message.clauses[word.clause])}
+    return [name for name in earlier.excluded if name not in asked_for]
 
 
 def lost_reference(message: Message, context: Context, actions: Actions) -> Question | None:
@@ -209,30 +225,44 @@ def corrected_by(draft: Draft, message: Message, context: Context) -> Card | Non
 
 def varied(message: Message, context: Context, actions: Actions) -> Draft | Understanding | None:
     """An earlier call with the values that the message gives. A correction goes to the card that waits."""
+    whole, message = message, message.narrowed
+    if message.spares_unknown:
+        return None
     keys = keys_of(message.words)
-    repeats = bool(keys & v.REPEATS) or message.openers[0] in ("and", "also", "then") or "now" in keys
+    repeats = bool(keys & v.REPEATS) or bool({"and", "also", "then"} & set(message.openers[:1]))
+    repeats = (repeats or "now" in keys) and not (message.spared and not message.words)
     replaces = _corrects(message) or not repeats
     waiting = [card for card in context.cards if card.waiting and card.call.action in actions]
-    fitting = _meant([card for card in waiting if _patch(card.call, message, actions)], message)
+    fitting = [card for card in waiting if _patch(card.call, message, actions)]
+    if not fitting and keys <= _SMALL_TALK and len(keys) == len(message.words):  # "skip invoices"
+        fitting = [card for card in waiting if _has_a_part(card.call, message)]
+    fitting = _meant(fitting, message)
     card = fitting[0] if fitting and replaces and not _asks(message) else None
     if card and len(fitting) > 1 and not of_kind(message.words, "service", "environment"):
-        said = message.text.rstrip(".!").replace("{", "").replace("}", "")
+        said = whole.text.rstrip(".!").replace("{", "").replace("}", "")
         return _which(fitting, said + " for {service} in {environment}")
     previous = card.call if card else context.previous
     if not previous or previous.action not in actions:
         return None
     action, patch = actions[previous.action], _patch(previous, message, actions)
-    if patch is None or not (patch or keys & {"again", "repeat"}):
+    if card and not message.words:
+        patch = {}
+    if patch is None or not (patch or card or keys & {"again", "repeat"}):
         return None
     if action.changes and (_asks(message) or keys & {"what", "how"}):
         return None
-    arguments = dict(previous.arguments)
+    arguments = _without(action, previous.arguments, slots.Excluding)
     if patch.get("service", arguments.get("service")) != arguments.get("service"):
         # One service's revision means nothing to another.
         arguments = _without(action, arguments, slots.Reason, *(() if replaces else (slots.RevisionSlot,)))
     if (revision := action.slot(slots.Revision)) and revision.name in patch:
         arguments = _without(action, arguments, slots.Source)
-    plain = repeats or _corrects(message) or (card and keys) or keys & v.words("make use try do")
+    plain = (
+        repeats
+        or _corrects(message)
+        or (card and (keys or message.spared))
+        or keys & v.words("make use try do")
+    )
     return Draft(
         action=previous.action,
         arguments=arguments | patch,
@@ -240,7 +270,19 @@ def varied(message: Message, context: Context, actions: Actions) -> Draft | Unde
         from_context=tuple(name for name in _without(action, arguments, slots.Reason) if name not in patch),
         corrects=replaces and action.changes,
         card=card.operation if card else None,
+        spares=(*still_spared(previous, message), *message.spared),
     )
+
+
+def _has_a_part(call: Call, message: Message) -> bool:
+    """Whether the message leaves out something that the call covers."""
+    parts, period = call.parts, bool(call.arguments.get("since"))
+    for part in parts:
+        service, place = map(part.arguments.get, ("service", "environment"))
+        reach = slots.Covered(message.names.catalogue, service, place, period and not service)
+        if reach.among(message.spared) if len(parts) > 1 else any(map(reach.has_part, message.spared)):
+            return not call.also  # a correction would lose the other changes of such a card
+    return False
 
 
 def _patch(call: Call, message: Message, actions: Actions) -> Arguments | None:

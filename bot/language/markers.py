@@ -113,6 +113,20 @@ ONLY_PART = _any(r"""
     só_(um*|o|para) apenas exceto soltanto tranne alleen behalve tylko oprócz только кроме sadece yalnız*
     solo_en menos_el tirando metà_dei пару 절반만 yüzde hariç だけ のみ 以外 只 仅 除了 [개대나]만 제외
 """)
+SPARES = _any(r"""
+    (skip*|without)(?!\s+(\w+\s+)?(canary|downtime|delay|waiting|approval))
+    except* exclu* omit* spar(e|ing) minus leav(e|ing) alone untouched touch* but_not other_than
+    apart_from aside_from (all|everything)_but hands_off außer ohne sauf sans salvo sin menos exceto tranne
+    senza behalve zonder oprócz кроме без hariç 以外 除了 제외 빼고
+""")
+WANTED = _any(r"""
+    (?<!not\s)(?<!n't\s)includ(e|es|ed|ing) especially crash* fail(s|ed|ing) (is|are|went)_down broke*
+    erroring throwing stuck hung wedged oom* dying unhealthy 5xx 5\d\ds
+""")
+ANY_ONE_POD = _any(r"""
+    (one|1|a|a_single)_(\S+_)?(pod|instance|replica)(?!\s+(at\s+a|by|after)\b)
+    one_of_(\S+_){1,2}(pods|instances|replicas)
+""")
 THINGS = _any(r"""
     db database* datenbank base_de_(datos|données|dados) postgres mysql redis kafka cache queue sidecar proxy
     ingress nodes? cron* jobs? migrations? баз[аыу] データベース 数据库

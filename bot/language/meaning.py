@@ -25,6 +25,7 @@ class Draft(Value):
     card: str | None = None  # the operation that it corrects
     options: Options = Options()
     wave: int = 0
+    spares: tuple[str, ...] = ()  # names that the words leave out; those that it covers become `excluding`
 
     @property
     def parts(self) -> list["Draft"]:

@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from copy import copy
 from dataclasses import replace
+from functools import cached_property
 
-from bot.language import markers, words
+from bot.language import markers, sparing, words
 from bot.language import vocabulary as v
 from bot.language.spelling import FORMS
 from bot.language.words import Kind, Names, Word
@@ -40,6 +42,31 @@ class Message:
         self.english = words.in_english(heard)
         if any_language and not self.english:
             heard = words.read(text, names, foreign=True)
+        self._heard = heard
+        self.spared: list[str] = []  # the names that `narrowed` took out
+        self.spares_unknown = False  # their list also had something that is no known name
+        self._arrange(heard)
+
+    @cached_property
+    def narrowed(self) -> "Message":
+        """The message as a change reads it: without the phrases that leave something out."""
+        phrases = list(sparing.phrases(self._heard, self.names.catalogue))
+        if not (taken := [word for phrase in phrases for word in phrase]):
+            return self
+        rest = copy(self)
+        rest.spared = list(dict.fromkeys(word.value for word in of_kind(taken, "service", "environment")))
+        rest.spares_unknown = any(sparing.goes_on(phrase, self._heard) for phrase in phrases)
+        rest._heard = [word for word in self._heard if word not in taken]
+        rest._arrange(rest._heard)
+        rest.narrowed = rest
+        return rest
+
+    def ruled_out(self, kind: Kind) -> set[str]:
+        spared = {name for name in self.spared if self.names.find(name) == (kind, name)}
+        return spared | {word.value for word in of_kind(self.words, kind) if self.excluded(word)}
+
+    def _arrange(self, heard: Sequence[Word]) -> None:
+        text = self.text
         self.clauses: list[list[Word]] = [[]]
         self.openers = [""]  # the conjunction or the mark before each clause
         self.asks: set[int] = set()  # the clauses that end in a question mark

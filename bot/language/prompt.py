@@ -84,7 +84,7 @@ def _arguments(action: Action) -> Schema:
         return kept | (kinds[0] if len(kinds) == 1 else {"anyOf": kinds} if kinds else {})
 
     # The names come first. A small model fills in whatever stands between it and the argument that it wants.
-    fields = action.arguments.model_json_schema()["properties"]
+    fields = action.inputs.model_json_schema()["properties"]
     return {name: bare(fields[name]) for name in sorted(fields, key=lambda each: each not in _NAMES)}
 
 

@@ -9,6 +9,8 @@ from bot.actions import slots
 from bot.actions.base import Action
 from bot.actions.slots import Slot
 from bot.actions.slots.revisions import LAST_CHANGE, LAST_OF_KIND, LAST_STABLE
+from bot.actions.slots.texts import WHICH_POD
+from bot.domain.calls import EXCLUDING, Call
 from bot.domain.doubts import CANCEL, CONFIRM, Doubt, choice, unknown
 from bot.language import fix_values, markers, undoing
 from bot.language import vocabulary as v
@@ -34,6 +36,8 @@ class Sourced:
     defaulted: list[str] = field(default_factory=list)  # the reader chose the default
     invented: bool = False
     wave: int = 0
+    spares: list[str] = field(default_factory=list)
+    spares_unknown: bool = False  # the reader left out something that the words do not name
 
     @property
     def used(self) -> list[Word]:
@@ -55,16 +59,27 @@ class Sourced:
             from_context=tuple(self.from_context),
             note=" ".join(self.notes) or None,
             wave=self.wave,
+            spares=tuple(self.spares),
         )
 
 
 def sourced(proposed: Draft, action: Action, message: Message, context: Context, now: datetime) -> Sourced:
-    call = Sourced(action, doubts=list(proposed.doubts))
+    call = Sourced(action, doubts=list(proposed.doubts), spares=list(message.spared))
     for slot in action.slots:
         value = proposed.arguments.get(slot.name)
         typed = slot.typed_as_is or message.names.find(str(value))
         if value in (None, "") or (str(value).casefold() in _NOTHING and not typed):
             continue
+        if isinstance(slot, slots.Excluding):
+            _spare(
+                call,
+                " and ".join(map(str, value)) if isinstance(value, list) else str(value),
+                message,
+                context,
+            )
+            continue
+        if isinstance(slot, slots.Pod) and value == WHICH_POD:
+            continue  # only the words can ask for a choice of pods
         if isinstance(slot, slots.Flag):  # like the action itself, it is the reader's to choose
             call.arguments |= {slot.name: True} if value is True else {}
             continue
@@ -84,7 +99,11 @@ def sourced(proposed: Draft, action: Action, message: Message, context: Context,
         if period and message.marked(markers.SINCE) and not periods(message):
             continue  # it tells when the trouble began
         _check(call, slot, _canonical(slot, value, message), message, context, now)
-    if call.value(slots.Pod) and "service" not in call.words:  # the pod's name finds its service
+    if (pod := action.slot(slots.Pod)) and pod.name not in call.arguments:
+        _any_one_pod(call, pod, message)
+    if (
+        call.value(slots.Pod) not in (None, WHICH_POD) and "service" not in call.words
+    ):  # the pod's name finds its service
         call.arguments.pop("service", None)
         call.doubts = [doubt for doubt in call.doubts if doubt.about != "service"]
     if (alert := action.slot(slots.AlertName)) and alert.name not in call.arguments:
@@ -94,6 +113,26 @@ def sourced(proposed: Draft, action: Action, message: Message, context: Context,
     if (source := action.slot(slots.Source)) and call.value(slots.Revision) and source.name in call.arguments:
         del call.arguments[source.name]  # "v2 is fine in staging, promote it" names its revision
     return call
+
+
+def _spare(call: Sourced, listed: str, message: Message, context: Context) -> None:
+    """To leave a name out only narrows the card, so any name of the message or of a card will do."""
+    said = {word.value for word in of_kind(message.words, "service", "environment") if word not in call.used}
+    said |= {*message.spared, *(name for card in context.cards for name in card.call.excluded)}
+    for word in Call(action=call.action.name, arguments={EXCLUDING: listed}).excluded:
+        if (found := message.names.find(word.strip())) and found[1] in said:
+            call.spares.append(found[1])
+        else:
+            call.spares_unknown = True
+
+
+def _any_one_pod(call: Sourced, slot: Slot, message: Message) -> None:
+    """ "Restart one pod of payments" names none, so the person is given a choice."""
+    for word in message.marked(markers.ANY_ONE_POD):
+        before = message.before(word, v.FILLERS | {"only"})
+        if before in v.VERBS["restart"] | v.FIX_VERBS["restart"] | {"kick"} and not values(slot, message):
+            call.arguments[slot.name], call.words[slot.name] = WHICH_POD, [word]
+            call.doubts = [doubt for doubt in call.doubts if doubt.about != slot.name]
 
 
 def _this_alert(call: Sourced, slot: Slot, proposed: object, message: Message, context: Context) -> None:
@@ -154,7 +193,7 @@ def _check(call: Sourced, slot: Slot, value: Any, message: Message, context: Con
     ):
         released = keys_of(message.words) & (v.RELEASES - {"change"} | {"shipped", "deployed"})
         call.arguments[name] = LAST_STABLE if released else LAST_CHANGE
-    elif value == call.action.arguments.model_fields[name].default:
+    elif value == call.action.inputs.model_fields[name].default:
         pass
     elif call.action.name == "incident" and isinstance(slot, slots.Choice) and slot.read(str(value)):
         call.arguments[name] = slot.read(str(value))  # it only words the button that is offered

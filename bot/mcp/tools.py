@@ -113,7 +113,7 @@ def tool_for(action: Action) -> Tool:
         return Tool(
             action.name,
             words,
-            create_model(action.name, __base__=action.arguments, **more),
+            create_model(action.name, __base__=action.inputs, **more),
             _handle_schema(),
             False,
         )
@@ -124,7 +124,7 @@ def tool_for(action: Action) -> Tool:
     return Tool(
         action.name,
         f"{action.summary}.",
-        create_model(action.name, __base__=action.arguments, **more),
+        create_model(action.name, __base__=action.inputs, **more),
         schema,
         True,
     )

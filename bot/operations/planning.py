@@ -7,6 +7,8 @@ from datetime import datetime
 from backends.contract import Json, Observation, Prepared
 from bot.actions import slots
 from bot.actions.base import Action, ChangeAction
+from bot.actions.restart import called
+from bot.actions.slots.texts import WHICH_POD
 from bot.actions.view import CoreView
 from bot.config.resolved import Service
 from bot.domain.calls import Call, call_on
@@ -114,15 +116,16 @@ class Planning:
 
     async def with_owner_of_instance(self, call: Call, actor: Actor) -> Call:
         name, latest = call.arguments["instance"], self._tracker.latest
+        if name == WHICH_POD:
+            return call
         services = await Reads(self._runtime, self._tracker).covered(call, actor)
 
         def has_it(service: Service) -> bool:
-            return isinstance(seen := latest.seen(service), Observation) and any(
-                e.name == name for e in seen.instances
-            )
+            seen = latest.seen(service)
+            return isinstance(seen, Observation) and bool(called(name, service.name, seen.instances))
 
         # The watch may not have told of a new one yet. Its name then speaks, and the plan checks.
-        named = [each for each in services if name.startswith(f"{each.name}-")]
+        named = [each for each in services if name.startswith((f"{each.name}-", f"{each.name}/"))]
         longest = max((len(each.name) for each in named), default=0)
         found = list(filter(has_it, services)) or [each for each in named if len(each.name) == longest]
         if len(found) == 1:

@@ -40,7 +40,7 @@ async def said(*texts, models=None):
 def test_the_usage_line():
     assert TUNE.usage == (
         'tune checkout memory 512Mi (fast | safe) [workers 1] [pod checkout-1] [NAME=value] [label "text"] '
-        "[for 2h]"
+        "[for 2h] [except NAME]"
     )
 
 

@@ -124,7 +124,7 @@ async def test_an_invented_argument_becomes_a_question(text, made, asks, read):
         ("search to 10 on friday at 18:00", SCALE | {"at": "18:00"}, "When"),
         ("search to 10 at 18:00 IST", SCALE | {"at": "18:00"}, "time zone"),
         ("search to 10 or 12", SCALE, "how many"),
-        ("restart just one search pod, not all of them", RESTART, "can't limit a restart"),
+        ("restart some of the search pods, not all of them", RESTART, "can't limit a restart"),
         ("reinicia solo un pod de search", RESTART, "can't limit a restart"),
         ("bounce search, only search-7f95b975b8-9qz74", RESTART, "can't limit a restart"),
         ("bounce the search database", RESTART, "whole services"),

@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bot.language import Context, download_embedded_model, plain_text
+from bot.language.controls import CONTROLS
 from tests.language import world
 from tests.language.world import ACTIONS, shape
 
@@ -123,7 +124,7 @@ async def test_any_run_of_words_gets_an_answer_made_of_those_words(reader):
         result = await reader.understand(text, context, "U1")
         assert result.calls or result.question or result.message
         for call in shape(result):
-            ACTIONS[call.pop("action")].arguments.model_validate(call)
+            (ACTIONS | CONTROLS)[call.pop("action")].inputs.model_validate(call)
             if context == Context():
                 assert all(call[name] in text for name in ("service", "revision") if name in call)
         follows = len(text) % 2

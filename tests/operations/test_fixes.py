@@ -99,7 +99,10 @@ async def test_a_lock_holds_a_fix(world, words):
         ("run invoices REGION=mars", "may be eu or us"),
         ("run checkout", "is no scheduled job"),
         ("resume invoices", "is not suspended"),
-        ("restart checkout instance payments-api-0", "is no pod of checkout in production. It has checkout-"),
+        (
+            "restart checkout instance payments-api-0",
+            "is no pod of checkout in production. Which one do you mean?",
+        ),
         ("restart ghost-7f95b-9qz74", "has an instance called ghost-7f95b-9qz74"),
         ("silence checkout for 1h", "alerts.alertmanager.url"),
     ],

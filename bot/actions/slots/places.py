@@ -1,9 +1,11 @@
-"""Which service, and where."""
+"""Which service, where, and what is left out."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from bot.actions.slots.base import Command, Slot, Unfinished
-from bot.domain.calls import Catalogue
+from bot.actions.slots.texts import WHICH_POD
+from bot.domain.calls import EXCLUDING, Catalogue
 from bot.domain.doubts import MOST_CHOICES, Doubt, choice, unknown
 from bot.domain.replies import Input
 
@@ -26,7 +28,7 @@ class Service(Slot):
         return self.required or self.unless is not None
 
     def borrows(self, call: Unfinished) -> bool:
-        return not (self.unless and call.has(self.unless))
+        return not (self.unless and call.has(self.unless)) or call.value(self.unless) == WHICH_POD
 
     def summary(self, value: object) -> str:
         return str(value)
@@ -103,6 +105,68 @@ class Environment(_NamesAnEnvironment):
 
     def from_form(self, answer: str) -> str:
         return f"in {answer}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Excluding(Slot):
+    """Every change action has this one, and none sees it: the members go before any is planned."""
+
+    description: str = "Names to leave out: a and b"
+    keywords: tuple[str, ...] = ("except", EXCLUDING)
+    sample: str | None = "NAME"
+
+    longest = LONGEST_LIST
+    typed_as_is = False
+
+    def read(self, word: str) -> None:
+        return None
+
+    def parse(self, command: Command, keyword: str) -> str | None:
+        def find(word: str) -> str | None:
+            """An unknown name is kept, and is refused later with the nearest known ones."""
+            known = command.catalogue.service(word) or command.catalogue.environment(word)
+            return known or (word if command.could_be_name(word) else None)
+
+        command.take_if("for", "in")
+        listed = (first := find(command.take())) and command.take_list(first, find)
+        return listed if listed and " then " not in listed else None
+
+    def form_field(self, catalogue: Catalogue) -> Input:
+        hint = "Services, groups or environments that a change should skip, with commas between them."
+        return Input(id=self.name, label="Leave out", optional=True, hint=hint)
+
+
+@dataclass(frozen=True)
+class Covered:
+    """The services and environments that one call comes to."""
+
+    catalogue: Catalogue
+    service: str | None
+    environment: str | None
+    every_service: bool = False
+
+    def _members(self, name: str | None) -> list[str]:
+        waves = self.catalogue.pipelines.get(name or "", ())
+        places = [place for wave in waves for place in wave]
+        return list(self.catalogue.groups.get(name or "", ())) or places or ([name] if name else [])
+
+    @property
+    def _sides(self) -> tuple[list[str], list[str]]:
+        every = [name for name in self.catalogue.services if name not in self.catalogue.groups]
+        return every if self.every_service else self._members(self.service), self._members(self.environment)
+
+    @property
+    def parts(self) -> list[str]:
+        """Those that could be left out with something still to do."""
+        return [name for side in self._sides if len(side) > 1 for name in side]
+
+    def has_part(self, name: str) -> bool:
+        """Whether the name stands for some of it, and not for all."""
+        members = set(self._members(name))
+        return any(members & set(side) and set(side) - members for side in self._sides)
+
+    def among(self, names: Iterable[str]) -> list[str]:
+        return [name for name in names if self.has_part(name) or name in (self.service, self.environment)]
 
 
 def _besides_the_source(call: Unfinished) -> list[str]:

@@ -5,12 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, GetJsonSchemaHandler
+from pydantic import AfterValidator, Field, GetJsonSchemaHandler
 from pydantic.json_schema import JsonSchemaValue
 from pydantic_core import CoreSchema
 
 from bot.actions.slots.base import Command, Slot, Unfinished
 from bot.domain.doubts import Doubt, choice
+
+WHICH_POD = "which"  # in place of a pod's name: the person is to choose one
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -122,11 +124,39 @@ class Instance(Slot):
 class Pod(Instance):
     """An instance whose name is enough, with no keyword and no service."""
 
-    description: str = "Only this one pod, by its name. The service may then be left out"
+    description: str = "Only this one pod, by its name or as logs show it. The service may then be left out"
     keywords: tuple[str, ...] = ("instance", "pod")
     hint: str = "a pod's name"
 
+    pattern = r"([\w.-]+/)?[a-z0-9][a-z0-9.-]*"  # the logs of a group put the service first
     typed_as_is = False
+
+    def constrained(self, annotation: Any) -> Any:
+        return Annotated[annotation, Field(max_length=self.longest), AfterValidator(self._checked)]
+
+    def _checked(self, value: str | None) -> str | None:
+        if value is not None and not re.fullmatch(self.pattern, value):
+            raise ValueError("it is not the name of a pod")
+        return value
+
+    def read(self, word: str) -> object | None:
+        return super().read(word.removesuffix("†"))  # logs mark a crashed container's lines so
+
+    def parse(self, command: Command, keyword: str) -> object | None:
+        following = next(iter(command.peek()), "in")
+        if following in ("in", "on"):
+            return WHICH_POD
+        plain = following.isalpha() and not self.looks_like_an_end(following)
+        return None if plain or command.catalogue.service(following) else self.read(command.take())
+
+    def summary(self, value: object) -> str:
+        return "(one pod)" if value == WHICH_POD else self.spell(value)
+
+    @staticmethod
+    def looks_like_an_end(word: str) -> bool:
+        """It could be the five generated characters by which logs name a pod."""
+        ending = r"(?=.*[a-z])((?=.*[0-9])[0-9a-f]{5}|[b-df-hj-np-tv-xz0-9]{5})"
+        return bool(re.fullmatch(rf"([\w.-]+/)?{ending}†?", word))
 
     @staticmethod
     def looks_like_one(word: str) -> bool:
@@ -135,8 +165,9 @@ class Pod(Instance):
             re.fullmatch(r"[a-z][a-z0-9.-]*-([0-9]{1,3}|(?=.*[0-9])[a-z0-9]{5}|[^\Waeiouy]{5})", word)
         )
 
-    def parse_bare(self, command: Command, word: str) -> str | None:
-        return word if self.looks_like_one(word) else None
+    def parse_bare(self, command: Command, word: str) -> object | None:
+        short = (command.has_service or "/" in word) and self.looks_like_an_end(word)
+        return self.read(word) if short or self.looks_like_one(word) else None
 
 
 @dataclass(frozen=True, kw_only=True)

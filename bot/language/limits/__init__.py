@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from bot.language.limits import amounts, places, times
+from bot.language.limits import amounts, members, places, times
 from bot.language.limits.request import VALUES, Request
 from bot.language.meaning import Context
 from bot.language.message import Message, of_kind
@@ -11,7 +11,7 @@ from bot.language.values import leaves
 
 _OF_A_CHANGE = (
     places.service, places.environment, places.unknown_place, amounts.other_values, amounts.earlier_release,
-    times.period, times.end, times.start, times.condition, amounts.part,
+    times.period, times.end, times.start, times.condition, members.left_out, amounts.part,
 )  # fmt: skip
 _OF_A_READ = (places.service, places.unknown_place)
 
@@ -23,17 +23,20 @@ def hold_to_words(calls: Sequence[Sourced], message: Message, context: Context) 
     used = [word for call in calls for word in call.used]
     rest = [word for word in message.words if word not in used]
     changes = [call for call in calls if call.action.changes]
+    included: list[str] = []
     for call in calls:
         request = Request(call, changes, message, context, rest)
         checks = _OF_A_CHANGE if call.action.changes else _OF_A_READ
         for check in (*checks, times.end) if call.action.name == "lock" else checks:
             for doubt in list(check(request)):
                 call.ask(doubt)
+        included += members.covered(request).parts if call.action.changes else []
         if call.action.changes and not call.doubts and (phrase := request.qualifier()):
             call.notes.append(f'This card takes no account of "{phrase}".')
     # What a question offers may yet be done.
     options = [each for call in calls for doubt in call.doubts for each in doubt.options.values()]
     covered = [*(word.value for word in used), *(value for each in options for value in each.values())]
+    covered += [*included, *(name for call in changes for name in call.spares)]
     left = [
         word.text[:60]
         for word in of_kind(rest, "service", "environment", *(VALUES if changes else ()))

@@ -4,9 +4,11 @@ import re
 from collections.abc import Iterator
 
 from bot.actions import slots
+from bot.domain.calls import EXCLUDING
 from bot.domain.doubts import Doubt, confirmation
 from bot.language import markers
 from bot.language import vocabulary as v
+from bot.language.limits import members
 from bot.language.limits.request import Request
 from bot.language.message import Message, keys_of, of_kind
 from bot.language.sources import about
@@ -91,6 +93,10 @@ def part(request: Request) -> Iterator[Doubt]:
         narrow += [word for word in (*few, *some) if not keys_of(message.tail(word)[:4]) >= {"at", "time"}]
         narrow += [word for word in of_kind(request.rest, "number") if message.before(word) in v.ONE_POD]
         narrow += [word for word in request.rest if _names_a_pod(word, message) and not request.told(word)]
+        if pod := action.slot(slots.Pod):
+            narrow += [
+                word for _, word in values(pod, message) if word in request.rest and not request.told(word)
+            ]
         one_pod = action.name == "restart" and "service" in request.call.from_context
         if one_pod and has_a_pod(message.pasted) and not keys_of(message.words) & {"whole", "all"}:
             narrow.append(request.start)
@@ -100,6 +106,10 @@ def part(request: Request) -> Iterator[Doubt]:
     if alert := action.slot(slots.AlertName):
         narrow += [word for _, word in values(alert, message) if word in request.rest]
         narrow += [] if request.call.value(slots.AlertName) else _kinds_of_alert(request)
+    if request.call.spares or any(doubt.about == EXCLUDING for doubt in request.call.doubts):
+        # On a call with members, these words have been understood or are being asked about.
+        spoken_for = message.marked(markers.SPARES) if members.covered(request).parts else []
+        narrow = [word for word in narrow if word not in spoken_for]
     narrow = [word for word in narrow if not request.background(word)]
     if canary and not counted and (narrow or canaries):
         yield about(canary, [word.value for word in few])

@@ -35,7 +35,9 @@ def fill_names(call: Sourced, message: Message, *, alone: bool) -> None:
             name, word = found[0]
             shared = alone and word.clause in {each.clause for each in call.used}
             plain = len(message.clauses) == 1 or (shared and not states(message.clauses[word.clause]))
-            if plain or kind is slots.Service or not call.action.changes:
+            # In "roll back all since 14:00, search is fine", the name is not what goes back.
+            named = kind is slots.Service and not call.value(slots.Since)
+            if plain or named or not call.action.changes:
                 call.arguments[slot.name], call.words[slot.name] = name, [word for _, word in found]
         elif not found and len(pasted) == 1:
             call.arguments[slot.name] = pasted[0]
@@ -51,9 +53,12 @@ def service(request: Request) -> Iterator[Doubt]:
     if (slot := request.action.slot(slots.Service)) and slot.name not in call.words:
         named = of_kind(message.words, "service")
         assumed = call.arguments.get(slot.name) or request.context.service
+        named = [word for word in named if word.value not in call.spares]
+        if call.value(slots.Since) and call.action.changes:
+            return  # it covers every service, so a name is asked about as one to leave out
         if others := [word.value for word in named if word in request.rest]:
             yield choice(slot.name, "Which service do you mean?", others)
-        elif request.action.changes and assumed in [word.value for word in named if message.excluded(word)]:
+        elif request.action.changes and assumed in message.ruled_out("service"):
             yield choice(slot.name, "Which service do you mean?", message.names.catalogue.services)
         elif request.action.name in ("lock", "unlock") and not (assumed or "environment" in call.words):
             # With no service it would cover the whole default environment.
@@ -68,9 +73,10 @@ def environment(request: Request) -> Iterator[Doubt]:
     everywhere = [word for word in request.marked(markers.EVERYWHERE) if not _of_errors(word, message)]
     if everywhere and not (typed and request.several):
         yield choice(slot.name, "Where? Name the environments, or a pipeline.", catalogue.environments)
-    ruled_out = {word.value for word in named if message.excluded(word)}
+    ruled_out = message.ruled_out("environment")
     chosen = call.arguments.get(slot.name) or request.context.environment or catalogue.default_environment
-    others = [word for word in named if word.value not in (chosen, call.value(slots.Source), *ruled_out)]
+    passed_over = (chosen, call.value(slots.Source), *ruled_out, *call.spares)
+    others = [word for word in named if word.value not in passed_over]
     if typed:
         unclear = any(word in request.rest and _outranks(word, typed, request) for word in others)
     else:

@@ -32,6 +32,7 @@ class Request:
         self, call: Sourced, changes: Sequence[Sourced], message: Message, context: Context, rest: list[Word]
     ) -> None:
         self.call, self.action, self.message, self.context = call, call.action, message, context
+        self.changes = changes
         self.several = len(changes) > 1
         # A clause that only a change of another kind draws on limits that one.
         theirs = {word.clause for other in changes if other.action is not call.action for word in other.used}

@@ -121,6 +121,7 @@ class Observation(Value):
     trouble: Trouble | None = None  # of the whole workload: quota, paused, a failed build
     autoscaler: str | None = None  # "HPA checkout (2 to 10)"
     owner: str | None = None  # "Argo CD application shop"
+    bundle: str | None = None  # "Helm release shop": the workloads of one bundle are upgraded together
     stage: Stage | None = None
     schedule: Schedule | None = None
     config_mark: str = ""  # from a watch: it changes whenever `Binding.config` may answer differently

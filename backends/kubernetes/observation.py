@@ -25,7 +25,7 @@ from backends.kubernetes.objects import (
     name_of,
     uid_of,
 )
-from backends.kubernetes.ownership import sync_owner_of
+from backends.kubernetes.ownership import owner_of, sync_owner_of
 from backends.kubernetes.releasers.base import Released
 from backends.kubernetes.templates import app_container, image_of
 from backends.kubernetes.versions import tool_of, version_of
@@ -182,6 +182,7 @@ class ServiceState:
             trouble=(None if settled else trouble) or canary_trouble,
             autoscaler=describe_autoscaler(self.hpa) if self.hpa else None,
             owner=str(owner) if owner else None,
+            bundle=self._bundle,
             stage=stage,
             overlaps=_overlaps(main.workload, live.desired),
             stopping=sum(is_leaving(pod) and not has_ended(pod) for pod in self.pods)
@@ -202,8 +203,14 @@ class ServiceState:
             live=Cohort(version=version, desired=0),
             settled=True,
             owner=str(owner) if owner else None,
+            bundle=self._bundle,
             schedule=main.kind.schedule(main.workload, main.revisions, revision_of),
         )
+
+    @property
+    def _bundle(self) -> str | None:
+        owner = owner_of(self.main.ref, self.main.workload)
+        return str(owner) if owner else None
 
     def _of_removed_canary(self) -> int:
         """Its pods outlive it for a moment, and only their names still say whose they were."""

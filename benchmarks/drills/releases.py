@@ -140,7 +140,9 @@ async def mixed_hour(world, cluster):
     await cluster.set_image(JOB, "v2")
     await cluster.patch("configmap/orders", {"data": {"MODE": "new", "EXTRA": "1"}})
     await ready(cluster)
-    feed = await eventually(partial(feed_with, "MODE of ConfigMap", f"history since {since}"), PATIENCE, every=1)
+    feed = await eventually(
+        partial(feed_with, "MODE of ConfigMap", f"history since {since}"), PATIENCE, every=1
+    )
     says(feed, "by @alice", "with kubectl", "DEBUG", "limits.memory", "from 1 to 2", "invoices")
     says(await world.change(f"rollback since {since}"), "succeeded after", "4 of 4 done")
     assert await tags(cluster) == ["v1"] * 3 and await config_of(cluster) == {"PORT": "8080", "MODE": "old"}

@@ -64,8 +64,8 @@ def since(period: Period, history: History, writes: Sequence[Write]) -> list[Wri
     """The writes from the one that ended a period."""
     if period is history.live:
         return []
-    ending = next((each for each in writes if each.left and history.period(each.left) is period), None)
-    return [each for each in writes if not ending or each.id >= ending.id]
+    ending = min((each.id for each in writes if each.left and history.period(each.left) is period), default=0)
+    return [each for each in writes if each.id >= ending]
 
 
 def release_of(config: Write, writes: Sequence[Write]) -> Write | None:

@@ -45,6 +45,7 @@ class Write(Value):
     config: tuple[ConfigEdit, ...] = ()  # whose values are references
     more_keys: int = 0  # changed too, but too many to list
     tool: str | None = None
+    bundle: str | None = None  # the Helm release or the like that the workload is part of
     operation: str | None = None
     user: str | None = None
     seen_at: datetime | None = None  # when it was recorded; `at` can be earlier
@@ -132,10 +133,8 @@ class Write(Value):
     def deed(self) -> Text:
         others = [each for each in self.differences if not each.field.endswith("image")]
         if self.kind == "image":
-            verb, also = (
-                "rolled back " if self.revert else "deployed ",
-                f", and {fields(others)}," if others else "",
-            )
+            verb = "rolled back " if self.revert else "deployed "
+            also = f" and {_edited(others)}" if others else ""
             return text(verb, code(self.before), " → ", code(self.after), also)
         if self.deleted:
             return text(f"{self.after} deleted")
@@ -192,10 +191,7 @@ class ChangeSet:
 
     @property
     def deeds(self) -> Text:
-        found = list(dict.fromkeys(each.deed for each in (self.lead, *self.told)))
-        # A deed that ends in a comma has one only to set off its author.
-        whole = [each[:-1] + text(each[-1].text[:-1]) if flat(each).endswith(",") else each for each in found]
-        return listed([*whole[:-1], found[-1]], "and")
+        return listed(dict.fromkeys(each.deed for each in (self.lead, *self.told)), "and")
 
     @property
     def happening(self) -> Text:

@@ -5,7 +5,6 @@ import json
 import pytest
 
 from tests.end_to_end.rig import on_cluster
-from tests.lab.cluster import eventually
 
 APP = {"settings": {"NEW_CART": [True, False], "POOL": {"min": 1, "max": 50}}}
 ORDERS = {"services": {"web": APP, "worker": APP}, "groups": {"orders": {"services": ["worker", "web"]}}}
@@ -70,8 +69,7 @@ async def state(cluster):
 
 async def put_back(world, timed, **duration):
     world.skip(**duration)
-    verdict = await world.hears(lambda each: "Put back" in each.text and " after " in each.text, thread=timed)
-    assert "succeeded" in verdict.text, verdict.text
+    await world.hears("✅ Put back", thread=timed)
 
 
 async def test_a_helm_upgrade_is_one_change_that_goes_back_and_returns_whole(world, cluster):
@@ -100,8 +98,8 @@ async def test_a_helm_upgrade_that_wipes_timed_values_is_told_at_once(world, clu
     timed = [await do(world, words) for words in ("set web NEW_CART=false for 1h", "scale web to 2 for 1h")]
     assert (await world.ask("scheduled")).text.count("Put back") == 2
     await helm(world, web, autoscaler(1, 5))
-    for each in timed:
-        assert "with helm" in (await world.hears("has ended early", thread=each)).text
+    flag, floor = [await world.hears("has ended early", thread=each) for each in timed]
+    assert "with helm" in flag.text and "to 2 replicas" in floor.text
     assert "Put back" not in (await world.ask("scheduled")).text + (await world.ask("handover")).text
 
 
@@ -174,10 +172,6 @@ async def test_history_locks_and_timers_follow_a_renamed_workload(world, cluster
     assert "v1" in (await world.ask("history shop")).text
     assert "month end" in (await world.ask("deploy shop v3 to live")).text
     await put_back(world, timed, minutes=31)
-
-    async def one():
-        return await cluster.replicas_of("web") == 1
-
-    await eventually(one)
+    assert await cluster.replicas_of("web") == 1
     await do(world, "rollback shop")
     assert await cluster.tag_of("web") == "v1"

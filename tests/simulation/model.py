@@ -15,6 +15,7 @@ class Decision:
     by: str | None = None
     until: float | None = None
     lasts: float | None = None
+    replaced: "Decision | None" = None  # the lasting value before this one
     # A rollback may change the lasting value under an override, which nobody sees until that ends.
     or_else: frozenset = frozenset()
     unsure_from: int = 0  # the first state of the past that would have that other value
@@ -54,17 +55,23 @@ class Model:
 
     def write(self, field, value):
         """A lasting write, whoever makes it, ends every override of the field."""
-        self.stacks[field] = [Decision(value)]
+        self.stacks[field] = [Decision(value, replaced=self.stacks[field][0])]
 
     def override(self, field, value, by, now, lasts):
         self.stacks[field].append(Decision(value, by, now + lasts, lasts))
 
     def go_back(self, field, value, *, still_timed):
-        """An undo either uncovers an older override, or is a lasting write."""
+        """An undo uncovers an older override or an earlier decision. Otherwise it is a lasting write."""
         stack = self.stacks[field]
         older = [at for at, each in enumerate(stack) if at and each.value == value]
         if older and (still_timed or value not in self.ever_lasting(field)):
             del stack[older[-1] + 1 :]
+            return
+        earlier = stack[0]
+        while earlier and earlier.value != value:
+            earlier = earlier.replaced
+        if earlier:
+            self.stacks[field] = [earlier]
         else:
             self.write(field, value)
 

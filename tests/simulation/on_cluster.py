@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 
 from tests.end_to_end.rig import PATIENCE, ClusterWorld
 from tests.lab.cluster import Cluster, eventually
-from tests.simulation.estate import APPS, BAD_IMAGE, CONFIG_MAP, HASH, JOB, STABLE_AFTER, START, Field
+from tests.simulation.estate import APPS, BAD_IMAGE, CONFIG_MAP, GROUP, HASH, JOB, STABLE_AFTER, START, Field
 from tests.simulation.pace import REAL
 
 
@@ -97,7 +97,13 @@ async def on_cluster(folder):
             )
 
         config = cluster.config_map(CONFIG_MAP, POOL=START[Field(CONFIG_MAP, "POOL")])
-        await cluster.apply(config, *map(app, APPS), cluster.cron_job(JOB))
+        objects = (config, *map(app, APPS), cluster.cron_job(JOB))
+        for each in objects:
+            each["metadata"] |= {
+                "labels": {"app.kubernetes.io/managed-by": "Helm"},
+                "annotations": {"meta.helm.sh/release-name": GROUP},
+            }
+        await cluster.apply(*objects)
         world = ClusterWorld(cluster, folder)
         world.settings.pop("metrics", None)
         world.settings["defaults"] = {"charts": False, "verify": {"hold": "1s", "timeout": "90s"}}

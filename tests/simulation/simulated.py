@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 from datetime import timedelta
 
 from tests.event_loop import MOMENT, Loop
-from tests.simulation.estate import APPS, CONFIG_MAP, HASH, JOB, SERVICES, START, Field
+from tests.simulation.estate import APPS, CONFIG_MAP, GROUP, HASH, JOB, SERVICES, START, Field
 from tests.world import CONFIG, World
 
 _STRETCH = 2.0  # virtual seconds for each real moment in which a late loopback packet can arrive
@@ -102,6 +102,7 @@ async def simulated(folder, pace):
     for service in SERVICES:
         env = {name: START[Field(service, name)] for name in ("MODE", HASH) if service in APPS}
         world.platform.seed(service, replicas=START.get(Field(service, "replicas"), 0), env=env)
+        world.platform.workload(service).bundle = f"Helm release {GROUP}"
     world.platform.schedule(JOB)
     world.platform.add_config(*APPS, name=CONFIG_MAP, values={"POOL": START[Field(CONFIG_MAP, "POOL")]})
     world.settings = CONFIG | {

@@ -109,7 +109,9 @@ def _takes(writes: Sequence[Write], copies: Sequence[Write]) -> bool:
 
 
 def _alike(earlier: Write, later: Write) -> bool:
-    """Whether two services got one revision, or at the same moment a change of the same fields."""
+    """Whether two services are in one bundle, got one revision, or at once a change of the same fields."""
+    if earlier.bundle and earlier.bundle == later.bundle:
+        return True
     if "image" in (earlier.kind, later.kind):
         return (earlier.kind, earlier.after) == (later.kind, later.after)
     at_once = earlier.seen_at and later.seen_at and later.seen_at - earlier.seen_at < UNNAMED

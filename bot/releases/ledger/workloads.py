@@ -1,7 +1,8 @@
 """Records what a workload's readings show to have changed, and those of our operations that none shows."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import timedelta
+from functools import partial
 
 from backends.contract import REPLICAS, SUSPENDED, Observation
 from bot.config.resolved import Service
@@ -27,13 +28,10 @@ async def note(
     compare: Compare,
 ) -> None:
     """`record` is `before`, one observation later."""
-    subject, state, first = (
-        service.target,
-        before.state if before else None,
-        len(before.periods) if before else 1,
-    )
+    subject, first = service.target, len(before.periods) if before else 1
+    reading = partial(write, tx, subject, before.state if before else None, bundle=seen.bundle)
     for left, period in zip(record.periods[first - 1 :], record.periods[first:], strict=False):
-        made = _of_template(tx, service, state, left, period, compare)
+        made = _of_template(reading, left, period, compare)
         ours = next((each for each in running if each.id == period.operation), None)
         await add(tx, [made], ours or await _late_author(tx, made))
     if not before:
@@ -44,16 +42,14 @@ async def note(
             each for each in await _awaited(tx, service) if each.plan.replicas in (None, record.replicas)
         )
         ours = await author_of(tx, subject, REPLICAS, scales)
-        await add(tx, [write(tx, subject, state, kind="replicas", **counts)], ours)
+        await add(tx, [reading(kind="replicas", **counts)], ours)
     if seen.schedule and before.watch.suspended not in (None, record.watch.suspended):
-        made = write(
-            tx, subject, state, kind="schedule", after="suspended" if record.watch.suspended else "resumed"
-        )
+        made = reading(kind="schedule", after="suspended" if record.watch.suspended else "resumed")
         await add(tx, [made], await author_of(tx, subject, SUSPENDED, await _awaited(tx, service)))
     if len(record.periods) == first and before.watch.rollout != record.watch.rollout:
         ours = next((each for each in running if each.plan.prepared.verify == "rollout"), None)
         again = ours and any(each.kind == "restart" for each in await ledger.by(tx, [ours.id]))
-        made = write(tx, subject, state, kind="restart", tool=seen.live.version.tool)
+        made = reading(kind="restart", tool=seen.live.version.tool)
         await add(tx, [made], None if again else ours)
 
 
@@ -99,15 +95,13 @@ async def note_autoscaler(runtime: Runtime, service: Service, autoscaler: str | 
             await add(tx, [write(tx, service.target, row.state, kind="replicas", **ranges)], None)
 
 
-def _of_template(
-    tx: Transaction, service: Service, state: str | None, left: Period, period: Period, compare: Compare
-) -> Write:
+def _of_template(reading: Callable[..., Write], left: Period, period: Period, compare: Compare) -> Write:
     differences, version = compare(left.version, period.version), period.version
     common = {"at": period.began, "tool": version.tool, "differences": differences, "left": left.key}
     if period.kind == "edit" and differences and all(each.is_stamp for each in differences):
-        return write(tx, service.target, state, kind="restart", **common)
-    return write(
-        tx, service.target, state, kind="edit" if period.kind == "edit" else "image", revert=period.revert,
+        return reading(kind="restart", **common)
+    return reading(
+        kind="edit" if period.kind == "edit" else "image", revert=period.revert,
         before=left.version.revision, after=version.revision, **common,
     )  # fmt: skip
 

@@ -18,11 +18,13 @@ from bot.domain.summaries import recurring, trouble_in
 
 MOST_OFFERED = 20  # buttons, of the 25 that Slack shows together
 
+ONE_POD = "Only this one pod, by its name or as logs show it. The service may then be left out"
+
 
 class Arguments(base.Arguments):
     service: Annotated[str | None, slots.Service(unless=slots.Pod)] = None
     environment: Annotated[str | None, slots.Environment(overall=True)] = None
-    instance: Annotated[str | None, slots.Pod()] = None
+    instance: Annotated[str | None, slots.Pod(description=ONE_POD)] = None
 
 
 async def plan(arguments: Arguments, view: CoreView) -> Plan:

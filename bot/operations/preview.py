@@ -54,7 +54,8 @@ class Calls:
             async with self._runtime.store.read() as tx:
                 if known := await tx.first(Card, origin=request.origin):
                     return known
-        if call.arguments.get("instance") and not call.arguments.get("service"):
+        named = fleet.config.catalogue.service(call.arguments.get("service") or "")
+        if call.arguments.get("instance") and (not named or named in fleet.config.catalogue.groups):
             call = await self._planning.with_owner_of_instance(call, request.actor)
             request = replace(request, call=call)
         expansion = await self._expanding.of(request)

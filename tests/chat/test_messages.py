@@ -95,6 +95,7 @@ async def test_a_question_is_answered_in_words_without_a_mention_and_other_talk_
     await world.slack.say("dave", "#ops", "I would restart payments-api first", question)
     await world.slack.say("alice", "#ops", "7", question)
     card = await world.slack.wait_for("→ 7 replicas", button="approve")
+    await world.quiet()  # the card is posted a moment before the question is closed
     await world.slack.say("alice", "#ops", "restart checkout", question)
     await world.slack.say("alice", "#ops", "restart checkout")
     await world.quiet()

@@ -75,3 +75,11 @@ def test_a_whole_name_wins_and_an_end_matches_only_after_a_hyphen():
     assert called("db-0", "db", instances) == instances[:1]
     assert called("0", "db", instances) == instances[:2]
     assert called("cache/0", "db", instances) == []
+
+
+async def test_a_group_and_a_pod_mean_the_member_that_has_it(world):
+    await world.start(groups={"shop": {"services": ["checkout", "payments-api"]}})
+    await world.recorded("v1", service="payments-api")
+    pod = world.live("payments-api").instances[0].name
+    assert "succeeded" in (await world.change(f"restart shop instance {pod}")).text
+    assert [each.service for each in world.platform.writes] == ["payments-api"]

@@ -81,7 +81,7 @@ async def test_the_demo_has_a_group_a_pipeline_and_a_feed():
             )
 
         feed = (await ask("what changed?")).text
-        assert "5 changes" in feed and "PAGE_SIZE of ConfigMap search" in feed
+        assert "3 changes" in feed and "PAGE_SIZE of ConfigMap search" in feed
         assert "Wave 2: production" in (await ask("deploy search v1.4.4 to everywhere")).text
         card = await ask("roll back orders")
         assert card.text.count("v1.4.4 → v1.4.1") == 3

@@ -133,8 +133,10 @@ class Conversation:
             reached |= set(field.services) if model.top(field).value != value else set()
             if step.minutes:
                 model.override(field, value, step.by, self._timer_start, step.minutes * self._pace.minute)
-            elif model.top(field).value != value or model.overrides(field):
+            elif model.top(field).value != value:
                 model.write(field, value)
+            elif model.overrides(field):
+                model.make_last(field)
         self._happened(
             f'{step.by}\'s "{asked.words}"', {step.by}, reached or step.services, optional=not reached
         )
@@ -267,7 +269,7 @@ class Conversation:
     def _retimed(self, offer, field):
         override = offer.about[field]
         if offer.kind == "keep":
-            self.model.write(field, override.value)
+            self.model.make_last(field)
             self._happened(f"{ON_CALL} kept {field}", {ON_CALL, override.by}, field.services, optional=True)
         elif override.until == offer.until:
             override.until += override.lasts

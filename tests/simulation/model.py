@@ -15,25 +15,29 @@ class Decision:
     by: str | None = None
     until: float | None = None
     lasts: float | None = None
-    replaced: "Decision | None" = None  # the lasting value before this one
+    began: int = 0  # the first state of the past that an override lay on
     # A rollback may change the lasting value under an override, which nobody sees until that ends.
     or_else: frozenset = frozenset()
     unsure_from: int = 0  # the first state of the past that would have that other value
 
 
 class State(NamedTuple):
-    """The lasting values, from some moment between `earliest` and `latest` on."""
+    """The lasting values, from some moment between `earliest` and `latest` on.
+
+    There are several versions of them where an override that was in force then has since been made to last.
+    """
 
     earliest: float
     latest: float
-    values: dict
+    versions: list
 
 
 class Model:
     def __init__(self):
         self.stacks = {field: [Decision(value)] for field, value in START.items()}  # the lasting value first
         self.locks = {}
-        self.past = [State(-inf, -inf, self.lasting())]
+        self.past = [State(-inf, -inf, [self.lasting()])]
+        self._decided = {field: list(stack) for field, stack in self.stacks.items()}
 
     def top(self, field):
         return self.stacks[field][-1]
@@ -55,10 +59,20 @@ class Model:
 
     def write(self, field, value):
         """A lasting write, whoever makes it, ends every override of the field."""
-        self.stacks[field] = [Decision(value, replaced=self.stacks[field][0])]
+        self._decide(field, Decision(value))
+
+    def make_last(self, field):
+        """The override on top stays the same decision, and counts as lasting from its start."""
+        self._decide(field, kept := self.top(field))
+        for state in self.past[kept.began :]:
+            state.versions.extend([each | {field: kept.value} for each in state.versions])
+
+    def _decide(self, field, decision):
+        self.stacks[field] = [decision]
+        self._decided[field].append(decision)
 
     def override(self, field, value, by, now, lasts):
-        self.stacks[field].append(Decision(value, by, now + lasts, lasts))
+        self.stacks[field].append(Decision(value, by, now + lasts, lasts, len(self.past)))
 
     def go_back(self, field, value, *, still_timed):
         """An undo uncovers an older override or an earlier decision. Otherwise it is a lasting write."""
@@ -66,14 +80,9 @@ class Model:
         older = [at for at, each in enumerate(stack) if at and each.value == value]
         if older and (still_timed or value not in self.ever_lasting(field)):
             del stack[older[-1] + 1 :]
-            return
-        earlier = stack[0]
-        while earlier and earlier.value != value:
-            earlier = earlier.replaced
-        if earlier:
-            self.stacks[field] = [earlier]
         else:
-            self.write(field, value)
+            earlier = (each for each in reversed(self._decided[field]) if each.value == value)
+            self._decide(field, next(earlier, Decision(value)))
 
     def doubt(self, field):
         """A rollback has left the field's override in force, and may have changed what lies under it."""
@@ -85,7 +94,7 @@ class Model:
         for field, stack in self.stacks.items():
             if values.get(field) in (top := stack[-1]).or_else:
                 top.value, top.or_else = values[field], frozenset()
-                for state in self.states()[top.unsure_from :]:
+                for state in self.states(top.unsure_from):
                     state[field] = top.value
 
     def next_end(self):
@@ -107,14 +116,12 @@ class Model:
         return ended
 
     def note_state(self, earliest, latest):
-        if self.lasting() != self.past[-1].values:
-            self.past.append(State(earliest, latest, self.lasting()))
+        self.past.append(State(earliest, latest, [self.lasting()]))
 
-    def states(self):
-        return [each.values for each in self.past]
+    def states(self, first=0):
+        return [each for state in self.past[first:] for each in state.versions]
 
     def states_at(self, moment):
         ends = [each.latest for each in self.past[1:]] + [inf]
-        return [
-            each.values for each, end in zip(self.past, ends, strict=True) if each.earliest <= moment <= end
-        ]
+        spans = zip(self.past, ends, strict=True)
+        return [each for state, end in spans if state.earliest <= moment <= end for each in state.versions]

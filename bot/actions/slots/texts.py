@@ -124,7 +124,7 @@ class Instance(Slot):
 class Pod(Instance):
     """An instance whose name is enough, with no keyword and no service."""
 
-    description: str = "Only this one pod, by its name or as logs show it. The service may then be left out"
+    description: str = "Only this one pod, by its name. The service may then be left out"
     keywords: tuple[str, ...] = ("instance", "pod")
     hint: str = "a pod's name"
 
@@ -142,7 +142,7 @@ class Pod(Instance):
     def read(self, word: str) -> object | None:
         return super().read(word.removesuffix("†"))  # logs mark a crashed container's lines so
 
-    def parse(self, command: Command, keyword: str) -> object | None:
+    def parse(self, command: Command, keyword: str) -> Doubt | object | None:
         following = next(iter(command.peek()), "in")
         if following in ("in", "on"):
             return WHICH_POD
@@ -165,9 +165,9 @@ class Pod(Instance):
             re.fullmatch(r"[a-z][a-z0-9.-]*-([0-9]{1,3}|(?=.*[0-9])[a-z0-9]{5}|[^\Waeiouy]{5})", word)
         )
 
-    def parse_bare(self, command: Command, word: str) -> object | None:
+    def parse_bare(self, command: Command, word: str) -> str | None:
         short = (command.has_service or "/" in word) and self.looks_like_an_end(word)
-        return self.read(word) if short or self.looks_like_one(word) else None
+        return word.removesuffix("†") if short or self.looks_like_one(word) else None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -63,8 +63,8 @@ class Change(Report):
             **by.model_dump(include={"tool", "user", "operation"}),
             summary=flat(part.happening),
             differences=tuple(describe(difference) for each in part.told for difference in each.shown),
-            health_before=part.writes[-1].state_before,
-            health_after=part.writes[0].state_after,
+            health_before=part.health[0],
+            health_after=part.health[1],
             can_undo=bool(part.undoable),
         )
         change._happening = part.happening
@@ -121,8 +121,8 @@ def _row(whole: ChangeSet) -> Part:
         alike.setdefault((part.lead.environment, part.deeds), []).append(part.lead.service)
     told = [text(_some(names), f" in {place}: ", deeds) for (place, deeds), names in alike.items()]
     more = [f"and {len(told) - MOST_NAMED} more"] if told[MOST_NAMED:] else []
-    worst = min(parts, key=lambda each: each.writes[0].state_after not in (*UNWELL, "degraded"))
-    health = {(each.writes[-1].state_before, each.writes[0].state_after) for each in parts}
+    worst = min(parts, key=lambda each: [state not in (*UNWELL, "degraded") for state in each.health[::-1]])
+    health = {each.health for each in parts}
     whose = f" of {worst.lead.service}" if len(health) > 1 else ""
     undo = [
         call_on(part.lead, "rollback", Options(changes=(part.undoable[0].id,)))
@@ -131,7 +131,7 @@ def _row(whole: ChangeSet) -> Part:
     ]
     return line(
         when(whole.lead.at), " ", joined([*told[:MOST_NAMED], *more], "; "), whole.credit, whole.timing,
-        f"\nHealth{whose}: {worst.writes[-1].state_before} → {worst.writes[0].state_after}",
+        f"\nHealth{whose}: {' → '.join(worst.health)}",
         buttons=[call_button("undo", "Undo", together(undo))] if undo else [],
     )  # fmt: skip
 

@@ -88,7 +88,9 @@ def finished(plan: Plan, going: Sequence[Entry], writes: Sequence[Write]) -> Pla
     """With what the ledger must know of it."""
     wanted = going_back.wanted(going, writes)
     lifts = tuple(
-        Lift(address=address, operation=each.lifts) for address, each in wanted.items() if each.lifts
+        Lift(address=address, operation=each.lifts, onto=each.onto)
+        for address, each in wanted.items()
+        if each.lifts
     )
     return plan.model_copy(update={"lifts": lifts, "undoes": tuple(dict.fromkeys(w.id for w, _ in going))})
 

@@ -190,7 +190,11 @@ async def _to_release(target: Release, history: History, view: CoreView) -> Plan
         prepared=prepared,
         traits=traits.rollback(prepared, routine=routine),
         confirm=undoing.crossing(history.barriers_after(target.id)),
-        notes=(f"{target.revision} was {target.health} here: {_record(target)}.",),
+        notes=(
+            f"{target.revision} was set here for {span(target.served)}, and no run of it has ended."
+            if target.health == "scheduled"
+            else f"{target.revision} was {target.health} here: {_record(target)}.",
+        ),
         warnings=tuple(warnings),
         alternatives=(*alternatives, *_other_releases(history, view, besides=target)),
     )

@@ -26,6 +26,9 @@ async def plan(arguments: Arguments, view: CoreView) -> Plan:
     if not prepared.steps:
         raise NothingToDo(
             f"{service} already has {prepared.after}, so there is nothing to change.",
+            " Pods that started before its config changed read it only after a restart."
+            if any(each.address.source for each in prepared.differences)
+            else "",
             fields=(each.address for each in prepared.differences),
         )
     return Plan(

@@ -71,7 +71,7 @@ def _last(services: Sequence[Service], past: Past, target: str, view: CardView) 
     found = [[e for e in candidates(service) if not kind or e.is_of(kind)] for service in services]
     if not (last := [each[0] for each in found if each]):
         what = f"change of {kind}" if kind else "change"
-        raise Refusal(f"I have seen no {what} to {where}, so there is nothing to undo.")
+        raise Refusal(f"I have seen no {what} to {where} that still stands, so there is nothing to undo.")
     newest = max(last, key=lambda each: each.id)
     if not (whole := change_sets(going_back.with_their_sets([newest], past[newest.service]))[0]).undoable:
         service = next(each for each in services if each.name == newest.service)

@@ -42,6 +42,14 @@ async def plan(
         )
     going, staying = _going(chosen, writes, kind, view)
     wanted = going_back.wanted(going, writes)
+    staying += [
+        f"{address.path} does not get its timed value back, since that change has ended."
+        for address, each in wanted.items()
+        if each.skips
+    ]
+    last = next((each for each in writes if each.kind != "restart"), chosen[0])
+    if last.life == "lift" and last.user and last.change_set != chosen[0].change_set:
+        staying.append("The last undo only ended a timed change, which I do not bring back. This is older.")
     if REPLICAS in wanted:
         undo = await _count(title, wanted[REPLICAS], view)
     elif SUSPENDED in wanted:

@@ -100,7 +100,8 @@ def _result(operation: Operation, live: Mapping[str, str], regressed: Mapping[st
         what = "failed, and was not changed" if operation.outcome else "not started"
         return f"{what}, {f'on {now}' if now else f'it had {prepared.before}'}"
     state = "failed after its verdict" if operation.id in regressed else operation.state
-    return f"{state}, {f'on {now}' if now else f'set to {prepared.after}'}"
+    is_a_value = state == "succeeded" and (operation.plan.settings or operation.plan.sizes)
+    return f"{state}, {f'on {now}' if now and not is_a_value else f'set to {prepared.after}'}"
 
 
 def _name(operation: Operation, operations: Sequence[Operation]) -> str:

@@ -124,12 +124,17 @@ async def operation_line(runtime: Runtime, operation: Operation) -> Part:
 async def put_back_lines(runtime: Runtime, turn: Turn) -> list[Part]:
     async with runtime.store.read(long=True) as tx:
         owed = await lookups.put_backs(tx)
-        back = {each.id: await overriding.goes_back_to(tx, each) for _, each in owed}
+        back = {
+            each.id: text(", which a later timed change outlasts, so nothing will be written")
+            if await overriding.ends_unseen(tx, each)
+            else text(" → ", code(await overriding.goes_back_to(tx, each)))
+            for _, each in owed
+        }
     seen = {each.id for each in await visible(runtime, turn, (operation for _, operation in owed))}
     return [
         line(
             bold(f"Put back {each.service} in {each.environment}"),
-            ": ", code(each.plan.prepared.after), " → ", code(back[each.id]), "\n",
+            ": ", code(each.plan.prepared.after), back[each.id], "\n",
             text("Due, and waiting. ", row.waiting)
             if row.waiting else text("Runs ", when(row.due_at or tx.now), "."),
             buttons=[keep_button(each)],

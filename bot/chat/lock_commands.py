@@ -135,8 +135,13 @@ def _scopes(runtime: Runtime, terms: LockTerms) -> list[tuple[str, list[Service]
             for name in terms.services
             for place in terms.environments
             for each in runtime.fleet.services(name, place)
+            if each.name not in terms.excluded
         )
-        return [(service.name, [service]) for service in {str(each): each for each in named}.values()]
+        if not (found := {str(each): each for each in named}):
+            raise Refusal("That leaves no service. Name the ones that you mean.")
+        return [(service.name, [service]) for service in found.values()]
+    if terms.excluded:
+        raise Refusal("An environment's lock covers all its services. Name a group or the services instead.")
     scopes = []
     for place in (
         place for word in terms.environments for wave in runtime.fleet.waves(word) for place in wave

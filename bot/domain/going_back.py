@@ -23,6 +23,8 @@ class Wanted:
     source: Write
     latest: Write  # the last write to the field, whose value it has now
     lifts: str | None  # where only overrides go, the operation of the oldest; the lasting value then stays
+    onto: str | None  # the operation whose override has that value
+    skips: bool  # the value just before was that of an override which has ended
 
 
 def entries(writes: Iterable[Write]) -> list[Entry]:
@@ -35,13 +37,16 @@ def wanted(going: Sequence[Entry], writes: Sequence[Write]) -> dict[Address, Wan
     for address in dict.fromkeys(address for _, address in going):
         own = [each for each, other in going if other == address]
         source, on_it = min(own, key=lambda each: each.id), [e for e in writes if address in e.addresses]
-        oldest = source
-        for earlier in (each for each in on_it if each.id < oldest.id and each.life != "lift"):
+        oldest, onto = source, None
+        before = [each for each in on_it if each.id < oldest.id]
+        for earlier in (each for each in before if each.life != "lift"):
             if earlier.stands_on(address):
+                onto = earlier.operation if earlier.life == "timed" else None
                 break
             source = earlier
         lifts = oldest.operation if all(each.life == "timed" for each in own) else None
-        found[address] = Wanted(source, on_it[0], lifts)
+        skips = source is not oldest and before[0].life == "timed"
+        found[address] = Wanted(source, on_it[0], lifts, onto, skips)
     return found
 
 
@@ -116,6 +121,7 @@ def to_period(
         elif each.kind != "config" and each.id in after:
             goes = everything or not releases or (each.life == "lasting" and each.id <= live_since)
             (going if goes else kept).append(each)
+    kept = _without_undone(kept, history)
     # A field that someone has given a lasting value since is theirs.
     taken = [(each, address) for each, address in entries(kept) if each.life == "lasting"]
     free = [(e, a) for e, a in entries(going) if not any(a == b and k.id > e.id for k, b in taken)]
@@ -126,6 +132,18 @@ def to_period(
         [each for each in kept if each.kind != "restart" and not replaced >= set(each.addresses)],
         [each for each in writes if each.aspect in ("replicas", "schedule") and each.change_set in released],
     )
+
+
+def _without_undone(kept: Sequence[Write], history: History) -> list[Write]:
+    """A change and its undo leave nothing to keep."""
+    standing, ids, void = {each.began for each in history.edits}, {each.id for each in kept}, set[int]()
+    for each in (each for each in kept if each.life == "lasting" and each.id not in void):
+        undone = {address for other in kept if other.id in each.undoes for address in other.addresses}
+        if each.kind == "edit" and each.at not in standing:
+            void.add(each.id)
+        elif each.kind == "config" and undone == set(each.addresses) and ids >= set(each.undoes):
+            void |= {each.id, *each.undoes}
+    return [each for each in kept if each.id not in void]
 
 
 def suspects(writes: Sequence[Write], history: History, state: str, young: timedelta) -> list[Write]:

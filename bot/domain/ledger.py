@@ -175,6 +175,12 @@ class ChangeSet:
         return min(self.told, key=lambda each: (each.kind != "image", each.why_final is not None))
 
     @property
+    def health(self) -> tuple[str, str]:
+        """Of one service, before and after. Ids give the order, since a platform's times are rounded."""
+        ordered = sorted(self.writes, key=lambda each: each.id)
+        return ordered[0].state_before, ordered[-1].state_after
+
+    @property
     def undoable(self) -> list[Write]:
         return [each for each in self.writes if each.counts and not each.why_final]
 
@@ -187,6 +193,8 @@ class ChangeSet:
         lives = {each.life for each in self.told}
         if lives == {"lift"} and not self.lead.user:
             return ", as its time was up"
+        if self.lead.undoes and self.lead.kind != "image":
+            return ", to undo an earlier change"
         return ", for a set time" if lives == {"timed"} else ""
 
     @property
@@ -245,7 +253,7 @@ class Overtaken(Refusal):
             super().__init__(
                 f"That has been replaced by a later change to {later.service} in {later.environment}: ",
                 later.happening, ", at ", when(later.at),
-                ". Nothing was changed. To do it anyway, ask in words.",
+                ". Nothing was changed. To go back anyway, ask for the value or revision that you want.",
             )  # fmt: skip
         # A card that goes on without it cannot mention anyone there.
         self.plainly = (

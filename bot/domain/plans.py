@@ -46,6 +46,7 @@ class Lift(Value):
 
     address: Address
     operation: str
+    onto: str | None = None  # the override beneath it whose value the plan writes; None for the lasting value
 
 
 def running_as(seen: Observation, traits: Traits) -> str:

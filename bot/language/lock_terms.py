@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from itertools import takewhile
 
 from bot.actions import slots
 from bot.domain.replies import Refusal, prose
@@ -12,6 +13,8 @@ from bot.language.message import Message, keys_of, of_kind
 from bot.language.words import Word
 
 _BETWEEN = v.words("in on for the next env environment please pls only just")
+_EXCEPT = v.words("except excluding without skip but")
+_IN_A_LIST = v.words("and not for the ,")
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,7 @@ class LockTerms:
     environments: tuple[str | None, ...]  # None is the default one
     duration: timedelta | None
     reason: str
+    excluded: tuple[str, ...] = ()  # services
 
 
 def read(message: Message, known: Context, now: datetime) -> LockTerms:
@@ -27,8 +31,11 @@ def read(message: Message, known: Context, now: datetime) -> LockTerms:
     verb, *words = message.words
     services: list[str] = []
     places: list[str] = []
-    used = [verb]
+    used, spared = [verb], _exception(words)
     for word in words:
+        if word in spared:
+            used.append(word)
+            continue
         if message.openers[word.clause] not in ("", "and", ",", "until", "till"):
             break
         if _names_a_service(word, message, first=not services):
@@ -57,7 +64,20 @@ def read(message: Message, known: Context, now: datetime) -> LockTerms:
         environments=tuple(dict.fromkeys(places or later[:1])) or (known.environment,),
         duration=duration,
         reason=" ".join(reason.split()).strip(' "')[:300],
+        excluded=tuple(word.value for word in of_kind(spared, "service")),
     )
+
+
+def _exception(words: list[Word]) -> list[Word]:
+    """The words of "except web and worker"."""
+    for at, word in enumerate(words):
+        if word.key in _EXCEPT:
+            found = list(
+                takewhile(lambda each: each.kind == "service" or each.key in _IN_A_LIST, words[at + 1 :])
+            )
+            if named := of_kind(found, "service"):
+                return [word, *found[: found.index(named[-1]) + 1]]
+    return []
 
 
 def _names_a_service(word: Word, message: Message, *, first: bool) -> bool:

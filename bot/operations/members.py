@@ -1,18 +1,21 @@
 """The other services that one write moves. Each keeps its own policy, restrictions, slot and verdict."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 
-from backends.contract import AlsoMoved
+from backends.contract import AlsoMoved, BackendError
 from bot.config.resolved import Service
 from bot.domain import traits
 from bot.domain.calls import MOST_MEMBERS
 from bot.domain.plans import Member, Plan, reading
+from bot.domain.quantities import counted
 from bot.domain.replies import Refusal, text
 from bot.releases import records
 from bot.runtime import Fleet, Runtime
+from bot.store import overrides
 from bot.store.database import Transaction
+from bot.store.tables import Operation
 
 
 @dataclass(frozen=True)
@@ -76,9 +79,32 @@ async def with_members(runtime: Runtime, service: Service, plan: Plan) -> Plan:
             "members": tuple(members),
             "strangers": tuple(dict.fromkeys(strangers)),
             "confirm": confirm,
+            "warnings": (*plan.warnings, *await _keeping_a_timed_value(runtime, service, plan, members)),
             "prepared": plan.prepared.model_copy(update={"also": ()}),
         }
     )
+
+
+async def _keeping_a_timed_value(
+    runtime: Runtime, service: Service, plan: Plan, members: Sequence[Member]
+) -> list[str]:
+    """A reader that made no timed change is not restarted at its end, though it may have started on it."""
+    said = []
+    for lift in (each for each in plan.lifts if each.address.source):
+        async with runtime.store.read() as tx:
+            rows = await overrides.stack(tx, service.target, lift.address)
+            first = await tx.one(Operation, rows[0].operation if rows else lift.operation)
+        owners = {(each.service, each.environment) for each in rows}
+        for key in (key for each in members if (key := (each.service, each.environment)) not in owners):
+            with suppress(BackendError):
+                seen = await runtime.fleet.bindings[key].observer.observe()
+                since = first.started_at or first.created_at
+                if late := [each for each in seen.instances if (each.ready_since or since) >= since]:
+                    said.append(
+                        f"{counted(len(late), seen.noun)} of {key[0]} started while {lift.address.path} had "
+                        f"its timed value, and may keep it. To end that, say: restart {key[0]} in {key[1]}"
+                    )
+    return said
 
 
 async def _member(tx: Transaction, fleet: Fleet, service: Service, lead: Plan, also: AlsoMoved) -> Member:

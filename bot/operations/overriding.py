@@ -5,17 +5,25 @@ value. A lasting write ends them all at once.
 """
 
 from collections.abc import Sequence
+from datetime import datetime, timedelta
 
 from backends.contract import Address, Json
 from bot.cards.previews import movement
 from bot.domain.calls import Located
+from bot.domain.meanings import Extend
 from bot.domain.people import SYSTEM
 from bot.domain.plans import Lift
-from bot.domain.replies import Piece, code, flat, say, text
+from bot.domain.quantities import span
+from bot.domain.replies import Button, Piece, code, flat, say, text
 from bot.operations.trail import record
 from bot.store import ledger, outbox, overrides, queues
 from bot.store.database import Transaction
 from bot.store.tables import FollowUp, Operation, Override
+
+
+def extend_button(timed: Operation, ends: datetime) -> Button:
+    label = f"Extend by {span(timed.plan.revert_after or timedelta())}"
+    return Button(action="extend", label=label, meaning=Extend(operation=timed.id, ends=ends))
 
 
 def begin(tx: Transaction, operation: Operation) -> None:
@@ -34,16 +42,21 @@ async def after_write(tx: Transaction, operation: Operation) -> None:
     plan, ending = operation.plan, list[Override]()
     if plan.revert_after:
         return
-    lifts = {each.address: each.operation for each in plan.lifts}
+    lifts = {each.address: each for each in plan.lifts}
     for address in dict.fromkeys((*plan.addresses, *lifts)):
         rows = await overrides.stack(tx, operation, address)
-        lifted = lifts.get(address, operation.parent if operation.puts_back else None)
-        if first := next((each for each in rows if each.operation == lifted), None):
-            ending += rows[rows.index(overrides.going_back_to(rows, first)) :]
-        elif not lifted:
+        names = [each.operation for each in rows]
+        if not ((lift := lifts.get(address)) or operation.puts_back):
             ending += rows
+        elif lift and lift.operation in names:
+            staying = names.index(lift.onto) + 1 if lift.onto in names else 0
+            ending += rows[staying:]
+            await _uncover(tx, rows[:staying])
+        elif not lift and operation.parent in names:  # a put-back that was planned before schema 0006
+            ending += rows[names.index(operation.parent) :]
     for each in ending:
-        if each.lapsed and each.address.source and each.service != operation.service and lifts:
+        restarted = await tx.count(Operation, card=operation.card, service=each.service)
+        if each.address.source and each.address in lifts and not restarted:
             await queues.follow_up(tx, each.operation, "reread", tx.now)
     cause = text(operation.requester.shown, f" made a later change ({plan.title}, ", movement(plan), ")")
     await end(tx, ending, cause, unsaid=operation.parent if operation.puts_back else None)
@@ -65,9 +78,14 @@ async def after_end(tx: Transaction, operation: Operation) -> None:
         return
     await overrides.remove(tx, own := await tx.all(Override, operation=operation.id))
     for row in own:
-        if (rows := await overrides.stack(tx, operation, row.address)) and rows[-1].lapsed:
-            rows[-1].lapsed = False  # its time was up, and it was left to this one's put-back
-            await queues.follow_up(tx, rows[-1].operation, "revert", tx.now)
+        await _uncover(tx, await overrides.stack(tx, operation, row.address))
+
+
+async def _uncover(tx: Transaction, rows: Sequence[Override]) -> None:
+    """If the top one's time ran out while it was left to a later one, its own put-back is due again."""
+    if rows and rows[-1].lapsed:
+        rows[-1].lapsed = False
+        await queues.follow_up(tx, rows[-1].operation, "revert", tx.now)
 
 
 async def end(tx: Transaction, rows: Sequence[Override], *cause: Piece, unsaid: str | None = None) -> None:
@@ -126,8 +144,9 @@ async def due(tx: Transaction, timed: Operation) -> tuple[list[Lift], Operation 
         if holders:
             own.lapsed, holder = True, holders[-1]
         else:
-            back_to = overrides.going_back_to(rows, own).operation
-            lifts.setdefault(back_to, []).append(Lift(address=own.address, operation=timed.id))
+            at = await overrides.going_back_to(tx, rows, own, tx.now)
+            lift = Lift(address=own.address, operation=timed.id, onto=rows[at - 1].operation if at else None)
+            lifts.setdefault(rows[at].operation, []).append(lift)
     if not lifts:
         return [], holder
     name, some = next(iter(lifts.items()))
@@ -146,12 +165,24 @@ async def showing(tx: Transaction, timed: Operation) -> list[Address]:
     return [address for address, each in tops.items() if each and each.id == timed.id]
 
 
-async def goes_back_to(tx: Transaction, timed: Operation) -> str:
-    """The value that it leaves behind, in a card's words."""
+async def goes_back_to(tx: Transaction, timed: Operation, *, at_last: bool = False) -> str:
+    """The value that it leaves behind at its end, or when all on its field have ended, in a card's words."""
     for own in await tx.all(Override, order="id", limit=1, operation=timed.id):
-        first = overrides.going_back_to(await overrides.stack(tx, timed, own.address), own)
-        return (await tx.one(Operation, first.operation)).plan.prepared.before
+        rows, ends = await overrides.stack(tx, timed, own.address), await overrides.ends(tx, own)
+        at = 0 if at_last else await overrides.going_back_to(tx, rows, own, max(ends or tx.now, tx.now))
+        return (await tx.one(Operation, rows[at].operation)).plan.prepared.before
     return timed.plan.prepared.before
+
+
+async def ends_unseen(tx: Transaction, timed: Operation) -> bool:
+    """Whether later overrides outlast it on all its fields, so that its end writes nothing."""
+    for own in await tx.all(Override, operation=timed.id, lapsed=False):
+        rows, ends = await overrides.stack(tx, timed, own.address), await overrides.ends(tx, own)
+        above = [each for each in rows[rows.index(own) + 1 :] if not each.lapsed]
+        others = [each for each in above if (await tx.one(Operation, each.operation)).card != timed.card]
+        if not (ends and any([(await overrides.ends(tx, each) or ends) > ends for each in others])):
+            return False
+    return True
 
 
 async def still_there(tx: Transaction, operation: Operation) -> bool:
@@ -173,10 +204,10 @@ async def effects(tx: Transaction, operation: Operation) -> list[str]:
     said = []
     for address in operation.plan.addresses:
         if timed := await on_top(tx, operation, address):
-            after, back = timed.plan.prepared.after, await goes_back_to(tx, timed)
+            after, back = timed.plan.prepared.after, await goes_back_to(tx, timed, at_last=True)
             said.append(
                 f"An earlier timed change, to {after}, is in force. "
-                f"When both have ended, it goes back to {back}."
+                f"When all have ended, it goes back to {back}."
                 if operation.plan.revert_after
                 else f"This ends the timed change to {after}, so its timer will do nothing."
             )

@@ -100,7 +100,10 @@ class Planning:
         )
         timing = (action.slot(slots.Duration), action.slot(slots.Time))
         if any(slot and call.arguments.get(slot.name) for slot in timing):
-            raise NothingToDo(nothing.reply.title, " That is a timed change, in force", ends, ".")
+            extend = [overriding.extend_button(timed, timer.due_at)] if timer and timer.due_at else []
+            raise NothingToDo(
+                nothing.reply.title, " That is a timed change, in force", ends, ".", buttons=extend
+            )
         prepared = Prepared(steps=(), before=f"{after}, for a set time", after=after, verify="write")
         return Plan(
             title=f"Keep the timed change of {service.name}",

@@ -8,7 +8,7 @@ from bot.domain.plans import OPEN_STATES
 from bot.runtime import Fleet
 from bot.store import lookups, renames
 from bot.store.database import Store, Transaction
-from bot.store.tables import Lock, Operation, Workload
+from bot.store.tables import Card, Lock, Operation, Workload
 
 log = logging.getLogger(__name__)
 Key = tuple[str, str]
@@ -58,5 +58,8 @@ async def _rebase(tx: Transaction, fleet: Fleet, old: Key, service: Service) -> 
     timed = [each for _, each in await lookups.put_backs(tx) if (each.service, each.environment) == old]
     for each in (*timed, *await tx.all(Operation, state=OPEN_STATES, service=old[0], environment=old[1])):
         if (basis := each.plan.basis) and (now := fleet.with_basis(service, each.plan).basis):
-            moved = basis.model_copy(update={"workload": now.workload})
+            moved = basis.model_copy(update={"workload": now.workload, "placement": now.placement})
             each.plan = each.plan.model_copy(update={"basis": moved})
+        each.call = each.call.with_arguments(service=service.name, environment=service.environment)
+        if card := await tx.get(Card, each.id):  # a card of one, which a fresh preview asks for again
+            card.call = card.call.with_arguments(service=service.name, environment=service.environment)

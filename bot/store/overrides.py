@@ -1,6 +1,7 @@
 """The stacks of timed values on fields, and their timers."""
 
 from collections.abc import Sequence
+from datetime import datetime
 
 from backends.contract import Address
 from bot.domain.calls import Located
@@ -21,12 +22,18 @@ async def stack(tx: Transaction, subject: Located, address: Address) -> list[Ove
     return [each for each in rows if each.address == address and (each.service, each.environment) in sharing]
 
 
-def going_back_to(rows: Sequence[Override], ending: Override) -> Override:
-    """Of a stack, the override whose old value the field gets when `ending` ends."""
+async def ends(tx: Transaction, row: Override) -> datetime | None:
+    """None while its operation runs, and once its put-back has begun."""
+    timer = await tx.get(FollowUp, f"{row.operation}:revert")
+    return timer.due_at if timer else None
+
+
+async def going_back_to(tx: Transaction, rows: Sequence[Override], ending: Override, moment: datetime) -> int:
+    """Where in a stack the override is whose old value the field gets, if `ending` ends at that moment."""
     at = rows.index(ending)
-    while at and rows[at - 1].lapsed:
+    while at and (rows[at - 1].lapsed or ((due := await ends(tx, rows[at - 1])) and due <= moment)):
         at -= 1
-    return rows[at]
+    return at
 
 
 async def remove(tx: Transaction, rows: Sequence[Override]) -> None:

@@ -1,6 +1,7 @@
 """Changes of several kinds and authors together, on the real cluster with real Helm."""
 
 import json
+from datetime import timedelta
 
 import pytest
 
@@ -163,6 +164,10 @@ async def test_history_locks_and_timers_follow_a_renamed_workload(world, cluster
     await cluster.create("web")
     await start(world)
     timed = await do(world, "deploy web v2 to production", "scale web to 2 for 30m")
+    due = world.clock.now() + timedelta(hours=2)
+    scheduled = await world.card(f"scale web to 3 at {due:%H:%M} UTC")
+    await world.slack.click("bob", scheduled, "approve")
+    await world.hears("Scheduled", thread=scheduled)
     await world.ask("lock web for 20m month end", "carol")
     world.settings |= {
         "environments": {"live": world.settings["environments"]["production"]},
@@ -173,5 +178,24 @@ async def test_history_locks_and_timers_follow_a_renamed_workload(world, cluster
     assert "month end" in (await world.ask("deploy shop v3 to live")).text
     await put_back(world, timed, minutes=31)
     assert await cluster.replicas_of("web") == 1
+    world.skip(hours=1, minutes=30)
+    assert "succeeded" in (await world.verdict(scheduled)).text
     await do(world, "rollback shop")
     assert await cluster.tag_of("web") == "v1"
+
+
+async def test_the_feed_gives_the_health_of_the_member_that_an_upgrade_broke(world, cluster):
+    def objects(web, worker, value):
+        apps = [
+            cluster.manifest(*each, container=reading("orders"))
+            for each in (("web", web), ("worker", worker))
+        ]
+        return cluster.config_map("orders", POOL=value), *apps
+
+    await release(world, "v1", "10")
+    await start(world, **ORDERS)
+    await helm(world, *objects("crash", "v2", "40"))
+    await world.recorded("crash", "failed", service="web")
+    assert "Health of web: healthy → failing" in (await world.ask("history")).text
+    await do(world, "undo orders")
+    assert "Health of web: failing → healthy" in (await world.ask("history")).text

@@ -193,3 +193,27 @@ async def test_a_lock_follows_a_service_that_keeps_its_old_name_as_an_alias(orde
     await orders.reconfigure()
     assert "month end" in (await orders.ask("deploy billing v2 to production")).text
     assert "billing in production is locked" in (await orders.ask("locks")).text
+
+
+@pytest.mark.parametrize("words", ["set web POOL=25", "resize web memory 1Gi"])
+async def test_an_edit_that_was_undone_keeps_no_part_of_a_release(orders, words):
+    orders.platform.edit_config("orders", values={"POOL": "40"}, tool="helm")
+    workload = orders.platform.workload("web")
+    release = {
+        "revision": "v2",
+        "digest": orders.platform.digest("web", "v2"),
+        "resized": {"memory": "512Mi"},
+    }
+    template = workload.live.template.model_dump() | release
+    orders.platform.enact(workload, {"kind": "edit", "template": template}, "helm")
+    await asyncio.sleep(12)
+    await do(orders, words, "undo web", "rollback web")
+    assert [value(orders, each) for each in ("revision", "POOL", "memory")] == ["v1", "10", "256Mi"]
+
+
+async def test_a_lock_on_a_group_leaves_out_a_member(orders):
+    await orders.ask("lock orders except web for 2h because month end")
+    await orders.quiet()
+    locks = (await orders.ask("locks")).text
+    assert "worker in production" in locks and "web" not in locks and "except" not in locks
+    assert "covers all its services" in (await orders.ask("lock production except web")).text

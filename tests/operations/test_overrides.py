@@ -172,3 +172,60 @@ async def test_old_timer_buttons_say_what_ended_the_change(orders):
     await do(orders, "scale web to 8")
     for message, action in ((reminder, "extend"), (listed, "keep")):
         assert "@alice made a later change" in (await orders.press("bob", message, action)).text
+
+
+async def test_overrides_that_all_ran_out_while_the_bot_was_down_end_in_one_write(orders):
+    await do(orders, "resize web memory 384Mi for 30m", "resize web memory 512Mi for 10m")
+    await orders.stop()
+    orders.skip(hours=1)
+    await orders.start()
+    await asyncio.sleep(20)
+    assert value(orders, "memory") == "256Mi" and len(orders.platform.writes) == 3
+
+
+async def test_an_undo_that_uncovers_an_override_which_has_just_run_out_puts_that_back_too(orders):
+    await do(orders, "set web POOL=20 for 3m", "set web POOL=30 for 1h")
+    card = await orders.card("undo web")
+    await later(orders, minutes=3)
+    await orders.approve(card)
+    await asyncio.sleep(20)
+    assert value(orders, "POOL") == "10" and not await in_force(orders)
+
+
+async def test_the_list_says_what_each_end_will_write(orders):
+    await do(orders, "set web POOL=20 for 30m", "set worker POOL=30 for 1h")
+    listed = await orders.ask("scheduled")
+    assert (
+        "POOL=20, which a later timed change outlasts" in listed.text and "POOL=30 → POOL=10" in listed.text
+    )
+    await orders.slack.click("bob", listed, "keep")
+    await orders.slack.wait_for("web gets POOL=20 for good when the later timed change ends")
+
+
+async def test_a_reader_that_started_on_a_timed_value_is_named_at_its_end(orders):
+    timed = await do(orders, "set web POOL=20 for 30m")
+    await do(orders, "restart worker")
+    await later(orders, minutes=30)
+    card = await orders.slack.wait_for("Put back the setting", thread=timed)
+    assert "3 pods of worker started while POOL had its timed value" in card.text
+
+
+async def test_undoing_a_groups_timed_value_on_one_member_restarts_the_other(orders):
+    timed = await do(orders, "set orders POOL=20 for 1h")
+    await do(orders, "undo web")
+    await orders.slack.wait_for("Restart of worker in production succeeded", thread=timed)
+
+
+async def test_asking_for_longer_offers_to_extend(orders):
+    await do(orders, "suspend invoices for 1h")
+    await orders.slack.click("bob", await orders.ask("suspend invoices for 3h"), "extend")
+    await orders.slack.wait_for("extended it")
+    await later(orders, minutes=90)
+    assert value(orders, "suspended", "invoices")
+
+
+async def test_an_undo_says_which_timed_values_it_passes_over(orders):
+    await do(orders, "set web POOL=20 for 1h", "set web POOL=30")
+    assert "POOL does not get its timed value back" in (await orders.card("undo web")).text
+    await do(orders, "resize web memory 1Gi for 1h", "undo web")
+    assert "The last undo only ended a timed change" in (await orders.card("undo web")).text

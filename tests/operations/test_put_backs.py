@@ -70,7 +70,7 @@ async def test_a_second_timed_scale_on_top_ends_at_the_first_count(world, second
     await world.start()
     await world.change("scale checkout to 6 for 2h")
     card = await world.card(f"scale checkout to 10 for {second}")
-    assert "When both have ended, it goes back to 3 replicas" in card.text
+    assert "When all have ended, it goes back to 3 replicas" in card.text
     await world.approve(card)
     for _ in range(4):
         world.skip(minutes=61)

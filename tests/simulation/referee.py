@@ -31,7 +31,7 @@ class Referee:
         if self.is_over:
             return
         self.steps.append(step)
-        if self.conversation.timer_is_near():
+        while self.conversation.timer_is_near() and not self.is_over:
             await self._play(rules.Wait(0))
         if not self.is_over:
             await self._play(step)

@@ -89,7 +89,7 @@ class Applying:
                     await record(
                         tx, timed, "kept", operation.requester, {"summary": "It will not be put back."}
                     )
-            summary = f"It stays as it is, with {operation.plan.prepared.after}. Nothing will be put back."
+            summary = f"It stays as it is ({operation.plan.prepared.after}). Nothing will be put back."
             outcome = Outcome(verdict="succeeded", summary=summary, written=False)
             await self._lifecycle.end_with_verdict(tx, operation, outcome)
 

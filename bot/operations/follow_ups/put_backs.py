@@ -8,10 +8,8 @@ from backends.contract import Address, BackendError, Restart, Stale, Undo
 from bot.config.resolved import Service
 from bot.domain import traits
 from bot.domain.ledger import UNWELL, change_sets, decisions
-from bot.domain.meanings import Extend
 from bot.domain.people import SYSTEM
 from bot.domain.plans import LONGEST_TIMED, Lift, Plan
-from bot.domain.quantities import span
 from bot.domain.replies import Button, NothingToDo, Refusal, Text, flat, member, say, text, warning, when
 from bot.domain.traits import Traits
 from bot.operations import members, overriding, restrictions, scheduling
@@ -108,17 +106,16 @@ class PutBacks:
             ends = (await tx.one(FollowUp, f"{timed.id}:revert")).due_at
             if not (ends and ends > tx.now and timed.plan.revert_after):
                 return
-            meaning = Extend(operation=timed.id, ends=ends)
-            extend = Button(
-                action="extend", label=f"Extend by {span(timed.plan.revert_after)}", meaning=meaning
-            )
             what = (
                 f"{service} goes back to {await overriding.goes_back_to(tx, timed)}"
                 if await overriding.showing(tx, timed)
                 else f"the time is up for {timed.plan.prepared.after} on {service}"
             )
             told = say(timed.requester.shown, f": {what} at ", when(ends), ".", tone="waiting")
-            told = told.plus(*map(warning, filter(None, [timed.plan.relapse])), buttons=[extend])
+            told = told.plus(
+                *map(warning, filter(None, [timed.plan.relapse])),
+                buttons=[overriding.extend_button(timed, ends)],
+            )
             await outbox.post(tx, _warning_key(timed, ends), timed.thread, told)
 
     async def extend(self, name: str, ends: datetime, user: str) -> None:
@@ -161,11 +158,15 @@ class PutBacks:
             if not revert or not revert.due_at:
                 raise _too_late(revert, "That has been put back or kept already.")
             await overriding.keep(
-                tx, operation, operation.plan.addresses, member(user), " made a later value last"
+                tx, operation, operation.plan.addresses, member(user), " made a later timed change last"
             )
             await overrides.stop_timers(tx, name)
             await record(tx, operation, "kept", user, {"summary": "It will not be put back."})
-            told = say(member(user), f" dropped the put-back, so I leave {operation.service} as it is.")
+            what = f"I leave {operation.service} as it is"
+            if any([await overriding.on_top(tx, operation, each) for each in operation.plan.addresses]):
+                after = operation.plan.prepared.after
+                what = f"{operation.service} gets {after} for good when the later timed change ends"
+            told = say(member(user), f" dropped the put-back, so {what}.")
             key = _waiting_key(operation) if revert.waiting else f"{operation.key}:kept"
             revert.waiting = None
             await outbox.post(tx, key, operation.thread, told)
@@ -187,13 +188,14 @@ class PutBacks:
         )
         verb, own = _reverting(timed.plan.traits), partial(traits.put_back, timed=timed.plan.traits)
         plan = await covered.plan(self._runtime, service, verb, undo, own)
+        plan = plan.model_copy(update={"lifts": tuple(lifts)})
         plan = await members.with_members(self._runtime, service, plan)
         if plan.traits.verify == "rollout" and await self._fails_for_another_reason(service, timed):
             done = f"{service.name} has {plan.prepared.after} again. It was already failing before that."
             plan = plan.model_copy(
                 update={"traits": plan.traits.model_copy(update={"verify": "write", "done": done})}
             )
-        return plan.model_copy(update={"lifts": tuple(lifts)})
+        return plan
 
     async def _fails_for_another_reason(self, service: Service, timed: Operation) -> bool:
         live = (await self._tracker.catch_up(service)).live

@@ -41,9 +41,15 @@ async def _with_a_past(bot, size):
         await bot.slack.click("bob", card, "approve")
         await bot.slack.wait_for("succeeded", thread=card, timeout=60)
     await bot.stop()
-    at = f"strftime('%Y-%m-%d %H:%M:%f000', '{datetime.now(UTC):%F %T}', (n * 3 - {size + 3}) || ' seconds')"
-    url = f"sqlite:///{bot.folder}/handrail.db"
-    await asyncio.to_thread(_multiply, url, "changes", size, ["id"], at=at, change_set="change_set || n")
+    moment = f"'{datetime.now(UTC):%F %T}', (n * 3 - {size + 3}) || ' seconds'"
+    copied = {
+        "at": f"strftime('%Y-%m-%d %H:%M:%f000', {moment})",
+        "change": f"json_set(change, '$.at', strftime('%Y-%m-%dT%H:%M:%SZ', {moment}))",
+        "change_set": "change_set || n",
+    }
+    await asyncio.to_thread(
+        _multiply, f"sqlite:///{bot.folder}/handrail.db", "changes", size, ["id"], **copied
+    )
     await bot.start()
 
 

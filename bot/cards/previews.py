@@ -119,7 +119,7 @@ def also_moved(plan: Plan) -> list[Part]:
         text(
             bold(each.service),
             f" in {each.environment}: ",
-            reading(each.reads) if each.reads else movement(each.plan),
+            (each.remark or reading(each.reads)) if each.reads else movement(each.plan),
             "" if each.certain or each.reads else " (perhaps)",
         )
         for each in plan.members

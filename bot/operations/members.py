@@ -1,6 +1,6 @@
 """The other services that one write moves. Each keeps its own policy, restrictions, slot and verdict."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 
@@ -49,7 +49,7 @@ def moved_by(fleet: Fleet, service: Service, plan: Plan) -> list[Moved]:
     ]
 
 
-async def with_members(runtime: Runtime, service: Service, plan: Plan) -> Plan:
+async def with_members(runtime: Runtime, service: Service, plan: Plan, *, puts_back: bool = False) -> Plan:
     """The plan, with all else that its write moves sorted into members and strangers."""
     if not plan.prepared.also:
         return plan
@@ -76,35 +76,33 @@ async def with_members(runtime: Runtime, service: Service, plan: Plan) -> Plan:
     confirm = next(filter(None, (plan.confirm, *(each.plan.confirm for each in members))), None)
     return plan.model_copy(
         update={
-            "members": tuple(members),
+            "members": tuple([await _remarked(runtime, each, plan, puts_back) for each in members]),
             "strangers": tuple(dict.fromkeys(strangers)),
             "confirm": confirm,
-            "warnings": (*plan.warnings, *await _keeping_a_timed_value(runtime, service, plan, members)),
             "prepared": plan.prepared.model_copy(update={"also": ()}),
         }
     )
 
 
-async def _keeping_a_timed_value(
-    runtime: Runtime, service: Service, plan: Plan, members: Sequence[Member]
-) -> list[str]:
-    """A reader that made no timed change is not restarted at its end, though it may have started on it."""
-    said = []
-    for lift in (each for each in plan.lifts if each.address.source):
-        async with runtime.store.read() as tx:
-            rows = await overrides.stack(tx, service.target, lift.address)
-            first = await tx.one(Operation, rows[0].operation if rows else lift.operation)
-        owners = {(each.service, each.environment) for each in rows}
-        for key in (key for each in members if (key := (each.service, each.environment)) not in owners):
-            with suppress(BackendError):
-                seen = await runtime.fleet.bindings[key].observer.observe()
-                since = first.started_at or first.created_at
-                if late := [each for each in seen.instances if (each.ready_since or since) >= since]:
-                    said.append(
-                        f"{counted(len(late), seen.noun)} of {key[0]} started while {lift.address.path} had "
-                        f"its timed value, and may keep it. To end that, say: restart {key[0]} in {key[1]}"
-                    )
-    return said
+async def _remarked(runtime: Runtime, member: Member, plan: Plan, puts_back: bool) -> Member:
+    """At the end of a timed value of config, another reader's instances may have started on it."""
+    if not (lift := next((each for each in plan.lifts if each.address.source == member.reads), None)):
+        return member
+    async with runtime.store.read() as tx:
+        rows = await overrides.stack(tx, member, lift.address)
+        first = await tx.one(Operation, rows[0].operation if rows else lift.operation)
+    if puts_back and any(each.service == member.service for each in overrides.above(rows, lift.onto)):
+        return member.model_copy(update={"remark": f"reads {member.reads} too, and is restarted next"})
+    with suppress(BackendError):
+        seen = await runtime.fleet.bindings[member.service, member.environment].observer.observe()
+        since = first.started_at or first.created_at
+        if late := [each for each in seen.instances if (each.ready_since or since) >= since]:
+            remark = (
+                f"{reading(lift.address.source)}. {counted(len(late), seen.noun)} of it started on the timed "
+                f'value, and may keep that until you say "restart {member.service} in {member.environment}"'
+            )
+            return member.model_copy(update={"remark": remark})
+    return member
 
 
 async def _member(tx: Transaction, fleet: Fleet, service: Service, lead: Plan, also: AlsoMoved) -> Member:

@@ -49,14 +49,12 @@ async def after_write(tx: Transaction, operation: Operation) -> None:
         if not ((lift := lifts.get(address)) or operation.puts_back):
             ending += rows
         elif lift and lift.operation in names:
-            staying = names.index(lift.onto) + 1 if lift.onto in names else 0
-            ending += rows[staying:]
-            await _uncover(tx, rows[:staying])
+            ending += (lifted := overrides.above(rows, lift.onto))
+            await _uncover(tx, rows[: len(rows) - len(lifted)])
         elif not lift and operation.parent in names:  # a put-back that was planned before schema 0006
             ending += rows[names.index(operation.parent) :]
     for each in ending:
-        restarted = await tx.count(Operation, card=operation.card, service=each.service)
-        if each.address.source and each.address in lifts and not restarted:
+        if operation.puts_back and each.address.source and each.service != operation.service:
             await queues.follow_up(tx, each.operation, "reread", tx.now)
     cause = text(operation.requester.shown, f" made a later change ({plan.title}, ", movement(plan), ")")
     await end(tx, ending, cause, unsaid=operation.parent if operation.puts_back else None)

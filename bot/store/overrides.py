@@ -22,6 +22,11 @@ async def stack(tx: Transaction, subject: Located, address: Address) -> list[Ove
     return [each for each in rows if each.address == address and (each.service, each.environment) in sharing]
 
 
+def above(rows: Sequence[Override], operation: str | None) -> Sequence[Override]:
+    """Those of a stack that lie on an operation's override. If it has none there, that is all of them."""
+    return rows[next((at for at, each in enumerate(rows, 1) if each.operation == operation), 0) :]
+
+
 async def ends(tx: Transaction, row: Override) -> datetime | None:
     """None while its operation runs, and once its put-back has begun."""
     timer = await tx.get(FollowUp, f"{row.operation}:revert")

@@ -2,6 +2,7 @@
 
 import json
 from datetime import timedelta
+from zoneinfo import ZoneInfo
 
 import pytest
 
@@ -163,11 +164,12 @@ async def test_a_reloaders_hash_goes_back_with_its_key(world, cluster):
 async def test_history_locks_and_timers_follow_a_renamed_workload(world, cluster):
     await cluster.create("web")
     await start(world)
-    timed = await do(world, "deploy web v2 to production", "scale web to 2 for 30m")
-    due = world.clock.now() + timedelta(hours=2)
-    scheduled = await world.card(f"scale web to 3 at {due:%H:%M} UTC")
+    await do(world, "deploy web v2 to production")
+    due = (world.clock.now() + timedelta(hours=2)).astimezone(ZoneInfo("America/New_York"))  # Alice's
+    scheduled = await world.card(f"scale web to 3 at {due:%H:%M}")
     await world.slack.click("bob", scheduled, "approve")
     await world.hears("Scheduled", thread=scheduled)
+    timed = await do(world, "scale web to 2 for 30m")
     await world.ask("lock web for 20m month end", "carol")
     world.settings |= {
         "environments": {"live": world.settings["environments"]["production"]},

@@ -207,13 +207,19 @@ async def test_a_reader_that_started_on_a_timed_value_is_named_at_its_end(orders
     await do(orders, "restart worker")
     await later(orders, minutes=30)
     card = await orders.slack.wait_for("Put back the setting", thread=timed)
-    assert "3 pods of worker started while POOL had its timed value" in card.text
+    assert "3 pods of it started on the timed value" in card.text
 
 
-async def test_undoing_a_groups_timed_value_on_one_member_restarts_the_other(orders):
+async def test_undoing_a_groups_timed_value_on_one_member_warns_of_the_other(orders):
+    await do(orders, "set orders POOL=20 for 1h")
+    assert '"restart worker in production"' in (await orders.card("undo web")).text
+    assert "timed value" not in (await orders.card("undo orders")).text
+
+
+async def test_a_put_back_names_the_reader_that_it_restarts(orders):
     timed = await do(orders, "set orders POOL=20 for 1h")
-    await do(orders, "undo web")
-    await orders.slack.wait_for("Restart of worker in production succeeded", thread=timed)
+    await later(orders, hours=1)
+    assert "is restarted next" in (await orders.slack.wait_for("Put back the setting", thread=timed)).text
 
 
 async def test_asking_for_longer_offers_to_extend(orders):

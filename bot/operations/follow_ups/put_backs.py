@@ -189,7 +189,7 @@ class PutBacks:
         verb, own = _reverting(timed.plan.traits), partial(traits.put_back, timed=timed.plan.traits)
         plan = await covered.plan(self._runtime, service, verb, undo, own)
         plan = plan.model_copy(update={"lifts": tuple(lifts)})
-        plan = await members.with_members(self._runtime, service, plan)
+        plan = await members.with_members(self._runtime, service, plan, puts_back=True)
         if plan.traits.verify == "rollout" and await self._fails_for_another_reason(service, timed):
             done = f"{service.name} has {plan.prepared.after} again. It was already failing before that."
             plan = plan.model_copy(

@@ -63,7 +63,7 @@ async def reads():
                 return (await bot.ask(text, "v2"))[1]
 
             few, many = await in_turns(lambda: seconds(small), lambda: seconds(large))
-            what = f"`{text}`, 1,000,000 ledger rows against 100,000"
+            what = f"`{text}`, {'1,000,000 ledger rows against 100,000' if text == 'history' else 'the same'}"
             yield Row(what, "no slower", f"{ms(many)} against {ms(few)}", many < few * 1.1)
 
 

@@ -64,7 +64,7 @@ def read(message: Message, known: Context, now: datetime) -> LockTerms:
         environments=tuple(dict.fromkeys(places or later[:1])) or (known.environment,),
         duration=duration,
         reason=" ".join(reason.split()).strip(' "')[:300],
-        excluded=tuple(word.value for word in of_kind(spared, "service")),
+        excluded=tuple(word.value for word in of_kind(spared, "service") if word in used),
     )
 
 
@@ -75,8 +75,10 @@ def _exception(words: list[Word]) -> list[Word]:
             found = list(
                 takewhile(lambda each: each.kind == "service" or each.key in _IN_A_LIST, words[at + 1 :])
             )
-            if named := of_kind(found, "service"):
-                return [word, *found[: found.index(named[-1]) + 1]]
+            named = of_kind(found, "service")
+            end = at + 1 + (found.index(named[-1]) + 1 if named else 0)
+            if named and not keys_of(words[end : end + 1]) & v.FINITE:  # "but web is the cause" is a reason
+                return words[at:end]
     return []
 
 

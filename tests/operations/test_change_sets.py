@@ -217,3 +217,10 @@ async def test_a_lock_on_a_group_leaves_out_a_member(orders):
     locks = (await orders.ask("locks")).text
     assert "worker in production" in locks and "web" not in locks and "except" not in locks
     assert "covers all its services" in (await orders.ask("lock production except web")).text
+
+
+@pytest.mark.parametrize("reason", ["because the release without web broke", "but web is the cause"])
+async def test_a_member_in_a_locks_reason_is_locked_too(orders, reason):
+    await orders.ask(f"lock orders {reason}")
+    await orders.quiet()
+    assert "web in production is locked" in (await orders.ask("locks")).text

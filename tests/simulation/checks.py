@@ -60,7 +60,7 @@ def states(model, outcome):
             yield f"{each} is now {lasting[each]} for good, which no state that it could go back to had."
         if each.owner in APPS and lasting[each] == BAD_IMAGE:
             yield f"{each.owner} went back to the image that crashed."
-    for service in way.services:
+    for service in (each for each in way.services if not wording.refuses_to_return(way.card, each)):
         # Reloader keeps its hash up to date by itself, so the hash counts only where the bot has written it.
         judged = [
             each

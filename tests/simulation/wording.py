@@ -144,6 +144,11 @@ def says_it_stays(card_text, field):
     )
 
 
+def refuses_to_return(card_text, service):
+    """The card goes on without that service, whose earlier release had failed."""
+    return f"That would return {service} in" in card_text.partition("Not on this card")[2]
+
+
 def confirmation(form):
     """What to submit in the form that asks for a name to be typed."""
     block = next(each for each in form.blocks if each["type"] == "input")

@@ -124,6 +124,7 @@ def _row(whole: ChangeSet) -> Part:
     worst = min(parts, key=lambda each: [state not in (*UNWELL, "degraded") for state in each.health[::-1]])
     health = {each.health for each in parts}
     whose = f" of {worst.lead.service}" if len(health) > 1 else ""
+    values = "; ".join(list(dict.fromkeys(each.values for each in whole.told if each.values))[:MOST_NAMED])
     undo = [
         call_on(part.lead, "rollback", Options(changes=(part.undoable[0].id,)))
         for part in reversed(parts)
@@ -131,7 +132,7 @@ def _row(whole: ChangeSet) -> Part:
     ]
     return line(
         when(whole.lead.at), " ", joined([*told[:MOST_NAMED], *more], "; "), whole.credit, whole.timing,
-        f"\nHealth{whose}: {' → '.join(worst.health)}",
+        f"\n{values}" if values else "", f"\nHealth{whose}: {' → '.join(worst.health)}",
         buttons=[call_button("undo", "Undo", together(undo))] if undo else [],
     )  # fmt: skip
 

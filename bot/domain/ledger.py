@@ -43,6 +43,7 @@ class Write(Value):
     after: str = ""  # likewise, or the name of a ConfigMap or Secret
     differences: tuple[Difference, ...] = ()  # of the template
     config: tuple[ConfigEdit, ...] = ()  # whose values are references
+    values: str = ""  # as our card showed them: "POOL=5 → POOL=10"
     more_keys: int = 0  # changed too, but too many to list
     tool: str | None = None
     bundle: str | None = None  # the Helm release or the like that the workload is part of

@@ -143,6 +143,8 @@ async def due(tx: Transaction, timed: Operation) -> tuple[list[Lift], Operation 
             own.lapsed, holder = True, holders[-1]
         else:
             at = await overrides.going_back_to(tx, rows, own, tx.now)
+            for overdue in rows[at : rows.index(own)]:
+                overdue.lapsed = True
             lift = Lift(address=own.address, operation=timed.id, onto=rows[at - 1].operation if at else None)
             lifts.setdefault(rows[at].operation, []).append(lift)
     if not lifts:

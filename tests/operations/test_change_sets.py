@@ -224,3 +224,18 @@ async def test_a_member_in_a_locks_reason_is_locked_too(orders, reason):
     await orders.ask(f"lock orders {reason}")
     await orders.quiet()
     assert "web in production is locked" in (await orders.ask("locks")).text
+
+
+async def test_the_feed_has_the_values_that_our_cards_showed(orders):
+    await do(orders, "set web POOL=20", "undo web", "resize web memory 1Gi for 10m")
+    await later(orders, minutes=10)
+    await helm(orders, MODE="secret-mode")
+    await do(orders, "undo web")
+    feed = (await orders.ask("history")).text
+    assert [each for each in feed.splitlines() if "→" in each and not each.startswith("Health")] == [
+        "memory 1Gi → memory 256Mi",
+        "memory 256Mi → memory 1Gi",
+        "POOL=20 → POOL=10",
+        "POOL=10 → POOL=20",
+    ]
+    assert "changed by @alice, to undo an earlier change" in feed and "secret-mode" not in feed

@@ -57,6 +57,7 @@ def _as_ours(seen: Write, operation: Operation) -> list[tuple[Write, Life]]:
             "tool": "Handrail",
             "revert": seen.revert or plan.traits.goes_back or bool(plan.undoes),
             "undoes": plan.undoes,
+            "values": _values(seen, operation),
         }
     )
     lasting = [each for each in ours.addresses if each not in lifted and each.kind != "stamp"]
@@ -75,6 +76,14 @@ def _as_ours(seen: Write, operation: Operation) -> list[tuple[Write, Life]]:
         )
 
     return [(part(lifts=True), "lift"), (part(lifts=False), "lasting")]
+
+
+def _values(seen: Write, operation: Operation) -> str:
+    """Only the service that it was asked for has them, since other readers may have other audiences."""
+    prepared = operation.plan.prepared
+    own = seen.kind in ("edit", "config") and seen.service == operation.service
+    by_revision = prepared.version and prepared.after.startswith(prepared.version.revision)
+    return f"{prepared.before} → {prepared.after}" if own and not by_revision else ""
 
 
 async def _change_set(tx: Transaction, copies: Sequence[Write]) -> str | None:

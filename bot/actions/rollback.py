@@ -171,6 +171,10 @@ async def _to_release(target: Release, history: History, view: CoreView) -> Plan
     warnings += [f"Leaves the config that went out with the release. {stuck}"] if stuck else []
     warnings += [f"Keeps this: {each.in_plain_text}." for each in kept if each.kind == "config"][:3]
     warnings += [f"This went out with the release, and stays: {each.in_plain_text}." for each in split.counts]
+    warnings += [
+        f"{each.path} gets its value from before the release. {target.revision} may not have run with that."
+        for each in split.newer
+    ]
     warnings += _doubts(target, history, seen, view)
 
     def instead(label: str, reading: Reading) -> Alternative:

@@ -98,6 +98,7 @@ class Split:
     going: list[Entry]
     kept: list[Write]  # edits and config that changed by themselves
     counts: list[Write]  # changes of count that went out with a release, which are part of no state
+    newer: list[Address]  # fields that go back to a value which was set after the target last ran
 
 
 def to_period(
@@ -131,6 +132,7 @@ def to_period(
         free,
         [each for each in kept if each.kind != "restart" and not replaced >= set(each.addresses)],
         [each for each in writes if each.aspect in ("replicas", "schedule") and each.change_set in released],
+        list(dict.fromkeys(address for _, address in taken if address in replaced)),
     )
 
 

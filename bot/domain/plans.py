@@ -86,6 +86,7 @@ class Plan(Value):
     relapse: str = ""  # what was wrong before a timed change, and may be again after it
     lifts: tuple[Lift, ...] = ()
     keeps: tuple[Address, ...] = ()  # it writes nothing, and makes the overrides of these fields last
+    kept_from: tuple[str, ...] = ()  # the operations whose values those fields had at the preview
     undoes: tuple[int, ...] = ()  # writes of the ledger
     members: tuple[Member, ...] = ()
     strangers: tuple[str, ...] = ()  # workloads that move too, and that the config does not know

@@ -191,7 +191,8 @@ async def still_there(tx: Transaction, operation: Operation) -> bool:
     if not (plan.lifts or plan.keeps):
         return True
     gone = {each.address for each in plan.lifts if not await tx.count(Override, operation=each.operation)}
-    gone |= {each for each in plan.keeps if not await on_top(tx, operation, each)}
+    tops = {each: await on_top(tx, operation, each) for each in plan.keeps}
+    gone |= {address for address, top in tops.items() if not (top and top.id in plan.kept_from)}
     # An earlier operation of its own card may have ended one on a key that the two share.
     earlier = [each.plan for each in await tx.all(Operation, card=operation.card) if each.outcome]
     return gone <= {

@@ -115,6 +115,7 @@ class Planning:
                 f"It is like this already, but only{flat(ends) or ' for a set time'}. This makes it last.",
             ),
             keeps=tuple(address for address, each in found.items() if each),
+            kept_from=tuple(each.id for each in found.values() if each),
         )
 
     async def with_owner_of_instance(self, call: Call, actor: Actor) -> Call:

@@ -81,6 +81,7 @@ async def test_two_authors_make_two_change_sets_however_close(orders):
     assert "2 changes" in (await orders.ask("history")).text
     card = await orders.card("rollback web")
     assert "Keeps" not in card.text and "POOL: 40 → 15" in card.text
+    assert "may not have run with that" not in card.text
     await orders.approve(card)
     assert value(orders, "POOL") == "15"
 
@@ -239,3 +240,12 @@ async def test_the_feed_has_the_values_that_our_cards_showed(orders):
         "POOL=10 → POOL=20",
     ]
     assert "changed by @alice, to undo an earlier change" in feed and "secret-mode" not in feed
+
+
+async def test_a_rollback_warns_of_a_value_that_its_target_has_not_run_with(orders):
+    await helm(orders, "v2")
+    await later(orders, minutes=5)
+    await do(orders, "set web POOL=20")
+    await helm(orders, "v3", POOL="40")
+    card = await orders.card("rollback web to v1")
+    assert "POOL: 40 → 20" in card.text and "v1 may not have run with that" in card.text

@@ -46,6 +46,7 @@ async def test_asking_for_the_timed_value_makes_it_last(orders, kind):
     assert "This makes it last" in card.text and "succeeded" in (await orders.approve(card)).text
     await later(orders, minutes=20)
     assert value(orders, *field) == wanted and len(orders.platform.writes) == 1 and not await in_force(orders)
+    assert card.text.startswith("✅")
     await do(orders, f"undo {words.split()[1]}")
     assert value(orders, *field) != wanted
 
@@ -220,6 +221,7 @@ async def test_a_put_back_names_the_reader_that_it_restarts(orders):
     timed = await do(orders, "set orders POOL=20 for 1h")
     await later(orders, hours=1)
     assert "is restarted next" in (await orders.slack.wait_for("Put back the setting", thread=timed)).text
+    assert "2 changes" in (await orders.ask("history")).text
 
 
 async def test_asking_for_longer_offers_to_extend(orders):
@@ -235,3 +237,12 @@ async def test_an_undo_says_which_timed_values_it_passes_over(orders):
     assert "POOL does not get its timed value back" in (await orders.card("undo web")).text
     await do(orders, "resize web memory 1Gi for 1h", "undo web")
     assert "The last undo only ended a timed change" in (await orders.card("undo web")).text
+
+
+async def test_a_card_that_makes_a_value_last_does_not_keep_a_later_one(orders):
+    await do(orders, "scale web to 6 for 10m")
+    card = await orders.card("scale web to 6")
+    await do(orders, "scale web to 8 for 10m")
+    assert "stale" in (await orders.approve(card)).text
+    await later(orders, minutes=20)
+    assert value(orders, "replicas") == 3

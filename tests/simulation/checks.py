@@ -73,6 +73,7 @@ def states(model, outcome):
             if lasting[each] == way.before[each]
             and (wording.says_it_stays(way.card, each) or (way.keeps_the_rest and each not in way.changed))
         ]
+        stay += [each for each in judged if wording.says_it_is_untried(way.card, each)]
         if way.changed & set(judged) and not any(
             all(state[each] == lasting[each] for each in judged if each not in stay) for state in way.states
         ):

@@ -247,7 +247,7 @@ class Conversation:
             f"old button: {'still stood' if len(stands) == len(offer.about) else 'was overtaken'}"
         ] += 1
         if offer.kind == "approve":
-            await self._approved_late(offer.change)
+            await self._approved_late(offer.change, offer.message)
         elif offer.kind == "unlock":
             if stands and not is_refused:
                 await self._unlocked(*stands)
@@ -259,11 +259,12 @@ class Conversation:
         elif card := _card_in(said):
             await self._pressed_back(offer, stands, card)
 
-    async def _approved_late(self, asked):
+    async def _approved_late(self, asked, card):
         """The card may have expired or been replaced. If its field has moved since, it must not run."""
         await self._stage.settle()
         values, found = self.model.values(), await self._read()
-        if all(values[field] == asked.before[field] != found[field] for field in asked.values):
+        is_unmoved = all(values[field] == asked.before[field] for field in asked.values)
+        if is_unmoved and (card.text.startswith("✅") or all(values[f] != found[f] for f in asked.values)):
             await self._apply(asked, surely=False)
 
     def _retimed(self, offer, field):

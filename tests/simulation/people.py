@@ -55,7 +55,11 @@ class People:
     async def press(self, message, button):
         """Returns the bot's new messages. A press may be answered by an edit alone."""
         await self._click(ON_CALL, message, button)
-        return await self.settle()
+        said = await self.settle()
+        if wording.is_working(message):  # it was a card, whose last edit can trail its verdict
+            self._working.append(message)
+            said += await self.settle()
+        return said
 
     async def approve(self, card, meanwhile=None):
         await self._click(APPROVER, card, wording.button(card, "approve"))

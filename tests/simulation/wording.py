@@ -144,6 +144,10 @@ def says_it_stays(card_text, field):
     )
 
 
+def says_it_is_untried(card_text, field):
+    return re.search(rf"{_FIELDS[field.name].removeprefix('(?i)')}.* may not have run with that", card_text)
+
+
 def refuses_to_return(card_text, service):
     """The card goes on without that service, whose earlier release had failed."""
     return f"That would return {service} in" in card_text.partition("Not on this card")[2]

@@ -84,7 +84,7 @@ class Applying:
             await self._clear_the_way(tx, operation)
             for address in operation.plan.keeps:
                 if timed := await overriding.on_top(tx, operation, address):
-                    cause = operation.requester.shown, " made a later value last"
+                    cause = operation.requester.shown, " made a later timed change last"
                     await overriding.keep(tx, timed, [address], *cause)
                     await record(
                         tx, timed, "kept", operation.requester, {"summary": "It will not be put back."}
@@ -275,7 +275,7 @@ class Applying:
         """Runs after the backend has checked the plan, so that a stale rollback displaces nothing."""
         self._still_due()
         if not await overriding.still_there(tx, operation):
-            raise _Ended("stale", "The timed change that it was about has ended since the preview.")
+            raise _Ended("stale", "The timed change that it was about has ended, or been replaced.")
         try:
             restrictions.check_writable(self._service)
             moved = moved_by(self._runtime.fleet, self._service, operation.plan)

@@ -95,7 +95,7 @@ class PutBacks:
         async with self._runtime.store.write() as tx:
             queues.release(tx, await claim.current(tx))
             if plan:
-                why_now = f"Its {seen.noun}s still have {timed.plan.prepared.after}, which has been put back."
+                why_now = f"Its {seen.noun}s started on a timed value of config, which has been put back."
                 plan = plan.model_copy(update={"notes": (why_now, *plan.notes)})
                 await covered.start(self._runtime, tx, timed, service, "restart", plan, claim.row.id)
         return None

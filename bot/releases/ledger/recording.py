@@ -27,6 +27,11 @@ def write(tx: Transaction, subject: Located, state: str | None, **what: object) 
 async def add(tx: Transaction, copies: Sequence[Write], operation: Operation | None) -> None:
     """`copies` is one write, as each service that it reaches saw it."""
     change_set = (operation.card if operation else await _change_set(tx, copies)) or secrets.token_hex(8)
+    if operation and operation.origin == f"{operation.parent}:reread":  # it completes a put-back
+        recent = await ledger.of(tx, operation.service, operation.environment, LOOK_BACK)
+        change_set = next(
+            (each.change_set for each in recent if each.life == "lift" and each.config), change_set
+        )
     for copy in copies:
         for each, life in _as_ours(copy, operation) if operation else [(copy, "lasting")]:
             names = each.model_dump(include={"service", "environment", "operation", "at"})

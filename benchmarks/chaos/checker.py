@@ -157,6 +157,10 @@ def _by_member(evidence, verdicts):
         _times(evidence, "succeeded"),
     )
     for request in (each for each in evidence.asked if each.members and each.operation):
+        if request.operation not in members:  # only one member had to move, so it got a card of one
+            service = next(row[5] for row in evidence.audit if row[3] == request.operation)
+            asked.append(replace(request, service=service, members=()))
+            continue
         own, clear_since = members[request.operation], 0
         for service in (each for each in request.members if each in own):
             operation = own[service]

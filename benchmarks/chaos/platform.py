@@ -17,22 +17,12 @@ from aiohttp import web
 from backends import contract
 from backends.contract import BackendError, Observation, Target
 from backends.demo import DemoPlatform
+from backends.demo.planner import state_of
 from backends.demo.writer import DemoService
 from benchmarks.chaos.checker import Pod, Write
 from benchmarks.chaos.serving import Server
 
 SETTING = "POOL_SIZE"
-
-
-def guarded(workload):
-    """What a step's precondition is compared with."""
-    return {
-        "identity": workload.identity,
-        "rollout": workload.live.template.rollout,
-        "size": workload.replicas,
-        "canary": None,
-        "owner": None,
-    }
 
 
 def written(workload, payload):
@@ -136,7 +126,7 @@ class ServedPlatform:
         return (await service.change_status(goal, receipts, Observation(**seen))).model_dump(mode="json")
 
     async def _read(self, service):
-        return {"version": service.find().fence, "state": guarded(service.find())}
+        return {"version": service.find().fence, "state": state_of(service.find())}
 
     async def _write(self, service, replica, operation, version, payload):
         ambush, self.ambush = self.ambush, None

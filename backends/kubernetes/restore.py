@@ -24,7 +24,7 @@ from backends.kubernetes.templates import (
     with_annotation,
     with_image,
 )
-from backends.kubernetes.versions import image_id_of
+from backends.kubernetes.versions import NODE_DIGEST, image_id_of
 from backends.oci import Image
 from backends.provenance import commits_between
 
@@ -143,6 +143,10 @@ async def _pin_if_needed(builder: PlanBuilder, template: Json, container: str, t
     """
     draft = builder.draft
     image = image_of(template, container)
+    if not target.release and (on_node := target.snapshot.get(NODE_DIGEST)):
+        # The registry did not answer while it ran, so the node's digest is confirmed now.
+        found = await _digests(builder, image, replace(image, digest=on_node))
+        target = target.model_copy(update={"release": found[1] if found else None})
     exact = replace(image, digest=target.release) if target.snapshot.get("pullable") else image
     pods = [pod for pod in builder.state.running(template) if is_ready(pod)]
     running = bool(pods) and (

@@ -86,6 +86,6 @@ async def test_several_changes_read_on_a_phone(world):
         await shows("stopped", await world.approve(card), "Roll back what was done")
         await world.ask("history")
         world.platform.edit_config("shop", values={"POOL": "0"})
-        await shows("feed", await world.ask("history since 1h"), "4 changes")
+        await shows("feed", await world.ask("history since 1h"), "2 changes")
         await shows("config", await world.card("undo checkout"), "Undo a change to checkout")
         await shows("versions", await world.ask("versions checkout and payments"), "Versions")

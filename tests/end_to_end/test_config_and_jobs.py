@@ -69,7 +69,7 @@ async def test_config_that_cannot_go_back_does_not_hold_up_a_rollback(cluster, t
         assert "ConfigMap app deleted" in (await world.ask("history")).text
         assert "no longer exists" in (await world.ask("undo checkout")).text
         card = await world.card("rollback checkout")
-        assert "Leaves the config that went out with the release. ConfigMap app no longer exists" in card.text
+        assert "I cannot undo that. ConfigMap app no longer exists" in card.text
         assert "succeeded" in (await world.approve(card)).text and await cluster.tag_of("checkout") == "v1"
 
 

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from backends.kubernetes.tag_names import TagNames
 from tests.end_to_end.rig import PATIENCE, on_cluster
 from tests.lab.cluster import MANIFEST, eventually
 
@@ -101,3 +102,22 @@ async def test_a_tag_that_has_moved_is_pinned_although_the_old_pods_still_serve(
     assert "succeeded" in (await world.approve(card)).text
     assert await cluster.image_of("checkout") == f"{image}@{good}"
     assert "succeeded" in (await world.change("restart checkout")).text
+
+
+async def test_a_moved_tag_is_pinned_although_the_registry_was_silent_while_it_ran(
+    world, cluster, monkeypatch
+):
+    async def unanswered(*_):
+        return None
+
+    monkeypatch.setattr(TagNames, "_own_digest", unanswered)
+    await cluster.create("first", "v1")  # so that the node names the image by this one's repository
+    image = await cluster.publish("stable", like="v1")
+    good = await cluster.digest("stable", cluster.namespace)
+    await cluster.create("checkout", image, container=ALWAYS)
+    await world.start()
+    await world.recorded("stable", "stable")
+    await cluster.create("checkout", "v2", container=ALWAYS)
+    await cluster.publish("stable", like="v3")
+    await world.approve(await world.card("rollback checkout"))
+    assert await cluster.image_of("checkout") == f"{image}@{good}"

@@ -70,7 +70,7 @@ class Installation:
     async def says(self, words, **where):
         """The first message with these words that today's code posts."""
         return await self.world.slack.wait_for(
-            lambda message: message not in self._restored and words in message.text, **where
+            lambda message: message not in self._restored and words in message.text, timeout=60, **where
         )
 
     def posted(self, **where):

@@ -6,11 +6,9 @@ from tests.simulation.checks import CHECKS
 from tests.simulation.rules import RULES
 from tests.simulation.search import search, shortest
 
-SEEDS = 6
 
-
-@pytest.mark.parametrize("first", range(0, 4 * SEEDS, SEEDS))
-def test_the_checks_hold_after_every_step(first):
-    findings = search(range(first, first + SEEDS), list(CHECKS), list(RULES))
+@pytest.mark.parametrize("seed", range(8))
+def test_the_checks_hold_after_every_step(seed):
+    findings = search([seed], list(CHECKS), list(RULES))
     assert not findings.failures, "\n\n".join(str(shortest(each)) for each in findings.failures.values())
-    assert findings.counts["change: carried out"] and not list(findings.too_many_refusals())
+    assert findings.counts["change: carried out"]

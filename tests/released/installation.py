@@ -67,10 +67,10 @@ class Installation:
         set_time(self.world, self.url, self.time + timedelta(**after_the_release_stopped))
         await self.start()
 
-    async def says(self, words, **where):
+    async def says(self, words, *, timeout=60, **where):
         """The first message with these words that today's code posts."""
         return await self.world.slack.wait_for(
-            lambda message: message not in self._restored and words in message.text, timeout=60, **where
+            lambda message: message not in self._restored and words in message.text, timeout=timeout, **where
         )
 
     def posted(self, **where):

@@ -74,6 +74,8 @@ def simulate(options, names):
                 running.append(pool.submit(search, [next(seeds)], options.checks, names))
             found = running.popleft().result()
             findings.add(found.counts, found.failures)
+            for check, failure in found.failures.items():  # at once, so that it can be studied during the run
+                print(f"Seed {failure.seed} fails `{check}`: {failure.faults[0]}", flush=True)
             if findings.counts["conversations"] >= 100 and not findings.counts["steps"]:
                 sys.exit("These rules make no step that can be played. Leave fewer of them out.")
             if time.monotonic() - reported > REPORT_EVERY:

@@ -298,7 +298,16 @@ def _verdicts(evidence, verdicts):
                 "superseded": not arrived,
             }.get(endings[0], False)
         if not true:
-            yield "untrue verdicts", f"{operation} is said to have ended {endings[0]}, after {write}"
+            seen = (
+                [pod for pod in pods[write.service] if pod.ended > write.at and pod.started <= at]
+                if write
+                else []
+            )
+            said = [each.text for each in evidence.said if each.text.endswith(operation)]
+            yield (
+                "untrue verdicts",
+                f"{operation} is said to have ended {endings[0]} at {at}, after {write}: {said} {seen}",
+            )
 
 
 def _unseen(evidence, write, verdict_at):

@@ -137,9 +137,10 @@ class ServedPlatform:
             self.counts["late writes refused by the fence"] += 1
             answer = {"conflict": True}
         else:
+            at = time.time()  # first, or a pause of this process could date it after the pods that it starts
             self.simulation.enact(workload, payload, "handrail")
             value = written(workload, payload)
-            self.ledger.append(Write(operation, workload.service, payload["kind"], str(value), time.time()))
+            self.ledger.append(Write(operation, workload.service, payload["kind"], str(value), at))
             answer = self._receipts[operation] = {"generation": workload.generation}
         if after:
             after()

@@ -130,14 +130,18 @@ async def _approves_all(runtime: Runtime, turn: Turn, services: Sequence[Service
 def _scopes(runtime: Runtime, terms: LockTerms) -> list[tuple[str, list[Service]]]:
     """Each service's name ("" for a whole environment), and what that covers."""
     if terms.services:
-        named = (
+        named = [
             each
             for name in terms.services
             for place in terms.environments
             for each in runtime.fleet.services(name, place)
-            if each.name not in terms.excluded
-        )
-        if not (found := {str(each): each for each in named}):
+        ]
+        if strange := [name for name in terms.excluded if all(each.name != name for each in named)]:
+            raise Refusal(
+                f"{strange[0]} is not in {' or '.join(terms.services)}, so I cannot leave it out. "
+                "Check the name, and ask again."
+            )
+        if not (found := {str(each): each for each in named if each.name not in terms.excluded}):
             raise Refusal("That leaves no service. Name the ones that you mean.")
         return [(service.name, [service]) for service in found.values()]
     if terms.excluded:

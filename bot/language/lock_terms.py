@@ -69,7 +69,10 @@ def read(message: Message, known: Context, now: datetime) -> LockTerms:
 
 
 def _exception(words: list[Word]) -> list[Word]:
-    """The words of "except web and worker"."""
+    """The words of "except web and worker".
+
+    `sparing` reads more phrases than these, but after a lock "don't touch web" is the reason for it.
+    """
     for at, word in enumerate(words):
         if word.key in _EXCEPT:
             found = list(

@@ -98,8 +98,8 @@ async def _remarked(runtime: Runtime, member: Member, plan: Plan, puts_back: boo
         since = first.started_at or first.created_at
         if late := [each for each in seen.instances if (each.ready_since or since) >= since]:
             remark = (
-                f"{reading(lift.address.source)}. {counted(len(late), seen.noun)} of it started on the timed "
-                f'value, and may keep that until you say "restart {member.service} in {member.environment}"'
+                f"{reading(lift.address.source)}. It has {counted(len(late), seen.noun)} that may still use "
+                f'the timed value. To end that, say "restart {member.service} in {member.environment}"'
             )
             return member.model_copy(update={"remark": remark})
     return member

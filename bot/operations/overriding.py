@@ -11,7 +11,7 @@ from backends.contract import Address, Json
 from bot.cards.previews import movement
 from bot.domain.calls import Located
 from bot.domain.meanings import Extend
-from bot.domain.people import SYSTEM
+from bot.domain.people import SYSTEM, Actor
 from bot.domain.plans import Lift
 from bot.domain.quantities import span
 from bot.domain.replies import Button, Piece, code, flat, say, text
@@ -109,17 +109,18 @@ async def end(tx: Transaction, rows: Sequence[Override], *cause: Piece, unsaid: 
         )
 
 
-async def keep(tx: Transaction, timed: Operation, addresses: Sequence[Address], *cause: Piece) -> None:
+async def keep(tx: Transaction, timed: Operation, addresses: Sequence[Address], by: Actor) -> None:
     """Make its value the lasting one. That ends the overrides beneath it, and none that came later."""
     for address in addresses:
         rows = await overrides.stack(tx, timed, address)
         same = [each for each in rows if (await tx.one(Operation, each.operation)).card == timed.card]
         if same:
-            await end(tx, rows[: rows.index(same[0])], *cause)
+            await end(tx, rows[: rows.index(same[0])], by.shown, " made a later timed change last")
             await overrides.remove(tx, same)
         for each in same:
             if not await tx.count(Override, operation=each.operation):
                 await ledger.make_lasting(tx, each.operation)
+    await record(tx, timed, "kept", by, {"summary": "It will not be put back."})
 
 
 async def due(tx: Transaction, timed: Operation) -> tuple[list[Lift], Operation | None]:

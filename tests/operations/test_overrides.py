@@ -208,7 +208,7 @@ async def test_a_reader_that_started_on_a_timed_value_is_named_at_its_end(orders
     await do(orders, "restart worker")
     await later(orders, minutes=30)
     card = await orders.slack.wait_for("Put back the setting", thread=timed)
-    assert "3 pods of it started on the timed value" in card.text
+    assert "It has 3 pods that may still use the timed value" in card.text
 
 
 async def test_undoing_a_groups_timed_value_on_one_member_warns_of_the_other(orders):

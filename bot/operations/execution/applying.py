@@ -84,11 +84,7 @@ class Applying:
             await self._clear_the_way(tx, operation)
             for address in operation.plan.keeps:
                 if timed := await overriding.on_top(tx, operation, address):
-                    cause = operation.requester.shown, " made a later timed change last"
-                    await overriding.keep(tx, timed, [address], *cause)
-                    await record(
-                        tx, timed, "kept", operation.requester, {"summary": "It will not be put back."}
-                    )
+                    await overriding.keep(tx, timed, [address], operation.requester)
             summary = f"It stays as it is ({operation.plan.prepared.after}). Nothing will be put back."
             outcome = Outcome(verdict="succeeded", summary=summary, written=False)
             await self._lifecycle.end_with_verdict(tx, operation, outcome)

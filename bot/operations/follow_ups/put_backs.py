@@ -8,7 +8,7 @@ from backends.contract import Address, BackendError, Restart, Stale, Undo
 from bot.config.resolved import Service
 from bot.domain import traits
 from bot.domain.ledger import UNWELL, change_sets, decisions
-from bot.domain.people import SYSTEM
+from bot.domain.people import SYSTEM, Actor
 from bot.domain.plans import LONGEST_TIMED, Lift, Plan
 from bot.domain.replies import Button, NothingToDo, Refusal, Text, flat, member, say, text, warning, when
 from bot.domain.traits import Traits
@@ -157,11 +157,8 @@ class PutBacks:
             revert = await tx.get(FollowUp, f"{name}:revert")
             if not revert or not revert.due_at:
                 raise _too_late(revert, "That has been put back or kept already.")
-            await overriding.keep(
-                tx, operation, operation.plan.addresses, member(user), " made a later timed change last"
-            )
+            await overriding.keep(tx, operation, operation.plan.addresses, Actor(user=user))
             await overrides.stop_timers(tx, name)
-            await record(tx, operation, "kept", user, {"summary": "It will not be put back."})
             what = f"I leave {operation.service} as it is"
             if any([await overriding.on_top(tx, operation, each) for each in operation.plan.addresses]):
                 after = operation.plan.prepared.after

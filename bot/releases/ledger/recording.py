@@ -27,7 +27,8 @@ def write(tx: Transaction, subject: Located, state: str | None, **what: object) 
 async def add(tx: Transaction, copies: Sequence[Write], operation: Operation | None) -> None:
     """`copies` is one write, as each service that it reaches saw it."""
     change_set = (operation.card if operation else await _change_set(tx, copies)) or secrets.token_hex(8)
-    if operation and operation.origin == f"{operation.parent}:reread":  # it completes a put-back
+    # A reader's restart completes a put-back, whose write may not be on record yet when that is planned.
+    if operation and operation.origin == f"{operation.parent}:reread":
         recent = await ledger.of(tx, operation.service, operation.environment, LOOK_BACK)
         change_set = next(
             (each.change_set for each in recent if each.life == "lift" and each.config), change_set
@@ -44,12 +45,14 @@ async def author_of(
     tx: Transaction, subject: Located, address: Address, candidates: Iterable[Operation]
 ) -> Operation | None:
     """The operation that has sent a write of this field, if the ledger does not have that write yet."""
-    for each in candidates:
-        if address in (*each.plan.addresses, *(lift.address for lift in each.plan.lifts)):
-            recent = await ledger.of(tx, subject.service, subject.environment, LOOK_BACK)
-            if not any(other.change_set == each.card and address in other.addresses for other in recent):
-                return each
-    return None
+    senders = [
+        each
+        for each in candidates
+        if address in (*each.plan.addresses, *(lift.address for lift in each.plan.lifts))
+    ]
+    recent = await ledger.of(tx, subject.service, subject.environment, LOOK_BACK) if senders else []
+    recorded = {each.change_set for each in recent if address in each.addresses}
+    return next((each for each in senders if each.card not in recorded), None)
 
 
 def _as_ours(seen: Write, operation: Operation) -> list[tuple[Write, Life]]:

@@ -68,6 +68,7 @@ class Model:
             state.versions.extend([each | {field: kept.value} for each in state.versions])
 
     def _decide(self, field, decision):
+        decision.or_else = frozenset()  # its value shows now
         self.stacks[field] = [decision]
         self._decided[field].append(decision)
 

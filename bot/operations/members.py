@@ -1,10 +1,10 @@
 """The other services that one write moves. Each keeps its own policy, restrictions, slot and verdict."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 
-from backends.contract import AlsoMoved, BackendError
+from backends.contract import Address, AlsoMoved, BackendError, Prepared
 from bot.config.resolved import Service
 from bot.domain import traits
 from bot.domain.calls import MOST_MEMBERS
@@ -82,6 +82,29 @@ async def with_members(runtime: Runtime, service: Service, plan: Plan, *, puts_b
             "prepared": plan.prepared.model_copy(update={"also": ()}),
         }
     )
+
+
+async def other_readers(
+    runtime: Runtime, service: Service, fields: Iterable[Address]
+) -> tuple[AlsoMoved, ...]:
+    """By our own records, for a plan that no backend makes."""
+    nothing, found = Prepared(steps=(), before="", after="", verify="write"), []
+    async with runtime.store.read() as tx:
+        for field in fields:
+            for each in await overrides.readers(tx, service.target, field):
+                binding = runtime.fleet.bindings.get((each.service, each.environment))
+                if binding and (each.keys is None or field.path in each.keys):
+                    found.append(
+                        AlsoMoved(
+                            name=each.service,
+                            addresses=tuple(binding.addresses),
+                            change=nothing,
+                            certain=False,
+                            anonymous=True,
+                            reads=each.name,
+                        )
+                    )
+    return tuple(found)
 
 
 async def _remarked(runtime: Runtime, member: Member, plan: Plan, puts_back: bool) -> Member:

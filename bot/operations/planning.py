@@ -104,7 +104,11 @@ class Planning:
             raise NothingToDo(
                 nothing.reply.title, " That is a timed change, in force", ends, ".", buttons=extend
             )
-        prepared = Prepared(steps=(), before=f"{after}, for a set time", after=after, verify="write")
+        keeps = tuple(address for address, each in found.items() if each)
+        also = await members.other_readers(self._runtime, service, keeps)
+        prepared = Prepared(
+            steps=(), before=f"{after}, for a set time", after=after, verify="write", also=also
+        )
         return Plan(
             title=f"Keep the timed change of {service.name}",
             prepared=prepared,
@@ -114,7 +118,7 @@ class Planning:
             notes=(
                 f"It is like this already, but only{flat(ends) or ' for a set time'}. This makes it last.",
             ),
-            keeps=tuple(address for address, each in found.items() if each),
+            keeps=keeps,
             kept_from=tuple(each.id for each in found.values() if each),
         )
 

@@ -12,12 +12,16 @@ from bot.store.tables import ConfigReader, FollowUp, Override
 TIMERS = ("revert", "revert-warning", "revert-check")
 
 
+async def readers(tx: Transaction, subject: Located, address: Address) -> Sequence[ConfigReader]:
+    """Of the ConfigMap that has the field, if it is a key of one."""
+    key = subject.service, subject.environment, address.source
+    own = await tx.get(ConfigReader, key) if address.source else None
+    return await tx.all(ConfigReader, order="service", object=own.object) if own else ()
+
+
 async def stack(tx: Transaction, subject: Located, address: Address) -> list[Override]:
     """Oldest first. A ConfigMap's key has one stack, whichever of its readers laid an override on it."""
-    sharing = {(subject.service, subject.environment)}
-    key = subject.service, subject.environment, address.source
-    if address.source and (reader := await tx.get(ConfigReader, key)):
-        sharing |= {(e.service, e.environment) for e in await tx.all(ConfigReader, object=reader.object)}
+    sharing = {(each.service, each.environment) for each in (subject, *await readers(tx, subject, address))}
     rows = await tx.all(Override, order="id", service=tuple(name for name, _ in sharing))
     return [each for each in rows if each.address == address and (each.service, each.environment) in sharing]
 

@@ -246,3 +246,17 @@ async def test_a_card_that_makes_a_value_last_does_not_keep_a_later_one(orders):
     assert "stale" in (await orders.approve(card)).text
     await later(orders, minutes=20)
     assert value(orders, "replicas") == 3
+
+
+@pytest.mark.parametrize("asker, other", [("web", "worker"), ("worker", "web")])
+async def test_every_reader_has_a_say_in_making_a_shared_key_last(orders, asker, other):
+    await do(orders, "set web POOL=20 for 1h")
+    await orders.ask(f"lock {other}")
+    refusal = await orders.ask(f"set {asker} POOL=20")
+    assert f"{other} in production is locked" in refusal.text and not refusal.buttons
+    await orders.ask(f"unlock {other}")
+    card = await orders.card(f"set {asker} POOL=20")
+    assert f"{other} in production: reads ConfigMap" in card.text
+    await orders.approve(card)
+    await later(orders, hours=2)
+    assert value(orders, "POOL") == "20"

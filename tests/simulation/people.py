@@ -34,8 +34,10 @@ class People:
 
     async def ask(self, user, words):
         """Returns the bot's messages."""
-        await self._slack.say(user, "#ops", f"@Handrail {words}")
-        return await self._answer(f'an answer to "{words}"')
+        message = await self._slack.say(user, "#ops", f"@Handrail {words}")
+        await self._until(lambda: self._in_thread(message), f'an answer to "{words}"')
+        await asyncio.sleep(self._quiet / 10)
+        return self._take()
 
     async def look(self, *commands):
         """Ask for lists, all at once since that costs least. Returns each one's request and answer."""
@@ -85,11 +87,6 @@ class People:
             await asyncio.sleep(self._quiet)
             if form := self._slack.modal(user):
                 await self._slack.submit(user, form, wording.confirmation(form))
-
-    async def _answer(self, what):
-        await self._until(lambda: any(each.from_bot for each in self._unread()), what)
-        await asyncio.sleep(self._quiet / 10)
-        return self._take()
 
     def _unread(self):
         return islice(self._slack.state.messages.values(), self._read, None)

@@ -9,6 +9,7 @@ from urllib.parse import quote
 
 from backends.client import Answer
 from backends.contract import (
+    AlsoMoved,
     Attempt,
     BackendError,
     Change,
@@ -35,6 +36,7 @@ from backends.http import TIMEOUT_SECONDS, Server
 UNDO_KEY = "silence"
 # Alertmanager has no conditional write, so a request counts as lost only once it must have timed out.
 IN_FLIGHT = timedelta(seconds=3 * TIMEOUT_SECONDS)
+MOST_NAMED = 3  # other silences
 _MARK = "Handrail operation "
 
 
@@ -51,6 +53,7 @@ class Subject:
     is_default: bool  # so an alert that names no place is about it
     namespace: str | None
     other_namespaces: tuple[str, ...]  # of the same service, in other environments
+    addresses: tuple[str, ...]  # of its binding
 
     def matchers(self, firing: Sequence[Json]) -> list[Json]:
         """`firing` has the labels of the service's alerts, wherever they are."""
@@ -72,6 +75,24 @@ class Subject:
             bool(own) and self.environment_label not in labels and labels.get("namespace") == self.namespace
         )
 
+    def under(self, silence: Json) -> Silenced | None:
+        """A silence that names no service, as of a whole cluster, is about none in particular."""
+        known = [each for each in silence["matchers"] if each["name"] in self.labels]
+        named = any(each["name"] == self.service_label for each in known)
+        if not (named and all(_holds(each, self.labels) for each in known)):
+            return None
+        rest = [each for each in silence["matchers"] if each not in known]
+        alerts = f"alerts with {', '.join(map(_spelled, rest))}" if rest else None
+        by_name = len(rest) == 1 and _spelled(rest[0]).startswith('alertname="')
+        return Silenced(
+            id=silence["id"],
+            service=self.service,
+            environment=self.environment,
+            until=silence["endsAt"],
+            by=silence["createdBy"],
+            alert=rest[0]["value"] if by_name else alerts,
+        )
+
     @property
     def labels(self) -> Json:
         return {
@@ -87,9 +108,8 @@ def _one_of(name: str, values: Sequence[str]) -> Json:
 
 
 def _spelled(matcher: Json) -> str:
-    sign = ("=" if matcher["isEqual"] else "!") + (
-        "~" if matcher["isRegex"] else "" if matcher["isEqual"] else "="
-    )
+    equal = matcher.get("isEqual", True)
+    sign = ("=" if equal else "!") + ("~" if matcher["isRegex"] else "" if equal else "=")
     return f'{matcher["name"]}{sign}"{matcher["value"]}"'
 
 
@@ -107,6 +127,21 @@ def _holds(matcher: Json, labels: Json) -> bool:
 class Alertmanager:
     def __init__(self, server: Server, clock: Clock) -> None:
         self.server, self.clock = server, clock
+        self.subjects: Sequence[Subject] = ()  # of the config in force
+
+    async def active(self, *subjects: Subject) -> list[Silenced]:
+        """Of these services, or of all."""
+        silences = [each for each in await self.read("silences") if each["status"]["state"] == "active"]
+        found = (each.under(silence) for silence in silences for each in subjects or self.subjects)
+        return list(filter(None, found))
+
+    async def check(self) -> Finding:
+        try:
+            await self.read("silences")
+        except BackendError as error:
+            cause, _, fix = str(error).rpartition(". ")
+            return Finding(subject="Alertmanager", ok=False, detail=f"{cause}.", fix=fix)
+        return Finding(subject="Alertmanager", ok=True, detail=self.server.name)
 
     async def send(self, method: str, path: str, **options: Any) -> Answer:
         response = await self.server.send(method, f"/api/v2/{path}", writes=method != "GET", **options)
@@ -134,41 +169,12 @@ class Alertmanager:
         return parsedate_to_datetime(date) if date else self.clock.now()
 
 
-@dataclass(frozen=True)
-class AllSilences:
-    alertmanager: Alertmanager
-    subjects: Sequence[Subject]
-
-    async def active(self) -> list[Silenced]:
-        """Those that name a service. One of a whole cluster is about no service in particular."""
-        found = []
-        for silence in await self.alertmanager.read("silences"):
-            if silence["status"]["state"] != "active":
-                continue
-            alert = next((each["value"] for each in silence["matchers"] if each["name"] == "alertname"), None)
-            for subject in self.subjects:
-                known = [each for each in silence["matchers"] if each["name"] in subject.labels]
-                named = any(each["name"] == subject.service_label for each in known)
-                if named and all(_holds(each, subject.labels) for each in known):
-                    names = {"service": subject.service, "environment": subject.environment}
-                    found.append(
-                        Silenced(
-                            id=silence["id"],
-                            until=silence["endsAt"],
-                            by=silence["createdBy"],
-                            alert=alert,
-                            **names,
-                        )
-                    )
-        return found
-
-    async def check(self) -> Finding:
-        try:
-            await self.alertmanager.read("silences")
-        except BackendError as error:
-            cause, _, fix = str(error).rpartition(". ")
-            return Finding(subject="Alertmanager", ok=False, detail=f"{cause}.", fix=fix)
-        return Finding(subject="Alertmanager", ok=True, detail=self.alertmanager.server.name)
+def _in_words(others: Sequence[Silenced]) -> tuple[str, ...]:
+    longest = sorted(others, key=lambda each: each.until, reverse=True)[:MOST_NAMED]
+    return tuple(
+        f"Another silence covers {each.alert or 'all its alerts'} until {each.until:%Y-%m-%d %H:%M} UTC."
+        for each in longest
+    )
 
 
 @dataclass(frozen=True)
@@ -197,6 +203,9 @@ class SilencingWriter:
         none = "No alert that is firing now matches it." + (
             f" Firing: {', '.join(others[:8])}." if others else ""
         )
+        already = [
+            each for each in await self.alertmanager.active(subject) if each.alert in (None, change.alert)
+        ]
         return Prepared(
             steps=(
                 Step(
@@ -205,13 +214,14 @@ class SilencingWriter:
                     payload={UNDO_KEY: "make", "matchers": matchers, "seconds": change.lasts.total_seconds()},
                 ),
             ),
-            before="alerting",
+            before="silenced already" if already else "alerting",
             after=f"{change.alert} silenced" if change.alert else "all alerts silenced",
             verify="write",
             goal={UNDO_KEY: "active"},
             differences=(Difference(field="silence", before=None, after=", ".join(map(_spelled, matchers))),),
             notes=(f"It covers what is firing now: {', '.join(covered[:8])}.",) if covered else (),
             warnings=(
+                *_in_words(already),
                 *([] if covered else [none]),
                 *(
                     [f"It does not cover {', '.join(left)}, with no {subject.environment_label} label."]
@@ -233,15 +243,30 @@ class SilencingWriter:
         step = Step(
             description=f"Lift silence {name}", precondition={}, payload={UNDO_KEY: "lift", "id": name}
         )
-        matchers = ", ".join(_spelled({"isEqual": True} | each) for each in silence["matchers"])
+        matchers = ", ".join(map(_spelled, silence["matchers"]))
+        others, lifted = (
+            await self._besides(name),
+            Prepared(steps=(), before="silenced", after="this silence ends", verify="write"),
+        )
         return Prepared(
             steps=(step,),
             before="silenced",
-            after="alerting",
+            after="still silenced" if any(each.alert is None for each in others) else "alerting",
             verify="write",
             goal={UNDO_KEY: "expired"},
             differences=(Difference(field="silence", before=matchers, after=None),),
+            warnings=_in_words(others),
+            also=tuple(
+                AlsoMoved(
+                    name=each.service, addresses=each.addresses, change=lifted, certain=False, anonymous=True
+                )
+                for each in self.alertmanager.subjects
+                if each.under(silence)
+            ),
         )
+
+    async def _besides(self, silence: str) -> list[Silenced]:
+        return [each for each in await self.alertmanager.active(self.subject) if each.id != silence]
 
     async def apply(self, step: Step, attempt: Attempt) -> Json:
         payload, alertmanager = step.payload, self.alertmanager
@@ -296,7 +321,8 @@ class SilencingWriter:
                 state="live", detail=f"Alertmanager has it as {name}, until {until:%Y-%m-%d %H:%M} UTC."
             )
         if goal[UNDO_KEY] == "expired" and state in (None, "expired"):
-            return ChangeStatus(state="live", detail="The silence is lifted, so its alerts notify again.")
+            rest = " ".join(_in_words(await self._besides(name))) or "Its alerts notify again."
+            return ChangeStatus(state="live", detail=f"The silence is lifted. {rest}")
         if state == "expired":
             return ChangeStatus(state="superseded", detail="The silence has ended or been lifted already.")
         return ChangeStatus(state="pending", detail="Alertmanager does not show it yet.")

@@ -233,7 +233,7 @@ class Silenced(Value):
     environment: str
     until: datetime
     by: str
-    alert: str | None = None
+    alert: str | None = None  # a name, or other words for the alerts that it covers; None for all
 
 
 class Finding(Value):

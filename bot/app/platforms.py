@@ -4,7 +4,7 @@ from collections.abc import Container, Mapping
 from dataclasses import replace
 
 from backends import http
-from backends.alertmanager import Alertmanager, AllSilences, SilencingWriter, Subject
+from backends.alertmanager import Alertmanager, SilencingWriter, Subject
 from backends.contract import Backend, BackendKind, Binding, Host, Settings
 from backends.prometheus import Prometheus, ServiceMetrics
 from bot.app.deadlines import with_deadlines
@@ -53,7 +53,7 @@ class Platforms:
 
     def _add_silences(
         self, config: Config, bindings: dict[Key, Binding], kept: Container[Key]
-    ) -> AllSilences | None:
+    ) -> Alertmanager | None:
         if not (alerts := config.file.alerts) or not (given := alerts.alertmanager):
             return None
         if given not in self._alertmanagers:
@@ -75,12 +75,14 @@ class Platforms:
                 other_namespaces=tuple(
                     dict.fromkeys(n for each in others if each and (n := each.labels.get("namespace")))
                 ),
+                addresses=tuple(binding.addresses),
             )
             subjects.append(subject)
             if (name, place) not in kept:
                 writer = SilencingWriter(binding.writer, self._alertmanagers[given], subject)
                 bindings[name, place] = replace(binding, writer=writer)
-        return AllSilences(self._alertmanagers[given], subjects)
+        self._alertmanagers[given].subjects = subjects
+        return self._alertmanagers[given]
 
     def _backend(self, name: str, kind: BackendKind, settings: Settings) -> Backend:
         for known_name, known_settings, backend in self._backends:

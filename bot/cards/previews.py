@@ -119,8 +119,8 @@ def also_moved(plan: Plan) -> list[Part]:
         text(
             bold(each.service),
             f" in {each.environment}: ",
-            (each.remark or reading(each.reads)) if each.reads else movement(each.plan),
-            "" if each.certain or each.reads else " (perhaps)",
+            each.remark or (reading(each.reads) if each.reads else movement(each.plan)),
+            "" if each.certain or each.reads or each.remark else " (perhaps)",
         )
         for each in plan.members
         if not each.operation

@@ -1,5 +1,6 @@
 """`locks` and `handover`: all that is still in force or waiting, cut to what the asker may see."""
 
+import re
 from collections.abc import Sequence
 from datetime import timedelta
 
@@ -16,6 +17,7 @@ from bot.domain.quantities import counted
 from bot.domain.replies import (
     Button,
     Part,
+    Piece,
     Reply,
     bold,
     call_button,
@@ -170,10 +172,15 @@ async def _silences(runtime: Runtime, turn: Turn) -> list[Part]:
     return [
         line(
             bold(f"{each.service} in {each.environment}"), f": {each.alert or 'its alerts'}, until ",
-            when(each.until), f", by {each.by[:80]}.", buttons=[_lift(each)],
+            when(each.until), ", by ", _author(each), ".", buttons=[_lift(each)],
         )
         for each in await listings.visible(runtime, turn, found)
     ]  # fmt: skip
+
+
+def _author(silence: Silenced) -> Piece:
+    ours = re.fullmatch(r"Handrail for ([UW][A-Z0-9]+)", silence.by)
+    return member(ours[1]) if ours else silence.by[:80]
 
 
 def _lift(silence: Silenced) -> Button:

@@ -38,7 +38,7 @@ class Member(Value):
     plan: "Plan"  # with no steps
     certain: bool = True  # one that only may move has its say, but no operation of its own
     reads: str | None = None  # it only reads this config, which the plan changes
-    remark: str = ""  # what becomes of a reader, where there is more to say than that it is not restarted
+    remark: str = ""  # what becomes of it, where the usual words would not do
     operation: str | None = None  # set where it was asked for too, and the two share a write
 
 

@@ -129,10 +129,13 @@ async def _remarked(runtime: Runtime, member: Member, plan: Plan, puts_back: boo
 
 
 async def _member(tx: Transaction, fleet: Fleet, service: Service, lead: Plan, also: AlsoMoved) -> Member:
-    if also.reads:
+    if also.reads or not lead.traits.of_workload:
         plan = Plan(title=lead.title, prepared=also.change, traits=traits.reader(lead.traits))
         names = {"service": service.name, "environment": service.environment}
-        return Member(**names, plan=fleet.with_basis(service, plan), certain=False, reads=also.reads)
+        remark = "" if also.reads else also.change.after
+        return Member(
+            **names, plan=fleet.with_basis(service, plan), certain=False, reads=also.reads, remark=remark
+        )
     history = await records.history(tx, service)
     usual = (history.last_stable, *history.targets[:1])
     target = history.named(also.change.after)

@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 
 import httpx
@@ -99,3 +100,42 @@ async def test_the_button_on_an_alert_silences_that_alert_once(world, manager):
     assert "succeeded" in (await world.approve(card)).text and await manager.silenced() == {"ours"}
     [silence] = (await manager.client.get("/api/v2/silences")).json()
     assert "U0ALICE000" in silence["createdBy"] and "U0BOB00000" in silence["comment"]
+
+
+async def silence_by_hand(manager, **labels):
+    now = datetime.now(UTC)
+    body = {
+        "matchers": [{"name": name, "value": value, "isRegex": False} for name, value in labels.items()],
+        "startsAt": now.isoformat(),
+        "endsAt": (now + timedelta(hours=1)).isoformat(),
+        "createdBy": "carol",
+        "comment": "maintenance",
+    }
+    (await manager.client.post("/api/v2/silences", json=body)).raise_for_status()
+
+
+async def test_overlapping_silences_name_each_other(world, manager):
+    await world.change("silence checkout for 1h")
+    card = await world.card("silence checkout for 3h")
+    assert "silenced already →" in card.text and "Another silence covers all its alerts until" in card.text
+    await world.approve(card)
+    assert "by @alice" in (await world.ask("handover")).text
+    assert "No silence of checkout is lifted" in (await world.ask("rollback checkout since 10m")).text
+    card = await world.card("undo checkout")
+    verdict = await world.approve(card)
+    assert "→ still silenced" in card.text and await manager.silenced() == {"ours", "slow"}
+    assert "Another silence covers all" in verdict.text and "notify again" not in verdict.text
+
+
+async def test_lifting_a_wide_silence_needs_every_service_that_it_covers(world, manager):
+    await silence_by_hand(manager, service="checkout", severity="warning")
+    handover = await world.ask("handover")
+    assert 'checkout in staging: alerts with severity="warning", until' in handover.text
+    staging = handover.buttons[-1]
+    await world.slack.click("alice", handover, staging.action_id, value=staging.value)
+    card = await world.slack.wait_for("Lift a silence of checkout in staging")
+    assert "checkout in production: this silence ends" in card.text
+    await world.slack.click("alice", card, "approve")
+    await world.quiet()
+    assert "checkout in production: 1 of @oncall" in card.text and "approve" in card.action_ids
+    assert "succeeded" in (await world.approve(card)).text

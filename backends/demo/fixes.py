@@ -79,7 +79,7 @@ def restart_instance(planner: DemoPlanner, change: RestartInstance) -> Prepared:
         before=change.name,
         after="a new pod",
         verify="rollout",
-        goal={"identity": workload.identity},
+        goal={"identity": workload.identity, "rollout": workload.live.template.rollout},
     )
 
 

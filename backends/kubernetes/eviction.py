@@ -23,7 +23,13 @@ async def restart_instance(builder: PlanBuilder, change: RestartInstance) -> Pre
     if not current and main.kind.keeps_stuck_pods and not main.is_below_partition(pod) and is_ready(pod):
         draft.warnings.append(f"It is on an older revision, and may come back on {builder.live.revision}.")
     return draft.finish(
-        Goal(kind="evicted", uid=uid_of(main.workload), made=ref, made_uid=uid_of(pod)),
+        Goal(
+            kind="evicted",
+            uid=uid_of(main.workload),
+            made=ref,
+            made_uid=uid_of(pod),
+            rollout=builder.live.rollout,
+        ),
         before=change.name,
         after="a new pod",
         verify="rollout" if current else "count",

@@ -150,7 +150,7 @@ class KubernetesWriter:
             return _superseded(f"{main} was deleted and made again.")
         if wanted.kind == "job" and wanted.made:
             return await jobs.status(self.reader, wanted.made)
-        if wanted.kind == "evicted":
+        if wanted.kind == "evicted" and wanted.rollout in ("", seen.live.version.rollout):
             return await eviction.status(self.reader.api, wanted)
         if wanted.kind == "images":
             if has_images(seen, wanted.images):
@@ -163,7 +163,7 @@ class KubernetesWriter:
         # Admission may have stored something other than the dry run showed.
         subject = location.canary if wanted.kind == "canary" and location.canary else main
         ours = written.get(subject, {}).get("rollout", wanted.rollout)
-        if wanted.kind in ("rollout", "aborted"):
+        if wanted.kind in ("rollout", "aborted", "evicted"):
             live = seen.live.version
             if live.rollout == ours and wanted.kind == "aborted":
                 return staged.abort_status(seen)

@@ -1,5 +1,6 @@
 """A pod is named as `logs` shows it, or is chosen with a button."""
 
+import asyncio
 import re
 
 import pytest
@@ -83,3 +84,11 @@ async def test_a_group_and_a_pod_mean_the_member_that_has_it(world):
     pod = world.live("payments-api").instances[0].name
     assert "succeeded" in (await world.change(f"restart shop instance {pod}")).text
     assert [each.service for each in world.platform.writes] == ["payments-api"]
+
+
+async def test_a_rollback_does_not_make_a_failed_restart_of_a_pod_a_success(world, pods):
+    await world.change("deploy payments crash to production")
+    failed = await world.change(f"restart payments instance {world.live('payments-api').instances[0].name}")
+    assert "failed" in failed.text and "succeeded" in (await world.change("rollback payments")).text
+    await asyncio.sleep(60)
+    assert not [each for each in world.slack.messages() if "has recovered" in each.text]

@@ -176,6 +176,7 @@ class Prepared(Value):
     warnings: tuple[str, ...] = ()
     replaces_instances: bool | None = None
     undo: Json | None = None  # every scale has one, and whatever else can be made for a while
+    undone: str = ""  # what that leaves, where it is not `before`: "2–4 replicas"
     can_pause: bool = False  # automatic sync will undo this, and `pause_sync` would prevent that
     resume: Json | None = None  # set when the plan pauses automatic sync
     also: tuple["AlsoMoved", ...] = ()

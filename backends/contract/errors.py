@@ -18,6 +18,10 @@ class Unclear(BackendError):
 class Stale(BackendError):
     """Something that the step was planned against has moved, so nothing was written."""
 
+    def __init__(self, *message: object, stays: str = "") -> None:
+        super().__init__(*message)
+        self.stays = stays  # from an `Undo`: full sentences on what is left of our change
+
 
 class Refused(BackendError):
     """Permanent, and nothing was written: no permission, no such workload, an admission rule."""

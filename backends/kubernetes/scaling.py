@@ -6,7 +6,7 @@ from typing import Any
 from backends.cancellation import gather
 from backends.contract import Difference, Prepared, Refused, Scale, Stale, Undo
 from backends.kubernetes.api import Api, Forbidden, NotFound
-from backends.kubernetes.autoscalers import AUTOSCALER_PATHS, AUTOSCALERS
+from backends.kubernetes.autoscalers import AUTOSCALER_PATHS, AUTOSCALERS, describe_autoscaler
 from backends.kubernetes.autoscalers.base import ScalePlan, ScaleRequest, scaler_of
 from backends.kubernetes.autoscalers.hpa import HPA
 from backends.kubernetes.objects import dig, name_of, uid_of
@@ -38,6 +38,7 @@ async def scale(builder: PlanBuilder, change: Scale) -> Prepared:
         differences=_differences(edits),
         replaces_instances=False,
         undo=plan.undo.model_dump(mode="json"),
+        undone=plan.undo.before,
     )
 
 
@@ -49,7 +50,24 @@ async def undo(builder: PlanBuilder, change: Undo) -> Prepared:
     autoscaled = any(edit.path in AUTOSCALER_PATHS for edit in record.edits)
     for edit in record.edits:
         if not edit.stands(items[edit.ref]) and not (autoscaled and edit.path == REPLICAS):
-            raise Stale(f"Someone has changed {edit.ref} since Handrail set it, so it is left as it is.")
+            stays = " ".join(
+                f"{each.path[-1]} stays at {each.after}; it was {each.before}."
+                for each in record.edits
+                if each.path in AUTOSCALER_PATHS
+                and each.before != each.after
+                and each.stands(items[each.ref])
+            )
+            why = f"Someone has changed {edit.ref} since Handrail set it, so it is left as it is."
+            raise Stale(f"{why} {stays}".strip(), stays=stays)
+        # At zero an autoscaler is off, so a count to or from zero is still ours to set.
+        if (
+            (hpa := builder.state.hpa)
+            and edit.path == REPLICAS
+            and not autoscaled
+            and edit.before
+            and edit.after
+        ):
+            raise Stale(f"{describe_autoscaler(hpa)} has decided the count since, so it is left as it is.")
     for ref, item in items.items():
         if item is None:
             raise Stale(f"{ref} was deleted, so there is nothing to put back.")

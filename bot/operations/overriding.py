@@ -86,7 +86,9 @@ async def _uncover(tx: Transaction, rows: Sequence[Override]) -> None:
         await queues.follow_up(tx, rows[-1].operation, "revert", tx.now)
 
 
-async def end(tx: Transaction, rows: Sequence[Override], *cause: Piece, unsaid: str | None = None) -> None:
+async def end(
+    tx: Transaction, rows: Sequence[Override], *cause: Piece, unsaid: str | None = None, stays: str = ""
+) -> None:
     """End these overrides with no put-back, and tell the threads of those in force."""
     told = dict.fromkeys(each.operation for each in rows if not each.lapsed and each.operation != unsaid)
     await overrides.remove(tx, rows)
@@ -99,6 +101,7 @@ async def end(tx: Transaction, rows: Sequence[Override], *cause: Piece, unsaid: 
             code(timed.plan.prepared.after),
             f" has ended for {fields}: " if rest else " has ended early: ", *cause,
             ". The rest is still put back on time." if rest else ". Nothing will be put back.",
+            f" {stays}" if stays else "",
         )  # fmt: skip
         if not rest and (timer := await tx.get(FollowUp, f"{name}:revert")):
             timer.waiting = words
@@ -171,8 +174,8 @@ async def goes_back_to(tx: Transaction, timed: Operation, *, at_last: bool = Fal
     for own in await tx.all(Override, order="id", limit=1, operation=timed.id):
         rows, ends = await overrides.stack(tx, timed, own.address), await overrides.ends(tx, own)
         at = 0 if at_last else await overrides.going_back_to(tx, rows, own, max(ends or tx.now, tx.now))
-        return (await tx.one(Operation, rows[at].operation)).plan.prepared.before
-    return timed.plan.prepared.before
+        timed = await tx.one(Operation, rows[at].operation)
+    return timed.plan.prepared.undone or timed.plan.prepared.before
 
 
 async def ends_unseen(tx: Transaction, timed: Operation) -> bool:

@@ -27,20 +27,19 @@ class Hpa(Autoscaler):
         return True
 
     def plan(self, ref: Ref, item: Json, request: ScaleRequest) -> ScalePlan:
-        count = request.count
+        count, (low, high) = request.count, range_of(item)
         if not count:
             # With an autoscaler at work, the count that it leaves behind is no reason to ask again.
-            warning = f"At zero, HPA {ref.name} stays off until someone scales this up again."
-            return replace(request.direct("at most"), warnings=(warning,))
-        low, high = range_of(item)
+            off = f"At zero, HPA {ref.name} stays off until someone scales this up again."
+            return replace(request.direct("at most"), warnings=(f"{off} Its range stays {low}–{high}.",))
         bound: Bound = "at least" if count >= request.now else "at most"
         new = (count, max(high, count)) if bound == "at least" else (min(low, count), count)
         edits = (Edit.of(ref, item, _MINIMUM, new[0]), Edit.of(ref, item, _MAXIMUM, new[1]))
-        after, direct = f"{new[0]} to {new[1]} replicas", request.direct(bound)
+        after, direct = f"{new[0]}–{new[1]} replicas", request.direct(bound)
         patches: tuple[Patch, ...] = (Patch(item, edits, f"Set HPA {ref.name} to {after}"),)
         if count != request.now:  # an HPA acts only every 15 s, and never from zero
             patches += direct.patches
-        undo = UndoRecord(edits=edits, before=f"{low} to {high} replicas", after=after)
+        undo = UndoRecord(edits=edits, before=f"{low}–{high} replicas", after=after)
         if not request.now:  # the HPA was off, so putting things back means zero again
             undo = direct.undo.model_copy(update={"edits": (*edits, *direct.undo.edits)})
         note = f"HPA {ref.name} decides the count, so its range goes from {low}–{high} to {new[0]}–{new[1]}."

@@ -27,9 +27,9 @@ class Keda(Autoscaler):
     def plan(self, ref: Ref, item: Json, request: ScaleRequest) -> ScalePlan:
         count = request.count
         edit = Edit.of(ref, item, _PAUSED_REPLICAS, str(count))
-        was = f"held at {edit.before}" if edit.before else "autoscaled by KEDA"
+        was = f"a hold at {edit.before}" if edit.before else "KEDA's own count"
         return ScalePlan(
             (Patch(item, (edit,), f"Hold {ref} at {request.after}"),),
-            UndoRecord(edits=(edit,), before=was, after=f"held at {count}"),
+            UndoRecord(edits=(edit,), before=was, after=f"a hold at {count}"),
             notes=(f"KEDA holds the count at {count} and stops autoscaling until this is undone.",),
         )

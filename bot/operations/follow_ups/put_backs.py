@@ -50,7 +50,7 @@ class PutBacks:
         try:
             plan = await self._plan(service, timed, lifts, other)
         except (Stale, NothingToDo) as error:
-            return await self._displaced(claim, timed, [each.address for each in lifts], str(error), PACE)
+            return await self._displaced(claim, timed, [each.address for each in lifts], error, PACE)
         except (BackendError, Refusal) as error:
             return await self._wait(claim, timed, text(str(error)), PLATFORM_PACE)
         if why := await self._held(timed, plan):  # a service that has begun to read it since
@@ -67,7 +67,7 @@ class PutBacks:
         """Something has written to the service. Its backend knows whether that replaced our value."""
         async with self._runtime.store.read() as tx:
             showing = await overriding.showing(tx, timed)
-        displaced, why = list[Address](), ""
+        displaced = dict[Address, Stale]()
         # A commit that has not reached the cluster yet would look replaced.
         if timed.outcome and (timed.outcome.went_live or timed.state in ("superseded", "failed")):
             for address in showing:
@@ -75,9 +75,9 @@ class PutBacks:
                     undo = Undo(record=timed.plan.prepared.undo or {}, only=(address.path,))
                     await self._runtime.fleet.binding(service).prepare(undo)
                 except Stale as error:
-                    displaced, why = [*displaced, address], str(error)
+                    displaced[address] = error
         if displaced:
-            return await self._displaced(claim, timed, displaced, why, PACE / 3)
+            return await self._displaced(claim, timed, [*displaced], [*displaced.values()][-1], PACE / 3)
         async with self._runtime.store.write() as tx:
             return queues.release(tx, await claim.current(tx), None if timed.ended_at else tx.now + PACE / 3)
 
@@ -213,7 +213,7 @@ class PutBacks:
         claim: Claim[FollowUp],
         timed: Operation,
         addresses: Sequence[Address],
-        why: str,
+        why: Exception,
         pause: timedelta,
     ) -> None:
         """A lasting write has replaced our value, unless one of our own is just landing."""
@@ -231,12 +231,12 @@ class PutBacks:
                 return
             recent = await ledger.of(tx, timed.service, timed.environment, 20)
             last = next((each for each in recent if set(each.addresses) & set(addresses)), None)
-            cause = text(why.partition(" since")[0].rstrip("."))
+            cause = text(str(why).partition(" since")[0].rstrip("."))
             if last and last.life == "lasting":
                 whole = change_sets(each for each in recent if each.change_set == last.change_set)[0]
                 cause = text("a later change replaced it (", last.deed, whole.credit, ")")
             rows = [each for address in addresses for each in await overrides.stack(tx, timed, address)]
-            await overriding.end(tx, rows, cause)
+            await overriding.end(tx, rows, cause, stays=why.stays if isinstance(why, Stale) else "")
             if not await tx.count(Override, operation=timed.id, lapsed=False):
                 queues.release(tx, row)
 

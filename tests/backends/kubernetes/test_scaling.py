@@ -74,3 +74,23 @@ async def test_under_keda_the_count_is_held(cluster, rig):
     assert (await web.change_status(plan, receipts)).state == "live"
     await web.change(Undo(record=plan.undo))
     assert await held() is None
+
+
+async def test_a_put_back_says_what_stays_of_a_range_that_someone_has_edited(cluster, rig):
+    await cluster.apply(cluster.manifest("web", replicas=2, pod=NO_NODE), hpa(low=2, high=4))
+    web = rig.service()
+    plan = await web.change(Scale(replicas=5))
+    assert plan.undone == "2–4 replicas"
+    await cluster.kubectl("patch", "hpa/web", "-p", '{"spec": {"maxReplicas": 6}}')
+    with pytest.raises(Stale) as stale:
+        await web.prepare(Undo(record=plan.undo))
+    assert stale.value.stays == "minReplicas stays at 5; it was 2."
+    assert "Its range stays 5–6" in (await web.prepare(Scale(replicas=0))).warnings[0]
+
+
+async def test_a_count_is_not_put_back_under_an_hpa_that_came_later(cluster, rig):
+    await cluster.create("web", pod=NO_NODE, wait=False)
+    plan = await rig.service().change(Scale(replicas=2))
+    await cluster.apply(hpa(low=2, high=3))
+    with pytest.raises(Stale, match="has decided the count since"):
+        await rig.service().prepare(Undo(record=plan.undo))

@@ -37,6 +37,7 @@ class Watch(Value):
 class Progress(Value):
     receipts: tuple[Json, ...] = ()  # one for each step that has landed
     intent: Json | None = None  # the next step may have been sent
+    state_before: str | None = None  # of the service, just before the first write
     watch: Watch | None = None
     words: Text = ()  # for the card: how far it is, or why a scheduled change waits
     held_at: datetime | None = None  # when a scheduled change was last found to be held up

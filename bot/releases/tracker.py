@@ -35,6 +35,7 @@ class _Known:
 
     config_mark: str = ""
     autoscaler: str | None = None
+    autoscaler_moved_at: datetime | None = None
 
 
 class Tracker:
@@ -124,7 +125,10 @@ class Tracker:
             record = await self._look(service, seen, measure=True, awaited=False)
             watched = self.latest.watched(service)
             if watched and watched.autoscaler != known.autoscaler:
-                await workloads.note_autoscaler(self._runtime, service, watched.autoscaler)
+                await workloads.note_autoscaler(
+                    self._runtime, service, watched.autoscaler, known.autoscaler_moved_at
+                )
+                known.autoscaler_moved_at = self._runtime.clock.now() if known.autoscaler else None
                 known.autoscaler = watched.autoscaler
             self._baselines.note(service, record, seen)
             later = tracking.next_look(record, seen, service.rules.verify, self._runtime.clock.now())

@@ -25,7 +25,7 @@ from bot.runtime import Runtime
 from bot.store import outbox, queues
 from bot.store.database import Transaction
 from bot.store.queues import Claim
-from bot.store.tables import Operation
+from bot.store.tables import Operation, Workload
 
 log = logging.getLogger(__name__)
 UNREACHABLE_FOR = timedelta(seconds=10)  # then say so, instead of surprising people with a late write
@@ -262,9 +262,12 @@ class Applying:
     async def _record(self, intent: Json) -> None:
         async with self._runtime.store.write() as tx:
             operation = await self._claim.current(tx)
-            if not operation.progress.receipts:
+            receipts, state = operation.progress.receipts, operation.progress.state_before
+            if not receipts:
                 await self._clear_the_way(tx, operation)
-            operation.progress = Progress(receipts=operation.progress.receipts, intent=intent)
+                workload = await tx.get(Workload, (operation.service, operation.environment))
+                state = workload.state if workload else None
+            operation.progress = Progress(receipts=receipts, intent=intent, state_before=state)
         self._operation = operation
 
     async def _clear_the_way(self, tx: Transaction, operation: Operation) -> None:
@@ -309,7 +312,10 @@ class Applying:
                 if operation.state == "approved":  # the backend found nothing left to write
                     await self._lifecycle.start(tx, operation)
                 await self._lifecycle.under_way(tx, operation)
-            operation.progress = Progress(receipts=receipts if receipt is None else (*receipts, receipt))
+            operation.progress = Progress(
+                receipts=receipts if receipt is None else (*receipts, receipt),
+                state_before=operation.progress.state_before,
+            )
             if receipt is not None:
                 await self._lifecycle.after_step(tx, operation)
         self._operation = operation

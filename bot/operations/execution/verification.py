@@ -94,7 +94,7 @@ class Verification:
                 await config_changes.look(self._runtime, self._service)
         async with self._runtime.store.write() as tx:
             operation = await self._claim.current(tx)
-            state = self._tracker.latest.summary(self._service).state
+            state = operation.progress.state_before or self._tracker.latest.summary(self._service).state
             if self._looks.live and not self._runtime.fleet.why_unbound(
                 operation, operation.plan, written=True
             ):

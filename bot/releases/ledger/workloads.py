@@ -1,7 +1,7 @@
 """Records what a workload's readings show to have changed, and those of our operations that none shows."""
 
 from collections.abc import Callable, Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta
 from functools import partial
 
 from backends.contract import REPLICAS, SUSPENDED, Observation
@@ -77,8 +77,13 @@ async def note_unseen(tx: Transaction, operation: Operation, state: str | None, 
     await add(tx, [write(tx, operation, state, **what)], operation)
 
 
-async def note_autoscaler(runtime: Runtime, service: Service, autoscaler: str | None) -> None:
-    """Its range counts only as a watch gives it, since a direct reading of it may come from a cache."""
+async def note_autoscaler(
+    runtime: Runtime, service: Service, autoscaler: str | None, moved_at: datetime | None
+) -> None:
+    """Its range counts only as a watch gives it, since a direct reading of it may come from a cache.
+
+    A scale moves it once, so one that had started when it last moved, at `moved_at`, explains nothing more.
+    """
     key = service.name, service.environment
     async with runtime.store.write() as tx:
         if not (row := await tx.get(Workload, key)) or (before := row.autoscaler) == autoscaler:
@@ -89,6 +94,7 @@ async def note_autoscaler(runtime: Runtime, service: Service, autoscaler: str | 
             each.plan.traits.is_scale and tx.now - (each.started_at or tx.now) < SCALE_SHOWS_WITHIN
             for each in (await lookups.latest(tx, *key))[:2]
             if not each.ended_at or tx.now - each.ended_at < timedelta(seconds=1)
+            if not (moved_at and each.started_at and each.started_at < moved_at)
         )
         if before and autoscaler and not ours:
             ranges = {"before": before, "after": autoscaler, "autoscaled": True}

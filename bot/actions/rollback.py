@@ -14,7 +14,7 @@ from bot.domain.history import GOOD, History, Release, fields
 from bot.domain.ledger import Write, change_sets, decisions
 from bot.domain.plans import Alternative, Plan
 from bot.domain.quantities import counted, percent, span
-from bot.domain.replies import NothingToDo, Refusal, Text, call_button, code, listed, text
+from bot.domain.replies import NotApplicable, NothingToDo, Refusal, Text, call_button, code, listed, text
 from bot.domain.summaries import summarize
 
 RECENT_REVERT = timedelta(hours=1)
@@ -69,7 +69,7 @@ async def _suspects(history: History, view: CoreView) -> list[Write]:
 def _default(seen: Observation, history: History, view: CoreView) -> Release:
     service = view.service
     if not (target := history.default_target(seen)):
-        raise Refusal(
+        raise (Refusal if history.releases[1:] else NotApplicable)(
             f"No other release of {service} is known to be healthy, so there is nothing safe to roll "
             "back to. ",
             _known(history.releases),

@@ -14,7 +14,7 @@ from bot.domain import going_back, together
 from bot.domain.calls import Call, Options, call_on
 from bot.domain.history import History
 from bot.domain.ledger import ASPECTS, Overtaken, Write, change_sets, decided_since, decisions
-from bot.domain.replies import NothingToDo, Refusal, call_button, code, when
+from bot.domain.replies import NotApplicable, NothingToDo, Refusal, call_button, code, when
 
 MOST_UNDONE = 500  # writes in one period
 Calls = Sequence[tuple[Service, Call]]
@@ -71,7 +71,7 @@ def _last(services: Sequence[Service], past: Past, target: str, view: CardView) 
     found = [[e for e in candidates(service) if not kind or e.is_of(kind)] for service in services]
     if not (last := [each[0] for each in found if each]):
         what = f"change of {kind}" if kind else "change"
-        raise Refusal(f"I have seen no {what} to {where} that still stands, so there is nothing to undo.")
+        raise NothingToDo(f"I have seen no {what} to {where} that still stands, so there is nothing to undo.")
     newest = max(last, key=lambda each: each.id)
     if not (whole := change_sets(going_back.with_their_sets([newest], past[newest.service]))[0]).undoable:
         service = next(each for each in services if each.name == newest.service)
@@ -99,10 +99,19 @@ def _group(calls: Calls, histories: Mapping[str, History], past: Past, view: Car
         )
     ]
     if edited := {each.service for each in suspects if each.id > released}:
-        return Spread([(each, call) for each, call in calls if each.name in edited])
+        shared = [each for each in suspects if each.service in edited and each.kind == "config"]
+        return Spread(
+            [
+                pair
+                for service, call in calls
+                for pair in (
+                    [(service, call)] if service.name in edited else _following(service, call, past, shared)
+                )
+            ]
+        )
     settled = min(each.rules.verify.stable_after for each, _ in calls)
     if not (way := together.way_back(histories, together.releases(everything, settled))):
-        raise Refusal(
+        raise (Refusal if released else NotApplicable)(
             f"I know no earlier versions of {view.group} that ran well together in {place}. ",
             "Roll back one service, or choose: ", code(f"rollback {view.group} to REVISION in {place}"),
         )  # fmt: skip
@@ -122,14 +131,20 @@ def _group(calls: Calls, histories: Mapping[str, History], past: Past, view: Car
                 (service, call.with_arguments(target=release.id).model_copy(update={"options": options}))
             )
             continue
-        # A member that stays on its revision may still have been changed by the same release.
-        state = call.model_copy(update={"options": call.options.model_copy(update={"aspect": "state"})})
-        found.calls += (own := _undoing([(service, state)], past, going))
+        found.calls += (own := _following(service, call, past, going))
         if not own:
             found.left_out.append(
                 f"{service} stays on {histories[service.name].periods[-1].version.revision}."
             )
     return found
+
+
+def _following(
+    service: Service, call: Call, past: Past, going: Sequence[Write]
+) -> list[tuple[Service, Call]]:
+    """A member that has nothing of its own to go back from may have been changed by the same change sets."""
+    state = call.model_copy(update={"options": call.options.model_copy(update={"aspect": "state"})})
+    return _undoing([(service, state)], past, going)
 
 
 async def _since(calls: Calls, view: CardView) -> Spread:
@@ -143,10 +158,16 @@ async def _since(calls: Calls, view: CardView) -> Spread:
     if asked.options.as_of and (later := decided_since(asked.options.as_of, writes)):
         raise Overtaken(later[0], ())
     # A silence changed no service, and ends by itself.
+    silences = {e.service for e in writes if e.kind == "silence" and not (e.revert or e.has_ended(view.now))}
+    left = [
+        f"No silence of {name} is lifted. The handover lists those in force." for name in sorted(silences)
+    ]
     if not (decided := [each for each in decisions(writes) if each.kind != "silence"]):
         where = f" in {places.pop()}" if len(places) == 1 else ""
-        raise NothingToDo(f"I have seen no change{where} since ", when(moment), ".")
-    found = Spread(subject=f"the changes since {moment.astimezone(ZoneInfo(view.timezone)):%a %H:%M %Z}")
+        opening = f"There is nothing to undo{where}" if writes else f"I have seen no change{where}"
+        raise NothingToDo(f"{opening} since ", when(moment), ".", *(f" {each}" for each in left[:3]))
+    since = f"{moment.astimezone(ZoneInfo(view.timezone)):%a %H:%M %Z}"
+    found = Spread(subject=f"the changes since {since}", left_out=left)
     found.left_out += [
         f"{each.service} in {each.environment}: {each.in_plain_text}. {each.why_final}"
         for each in decided

@@ -1,6 +1,9 @@
 """Plans that undo some of one service's changes, and keep the rest."""
 
+import re
 from collections.abc import Sequence
+from itertools import islice
+from math import inf
 
 from backends.contract import REPLICAS, SUSPENDED, Change, Scale, Suspend, Undo
 from bot.actions import restoring
@@ -13,7 +16,8 @@ from bot.domain.plans import Plan
 from bot.domain.quantities import counted, span
 from bot.domain.replies import NothingToDo, Refusal, code
 
-MOST_NAMED = 5
+MOST_NAMED = 5  # change sets
+MOST_FIELDS = 8
 
 
 async def plan(
@@ -50,6 +54,7 @@ async def plan(
     last = next((each for each in writes if each.kind != "restart"), chosen[0])
     if last.life == "lift" and last.user and last.change_set != chosen[0].change_set:
         staying.append("The last undo only ended a timed change, which I do not bring back. This is older.")
+    staying += _later_changes(going, writes)
     if REPLICAS in wanted:
         undo = await _count(title, wanted[REPLICAS], view)
     elif SUSPENDED in wanted:
@@ -93,6 +98,21 @@ def _going(
     if overtakers:
         raise Overtaken(overtakers[0], ids)
     raise NothingToDo(f"That change to {view.service} was for a set time, and it has ended already.")
+
+
+def _later_changes(going: Sequence[Entry], writes: Sequence[Write]) -> list[str]:
+    """The service may never have run with those and the earlier values together."""
+    taken = [each for each, _ in going if each.aspect == "state"]
+    oldest, sets = min((each.id for each in taken), default=inf), {each.change_set for each in taken}
+    later = (
+        e for e in decisions(writes) if e.id > oldest and e.aspect == "state" and e.change_set not in sets
+    )
+    back = {address for _, address in going}
+    fields = dict.fromkeys(
+        a.path for _, a in going_back.entries(later) if a.kind != "stamp" and a not in back
+    )
+    names = ", ".join(islice(fields, MOST_FIELDS)) + (" and more" if len(fields) > MOST_FIELDS else "")
+    return [f"This keeps the later changes to {names}."] if fields else []
 
 
 async def _state(
@@ -181,8 +201,8 @@ async def _count(title: str, wanted: Wanted, view: CoreView) -> Plan:
     if (seen.autoscaler or source.autoscaled) and not by_record:
         who = seen.autoscaler or "An autoscaler"
         raise Refusal(f"{who} sets the count of {service}. Scale it to the count that you want.")
-    first = source.before.partition(" ")[0]
-    count = int(first) if first.isdecimal() else now
+    first = re.match(r"\d+", source.before)
+    count = int(first[0]) if first else now
     service.check_replicas(count)
     change: Change = Undo(record=by_record, back_to=source.undo) if by_record else Scale(replicas=count)
     prepared = await view.prepare(change)

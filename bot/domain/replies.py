@@ -232,6 +232,11 @@ class Refusal(Exception):
         self.args = (str(self.reply),)
         return self
 
+    @property
+    def in_short(self) -> str:
+        """Its first sentence, for a card that goes on without what was refused."""
+        return flat(self.reply.title).partition(". ")[0].removesuffix(".") + "."
+
 
 class NotApplicable(Refusal):
     """The action means nothing for this service. Among several changes, it is passed over."""

@@ -10,7 +10,7 @@ from bot.config.resolved import Service
 from bot.domain.calls import EXCLUDING, MOST_MEMBERS, Call
 from bot.domain.ledger import Write
 from bot.domain.quantities import counted
-from bot.domain.replies import Refusal, flat
+from bot.domain.replies import NotApplicable, NothingToDo, Refusal, flat
 from bot.operations.planning import CallRequest, Planning
 from bot.operations.policy import CannotTell
 from bot.operations.reads import Reads
@@ -64,7 +64,8 @@ class Expanding:
         name = fleet.service_name(part.arguments.get("service") or "")
         group = fleet.config.catalogue.groups.get(name)
         # A group or a pipeline covers whatever runs there. A service that is named in a place must.
-        if not group and fleet.environment(part.arguments.get("environment")) == place:
+        one_place = fleet.environment(part.arguments.get("environment")) == place
+        if not group and one_place:
             fleet.service(name, place)
         services = [
             each for member in group or (name,) if (each := fleet.config.services.get((member, place)))
@@ -75,7 +76,14 @@ class Expanding:
         _check_size(len(found.calls) + len(services))
         for service in services:
             await self._planning.may_ask(service, request)
-        for service, call in await self._spread(services, part, name if group else None, request, found):
+        try:
+            calls = await self._spread(services, part, name if group else None, request, found)
+        except (NothingToDo, NotApplicable) as nothing:
+            if one_place:
+                raise
+            calls = []
+            found.left_out.append(nothing.in_short)
+        for service, call in calls:
             same = [
                 c for each, c in found.calls if each == service and c.options.aspect == call.options.aspect
             ]

@@ -112,7 +112,7 @@ class Calls:
             if isinstance(result, NothingToDo) and call.wave < last_wave:
                 await self._check_proven(service)
             if isinstance(result, NothingToDo | NotApplicable):
-                expansion.left_out.append(words.partition(". ")[0].removesuffix(".") + ".")
+                expansion.left_out.append(result.in_short)
             elif call.options.changes:  # what cannot be undone is listed, and the rest still is
                 expansion.left_out.append(f"{service}: {words}")
             else:

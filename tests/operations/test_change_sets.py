@@ -250,3 +250,39 @@ async def test_a_rollback_warns_of_a_value_that_its_target_has_not_run_with(orde
     await helm(orders, "v3", POOL="40")
     card = await orders.card("rollback web to v1")
     assert "POOL: 40 → 20" in card.text and "v1 may not have run with that" in card.text
+
+
+async def test_an_outside_edit_of_a_range_just_after_our_scale_is_in_the_feed(orders):
+    orders.platform.set_autoscaler("web", bounds=(2, 4))
+    await asyncio.sleep(2)
+    await orders.change("scale web to 4")
+    orders.platform.set_autoscaler("web", bounds=(4, 6))
+    await asyncio.sleep(12)
+    feed = (await orders.ask("history")).text
+    assert "2 changes" in feed and "(4 to 6) outside Handrail" in feed
+
+
+async def test_a_scale_under_an_autoscaler_records_the_health_before_it(orders):
+    orders.platform.set_autoscaler("web", bounds=(2, 4))
+    await asyncio.sleep(2)
+    await orders.slack.click("bob", card := await orders.card("scale web to 0"), "approve")
+    await orders.slack.submit("bob", await orders.slack.wait_for_modal("bob"), {"confirm": "web"})
+    await orders.verdict(card)
+    assert "healthy → stopped" in (await orders.ask("history web since 1h")).text
+
+
+async def test_an_undo_of_an_older_change_names_the_later_ones_that_stay(orders):
+    await do(orders, "set web POOL=20", "resize web memory 1Gi")
+    assert (
+        "This keeps the later changes to resources.limits.memory"
+        in (await orders.card("rollback web to last-config-change")).text
+    )
+
+
+async def test_a_groups_rollback_of_a_shared_key_reaches_every_reader(orders):
+    await orders.stop()
+    await orders.start(verify={"stable_after": "1h"})
+    await do(orders, "set orders POOL=20", "set web NEW_CART=false", "undo web")
+    card = await orders.card("rollback orders")
+    assert "web: POOL=20 → POOL=10" in card.text and "worker: POOL=20 → POOL=10" in card.text
+    assert "succeeded" in (await orders.approve(card)).text and value(orders, "POOL") == "10"

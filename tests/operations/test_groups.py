@@ -419,3 +419,14 @@ async def test_a_card_that_cannot_be_posted_is_cancelled(shop):
     await shop.slack.command("alice", "#random", "restart worker and web")
     await eventually(lambda: shop.audit(event="cancelled"), 15)
     assert "Nothing is waiting" in (await shop.ask("pending")).text
+
+
+@pytest.mark.parametrize("words", ["rollback orders", "undo orders", "rollback web"])
+async def test_going_back_in_a_pipeline_passes_over_the_places_that_never_changed(shop, words):
+    for name in ORDERS[:2]:
+        await shop.recorded("v1", "stable", service=name, environment="staging")
+    await shop.change("deploy web v2 to staging")
+    card = await shop.card(f"{words} in everywhere")
+    assert "in production" in card.text.partition("Not on this card")[2]
+    assert "succeeded" in (await shop.approve(card)).text
+    assert written(shop) == ["web staging deploy", "web staging restore"]

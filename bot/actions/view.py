@@ -41,12 +41,11 @@ class CoreView(ServiceView):
 
     options: Options
     history: Callable[[], Awaitable[History]]  # up to date with `observe`
-    measured_history: Callable[[], Awaitable[History]]  # and with gates that the tracker has not sampled yet
     records: Callable[[], Awaitable[History]]  # as stored, which works when the platform is down
     changes: Callable[[], Awaitable[list[Write]]]  # as stored, newest first
     values: Callable[[Collection[str]], Awaitable[dict[str, str]]]  # of config, by reference, if still kept
     snapshots: Snapshots | None
-    catch_up: Callable[[], Awaitable[History]]  # as `measured_history`, and it brings `changes` up to date
+    catch_up: Callable[[], Awaitable[History]]  # as `history`, with fresh gates and `changes` too
     elsewhere: Callable[[str], Awaitable[History]]  # the same service in another environment
     # Of these instances, over this long. None when no error rate is configured.
     errors: Callable[[Sequence[str], timedelta], Awaitable[ErrorsNow | None]]

@@ -56,8 +56,8 @@ def view_of(
     binding = runtime.fleet.binding(service)
     observe = _once(partial(tracker.latest.read, service, for_display=action.name == "status"))
 
-    async def current(*, measure: bool) -> History:
-        return await tracker.history(service, await observe(), measure=measure)
+    async def current() -> History:
+        return await tracker.history(service, await observe(), measure=False)
 
     async def stored() -> History:
         async with runtime.store.read() as tx:
@@ -108,8 +108,7 @@ def view_of(
         prepare=partial(binding.prepare, pause_sync=call.options.pause_sync),
         now=runtime.clock.now(),
         observe=observe,
-        history=partial(current, measure=False),
-        measured_history=partial(current, measure=True),
+        history=current,
         records=stored,
         changes=recorded,
         values=values,

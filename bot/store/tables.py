@@ -295,9 +295,6 @@ class PeriodRow(Row, table=True):
     environment: str
     period: Period = document(Period, sa_column_kwargs={"name": "stint"})
 
-    def amend(self, **changes: Any) -> None:
-        self.period = self.period.model_copy(update=changes)
-
 
 class Snapshot(Row, table=True):
     """Redacted logs, kept so that their pages stay the same while someone reads."""

@@ -23,7 +23,7 @@ class Address(Value):
             return cls(kind="stamp", path=path)
         name = path.rpartition(": ")[2]
         kind: FieldKind = "env" if name.startswith("env") else "template"
-        kind = "resources" if re.search(r"(^|\.)resources\b", name) else kind
+        kind = "resources" if re.match(r"(\S+\.)?resources\b", name) else kind
         return cls(kind="image" if path == "image" else kind, path=path)
 
     @classmethod
@@ -33,6 +33,11 @@ class Address(Value):
             source, _, key = name.rpartition(" ")
             return cls(kind="config", source=source, path=key)
         return REPLICAS if name == REPLICAS.path else cls.in_template(name)
+
+    @property
+    def is_image(self) -> bool:
+        """Whether it is the image of any container, the app's or another's."""
+        return self.is_in_template and self.path.rpartition(": ")[2] == "image"
 
     @property
     def is_in_template(self) -> bool:

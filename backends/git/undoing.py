@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from backends.contract import Json, Observation, Owned, Prepared, Refused, Restore, Step, Version
+from backends.contract import Address, Json, Observation, Owned, Prepared, Refused, Restore, Step, Version
 from backends.git import joining, reverting
 from backends.git.controllers.base import Outlook
 from backends.git.planner import CommitPlanner, Start
@@ -28,7 +28,7 @@ class Undoing:
         kept = change.keep_edits_since
         since = {each.field for each in service.cluster.observer.compare(kept, live)} if kept else set()
         edits = [d for d in service.cluster.observer.compare(live, change.version) if d.field not in since]
-        if not (change.only or change.config or any(not each.field.endswith("image") for each in edits)):
+        if not (change.only or change.config or any(not each.address.is_image for each in edits)):
             return plan or await self.planner.restore(change, seen)
         direct = await service.access.writer.rehearse(change)
         fields, start = moved_fields(live, direct.version), await self.planner.start(seen)
@@ -66,7 +66,7 @@ class Undoing:
             "payload": first.payload | {"reverts": own.payload["reverts"]},
             "precondition": first.precondition | {"reads": own.precondition["reads"]},
         }
-        shown = [each for each in reverts.differences if not each.field.endswith("image")]
+        shown = [each for each in reverts.differences if not each.address.is_image]
         plan = image.model_copy(
             update={
                 "steps": (first.model_copy(update=both), *image.steps[1:]),
@@ -127,7 +127,7 @@ def moved_fields(live: Version, wanted: Version | None) -> dict[str, str | None]
     return {
         name: then.get(name)
         for name in now | then
-        if now.get(name) != then.get(name) and not name.endswith("image")
+        if now.get(name) != then.get(name) and not Address.in_template(name).is_image
     }
 
 

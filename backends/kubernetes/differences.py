@@ -20,7 +20,7 @@ class _Hidden(str):
 def differences(before: Json, after: Json, container: str) -> tuple[Difference, ...]:
     old, new = fields_of(before, container), fields_of(after, container)
     found = []
-    for field in sorted(old.keys() | new.keys(), key=lambda name: (not name.endswith("image"), name)):
+    for field in sorted(old.keys() | new.keys(), key=_images_first):
         was, now = old.get(field), new.get(field)
         if was != now:
             changed = "(hidden, changed)" if isinstance(was, _Hidden) else "(hidden)"
@@ -34,6 +34,10 @@ def differences(before: Json, after: Json, container: str) -> tuple[Difference, 
                 )
             )
     return tuple(found)
+
+
+def _images_first(name: str) -> tuple[bool, str]:
+    return not Address.in_template(name).is_image, name
 
 
 def fields_of(template: Json, app: str) -> dict[str, str]:

@@ -126,11 +126,7 @@ def also_moved(plan: Plan) -> list[Part]:
         if not each.operation
     ]
     rows += [text(f"{each}. It is not in Handrail's config.") for each in plan.strangers]
-    verb = (
-        "touches"
-        if any(each.field.startswith("ConfigMap") for each in plan.prepared.differences)
-        else "moves"
-    )
+    verb = "touches" if any(each.address.kind == "config" for each in plan.prepared.differences) else "moves"
     return [warning(joined([text(f"This also {verb}:"), *rows]))] if rows else []
 
 

@@ -132,7 +132,7 @@ class Write(Value):
 
     @property
     def deed(self) -> Text:
-        others = [each for each in self.differences if not each.field.endswith("image")]
+        others = [each for each in self.differences if not each.address.is_image]
         if self.kind == "image":
             verb = "rolled back " if self.revert else "deployed "
             also = f" and {_edited(others)}" if others else ""

@@ -89,7 +89,7 @@ def _by_field(cause: Cause, past: Sequence[Write], history: History) -> Write | 
             way
             for each in ([count] if change.kind == "replicas" and not change.autoscaled else change.shown)
             for part, way in cause.fields.items()
-            if part in f"{each.field} {'' if each.field.endswith('image') else each.after}"
+            if part in f"{each.field} {'' if each.address.is_image else each.after}"
             and way in ("any", _way(each))
         }
 

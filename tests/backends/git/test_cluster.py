@@ -70,9 +70,9 @@ async def test_a_rollback_pins_a_moved_tag_and_says_what_it_leaves(tmp_path):
         await release(await cluster.publish("next", like="v3"), env={"POOL": "5"})
         await cluster.publish("stable", like="crash")
         assert not (await binding.prepare(Restore(version=edited))).warnings
-        await cluster.kubectl("set", "env", "deployment/shop", "BY_HAND=1")
+        await cluster.kubectl("set", "env", "deployment/shop", "BY_HAND=1", "base_image=a")
         plan, seen = await carry_out(binding, Restore(version=first))
         assert plan.warnings == (
-            "Only the image goes back. These stay as they are now: env POOL, env BY_HAND.",
+            "Only the image goes back. These stay as they are now: env POOL, env BY_HAND, env base_image.",
         )
         assert await cluster.image_of("shop") == f"{first.artifact}@{first.release}" and seen.live.ready

@@ -200,6 +200,13 @@ class History:
         return release in order and order.index(release) < order.index(self.periods[-1].release)
 
 
+def same_artifact(old: Version, new: Version) -> bool:
+    """A tag that has lost its digest pin counts as the same image, until an instance shows otherwise."""
+    return old.artifact == new.artifact or (
+        not new.release and old.artifact == f"{new.artifact}@{old.release}"
+    )
+
+
 def _after(release: Release, period: Period) -> Release:
     if period.health in GOOD:
         kept = release.health == "stable" and not period.failure

@@ -7,7 +7,7 @@ from typing import Any
 
 from backends.contract import Cohort, Difference, Observation, Schedule, Version
 from bot.config.settings import Verify
-from bot.domain.history import GOOD, Health, History, Period
+from bot.domain.history import GOOD, Health, History, Period, same_artifact
 from bot.domain.plans import Plan
 from bot.domain.progress import Outcome, Watch
 from bot.domain.readings import OLDEST_SAMPLE, Readings
@@ -148,7 +148,7 @@ def _by_its_known_name(record: Record, version: Version) -> Version:
 
 def _same_release(period: Period, version: Version) -> bool:
     old = period.version
-    if old.artifact == version.artifact and (
+    if same_artifact(old, version) and (
         old.rollout == version.rollout or not (old.release and version.release)
     ):
         return True
@@ -157,9 +157,7 @@ def _same_release(period: Period, version: Version) -> bool:
 
 def _release_id(record: Record, version: Version, mine: Ours | None) -> str:
     planned = mine.plan.prepared.version if mine else None
-    known = (
-        period.release for period in reversed(record.periods) if period.version.artifact == version.artifact
-    )
+    known = (period.release for period in reversed(record.periods) if same_artifact(period.version, version))
     return (planned and planned.release) or version.release or next(known, version.artifact)
 
 

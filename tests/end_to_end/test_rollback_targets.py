@@ -121,3 +121,19 @@ async def test_a_moved_tag_is_pinned_although_the_registry_was_silent_while_it_r
     await cluster.publish("stable", like="v3")
     await world.approve(await world.card("rollback checkout"))
     assert await cluster.image_of("checkout") == f"{image}@{good}"
+
+
+async def test_a_tag_that_loses_its_pin_is_no_new_release(world, cluster):
+    await cluster.create("checkout")
+    await world.start()
+    await world.recorded("v1", "stable")
+    await world.change("deploy checkout v2 to production")
+    bare, _, digest = (await cluster.image_of("checkout")).partition("@")
+    assert digest
+    await cluster.kubectl("set", "env", "deployment/checkout", "BAR=1")
+    await cluster.ready("checkout")
+    await cluster.kubectl("set", "image", "deployment/checkout", f"app={bare}")
+    await cluster.ready("checkout")
+    assert "v2 → v2" not in (await world.ask("history")).text
+    card = await world.card("rollback checkout to v1")
+    assert "Keeps the edit to env BAR" in card.text and "Drops" not in card.text

@@ -7,7 +7,7 @@ from functools import partial
 from backends.contract import REPLICAS, SUSPENDED, Observation
 from bot.config.resolved import Service
 from bot.domain.history import Period
-from bot.domain.ledger import Write
+from bot.domain.ledger import IMAGE, Write
 from bot.releases.ledger.recording import add, author_of, write
 from bot.releases.tracking import Compare, Record
 from bot.runtime import Runtime
@@ -103,6 +103,8 @@ async def note_autoscaler(
 
 def _of_template(reading: Callable[..., Write], left: Period, period: Period, compare: Compare) -> Write:
     differences, version = compare(left.version, period.version), period.version
+    if period.kind == "edit":  # its image can differ only in spelling, as when it loses its pin
+        differences = tuple(each for each in differences if each.address != IMAGE)
     common = {"at": period.began, "tool": version.tool, "differences": differences, "left": left.key}
     if period.kind == "edit" and differences and all(each.is_stamp for each in differences):
         return reading(kind="restart", **common)

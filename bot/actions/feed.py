@@ -121,10 +121,11 @@ def _row(whole: ChangeSet) -> Part:
         alike.setdefault((part.lead.environment, part.deeds), []).append(part.lead.service)
     told = [text(_some(names), f" in {place}: ", deeds) for (place, deeds), names in alike.items()]
     more = [f"and {len(told) - MOST_NAMED} more"] if told[MOST_NAMED:] else []
-    worst = min(parts, key=lambda each: [state not in (*UNWELL, "degraded") for state in each.health[::-1]])
+    worst = min(parts, key=_most_telling_health)
     health = {each.health for each in parts}
     whose = f" of {worst.lead.service}" if len(health) > 1 else ""
-    values = "; ".join(list(dict.fromkeys(each.values for each in whole.told if each.values))[:MOST_NAMED])
+    shown = (f"{e.service}: {e.values}" if told[1:] else e.values for e in whole.told if e.values)
+    values = "; ".join(list(dict.fromkeys(shown))[:MOST_NAMED])
     undo = [
         call_on(part.lead, "rollback", Options(changes=(part.undoable[0].id,)))
         for part in reversed(parts)
@@ -135,6 +136,13 @@ def _row(whole: ChangeSet) -> Part:
         f"\n{values}" if values else "", f"\nHealth{whose}: {' → '.join(worst.health)}",
         buttons=[call_button("undo", "Undo", together(undo))] if undo else [],
     )  # fmt: skip
+
+
+def _most_telling_health(part: ChangeSet) -> tuple[bool, ...]:
+    """A service that is or was unhealthy sorts first, and then one that serves."""
+    before, after = part.health
+    bad = (*UNWELL, "degraded")
+    return after not in bad, before not in bad, "healthy" not in part.health
 
 
 def _some(names: Sequence[str]) -> Text:

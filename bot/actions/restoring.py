@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from backends.contract import Address, ConfigEdit, Difference, Prepared, Restore, Version
+from backends.contract import SUSPENDED, Address, ConfigEdit, Difference, Prepared, Restore, Version
 from bot.actions.view import CoreView
 from bot.domain import going_back
 from bot.domain.going_back import Entry, Wanted
@@ -82,6 +82,20 @@ async def _config(
         else:
             lost.append(f"{address.path} of {address.source} stays as it is: I no longer have its old value.")
     return tuple(edits), lost
+
+
+def ended_overrides(going: Sequence[Entry], writes: Sequence[Write]) -> list[str]:
+    """A warning for each field that had a timed value just before the change sets that are going."""
+    sets, wanted = {each.change_set for each, _ in going}, going_back.wanted(going, writes)
+    lifted = (each for each in writes if each.life == "lift" and each.change_set in sets)
+    fields = [address for address, each in wanted.items() if each.skips]
+    fields += [address for each in lifted for address in each.addresses if address.kind != "stamp"]
+    return [
+        "It is not suspended again, since the timed suspension has ended."
+        if each == SUSPENDED
+        else f"{each.path} does not get its timed value back, since that change has ended."
+        for each in dict.fromkeys(fields)
+    ]
 
 
 def finished(plan: Plan, going: Sequence[Entry], writes: Sequence[Write]) -> Plan:

@@ -1,5 +1,6 @@
 """Go back to something that was seen healthy. The target comes from our records alone."""
 
+from collections.abc import Sequence
 from datetime import timedelta
 from typing import Annotated
 
@@ -14,7 +15,17 @@ from bot.domain.history import GOOD, History, Release, fields
 from bot.domain.ledger import Write, change_sets, decisions
 from bot.domain.plans import Alternative, Plan
 from bot.domain.quantities import counted, percent, span
-from bot.domain.replies import NotApplicable, NothingToDo, Refusal, Text, call_button, code, listed, text
+from bot.domain.replies import (
+    NotApplicable,
+    NothingToDo,
+    Refusal,
+    Text,
+    call_button,
+    code,
+    flat,
+    listed,
+    text,
+)
 from bot.domain.summaries import summarize
 
 RECENT_REVERT = timedelta(hours=1)
@@ -169,8 +180,9 @@ async def _to_release(target: Release, history: History, view: CoreView) -> Plan
         if each in kept or each in dropped
     ]
     warnings += [f"Leaves the config that went out with the release. {stuck}"] if stuck else []
-    warnings += [f"Keeps this: {each.in_plain_text}." for each in kept if each.kind == "config"][:3]
-    warnings += [f"This went out with the release, and stays: {each.in_plain_text}." for each in split.counts]
+    warnings += [f"Keeps this: {each.in_plain_text}." for each in _last_of_each_key(kept)][:3]
+    warnings += [f"This went out with the release, and stays: {flat(each.deed)}." for each in split.counts]
+    warnings += restoring.ended_overrides(going, writes)
     warnings += [
         f"{each.path} gets its value from before the release. {target.revision} may not have run with that."
         for each in split.newer
@@ -203,6 +215,11 @@ async def _to_release(target: Release, history: History, view: CoreView) -> Plan
         alternatives=(*alternatives, *_other_releases(history, view, besides=target)),
     )
     return afterwards.of_restore(restoring.finished(rollback, going, writes), seen)
+
+
+def _last_of_each_key(writes: Sequence[Write]) -> list[Write]:
+    last = {address: each.id for each in reversed(writes) for address in each.addresses}
+    return [each for each in writes if each.kind == "config" and each.id in last.values()]
 
 
 def _doubts(target: Release, history: History, seen: Observation, view: CoreView) -> list[str]:

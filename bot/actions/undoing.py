@@ -32,7 +32,8 @@ async def plan(
     """`chosen` is newest first, and of one aspect. `kind` narrows it to the fields of that kind."""
     writes, sets = await view.changes(), change_sets(chosen)
     notes = [
-        f"Undoes this, from {span(history.now - each.lead.at)} ago: {each.in_plain_text}." for each in sets
+        f"Undoes this, from {span(history.now - each.lead.at)} ago: {each.in_plain_text}."
+        for each in change_sets(write for whole in sets for write in whole.undoable)
     ]
     if rest := notes[MOST_NAMED:]:
         notes[MOST_NAMED:] = [f"And {counted(len(rest), 'earlier change')}."]
@@ -45,22 +46,23 @@ async def plan(
             title=title, prepared=lifting, traits=traits.silence(lifting, lift=True), notes=tuple(notes)
         )
     going, staying = _going(chosen, writes, kind, view)
-    wanted = going_back.wanted(going, writes)
-    staying += [
-        f"{address.path} does not get its timed value back, since that change has ended."
-        for address, each in wanted.items()
-        if each.skips
-    ]
+    wanted, ended = going_back.wanted(going, writes), restoring.ended_overrides(going, writes)
+    staying += ended
     last = next((each for each in writes if each.kind != "restart"), chosen[0])
     if last.life == "lift" and last.user and last.change_set != chosen[0].change_set:
         staying.append("The last undo only ended a timed change, which I do not bring back. This is older.")
     staying += _later_changes(going, writes)
-    if REPLICAS in wanted:
-        undo = await _count(title, wanted[REPLICAS], view)
-    elif SUSPENDED in wanted:
-        undo = await _schedule(title, wanted[SUSPENDED], view)
-    else:
-        undo = await _state(title, going, history, view, routine=routine, past_barriers=past_barriers)
+    try:
+        if REPLICAS in wanted:
+            undo = await _count(title, wanted[REPLICAS], view)
+        elif SUSPENDED in wanted:
+            undo = await _schedule(title, wanted[SUSPENDED], view)
+        else:
+            undo = await _state(title, going, history, view, routine=routine, past_barriers=past_barriers)
+    except NothingToDo:
+        if ended:  # it has its lasting values, but is not as it was
+            raise NothingToDo(" ".join([f"There is nothing to write to {view.service}.", *ended])) from None
+        raise
     words = {"notes": (*notes, *undo.notes), "warnings": (*staying, *undo.warnings)}
     return restoring.finished(undo.model_copy(update=words), going, writes)
 

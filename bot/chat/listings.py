@@ -157,7 +157,8 @@ async def pending(runtime: Runtime, turn: Turn, *, only_scheduled: bool) -> None
     if hidden := len(operations[MOST_OPERATIONS:]) + len(put_backs[MOST_PUT_BACKS:]):
         parts.append(note(f"{hidden} newer ones are not shown."))
     count = len(operations) + len(put_backs)
-    headline = bold(f"{count} pending") if count else "Nothing is waiting, scheduled or running."
+    nothing = "scheduled, or due to be put back" if only_scheduled else "waiting, scheduled or running"
+    headline = bold(f"{count} pending") if count else f"Nothing is {nothing}."
     turn.tell(Reply(title=text(headline), parts=tuple(parts)))
 
 

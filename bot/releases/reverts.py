@@ -3,14 +3,14 @@
 from backends.contract import Observation
 from bot.config.resolved import Service
 from bot.domain.calls import call_on
-from bot.domain.history import Period
+from bot.domain.history import Period, same_artifact
 from bot.domain.people import SYSTEM
 from bot.domain.quantities import counted, span
 from bot.domain.replies import bold, call_button, code, line, say
 from bot.releases.tracking import Record
 from bot.store import audit, lookups, outbox
 from bot.store.database import Transaction
-from bot.store.tables import Operation
+from bot.store.tables import Operation, Override
 
 
 async def report(
@@ -37,7 +37,7 @@ async def report(
 def _is_return(earlier: Period, ours: Period, live: Period) -> bool:
     if earlier.release == ours.release:  # ours was an edit
         return (live.release, live.version.config) == (earlier.release, earlier.version.config)
-    return live.release == earlier.release or live.version.artifact == earlier.version.artifact
+    return live.release == earlier.release or same_artifact(earlier.version, live.version)
 
 
 async def _tell(
@@ -45,6 +45,8 @@ async def _tell(
 ) -> None:
     if not operation or not operation.ended_at or operation.state == "superseded":
         return  # its verdict says it
+    if not seen.owner and await tx.count(Override, operation=operation.id, lapsed=False):
+        return  # the thread is about to be told that its timed change has ended
     detail = {"to": now, "tool": tool}
     noted = await audit.append(
         tx,

@@ -286,3 +286,16 @@ async def test_a_groups_rollback_of_a_shared_key_reaches_every_reader(orders):
     card = await orders.card("rollback orders")
     assert "web: POOL=20 → POOL=10" in card.text and "worker: POOL=20 → POOL=10" in card.text
     assert "succeeded" in (await orders.approve(card)).text and value(orders, "POOL") == "10"
+
+
+async def test_a_rollback_names_a_key_that_it_keeps_once(orders):
+    await helm(orders, "v2")
+    await later(orders, minutes=5)
+    await do(orders, "set web POOL=20", "set web POOL=30")
+    assert (await orders.card("rollback web to v1")).text.count("Keeps this: POOL") == 1
+
+
+async def test_a_row_of_different_changes_says_whose_values_it_shows(orders):
+    await do(orders, "set web NEW_CART=false", "resize worker memory 1Gi", "rollback since 1m")
+    feed = (await orders.ask("history")).text
+    assert "web: NEW_CART=false → NEW_CART=true" in feed and "worker: memory 1Gi → memory 256Mi" in feed

@@ -102,7 +102,7 @@ async def test_a_timed_scale_warns_can_be_extended_and_is_put_back(shop, bounds)
     warning = await shop.slack.wait_for("goes back to 3 replicas", thread=card, button="extend")
     await shop.slack.click("alice", warning, "extend")
     await shop.slack.wait_for("@alice extended it", thread=card)
-    assert "extended or put back already" in (await shop.press("bob", warning, "extend", stale=True)).text
+    assert "extended already, until" in (await shop.press("bob", warning, "extend", stale=True)).text
 
     shop.skip(minutes=120)
     await shop.slack.wait_for("goes back to 3 replicas", thread=card, button="extend")

@@ -239,6 +239,62 @@ async def test_an_undo_says_which_timed_values_it_passes_over(orders):
     assert "The last undo only ended a timed change" in (await orders.card("undo web")).text
 
 
+async def test_a_rollback_says_which_timed_values_the_release_had_ended(orders):
+    await do(orders, "set web POOL=20 for 1h")
+    await helm(orders, "v2", POOL="40")
+    card = await orders.card("rollback orders")
+    assert "POOL: 40 → 10" in card.text and "POOL does not get its timed value back" in card.text
+
+
+async def test_undoing_an_undo_claims_only_the_fields_that_it_writes(orders):
+    await do(orders, "set web POOL=20 for 1h", "set web NEW_CART=false", "rollback since 1m")
+    card = await orders.card("undo web")
+    assert "ago: env NEW_CART edited with" in card.text and "ConfigMap orders changed" not in card.text
+    assert "POOL does not get its timed value back" in card.text
+
+
+async def test_a_job_is_not_said_to_be_as_it_was_during_a_suspension_that_has_ended(orders):
+    await do(orders, "suspend invoices for 1h", "resume invoices")
+    told = (await orders.ask("undo invoices")).text
+    assert "It is not suspended again, since the timed suspension has ended" in told
+    assert "as it was" not in told
+
+
+@pytest.mark.parametrize(
+    ("meanwhile", "said"),
+    [
+        ("lock web for 2h the audit", "Its time is up, and the put-back waits. web in production is locked"),
+        ("status web", "Its time was up, and the put-back began at"),
+        (None, "@bob has made that change last"),
+    ],
+)
+async def test_a_late_extend_says_what_became_of_the_timer(orders, meanwhile, said):
+    await do(orders, "scale web to 6 for 30m")
+    await later(orders, minutes=21)
+    reminder = await orders.slack.wait_for("goes back to", button="extend")
+    if meanwhile:
+        await orders.ask(meanwhile)
+    else:
+        await orders.press("bob", await orders.ask("scheduled"), "keep")
+    await later(orders, minutes=10)
+    assert said in (await orders.press("bob", reminder, "extend")).text
+
+
+async def test_scheduled_does_not_speak_for_open_cards(orders):
+    await orders.card("scale web to 6")
+    assert (await orders.ask("scheduled")).text == "Nothing is scheduled, or due to be put back."
+
+
+async def test_a_timed_count_that_is_set_back_outside_is_told_once(orders):
+    card = await orders.card("scale web to 6 for 1h")
+    await orders.approve(card)
+    await asyncio.sleep(5)
+    orders.platform.scale("web", replicas=3)
+    await asyncio.sleep(12)
+    said = " ".join(each.text for each in orders.slack.messages(thread=card))
+    assert "has ended early" in said and "was reverted" not in said
+
+
 async def test_a_card_that_makes_a_value_last_does_not_keep_a_later_one(orders):
     await do(orders, "scale web to 6 for 10m")
     card = await orders.card("scale web to 6")

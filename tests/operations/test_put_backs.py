@@ -76,7 +76,7 @@ async def test_a_second_timed_scale_on_top_ends_at_the_first_count(world, second
         world.skip(minutes=61)
         await asyncio.sleep(10)
     assert counts(world) == written
-    assert "Nothing is waiting" in (await world.ask("scheduled")).text
+    assert "Nothing is scheduled" in (await world.ask("scheduled")).text
 
 
 async def test_only_an_approver_can_make_it_last(world):

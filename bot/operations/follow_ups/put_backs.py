@@ -22,7 +22,7 @@ from bot.runtime import Runtime
 from bot.store import ledger, outbox, overrides, queues
 from bot.store.database import Transaction
 from bot.store.queues import Claim
-from bot.store.tables import FollowUp, Operation, Override
+from bot.store.tables import AuditEntry, FollowUp, Operation, Override
 
 PACE = timedelta(seconds=3)
 PLATFORM_PACE = timedelta(seconds=15)  # where each try is a call to the platform
@@ -127,7 +127,7 @@ class PutBacks:
         async with self._runtime.store.write() as tx:
             revert = await tx.get(FollowUp, f"{name}:revert")
             if not revert or revert.due_at != ends or not operation.plan.revert_after:
-                raise _too_late(revert, "That has been extended or put back already.")
+                raise await _too_late(tx, operation, revert)
             until = ends + operation.plan.revert_after
             if until - (operation.started_at or tx.now) > LONGEST_TIMED:
                 noun = operation.plan.traits.noun.lower()
@@ -156,7 +156,7 @@ class PutBacks:
         async with self._runtime.store.write() as tx:
             revert = await tx.get(FollowUp, f"{name}:revert")
             if not revert or not revert.due_at:
-                raise _too_late(revert, "That has been put back or kept already.")
+                raise await _too_late(tx, operation, revert)
             await overriding.keep(tx, operation, operation.plan.addresses, Actor(user=user))
             await overrides.stop_timers(tx, name)
             what = f"I leave {operation.service} as it is"
@@ -283,8 +283,20 @@ async def _left_to(tx: Transaction, timed: Operation, holder: Operation | None) 
         await outbox.post(tx, _waiting_key(timed), timed.thread, say(words, tone="ended"))
 
 
-def _too_late(timer: FollowUp | None, otherwise: str) -> Refusal:
-    return Refusal(timer.waiting if timer and timer.waiting and not timer.due_at else otherwise, private=True)
+async def _too_late(tx: Transaction, timed: Operation, timer: FollowUp | None) -> Refusal:
+    """Says what has overtaken a timer's button."""
+    put_backs = [each for each in await tx.all(Operation, parent=timed.id) if each.puts_back]
+    if timer and timer.waiting:
+        why = text("Its time is up, and the put-back waits. " if timer.due_at else "", timer.waiting)
+    elif timer and timer.due_at and timer.due_at > tx.now:
+        why = text("That has been extended already, until ", when(timer.due_at), ".")
+    elif kept := await tx.first(AuditEntry, operation=timed.id, event="kept"):
+        why = text(member(kept.actor), " has made that change last, so it has no timer.")
+    elif put_backs:
+        why = text("Its time was up, and the put-back began at ", when(put_backs[-1].created_at), ".")
+    else:
+        why = text("That timed change has ended.")
+    return Refusal(why, private=True)
 
 
 def _reverting(timed: Traits) -> str:

@@ -98,6 +98,8 @@ class Simulation:
                 workload.fields[tuple(path)] = value
         for name, values in payload.get("config", {}).items():
             self.write_config(workload.environment, name, values, tool, payload.get("operation"))
+        if kind in ("scale", "suspend"):
+            workload.scale_tool = None if tool == "handrail" else tool
         if kind in ("pause", "resume"):
             workload.paused = kind == "pause"
         elif kind == "scale":

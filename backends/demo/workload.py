@@ -201,6 +201,7 @@ class Workload:
     fence: int = 0  # a write lands only while this is what its intent recorded
     owner: str | None = None
     bundle: str | None = None
+    scale_tool: str | None = None
     can_pause: bool = False
     paused: bool = False  # its owner's sync
     fields: dict[FieldPath, Any] = field(default_factory=dict)  # those outside its template
@@ -293,6 +294,7 @@ class Workload:
             autoscaler=f"HPA {self.service} ({bounds[0]} to {bounds[1]})" if bounds else None,
             owner=self.owner,
             bundle=self.bundle,
+            scale_tool=self.scale_tool,
             schedule=self.schedule and self.schedule.model_copy(update={"runs": tuple(runs)}),
             config_mark=" ".join(str(each.order) for each in self.reads.values()),
             stopping=len(self._stopping(now)),

@@ -16,8 +16,9 @@ from backends.kubernetes.autoscalers.hpa import HPA, trim_hpa
 from backends.kubernetes.kinds import WORKLOAD_KINDS
 from backends.kubernetes.objects import Ref, controller_of, uid_of
 from backends.kubernetes.owners import OWNER_MARKS
+from backends.kubernetes.owners.helm import RELEASE_NAME
 from backends.kubernetes.releasers import RELEASERS
-from backends.kubernetes.versions import template_writers
+from backends.kubernetes.versions import SCALE_PATHS, writers_of
 
 log = logging.getLogger(__name__)
 
@@ -38,6 +39,7 @@ _METADATA = (
 )
 _ANNOTATIONS = (
     "handrail/",
+    RELEASE_NAME,
     *(path[-1] for path in OWNER_MARKS if path[1] == "annotations"),
     *(prefix for kind in WORKLOAD_KINDS.values() for prefix in kind.annotation_prefixes),
 )
@@ -238,7 +240,7 @@ def _trim(kind: str, item: Json) -> tuple[Key, Json | None]:
     kept: dict[str, Any] = item | {"metadata": metadata}
     if kind in WORKLOAD_KINDS:
         metadata |= _pick(item["metadata"], ("resourceVersion",))
-        metadata["managedFields"] = template_writers(WORKLOAD_KINDS[kind], item)
+        metadata["managedFields"] = writers_of(item, WORKLOAD_KINDS[kind].template_path, *SCALE_PATHS)
         return (kind, metadata["name"]), kept
     if kind in RELEASERS:
         return (kind, metadata["name"]), kept

@@ -28,7 +28,7 @@ from backends.kubernetes.objects import (
 from backends.kubernetes.ownership import owner_of, sync_owner_of
 from backends.kubernetes.releasers.base import Released
 from backends.kubernetes.templates import app_container, image_of
-from backends.kubernetes.versions import tool_of, version_of
+from backends.kubernetes.versions import scale_tool_of, tool_of, version_of
 from backends.oci import Image
 
 
@@ -183,6 +183,7 @@ class ServiceState:
             autoscaler=describe_autoscaler(self.hpa) if self.hpa else None,
             owner=str(owner) if owner else None,
             bundle=self._bundle,
+            scale_tool=scale_tool_of(main.workload),
             stage=stage,
             overlaps=_overlaps(main.workload, live.desired),
             stopping=sum(is_leaving(pod) and not has_ended(pod) for pod in self.pods)
@@ -204,6 +205,7 @@ class ServiceState:
             settled=True,
             owner=str(owner) if owner else None,
             bundle=self._bundle,
+            scale_tool=scale_tool_of(main.workload),
             schedule=main.kind.schedule(main.workload, main.revisions, revision_of),
         )
 

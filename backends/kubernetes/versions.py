@@ -11,6 +11,7 @@ from backends.kubernetes.templates import BARRIER, config_fingerprint, image_of
 from backends.oci import DIGEST, Image
 
 WRITTEN = "handrail/written"  # a label, since we leave no trace in managedFields
+SCALE_PATHS = ("spec", "replicas"), ("spec", "suspend")
 NODE_DIGEST = "node_digest"  # in a snapshot, where the node names the image by another repository
 
 
@@ -63,18 +64,25 @@ def image_id_of(pod: Json, container: str) -> str:
     return next((status.get("imageID", "") for status in statuses if status["name"] == container), "")
 
 
-def template_writers(kind: WorkloadKind, workload: Json) -> list[Json]:
-    path = [f"f:{key}" for key in kind.template_path]
+def writers_of(workload: Json, *paths: Sequence[str]) -> list[Json]:
+    """The entries of `managedFields` in which another tool owns something at one of these paths."""
     return [
         entry
         for entry in workload["metadata"].get("managedFields", ())
-        if dig(entry, "fieldsV1", *path) is not None and entry.get("manager") != "handrail"
+        if entry.get("manager") != "handrail"
+        if any(dig(entry, "fieldsV1", *(f"f:{key}" for key in path)) is not None for path in paths)
     ]
+
+
+def scale_tool_of(workload: Json) -> str | None:
+    """A write that changes a value takes it from all its other owners, so only a sole owner is its author."""
+    tools = {tool_named(entry) for entry in writers_of(workload, *SCALE_PATHS)}
+    return tools.pop() if len(tools) == 1 else None
 
 
 def written_mark(kind: WorkloadKind, workload: Json, rollout: str) -> str:
     """Names our template, and the last outside write before it by the server's own clock."""
-    times = filter(None, (moment(entry.get("time")) for entry in template_writers(kind, workload)))
+    times = filter(None, (moment(entry.get("time")) for entry in writers_of(workload, kind.template_path)))
     return f"{rollout}.{int(max((time.timestamp() for time in times), default=0))}"
 
 
@@ -83,7 +91,7 @@ def tool_of(kind: WorkloadKind, workload: Json, rollout: str) -> str | None:
     if ours == rollout and outside.isdecimal() and int(written_mark(kind, workload, "")[1:]) <= int(outside):
         return "handrail"
     # Times are whole seconds. In a tie, the entry with fewer fields is the edit made on top.
-    writers = template_writers(kind, workload)
+    writers = writers_of(workload, kind.template_path)
     last = max(writers, key=lambda entry: (entry.get("time", ""), -len(str(entry["fieldsV1"]))), default={})
     return tool_named(last)
 

@@ -31,7 +31,7 @@ async def report(
         )
         scale, now = next(scales, None), counted(record.replicas, "replica")
         if scale and scale.plan.replicas == before.replicas and scale.plan.prepared.before == now:
-            await _tell(tx, scale, now, None, seen)
+            await _tell(tx, scale, now, seen.scale_tool, seen)
 
 
 def _is_return(earlier: Period, ours: Period, live: Period) -> bool:

@@ -92,6 +92,22 @@ async def test_a_helm_upgrade_is_one_change_that_goes_back_and_returns_whole(wor
     assert await state(cluster) == ("v2", "v2", "40")
 
 
+async def test_a_count_and_a_suspension_are_credited_to_their_tools(world, cluster):
+    await helm(world, cluster.manifest("web"), cluster.cron_job("invoices"))
+    await cluster.ready("web")
+    world.settings |= {"services": {"web": APP, "invoices": {"workload": "cronjob/invoices"}}}
+    await world.start()
+    await world.recorded("v1", "stable", service="web")
+    await world.ask("history")
+    job = cluster.cron_job("invoices")
+    job["spec"]["suspend"] = True
+    await helm(world, cluster.manifest("web", replicas=2), job)
+    feed = (await world.ask("history")).text
+    assert all(each in feed for each in ("1 change ", "scaled from 1 to 2", "suspended", "with helm")), feed
+    await cluster.kubectl("scale", "deployment/web", "--replicas=1")
+    assert "scaled from 2 to 1 with kubectl" in (await world.ask("history")).text
+
+
 async def test_a_helm_upgrade_that_wipes_timed_values_is_told_at_once(world, cluster):
     web = cluster.manifest("web", env={"NEW_CART": "true"})
     del web["spec"]["replicas"]

@@ -299,3 +299,13 @@ async def test_a_row_of_different_changes_says_whose_values_it_shows(orders):
     await do(orders, "set web NEW_CART=false", "resize worker memory 1Gi", "rollback since 1m")
     feed = (await orders.ask("history")).text
     assert "web: NEW_CART=false → NEW_CART=true" in feed and "worker: memory 1Gi → memory 256Mi" in feed
+
+
+async def test_a_slow_upgrade_that_scales_too_is_one_row(orders):
+    for name in ("web", "worker"):
+        workload = orders.platform.workload(name)
+        workload.bundle = "Helm release orders"
+        orders.platform.enact(workload, {"kind": "scale", "replicas": 2, "autoscaler": None}, "helm")
+        await asyncio.sleep(4)
+    feed = (await orders.ask("history")).text
+    assert "1 change " in feed and "scaled from 3 to 2 with helm" in feed

@@ -319,10 +319,8 @@ class Conversation:
             await self._write("Reloader", {Field(service, HASH): digest for service in APPS})
         await self._stage.settle()
         self._said += await self.people.settle()
-        # Neither platform says who changed a count or a suspension.
-        nameless = {None} if all(field.name in ("replicas", "suspended") for field in writes) else set()
         reached = {service for field in writes for service in field.services}
-        self._happened(f"{step.tool} set {told}", {step.tool} | nameless, reached)
+        self._happened(f"{step.tool} set {told}", {step.tool}, reached)
 
     async def _write(self, tool, writes):
         for owner in (CONFIG_MAP, *SERVICES):  # the order in which Helm applies them

@@ -6,6 +6,8 @@ from backends.contract import Json
 from backends.kubernetes.objects import Ref, annotations_of, labels_of
 from backends.kubernetes.owners.base import Owner
 
+RELEASE_NAME = "meta.helm.sh/release-name"
+
 
 class Helm(Owner):
     tool = "helm"
@@ -14,7 +16,7 @@ class Helm(Owner):
     @classmethod
     def of(cls, ref: Ref, group: str, item: Json) -> Self | None:
         managed = labels_of(item).get("app.kubernetes.io/managed-by") == "Helm"
-        release = annotations_of(item).get("meta.helm.sh/release-name")
+        release = annotations_of(item).get(RELEASE_NAME)
         return cls(release) if managed and release else None
 
     def __str__(self) -> str:

@@ -117,7 +117,8 @@ def _takes(writes: Sequence[Write], copies: Sequence[Write]) -> bool:
         or any(each.operation for each in writes)
     ):
         return False
-    window = UNNAMED if None in (new.tool, last.tool) else ONE_COMMAND if "kubectl" in tools else ONE_RUN
+    same_tool = new.tool and any(each.tool == new.tool for each in writes)
+    window = UNNAMED if not same_tool else ONE_COMMAND if new.tool == "kubectl" else ONE_RUN
     if not (last.seen_at and new.seen_at and new.seen_at - last.seen_at < window):
         return False
     pairs = [(old, copy) for old in writes for copy in copies if old.kind != "restart" or old.differences]

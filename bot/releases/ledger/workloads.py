@@ -42,9 +42,10 @@ async def note(
             each for each in await _awaited(tx, service) if each.plan.replicas in (None, record.replicas)
         )
         ours = await author_of(tx, subject, REPLICAS, scales)
-        await add(tx, [reading(kind="replicas", **counts)], ours)
+        await add(tx, [reading(kind="replicas", tool=seen.scale_tool, **counts)], ours)
     if seen.schedule and before.watch.suspended not in (None, record.watch.suspended):
-        made = reading(kind="schedule", after="suspended" if record.watch.suspended else "resumed")
+        after = "suspended" if record.watch.suspended else "resumed"
+        made = reading(kind="schedule", tool=seen.scale_tool, after=after)
         await add(tx, [made], await author_of(tx, subject, SUSPENDED, await _awaited(tx, service)))
     if len(record.periods) == first and before.watch.rollout != record.watch.rollout:
         ours = next((each for each in running if each.plan.prepared.verify == "rollout"), None)

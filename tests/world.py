@@ -4,9 +4,11 @@ import asyncio
 import json
 import logging
 import re
-import shutil
+import tempfile
 from contextlib import AsyncExitStack
 from datetime import timedelta
+from functools import cache
+from pathlib import Path
 
 import httpx
 import pytest
@@ -53,8 +55,8 @@ def merged(base, changes):
 class World:
     interim = ()  # notices that are no answer
 
-    def __init__(self, folder, *, http=False, rate_limits=False, empty_database=None):
-        self.empty_database = empty_database
+    def __init__(self, folder, *, http=False, rate_limits=False, migrated=False):
+        self._migrated = migrated
         self.folder, self.over_http, self.clock = folder, http, LoopClock()
         self.platform = DemoPlatform(self.clock, startup=0.05)
         self.slack = Sandbox(rate_limits=rate_limits, clock=lambda: self.clock.now().timestamp())
@@ -72,8 +74,8 @@ class World:
         return parse(json.dumps(self.settings), self.registry, folder=self.folder)
 
     async def start(self, **changes):
-        if self.empty_database and not (database := self.folder / "handrail.db").exists():
-            shutil.copy(self.empty_database, database)
+        if self._migrated and not (database := self.folder / "handrail.db").exists():
+            database.write_bytes(empty_database())
         environ = (self.slack.http_environment if self.over_http else self.slack.environment) | self.environ
         bot = Handrail(self.config(**changes), self.registry, environ, clock=self.clock, drain_seconds=0.2)
         self.bot = await bot.__aenter__()
@@ -185,15 +187,15 @@ class World:
         return self.platform.observe(service, environment).live
 
 
-@pytest.fixture(scope="session")
-def empty_database(tmp_path_factory):
-    """Migrated once, not for each test. tests/store and the real processes start from no file."""
-    path = tmp_path_factory.mktemp("empty") / "handrail.db"
-    engine = create_engine(f"sqlite:///{path}")
-    with engine.begin() as connection:
-        schema.upgrade(connection, alone=True)
-    engine.dispose()
-    return path
+@cache
+def empty_database():
+    """Migrated once in each process. tests/store and the real processes start from no file."""
+    with tempfile.TemporaryDirectory() as folder:
+        engine = create_engine(f"sqlite:///{folder}/handrail.db")
+        with engine.begin() as connection:
+            schema.upgrade(connection, alone=True)
+        engine.dispose()
+        return Path(folder, "handrail.db").read_bytes()
 
 
 _shared = {}
@@ -213,13 +215,13 @@ def quick_sqlite(monkeypatch):
 
 
 @pytest.fixture
-async def make_world(tmp_path, caplog, virtual_time, empty_database, quick_sqlite):
+async def make_world(tmp_path, caplog, virtual_time, quick_sqlite):
     """Every test also checks that Slack's limits held and that nothing was raised unexpectedly."""
     worlds = []
     async with AsyncExitStack() as stack:
 
         async def make(**options):
-            worlds.append(world := World(tmp_path, empty_database=empty_database, **options))
+            worlds.append(world := World(tmp_path, migrated=True, **options))
             await stack.enter_async_context(world.slack)
             stack.push_async_callback(world.stop)
             return world

@@ -98,7 +98,7 @@ class Simulated:
 
 @asynccontextmanager
 async def simulated(folder, pace):
-    world = World(folder)
+    world = World(folder, migrated=True)
     for service in SERVICES:
         env = {name: START[Field(service, name)] for name in ("MODE", HASH) if service in APPS}
         world.platform.seed(service, replicas=START.get(Field(service, "replicas"), 0), env=env)

@@ -13,7 +13,8 @@ _TOKEN = re.compile(
     rf"(?P<comment>#[^\n]*)|(?P<match>[=!]~\s*)?(?P<string>{_STRING})|\$(?:\w+|\{{\w+\}})", re.DOTALL
 )
 _SELECTOR = re.compile(
-    rf"\#[^\n]*|{_STRING}|(?P<selector>(?:[\w:$]|(?<=\$)\{{\w+\}})*+\{{(?:{_STRING}|\$\{{\w+\}}|[^{{}}\"'`])*+\}})"
+    rf"\#[^\n]*|{_STRING}|(?P<selector>(?>(?:[\w:$]|(?<=\$)\{{\w+\}})*)"
+    rf"\{{(?>(?:{_STRING}|\$\{{\w+\}}|[^{{}}\"'`])*)\}})"
     r"(?P<earlier>\s*(?:\[[^\]]*\]\s*)?(?:offset\b|@))?|\w+",
     re.DOTALL,
 )

@@ -1,6 +1,8 @@
 import base64
 import random
+import re
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -227,3 +229,18 @@ def test_any_text_keeps_its_lines_and_a_second_pass_changes_nothing(text):
         once = redactor(text)
         assert once.count("\n") == text.count("\n")
         assert redactor(once) == once
+
+
+def test_no_pattern_repeats_a_group_possessively():
+    """Before 3.11.5, Python keeps the half-matched last turn of `(?:…)*+`, and Debian 12 has 3.11.2.
+
+    Write `(?>(?:…)*)` there. Only the inside of a quoted string is spared: no turn of it can half match.
+    """
+    root = Path(__file__).parents[2]
+    lines = (
+        line
+        for package in ("bot", "backends")
+        for path in (root / package).rglob("*.py")
+        for line in path.read_text().splitlines()
+    )
+    assert [line for line in lines if re.search(r"(?<!\\)\)[*+?]\+", line) and "]++|\\\\" not in line] == []

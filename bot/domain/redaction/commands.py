@@ -28,7 +28,7 @@ _BY_PROGRAM = [
     (re.compile(rb"(?:" + program + rb")\W"), re.compile(rb"""(?<=[\s"'])""" + flag))
     for program, flag in _FLAGS.items()
 ]
-_COMMAND = re.compile(rb"(?:(?! && | \|\|? |; )[^\r\n])*+")
+_COMMAND = re.compile(rb"[^\r\n]*?(?= && | \|\|? |; |[\r\n]|\Z)")
 
 
 def passwords(data: bytes) -> Iterator[Span]:

@@ -16,10 +16,10 @@ _QUOTED = {
 }
 BARE = re.compile(rb"\S*")
 IN_QUERY = re.compile(rb"""[^\s&"']*""")
-IN_ENCODED_QUERY = re.compile(rb"""(?:(?!%(?:25)?26)[^\s&"'])*+""")
+IN_ENCODED_QUERY = re.compile(rb"""[^\s&"']*?(?=%(?:25)?26|[\s&"']|\Z)""")
 IN_ELEMENT = re.compile(rb"[^<\r\n]*")
-IN_CDATA = re.compile(rb"(?:(?!\]\]>)[^\r\n])*+")
-COOKIES = re.compile(rb"[^\s;]*+(?:; ?[^\s;]++)*+")
+IN_CDATA = re.compile(rb"[^\r\n]*?(?=\]\]>|[\r\n]|\Z)")
+COOKIES = re.compile(rb"[^\s;]*+(?:; ?[^\s;]++)*")
 REST_OF_LINE = re.compile(rb"[^\r\n]*")
 _NEXT_FIELD = re.compile(rb"""["'][,}\])]|[,;&][\w.-]{2,40}=""")
 _ITEM = re.compile(rb"\s*(?:- )?")
@@ -30,7 +30,7 @@ def quoted(data: bytes, at: int) -> Span | None:
         return None
     mark, start = opening[1], opening.end()
     if not (inside := _QUOTED.get(mark)):
-        inside = re.compile(rb"(?:(?!(?<!\\)" + re.escape(mark) + rb")[^\r\n])*+")
+        inside = re.compile(rb"[^\r\n]*?(?=(?<!\\)" + re.escape(mark) + rb"|[\r\n]|\Z)")
     return start, end_of(inside, data, start)
 
 

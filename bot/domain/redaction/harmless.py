@@ -5,8 +5,8 @@ import re
 
 from bot.domain.redaction.names import Name
 
-WORD = re.compile(rb"[A-Za-z][a-z]*+(?:[-_'/][a-z]++)*+|\d{1,5}(?:/\d+|\.\d+)?(?:%|[a-z]{1,2})?")
-TAG = re.compile(rb"v?\d++(?:\.\d++)++[\w.+-]*+(?:@sha256:\w+)?|v\d+|latest|\d{1,5}")
+WORD = re.compile(rb"[A-Za-z][a-z]*+(?>(?:[-_'/][a-z]++)*)|\d{1,5}(?:/\d+|\.\d+)?(?:%|[a-z]{1,2})?")
+TAG = re.compile(rb"v?\d++(?>(?:\.\d++)+)[\w.+-]*+(?:@sha256:\w+)?|v\d+|latest|\d{1,5}")
 NO_VALUE = re.compile(
     rb"(?i)|true|false|yes|no|on|off|ok|null|nil|none|undefined|empty|unset|set|not|is|a|an|the|missing"
     rb"|required|invalid|expired|incorrect|wrong|valid|unknown|denied|failed|error|enabled|disabled|must"
@@ -20,9 +20,9 @@ _CODE = re.compile(
     rb"|(?:[a-z]+_)*(?:invalid|expired|revoked|missing|denied|inactive|not)(?:_[a-z]+)*"  # An error code
 )
 _PATH = re.compile(rb"[.~]?(?:/[a-z_.][a-z0-9_.-]*+){2,}|arn:aws\S+")
-_PHRASE = re.compile(rb"(?:(?:[A-Za-z][a-z]*+|\d++|[A-Z]++)(?:[-_.:/]++|$))++")  # orders-12, app.mode
-_IDENTIFIER = re.compile(rb"(?:[A-Z][a-z]++|[a-z]{2,}+|[A-Z]{2,}(?![a-z])|[vV]\d|[xX]|[-_.])++")
-_OBJECT = re.compile(rb"[a-z0-9][a-z0-9.-]*+(?:[/:][a-z0-9.-]++)++")  # shop/web-7d9f8, cart:12
+_PHRASE = re.compile(rb"(?>(?>(?:[A-Za-z][a-z]*+|\d++|[A-Z]++)(?:[-_.:/]++|$))+)")  # orders-12, app.mode
+_IDENTIFIER = re.compile(rb"(?>(?>[A-Z][a-z]++|[a-z]{2,}+|[A-Z]{2,}(?![a-z])|[vV]\d|[xX]|[-_.])+)")
+_OBJECT = re.compile(rb"[a-z0-9][a-z0-9.-]*+(?>(?:[/:][a-z0-9.-]++)+)")  # shop/web-7d9f8, cart:12
 _LOWER_CASE_ID = re.compile(rb"[a-z0-9][a-z0-9.:/@-]*")
 
 

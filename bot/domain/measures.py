@@ -7,6 +7,7 @@ import re
 from collections.abc import Sequence
 from datetime import datetime
 from functools import cache, lru_cache
+from http import HTTPStatus
 from zoneinfo import available_timezones
 
 from bot.domain.quantities import parse_duration
@@ -16,7 +17,12 @@ _GROUPS = {"dozen": 12, "hundred": 100, "thousand": 1000}
 _DIGITS = re.compile(r"[0-9]{1,6}|[0-9]{1,3},[0-9]{3}")
 _CLOCK = re.compile(r"([0-9]{1,2})(?:[:.]([0-9]{2}))?(am|pm)?")
 _O_CLOCK = re.compile(r"uhr|時(?!間)|点|시(?!간)")
-_STATUS_CODES = re.compile(r"[45][0-9]{2}s")
+# As in "throwing 500s". After the standard's codes come those of AWS load balancers, nginx and Cloudflare.
+STATUS_CODES = frozenset(
+    f"{code:d}s"
+    for code in (*HTTPStatus, 460, 463, 464, 444, *range(494, 500), *range(520, 531))
+    if code >= 400
+)
 _WHOLE_UNITS = ("minute", "hour", "day", "week", "hr")
 # People write "PST" all year round. Short names with several meanings, such as IST, are left out.
 _ZONES = {
@@ -121,7 +127,7 @@ def duration(keys: Sequence[str], before: str) -> tuple[int, int] | None:
 
 def _one_duration(keys: Sequence[str], before: str) -> tuple[int, int] | None:
     first = keys[0]
-    if _STATUS_CODES.fullmatch(first) and before not in ("since", "last", "past"):
+    if first in STATUS_CODES and before not in ("since", "last", "past", "next"):
         return None
     if first[:1].isdigit() and (whole := seconds(first.replace("-", ""))) and first.count("-") == 0:
         return whole, 1

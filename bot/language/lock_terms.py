@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 from itertools import takewhile
 
 from bot.actions import slots
+from bot.domain import measures
 from bot.domain.replies import Refusal, prose
 from bot.language import markers
 from bot.language import vocabulary as v
@@ -116,7 +117,15 @@ def _duration(
             return slots.Time.next(
                 f"{'tomorrow ' if tomorrow else ''}{word.value}", now, known.timezone
             ) - now, word
-        if word.key[:1].isdigit() and word.kind != "time" and (after_for or until):
+        if word.key in measures.STATUS_CODES:  # "until the 500s stop" is a reason
+            if message.before(word) == "for":
+                raise Refusal(
+                    prose(
+                        f'"{word.key}" could be a status code or a duration. '
+                        f"Write `for {word.key[:-1]} seconds`, or `for the {word.key}` as the reason."
+                    )
+                )
+        elif word.key[:1].isdigit() and word.kind != "time" and (after_for or until):
             raise Refusal(
                 f'I cannot read "{word.text}" as a duration. Give a number and a unit, such as 90m or 2h.'
             )

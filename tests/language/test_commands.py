@@ -1,5 +1,6 @@
 import pytest
 
+from bot.domain.replies import Refusal
 from bot.language import Context, lock_terms
 from tests.language.world import StillClock, shape, without_models
 
@@ -82,6 +83,30 @@ async def test_a_service_may_be_called_anything():
         assert shape(result) == [{"action": "scale", "service": name, "replicas": 3, **STAGING}]
 
 
+def lock(text):
+    return lock_terms.read(without_models().read(text), Context(), StillClock().now())
+
+
 def test_a_lock_on_a_service_whose_name_is_a_verb():
-    terms = lock_terms.read(without_models().read("lock search for an hour"), Context(), StillClock().now())
+    terms = lock("lock search for an hour")
     assert (terms.services, terms.duration.total_seconds(), terms.reason) == (("search",), 3600, "")
+
+
+@pytest.mark.parametrize(
+    ("words", "seconds"),
+    [("for 450s", 450), ("480s", 480), ("for the next 500s", 500), ("for 500 seconds", 500)],
+)
+def test_seconds_that_are_no_status_code_are_a_duration(words, seconds):
+    terms = lock(f"lock checkout {words}")
+    assert (terms.duration.total_seconds(), terms.reason) == (seconds, "")
+
+
+@pytest.mark.parametrize("reason", ["until the 500s stop", "for the 499s", "502s everywhere"])
+def test_a_status_code_can_be_the_reason_for_a_lock(reason):
+    terms = lock(f"lock checkout {reason}")
+    assert (terms.duration, terms.reason) == (None, reason)
+
+
+def test_a_lock_for_a_status_code_says_how_to_write_each_meaning():
+    with pytest.raises(Refusal, match=r"status code or a duration.*for 500 seconds.*for the 500s"):
+        lock("lock checkout for 500s")

@@ -163,7 +163,7 @@ async def _to_release(target: Release, history: History, view: CoreView) -> Plan
         view.options.reading,
     )
     split = going_back.to_period(target.period, history, writes, reading, view.options.sets)
-    restore, warnings = await restoring.restore(split.going, target.period, history, writes, view)
+    restore, warnings = await restoring.restore(split.going, split.period, history, writes, view)
     prepared, stuck = await _prepare(restore, view)
     if not prepared.steps:
         raise NothingToDo(f"{service} already runs {target.revision}. Its history lists the other releases.")
@@ -185,7 +185,7 @@ async def _to_release(target: Release, history: History, view: CoreView) -> Plan
     warnings += restoring.ended_overrides(going, writes)
     warnings += [
         f"{each.path} gets its value from before the release. {target.revision} may not have run with that."
-        for each in split.newer
+        for each in split.untried
     ]
     warnings += _doubts(target, history, seen, view)
 

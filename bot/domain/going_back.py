@@ -6,7 +6,7 @@ Every function takes one service's writes, newest first. No I/O.
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
-from itertools import takewhile
+from itertools import dropwhile, takewhile
 
 from backends.contract import Address
 from bot.domain.history import GOOD, History, Period
@@ -95,10 +95,11 @@ def _same_author(one: Write, other: Write) -> bool:
 class Split:
     """What a rollback to an earlier release takes back, and what it leaves."""
 
+    period: Period  # the one to return to
     going: list[Entry]
     kept: list[Write]  # edits and config that changed by themselves
     counts: list[Write]  # changes of count that went out with a release, which are part of no state
-    newer: list[Address]  # fields that go back to a value which was set after the target last ran
+    untried: list[Address]  # fields that go back to a value which the target may not have run with
 
 
 def to_period(
@@ -108,6 +109,11 @@ def to_period(
 
     Edits of the live release stay, and so does config that changed by itself, unless `reading` drops them.
     """
+    then = _before(sets, history, writes)
+    is_edited_since = then is not None and then.began < target.began
+    if then and is_edited_since and then.release == target.release and then.health in GOOD:
+        # The config goes back to that time, so the template that it ran with goes back too.
+        target, is_edited_since = then, False
     after = {each.id: each for each in since(target, history, writes)}
     releases = {number: each for number, each in after.items() if each.kind == "image"}
     everything, live_since = reading == "drop-edits", max(releases, default=0)
@@ -128,12 +134,21 @@ def to_period(
     free = [(e, a) for e, a in entries(going) if not any(a == b and k.id > e.id for k, b in taken)]
     replaced = {address for _, address in free}
     released = {each.change_set for each in releases.values()}
+    untried = [address for _, address in taken if address in replaced]
+    untried += [address for each, address in free if is_edited_since and each.id not in after]
     return Split(
+        target,
         free,
         [each for each in kept if each.kind != "restart" and not replaced >= set(each.addresses)],
         [each for each in writes if each.aspect in ("replicas", "schedule") and each.change_set in released],
-        list(dict.fromkeys(address for _, address in taken if address in replaced)),
+        list(dict.fromkeys(untried)),
     )
+
+
+def _before(sets: Collection[str], history: History, writes: Sequence[Write]) -> Period | None:
+    """The period that was live when the first of those change sets reached this service."""
+    from_it = dropwhile(lambda each: each.change_set not in sets, reversed(writes))
+    return history.period(next((each.left for each in from_it if each.left), None))
 
 
 def _without_undone(kept: Sequence[Write], history: History) -> list[Write]:

@@ -23,6 +23,36 @@ async def test_a_groups_rollback_gives_a_shared_key_one_value(orders):
     assert state(orders, "revision", "POOL") == {("v1", "25")}
 
 
+@pytest.mark.parametrize("pause", [0, 300], ids=["in the same upgrade", "later"])
+async def test_a_member_whose_config_goes_back_gets_the_template_that_ran_with_it(orders, pause):
+    """Web's release is an edit to worker, whose own release comes later."""
+    orders.platform.edit_config("orders", values={"POOL": "40"}, tool="helm")
+    orders.platform.deploy("web", revision="v2", tool="helm")
+    if pause:
+        await asyncio.sleep(5)
+        await later(orders, seconds=pause)
+    orders.platform.edit_env("worker", env={"NEW_CART": "false"}, tool="helm")
+    await asyncio.sleep(5)
+    await later(orders, minutes=5)
+    await helm(orders, "v2", services=["worker"])
+    await do(orders, "rollback orders")
+    assert state(orders, "revision", "POOL", "NEW_CART") == {("v1", "10", "true")}
+
+
+async def test_a_member_whose_template_of_that_time_failed_keeps_its_fix_and_is_warned(orders):
+    orders.platform.edit_env("worker", env={"NEW_CART": "broken"}, behaviour=CRASH)
+    await asyncio.sleep(5)
+    await later(orders, minutes=5)
+    orders.platform.edit_env("worker", env={"NEW_CART": "false"}, behaviour=Behaviour(), tool="helm")
+    await helm(orders, "v2", services=["web"], POOL="40")
+    await later(orders, minutes=5)
+    await helm(orders, "v2", services=["worker"])
+    card = await orders.card("rollback orders")
+    assert "worker: POOL gets its value from before the release. v1 may not have run with that" in card.text
+    await orders.approve(card)
+    assert [value(orders, each, "worker") for each in ("revision", "NEW_CART")] == ["v1", "false"]
+
+
 async def test_undoing_a_rollback_restores_the_state_that_it_left(orders):
     await helm(orders, "v2", POOL="40")
     await do(orders, "rollback orders")

@@ -1,6 +1,7 @@
 """What must hold after every step. Each check takes the model and the step's outcome, and yields faults."""
 
 from dataclasses import dataclass, field
+from math import inf
 
 from tests.simulation import wording
 from tests.simulation.estate import APPS, BAD_IMAGE, HASH, JOB, START, Field, state_fields
@@ -32,6 +33,7 @@ class WayBack:
 class Outcome:
     """What one step did, and what the platform and the bot showed afterwards."""
 
+    ended: float = -inf  # when the step did
     change_sets: list = field(default_factory=list)
     way_back: WayBack | None = None
     overtaken: list = field(default_factory=list)  # what an old button changed though it was decided since
@@ -104,7 +106,7 @@ def lists(model, outcome):
     """`scheduled` and `handover` list exactly what is in force."""
     handover = wording.listed(outcome.shown["handover"][1:])
     for command in ("scheduled", "handover"):
-        yield from _timed(model, command, outcome.shown[command][1:])
+        yield from _timed(model, command, outcome.shown[command][1:], outcome.ended)
     values = model.values()
     in_force = {
         "locked": set(model.locks),
@@ -119,7 +121,7 @@ def lists(model, outcome):
         yield from (f"`handover` does not list {each} as {kind}." for each in sorted(wanted - found))
 
 
-def _timed(model, command, answer):
+def _timed(model, command, answer, now):
     rows, is_whole = wording.timed_rows(answer), not wording.is_cut_short(answer)
     for each in START:
         if each.name == "silenced":
@@ -129,7 +131,8 @@ def _timed(model, command, answer):
             yield f"`{command}` lists {len(own)} timed changes to {each}, but {len(stack)} are in force."
         for at, override in enumerate(stack):
             # An override that ends under a newer one will never show again, so it need not be listed.
-            outlasts = all(override.until > newer.until for newer in stack[at + 1 :])
+            # The newer one may be overdue, since a lock makes it wait.
+            outlasts = all(override.until > max(newer.until, now) for newer in stack[at + 1 :])
             if is_whole and outlasts and not any(row.shows(override.value) for row in own):
                 yield f"`{command}` does not list that {each} is {override.value} for a while."
 

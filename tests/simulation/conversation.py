@@ -77,7 +77,7 @@ class Conversation:
             await plays[type(step)](step)
         except Skipped:
             return None
-        outcome.values = await self._read()
+        outcome.values, outcome.ended = await self._read(), self._now
         self.model.learn(outcome.values)
         self.model.note_state(self._time, self._now)
         outcome.shown |= await self.people.look(*(each for each in LISTS if each not in outcome.shown))

@@ -109,11 +109,10 @@ def to_period(
 
     Edits of the live release stay, and so does config that changed by itself, unless `reading` drops them.
     """
-    then = _before(sets, history, writes)
-    is_edited_since = then is not None and then.began < target.began
-    if then and is_edited_since and then.release == target.release and then.health in GOOD:
+    then = _before(sets, history, writes) or target
+    if then.began < target.began and then.release == target.release and then.health in GOOD:
         # The config goes back to that time, so the template that it ran with goes back too.
-        target, is_edited_since = then, False
+        target = then
     after = {each.id: each for each in since(target, history, writes)}
     releases = {number: each for number, each in after.items() if each.kind == "image"}
     everything, live_since = reading == "drop-edits", max(releases, default=0)
@@ -135,7 +134,8 @@ def to_period(
     replaced = {address for _, address in free}
     released = {each.change_set for each in releases.values()}
     untried = [address for _, address in taken if address in replaced]
-    untried += [address for each, address in free if is_edited_since and each.id not in after]
+    if then.began < target.began:  # the config goes further back than the template does
+        untried += [address for each, address in free if each.id not in after]
     return Split(
         target,
         free,

@@ -33,7 +33,7 @@ class WayBack:
 class Outcome:
     """What one step did, and what the platform and the bot showed afterwards."""
 
-    ended: float = -inf  # when the step did
+    ended: float = -inf  # the time at which the step ended
     change_sets: list = field(default_factory=list)
     way_back: WayBack | None = None
     overtaken: list = field(default_factory=list)  # what an old button changed though it was decided since

@@ -4,8 +4,9 @@ import asyncio
 
 import pytest
 
-from backends.contract import Difference
+from backends.contract import Difference, Trouble
 from backends.demo import Behaviour
+from backends.demo.workload import Pod
 from bot.domain.ledger import Write
 from bot.domain.log_patterns import line_that_matters, pattern_of
 from tests.alerts.webhooks import alert, alerting, send
@@ -67,6 +68,31 @@ async def test_the_first_pod_of_a_release_to_fail_is_not_unlike_the_rest(world):
     await asyncio.sleep(20)
     answer = await world.ask("diagnose checkout")
     assert "1 of 3 pods exited" in answer.text and labels(answer) == ["Preview rollback"]
+
+
+EXIT = Trouble(kind="crash", message="exited with code 1", hopeless=False)
+
+
+@pytest.mark.parametrize(
+    ("first", "count"),
+    [
+        ({"ready": True, "restarts": 1, "trouble": None, "last_exit": EXIT}, "2 of 3"),
+        ({"restarts": 0, "trouble": EXIT, "last_exit": EXIT}, "3 of 3"),
+        ({"restarts": 0, "trouble": EXIT.model_copy(update={"message": "exited with code 7"})}, "2 of 3"),
+    ],
+    ids=["came back", "has exited once in the same way", "has exited once in another way"],
+)
+async def test_the_log_of_a_looping_pod_is_shown_whatever_the_first_pod_did(world, monkeypatch, first, count):
+    name, as_it_is = world.live().instances[0].name, Pod.instance
+    monkeypatch.setattr(
+        Pod,
+        "instance",
+        lambda pod, now: as_it_is(pod, now).model_copy(update=first if pod.name == name else {}),
+    )
+    world.platform.misbehave("checkout", behaviour=CRASH)
+    await asyncio.sleep(20)
+    answer = await world.ask("diagnose checkout")
+    assert f"{count} pods exited with code 1.\nFATAL: conn" in answer.text
 
 
 def test_a_container_that_came_is_named_once():

@@ -1,10 +1,21 @@
 """The checks that fit every platform. Each is a pure function of the facts."""
 
 from collections.abc import Iterator, Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
-from backends.contract import Cause, Check, Cohort, Facts, Fix, Instance, Trouble, TroubleKind, troubles
+from backends.contract import (
+    Cause,
+    Check,
+    Cohort,
+    Facts,
+    Fix,
+    Instance,
+    Observation,
+    Trouble,
+    TroubleKind,
+    troubles,
+)
 from bot.domain import log_patterns
 from bot.domain.quantities import counted, percent, span
 from bot.domain.summaries import ERRORS_WINDOW, failed_run, recurring, sentence, still_serving
@@ -24,26 +35,38 @@ _PLACES = (
 )
 
 
-def _cohorts(facts: Facts) -> list[Cohort]:
-    """An instance that keeps dying is ready between its deaths, and has that trouble all the same."""
+def judged_cohorts(seen: Observation, now: datetime) -> list[Cohort]:
+    """The live cohort and the canary, each instance with the trouble that counts against it."""
 
-    def judged(instance: Instance) -> Instance:
-        last, trouble = instance.last_exit, instance.trouble
-        once = (
-            trouble and trouble.kind in ("crash", "init") and not (trouble.hopeless or instance.restarts > 1)
-        )
-        lately = instance.ready_since and facts.now - instance.ready_since < timedelta(minutes=15)
+    def trouble_of(instance: Instance) -> Trouble | None:
+        """One that keeps dying is ready between its deaths, and has that trouble all the same."""
+        last = instance.last_exit
+        lately = instance.ready_since and now - instance.ready_since < timedelta(minutes=15)
         starved = last if last and last.kind == "oom" and lately else None
-        found = None if once else trouble or recurring(instance, facts.now) or starved
-        return instance.model_copy(update={"trouble": found})
+        return instance.trouble or recurring(instance, now) or starved
 
-    cohorts = filter(None, (facts.seen.live, facts.seen.canary))
-    return [each.model_copy(update={"instances": tuple(map(judged, each.instances))}) for each in cohorts]
+    def first_crash(instance: Instance) -> bool:
+        found = instance.trouble
+        return bool(
+            found and found.kind in ("crash", "init") and not found.hopeless and instance.restarts < 2
+        )
+
+    def judged(cohort: Cohort) -> Cohort:
+        """A first crash may be chance, unless another instance keeps ending in the same way."""
+        pairs = [(each, trouble_of(each)) for each in cohort.instances]
+        proven = {found.message for each, found in pairs if found and not first_crash(each)}
+        instances = (
+            each.model_copy(update={"trouble": found if found and found.message in proven else None})
+            for each, found in pairs
+        )
+        return cohort.model_copy(update={"instances": tuple(instances)})
+
+    return [judged(each) for each in (seen.live, seen.canary) if each]
 
 
 def _troubles(facts: Facts, *kinds: TroubleKind) -> Iterator[tuple[Trouble, dict[str, Any]]]:
     """Each with what its cause has in common with the others."""
-    for cohort, trouble, names in troubles(_cohorts(facts), *kinds):
+    for cohort, trouble, names in troubles(judged_cohorts(facts.seen, facts.now), *kinds):
         noun = facts.seen.noun if cohort.version == facts.seen.live.version else f"canary {facts.seen.noun}"
         noun = f"new {noun}" if noun == facts.seen.noun and facts.seen.previous else noun
         summary = sentence(f"{len(names)} of {counted(len(cohort.instances), noun)} {trouble.message}")
@@ -204,7 +227,8 @@ def new_log_patterns(facts: Facts) -> Iterator[Cause]:
 def singled_out(cause: Cause, facts: Facts, served_well: bool) -> Cause:
     """Where the others run the same thing and are well, the instance is at fault and the release is not."""
     instances = facts.seen.live.instances
-    rest = [each for each in _cohorts(facts)[0].instances if each.name not in cause.instances]
+    live = judged_cohorts(facts.seen, facts.now)[0]
+    rest = [each for each in live.instances if each.name not in cause.instances]
     alone = len(cause.instances) == 1 and len(rest) == len(instances) - 1 > 0
     # In a rollout, the first instance to start is the first to fail.
     tried = served_well or all(e.ready_since and facts.now - e.ready_since > LONG_ENOUGH for e in rest)

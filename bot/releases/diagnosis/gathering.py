@@ -13,12 +13,12 @@ from bot.domain.log_text import clean_lines
 from bot.domain.readings import ErrorsNow
 from bot.domain.redaction import redact_evidence, with_variables
 from bot.domain.summaries import ERRORS_WINDOW
+from bot.releases.diagnosis.checks import judged_cohorts
 from bot.runtime import Runtime
 
 T = TypeVar("T")
 PATIENCE = 3.0  # seconds
 LOGS_WINDOW, LOG_BYTES = timedelta(minutes=15), 100_000
-MOST_TAILS = 3
 MOST_MEASURED = 20  # instances, each with a query of its own
 
 
@@ -44,12 +44,13 @@ class Gathering:
         self._seen, self._errors, self._history = seen, errors, history
         self._instances = [each for cohort in (seen.live, seen.canary) if cohort for each in cohort.instances]
         self._unread: dict[str, str] = {}
+        self._now = runtime.clock.now()
 
     async def run(self, thorough: bool) -> tuple[Facts, dict[str, str]]:
         seen, errors, troubled = self._seen, self._errors, self._troubled()
         too_many = bool(errors and errors.too_high)
         wanted = thorough or too_many  # logs and each instance's traffic
-        deep = wanted or bool(troubled) or not seen.settled
+        deep = wanted or not seen.settled or bool(troubled) or any(e.last_exit for e in self._instances)
         known = self._known_patterns() if wanted else None
         (platform, tails), (logs, traffic) = await gather(
             gather(
@@ -62,7 +63,7 @@ class Gathering:
         )
         facts = Facts(
             service=self._service.name,
-            now=self._runtime.clock.now(),
+            now=self._now,
             seen=seen,
             platform=platform,
             tails=tails,
@@ -85,12 +86,17 @@ class Gathering:
         return otherwise
 
     def _troubled(self) -> list[Instance]:
-        """One for each kind of trouble."""
+        """For each kind of trouble in each cohort, an instance that the cause will name."""
         if schedule := self._seen.schedule:
             run = schedule.last_result
             return [Instance(name=run.name, ready=False)] if run and run.state == "failed" else []
-        kinds = {t.kind: each for each in reversed(self._instances) if (t := each.trouble or each.last_exit)}
-        return list(kinds.values())[:MOST_TAILS]
+        kinds = {
+            (at, each.trouble.kind): each
+            for at, cohort in enumerate(judged_cohorts(self._seen, self._now))
+            for each in reversed(cohort.instances)
+            if each.trouble
+        }
+        return list(kinds.values())
 
     def _known_patterns(self) -> frozenset[str] | None:
         """Of the last other release that was good."""

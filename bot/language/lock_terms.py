@@ -1,5 +1,6 @@
 """What `lock` and `unlock` cover, and for how long, as typed."""
 
+import re
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import takewhile
@@ -57,7 +58,7 @@ def read(message: Message, known: Context, now: datetime) -> LockTerms:
         services = [known.service]
     later = [word.value for word in of_kind(words, "environment") if message.before(word) in ("in", "on")]
     duration, spent = _duration(message, used, known, now) if verb.key == "lock" else (None, None)
-    reason = message.text[used[-1].end :].strip(" ,:-").removeprefix("because ")
+    reason = slots.Reason.without_opening(message.text[used[-1].end :].strip(" ,:-"))
     if spent and spent not in used:
         reason = reason.replace(f"for {spent.text}", "")
     return LockTerms(
@@ -125,7 +126,7 @@ def _duration(
                         f"Write `for {word.key[:-1]} seconds`, or `for the {word.key}` as the reason."
                     )
                 )
-        elif word.key[:1].isdigit() and word.kind != "time" and (after_for or until):
+        elif word.kind != "time" and (after_for or until) and _tries_to_be_a_time(word, message, until):
             raise Refusal(
                 f'I cannot read "{word.text}" as a duration. Give a number and a unit, such as 90m or 2h.'
             )
@@ -138,6 +139,19 @@ def _duration(
             prose(f'I cannot tell how long "{vague.key}" is. Write it like `for 12h` or `until 09:00`.')
         )
     return None, None
+
+
+def _tries_to_be_a_time(word: Word, message: Message, until: bool) -> bool:
+    """As in "for 2hrz" or "until 5th May". In "for 5xx errors" or "for 2fa rollout" it is a reason."""
+    number = re.match(r"\d[\d.,]*", word.key)
+    if not number or re.fullmatch(r"[45]xx'?s?", word.key):
+        return False
+    unit, following = word.key[number.end() :], message.words[message.words.index(word) + 1 :]
+    if not following:
+        return True
+    if f"{word.key}s" in measures.STATUS_CODES:
+        return following[0].key.startswith(("sec", "min", "hour", "hr"))
+    return until or not unit.isalpha() or (unit != "st" and unit[0] in "smhdwy")
 
 
 def puts_off(message: Message) -> bool:

@@ -107,6 +107,33 @@ def test_a_status_code_can_be_the_reason_for_a_lock(reason):
     assert (terms.duration, terms.reason) == (None, reason)
 
 
+@pytest.mark.parametrize(
+    "reason",
+    [
+        "for 5xx errors",
+        "for 5xx",
+        "until 4xx drops",
+        "for 503 errors",
+        "for 2fa rollout",
+        "for 3rd party outage",
+    ],
+)
+def test_a_reason_can_begin_with_a_digit(reason):
+    terms = lock(f"lock checkout {reason}")
+    assert (terms.duration, terms.reason) == (None, reason)
+
+
+@pytest.mark.parametrize("words", ["for 2hrz migration", "for 90", "for 2x", "for 2 hourz", "until 5th May"])
+def test_a_duration_that_cannot_be_read_is_not_taken_for_a_reason(words):
+    with pytest.raises(Refusal, match="as a duration"):
+        lock(f"lock checkout {words}")
+
+
+@pytest.mark.parametrize("opening", ["because of", "Because", "due to", "reason:", "for 2h because of"])
+def test_a_reason_is_kept_without_its_opening(opening):
+    assert lock(f"lock checkout {opening} 500s at the edge").reason == "500s at the edge"
+
+
 def test_a_lock_for_a_status_code_says_how_to_write_each_meaning():
     with pytest.raises(Refusal, match=r"status code or a duration.*for 500 seconds.*for the 500s"):
         lock("lock checkout for 500s")

@@ -67,8 +67,13 @@ class Reason(Slot):
     def summary(self, value: object) -> str:
         return ""
 
+    @staticmethod
+    def without_opening(words: str) -> str:
+        """Without the words that bring it in, since it is shown after a label."""
+        return re.sub(r"^(?:because(?: of)?|due to|reason:?)\s+", "", words, flags=re.IGNORECASE)
+
     def parse(self, command: Command, keyword: str) -> str | None:
-        reason = command.take_rest()
+        reason = self.without_opening(f"{keyword} {rest}") if (rest := command.take_rest()) else ""
         # "…because it broke in staging" says where, and only reading it as a sentence finds that.
         placed = any(map(command.catalogue.environment, re.findall(r"\w(?:[\w.-]*\w)?", reason)))
         return None if placed else reason or None

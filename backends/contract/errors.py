@@ -16,7 +16,10 @@ class Unclear(BackendError):
 
 
 class Stale(BackendError):
-    """Something that the step was planned against has moved, so nothing was written."""
+    """Something that the step was planned against has moved, so nothing was written.
+
+    The message gives only the cause. The core knows whether a fresh preview follows.
+    """
 
     def __init__(self, *message: object, stays: str = "") -> None:
         super().__init__(*message)

@@ -110,7 +110,7 @@ class DemoService:
             state, fence = state_of(workload), workload.fence
             for name, wanted in step.precondition.items():
                 if _has_moved(workload, state, name, wanted):
-                    raise Stale(f"{self._service} {_MOVED[name]} since the preview. Ask again.")
+                    raise Stale(f"{self._service} {_MOVED[name]} since the preview.")
             await attempt.record({"fence": fence})
             await asyncio.sleep(0)  # the write is in flight
             if self.find() is workload and workload.fence == fence:

@@ -117,9 +117,7 @@ class CommitPlanner:
         entries = await self.service.repository.entries(tip) if "reads" in precondition else {}
         for path, blob in precondition.get("reads", {}).items():
             if path not in entries or entries[path].blob != blob:
-                raise Stale(
-                    f"{path} has changed on {self.service.source.branch} since the preview. Ask again."
-                )
+                raise Stale(f"{path} has changed on {self.service.source.branch} since the preview.")
         if "desired" not in precondition:
             return
         start, desired = await self.start(seen, tip), DesiredState(**precondition["desired"])
@@ -130,7 +128,7 @@ class CommitPlanner:
         if now.review.effect != precondition["effect"] or precondition["inputs"] not in (None, now.inputs):
             raise Stale(
                 f"Other files on {self.service.source.branch} have changed since the preview, and with them "
-                "what this would move. Ask again."
+                "what this would move."
             )
 
     async def _rollout(self, start: Start, direct: Prepared, *, goes_back: bool) -> Prepared:

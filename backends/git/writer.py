@@ -121,9 +121,7 @@ class GitWriter:
         if payload["git"] == "await":
             return await self._await_sync([Edit.model_validate(each) for each in payload["edits"]])
         if payload["place"] != {"url": source.url, "branch": source.branch, "path": service.path}:
-            raise Stale(
-                f"The `git` block of {service.target.service} has changed since the preview. Ask again."
-            )
+            raise Stale(f"The `git` block of {service.target.service} has changed since the preview.")
         message, own = _message(payload, attempt), f"handrail/{attempt.operation}"
         if payload["git"] == "pull-request":
             await attempt.record({})
@@ -147,9 +145,7 @@ class GitWriter:
                 if (seen.identity, seen.live.version.rollout) != tuple(
                     map(step.precondition.get, ("identity", "rollout"))
                 ):
-                    raise Stale(
-                        f"{service.target.service} has changed in the cluster since the preview. Ask again."
-                    )
+                    raise Stale(f"{service.target.service} has changed in the cluster since the preview.")
                 if tip != step.precondition.get("tip", tip):
                     await self._planner.recheck(step.precondition, seen, tip)
                 if resolves := step.precondition.get("resolves"):
@@ -185,9 +181,7 @@ class GitWriter:
         for each in step.payload.get("files", [own]):
             file = await service.repository.file(tip, each["path"])
             if file is None or file.blob != each["blob"]:
-                raise Stale(
-                    f"{each['path']} has changed on {service.source.branch} since the preview. Ask again."
-                )
+                raise Stale(f"{each['path']} has changed on {service.source.branch} since the preview.")
             files.append((each["path"], file.mode, each["text"]))
         return files
 
@@ -200,7 +194,7 @@ class GitWriter:
             raise
         if now != digest:
             fate = f"has moved to {now[:19]}" if now else "is gone"
-            raise Stale(f"{image} was {digest[:19]} at the preview, and {fate}. Ask again.")
+            raise Stale(f"{image} was {digest[:19]} at the preview, and {fate}.")
 
     @contextlib.asynccontextmanager
     async def _turn(self) -> AsyncIterator[None]:

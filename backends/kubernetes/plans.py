@@ -49,7 +49,7 @@ class Guard(Value):
     def check(self, item: Json | None) -> Json:
         cause = f"{self.ref} was deleted" if item is None else self.moved(item)
         if cause or item is None:
-            raise Stale(f"{cause} since the preview, so nothing was written. Ask again for a fresh one.")
+            raise Stale(f"{cause} since the preview.")
         return item
 
 

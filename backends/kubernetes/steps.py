@@ -160,7 +160,7 @@ async def _write(api: Api, write: Write, item: Json | None, attempt: Attempt) ->
         item = await api.write("POST", write.ref._replace(name=""), write.body | {"metadata": metadata})
         return _receipt(write, item, await release_fields(api, write.ref, item))
     if write.verb == "create" and labels_of(item).get(label) != mark:
-        raise Stale(f"{write.ref} has appeared since the preview, so nothing was written. Ask again.")
+        raise Stale(f"{write.ref} has appeared since the preview.")
     read = {key: item["metadata"][key] for key in ("uid", "resourceVersion")}
     await attempt.record({"ref": list(write.ref), "generation": item["metadata"].get("generation"), **read})
     if write.verb == "delete":

@@ -79,7 +79,7 @@ class ServiceWriter:
             known = facts(state)
             for name, wanted in step.precondition.items():
                 if known[name] != wanted:
-                    raise Stale(f"{state.service.name} {_MOVED[name]} since the preview. Ask again.")
+                    raise Stale(f"{state.service.name} {_MOVED[name]} since the preview.")
             intent.update(head=state.head, at=stamp(self._api.clock.now()))
             await attempt.record(dict(intent))
 

@@ -54,7 +54,7 @@ async def _moved(runtime: Runtime, operation: Operation) -> Problem | None:
             await binding.writer.apply(plan.prepared.steps[0], Attempt(operation.id, "", (), stop))
         # A plug-in's writer is stopped before it has checked anything, since it might not stop later.
         if running_as(await binding.observer.observe(), plan.traits) != plan.against:
-            raise Stale("It has changed since the preview. Ask again.")
+            raise Stale("It has changed since the preview.")
     except Unreachable:
         raise
     except BackendError as error:

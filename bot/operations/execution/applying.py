@@ -99,7 +99,8 @@ class Applying:
             except Stale as error:
                 if not done:
                     raise _Ended("stale", str(error)) from error
-                return Outcome(verdict="superseded", summary=f"{error} {self._partly()}")
+                summary = f"{error} {self._partly()} Ask again if the rest is still needed."
+                return Outcome(verdict="superseded", summary=summary)
             except Refused as error:
                 return self._stopped(str(error))
             except (Unreachable, Unclear) as error:

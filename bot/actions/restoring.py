@@ -8,6 +8,7 @@ from bot.actions.view import CoreView
 from bot.domain import going_back
 from bot.domain.going_back import Entry, Wanted
 from bot.domain.history import History, Period
+from bot.domain.history import fields as field_names
 from bot.domain.ledger import Write
 from bot.domain.plans import Lift, Plan
 from bot.domain.replies import Refusal
@@ -150,8 +151,7 @@ def labelled(prepared: Prepared, view: CoreView) -> Prepared:
     after = [label(each, each.after) for each in fields]
     if fields and len(fields) <= MOST_IN_A_LABEL and None not in before:
         words = ", ".join(filter(None, before)), ", ".join(filter(None, after))
-    elif all(each.address.kind == "config" for each in fields):
-        words = f"{prepared.before}, changed config", f"{prepared.before}, earlier config"
     else:
-        words = f"{prepared.before}, edited", f"{prepared.before}, before the edit"
+        named = [e.model_copy(update={"field": e.address.path}) if e.address.source else e for e in fields]
+        words = prepared.before, f"{prepared.before} with {field_names(named, MOST_IN_A_LABEL)} put back"
     return prepared.model_copy(update={"before": words[0], "after": words[1]})

@@ -64,11 +64,9 @@ async def plan(arguments: Arguments, view: CoreView) -> Plan:
         release, last = await _to_release(target, history, view), change_sets(suspects)[0].in_plain_text
         why = f"The last change was not a release: {last}. I cannot undo that. {error}"
         return release.model_copy(update={"warnings": (why, *release.warnings)})
-    edit = any(each.kind == "edit" for each in suspects)
-    title = f"Roll back an edit to {service.name}" if edit else undo.title
-    return undo.model_copy(
-        update={"title": title, "alternatives": _other_releases(history, view, besides=None)}
-    )
+    if any(each.kind == "edit" for each in suspects):
+        undo = undo.titled(f"Roll back an edit to {service.name}", noun="Rollback")
+    return undo.model_copy(update={"alternatives": _other_releases(history, view, besides=None)})
 
 
 async def _suspects(history: History, view: CoreView) -> list[Write]:

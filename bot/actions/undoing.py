@@ -64,7 +64,7 @@ async def plan(
             raise NothingToDo(" ".join([f"There is nothing to write to {view.service}.", *ended])) from None
         raise
     words = {"notes": (*notes, *undo.notes), "warnings": (*staying, *undo.warnings)}
-    return restoring.finished(undo.model_copy(update=words), going, writes)
+    return restoring.finished(undo.titled(title, noun="Undo").model_copy(update=words), going, writes)
 
 
 def crossing(barriers: Sequence[str]) -> str | None:

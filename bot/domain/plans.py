@@ -106,6 +106,12 @@ class Plan(Value):
         # A timed change needs a field to override, even if its backend names none.
         return named or ([Address.in_template(self.title)] if self.revert_after else [])
 
+    def titled(self, title: str, *, noun: str) -> "Plan":
+        """The card and its verdict call it by one name."""
+        return self.model_copy(
+            update={"title": title, "traits": self.traits.model_copy(update={"noun": noun})}
+        )
+
     def is_over(self, now: datetime) -> bool:
         """Whether the whole time that it was scheduled for has passed."""
         return bool(self.run_at and self.revert_after and now >= self.run_at + self.revert_after)

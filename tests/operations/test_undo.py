@@ -187,3 +187,10 @@ def test_a_time_is_one_moment_or_a_question(since, now, expected):
         assert [each.label for each in question.reply.buttons] == expected
     else:
         assert found == moment(expected)
+
+
+async def test_an_undo_says_what_it_puts_back_and_its_verdict_is_of_an_undo(shop):
+    await all_of(shop, ["config"])
+    card = await shop.card("undo checkout")
+    assert "v1 → v1 with POOL put back" in card.text
+    assert "Undo of checkout in production succeeded" in (await shop.approve(card)).text

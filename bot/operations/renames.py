@@ -1,10 +1,12 @@
 """Keeps history, locks and timers with a workload when the config gives it another name."""
 
 import logging
+import re
 from collections.abc import Mapping, Sequence
 
 from bot.config.resolved import Service
-from bot.domain.plans import OPEN_STATES
+from bot.domain.calls import Call
+from bot.domain.plans import OPEN_STATES, Plan
 from bot.runtime import Fleet
 from bot.store import lookups, renames
 from bot.store.database import Store, Transaction
@@ -51,15 +53,52 @@ def _renamed(known: Mapping[Key, Sequence[str]], fleet: Fleet) -> dict[Key, Serv
 
 
 async def _rebase(tx: Transaction, fleet: Fleet, old: Key, service: Service) -> None:
-    """A plan is bound to all its workload's addresses, and some of those have the service's name in them."""
+    """Gives the new name to all that may still run, be it as the subject of a plan or as a member."""
     row = await tx.one(Workload, old)
     if fleet.binding(service).addresses.isdisjoint(row.addresses or ()):
         return
-    timed = [each for _, each in await lookups.put_backs(tx) if (each.service, each.environment) == old]
-    for each in (*timed, *await tx.all(Operation, state=OPEN_STATES, service=old[0], environment=old[1])):
-        if (basis := each.plan.basis) and (now := fleet.with_basis(service, each.plan).basis):
-            moved = basis.model_copy(update={"workload": now.workload, "placement": now.placement})
-            each.plan = each.plan.model_copy(update={"basis": moved})
-        each.call = each.call.with_arguments(service=service.name, environment=service.environment)
-        if card := await tx.get(Card, each.id):  # a card of one, which a fresh preview asks for again
-            card.call = card.call.with_arguments(service=service.name, environment=service.environment)
+    names = {"service": service.name, "environment": service.environment}
+    timed = [each for _, each in await lookups.put_backs(tx)]
+    for each in {each.id: each for each in (*timed, *await tx.all(Operation, state=OPEN_STATES))}.values():
+        if any((member.service, member.environment) == old for member in each.plan.members):
+            members = tuple(
+                member.model_copy(update=names | {"plan": _rebased(fleet, member.plan, old, service)})
+                if (member.service, member.environment) == old
+                else member
+                for member in each.plan.members
+            )
+            each.plan = each.plan.model_copy(update={"members": members})
+        if (each.service, each.environment) != old:
+            continue
+        each.plan, each.call = _rebased(fleet, each.plan, old, service), each.call.with_arguments(**names)
+        card = await tx.one(Card, each.card)
+        for key, was, known in (
+            ("service", old[0], {name for name, _ in fleet.config.services}),
+            ("environment", old[1], fleet.config.file.environments),
+        ):
+            if card.is_single or was not in known:  # otherwise the name still stands for others on the card
+                card.call = _recalled(card.call, key, was, names[key])
+                card.plan = card.plan.model_copy(
+                    update={"title": _reworded(card.plan.title, was, names[key])}
+                )
+
+
+def _rebased(fleet: Fleet, plan: Plan, old: Key, service: Service) -> Plan:
+    """A plan is bound to all its workload's addresses, and some of those have the service's name in them."""
+    if (basis := plan.basis) and (now := fleet.with_basis(service, plan).basis):
+        basis = basis.model_copy(update={"workload": now.workload, "placement": now.placement})
+    return plan.model_copy(update={"basis": basis, "title": _reworded(plan.title, old[0], service.name)})
+
+
+def _recalled(call: Call, key: str, was: str, name: str) -> Call:
+    """A fresh preview asks for the card's call again, and the next steps follow it."""
+    named = {key: _reworded(call.arguments[key], was, name)} if call.arguments.get(key) else {}
+    others = {
+        part: tuple(_recalled(each, key, was, name) for each in calls)
+        for part, calls in (("also", call.also), ("then", call.then))
+    }
+    return call.with_arguments(**named).model_copy(update=others)
+
+
+def _reworded(words: str, was: str, name: str) -> str:
+    return re.sub(rf"(?<![\w.-]){re.escape(was)}(?![\w.-])", lambda _: name, words)

@@ -202,6 +202,24 @@ async def test_history_locks_and_timers_follow_a_renamed_workload(world, cluster
     assert await cluster.tag_of("web") == "v1"
 
 
+async def test_open_cards_take_a_new_name_and_a_renamed_reader_keeps_its_say(world, cluster):
+    await cluster.apply(cluster.config_map("orders", POOL="10"))
+    for name in ("web", "worker"):
+        await cluster.create(name, container=reading("orders"))
+    await start(world, services={"web": APP, "worker": APP})
+    setting, both = await world.card("set web POOL=20"), await world.card("scale web and worker to 2")
+    world.settings |= {"services": {"web": APP, "jobs": APP | {"workload": "deployment/worker"}}}
+    await world.reconfigure()
+    for listing in ("pending", "handover"):
+        said = (await world.ask(listing)).text
+        assert "jobs" in said and "worker" not in said
+    await cluster.kubectl("scale", "deployment/web", "--replicas=3")
+    await world.slack.click("bob", both, "approve")
+    assert "web and jobs" in (await world.hears("This replaces a stale preview", thread=both)).text
+    await world.ask("lock jobs for 20m month end", "carol")
+    assert "month end" in (await world.press("bob", setting, "approve")).text
+
+
 async def test_the_feed_gives_the_health_of_the_member_that_an_upgrade_broke(world, cluster):
     def objects(web, worker, value):
         apps = [

@@ -132,7 +132,7 @@ def _row(whole: ChangeSet) -> Part:
         if part.undoable
     ]
     return line(
-        when(whole.lead.at), " ", joined([*told[:MOST_NAMED], *more], "; "), whole.credit, whole.timing,
+        when(whole.lead.at), " ", joined([*told[:MOST_NAMED], *more], "; "), whole.circumstances,
         f"\n{values}" if values else "", f"\nHealth{whose}: {' → '.join(worst.health)}",
         buttons=[call_button("undo", "Undo", together(undo))] if undo else [],
     )  # fmt: skip

@@ -95,7 +95,8 @@ def _approver_lists(
         barred = None if rules.may_self_approve(each.plan.traits) else first.requester.user
         who = tuple(user for user in rules.approvers if user != barred)
         where = "" if one_place and each.environment == first.environment else f" in {each.environment}"
-        lists.setdefault((who, rules.approvals), []).append(each.service + where)
+        if (name := each.service + where) not in (names := lists.setdefault((who, rules.approvals), [])):
+            names.append(name)
     return lists
 
 

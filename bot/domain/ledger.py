@@ -49,6 +49,7 @@ class Write(Value):
     bundle: str | None = None  # the Helm release or the like that the workload is part of
     operation: str | None = None
     user: str | None = None
+    kept_by: str | None = None  # who made a timed write last
     seen_at: datetime | None = None  # when it was recorded; `at` can be earlier
     revert: bool = False  # it went back to something
     undoes: tuple[int, ...] = ()  # the writes that it took back
@@ -199,12 +200,19 @@ class ChangeSet:
         return ", for a set time" if lives == {"timed"} else ""
 
     @property
+    def circumstances(self) -> Text:
+        """All that follows its deeds."""
+        keepers = listed(map(member, dict.fromkeys(e.kept_by for e in self.told if e.kept_by)), "and")
+        kept = text(", for a set time, then made to last by ", keepers) if keepers else ""
+        return text(self.credit, self.timing, kept)
+
+    @property
     def deeds(self) -> Text:
         return listed(dict.fromkeys(each.deed for each in (self.lead, *self.told)), "and")
 
     @property
     def happening(self) -> Text:
-        return text(self.deeds, self.credit, self.timing)
+        return text(self.deeds, self.circumstances)
 
     @property
     def in_plain_text(self) -> str:

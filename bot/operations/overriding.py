@@ -122,7 +122,7 @@ async def keep(tx: Transaction, timed: Operation, addresses: Sequence[Address], 
             await overrides.remove(tx, same)
         for each in same:
             if not await tx.count(Override, operation=each.operation):
-                await ledger.make_lasting(tx, each.operation)
+                await ledger.make_lasting(tx, each.operation, by.user)
     await record(tx, timed, "kept", by, {"summary": "It will not be put back."})
 
 

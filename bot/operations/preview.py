@@ -114,11 +114,12 @@ class Calls:
             if isinstance(result, NothingToDo | NotApplicable):
                 expansion.left_out.append(result.in_short)
             elif call.options.changes:  # what cannot be undone is listed, and the rest still is
-                expansion.left_out.append(f"{service}: {words}")
+                expansion.left_out.append(f"{_lead_in(service, words)}{words}")
             else:
                 refused.append((service, result))
         if refused:
-            rows = [text(f"• {service}: ", each.reply.title) for service, each in refused[:MOST_NAMED]]
+            told = [(service, each.reply.title) for service, each in refused[:MOST_NAMED]]
+            rows = [text("• ", _lead_in(service, flat(words)), words) for service, words in told]
             more = [f"And {len(refused) - MOST_NAMED} more."] if refused[MOST_NAMED:] else []
             opening = f"There is no card, since {_names([each for each, _ in refused])} cannot take it."
             raise Refusal(joined([opening, *rows, *more]))
@@ -224,6 +225,10 @@ def _check_one_build(planned: Sequence[Planned]) -> None:
                     f"{version.revision} is one image for {first.service} and another for {each.service}. "
                     "One card ships one digest: copy the image across, or deploy to each by itself."
                 )
+
+
+def _lead_in(service: Service, words: str) -> str:
+    return "" if words.startswith(str(service)) else f"{service}: "
 
 
 def _names(services: Sequence[Service]) -> str:

@@ -3,7 +3,6 @@
 from collections.abc import Collection, Sequence
 from datetime import datetime
 
-from sqlalchemy import update
 from sqlmodel import col, select
 
 from backends.contract import Address
@@ -59,8 +58,9 @@ async def join(tx: Transaction, writes: Collection[Write], change_set: str) -> N
         row.change_set = change_set
 
 
-async def make_lasting(tx: Transaction, operation: str) -> None:
-    await tx.execute(update(WriteRow).where(col(WriteRow.operation) == operation).values(life=None))
+async def make_lasting(tx: Transaction, operation: str, user: str | None) -> None:
+    for row in await tx.all(WriteRow, operation=operation):
+        row.life, row.change = None, row.change.model_copy(update={"kept_by": user})
 
 
 async def _read(tx: Transaction, rows: Sequence[WriteRow]) -> list[Write]:

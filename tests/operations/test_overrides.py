@@ -193,6 +193,32 @@ async def test_an_undo_that_uncovers_an_override_which_has_just_run_out_puts_tha
     assert value(orders, "POOL") == "10" and not await in_force(orders)
 
 
+@pytest.mark.parametrize("way", ["button", "request"])
+async def test_the_feed_names_who_made_a_timed_change_last(orders, way):
+    await do(orders, "scale web to 6 for 30m")
+    if way == "button":
+        await orders.press("bob", await orders.ask("scheduled"), "keep")
+    else:
+        await orders.approve(await orders.card("scale web to 6", "bob"), "carol")
+    feed = await orders.ask("history since 10m")
+    assert "scaled from 3 to 6 by @alice, for a set time, then made to last by @bob" in feed.text
+    assert feed.text.count("scaled from") == 1
+
+
+async def test_a_reader_that_is_on_a_card_for_its_count_alone_is_said_to_read_the_config(orders):
+    await later(orders, hours=1)
+    orders.platform.misbehave("worker", behaviour=Behaviour(fault="crash"))
+    await later(orders, minutes=1)
+    await helm(orders, POOL="20")
+    orders.platform.misbehave("worker", behaviour=Behaviour())
+    orders.platform.scale("worker", replicas=5)
+    await asyncio.sleep(12)
+    card = await orders.card("rollback since 5m")
+    assert "Not on this card:\nworker in production was down before that change too" in card.text
+    assert "worker in production: reads ConfigMap orders too, and is not restarted" in card.text
+    assert "succeeded" in (await orders.approve(card)).text and value(orders, "POOL") == "10"
+
+
 async def test_the_list_says_what_each_end_will_write(orders):
     await do(orders, "set web POOL=20 for 30m", "set worker POOL=30 for 1h")
     listed = await orders.ask("scheduled")

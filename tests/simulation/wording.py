@@ -67,7 +67,8 @@ class Row:
 
     @property
     def authors(self):
-        return frozenset((person or tool).lower() for person, tool in re.findall(_AUTHORS, self.text))
+        written = self.text.partition("made to last by")[0]
+        return frozenset((person or tool).lower() for person, tool in re.findall(_AUTHORS, written))
 
     def shows(self, value):
         return isinstance(value, bool) or bool(re.search(rf"\b{value}\b", self.text))

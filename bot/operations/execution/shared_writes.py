@@ -64,6 +64,11 @@ def _as_member(fleet: Fleet, planned: Planned) -> Member:
     return Member(service=service.name, environment=service.environment, plan=plan, operation=planned.id)
 
 
+def _rereads(planned: Planned, source: str) -> bool:
+    plan = planned.plan
+    return plan.traits.verify == "rollout" or any(e.source == source for e in (*plan.addresses, *plan.keeps))
+
+
 def _without_the_others(own: Planned, planned: Sequence[Planned]) -> Planned:
     """What it moves needs no second operation if the card has it anyway, or an earlier one moves it."""
     kept = []
@@ -71,6 +76,8 @@ def _without_the_others(own: Planned, planned: Sequence[Planned]) -> Planned:
     for member in own.plan.members:
         key = member.service, member.environment
         same = [each for each in planned if (each.service.name, each.service.environment) == key]
+        if member.reads:  # a change of its count does not say what becomes of its config
+            same = [each for each in same if _rereads(each, member.reads)]
         if same and member.certain and all(each.call.wave != own.call.wave for each in same):
             raise Refusal(
                 f"The change to {own.service} also moves {same[0].service}, which belongs to another wave. "

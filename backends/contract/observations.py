@@ -122,6 +122,7 @@ class Observation(Value):
     autoscaler: str | None = None  # "HPA checkout (2 to 10)"
     owner: str | None = None  # "Argo CD application shop"
     bundle: str | None = None  # "Helm release shop": the workloads of one bundle are upgraded together
+    autoscaler_tool: str | None = None  # what last set its range
     scale_tool: str | None = None  # what last set the count, or a job's suspension, such as "helm"
     stage: Stage | None = None
     schedule: Schedule | None = None

@@ -14,11 +14,11 @@ from backends.kubernetes.api import METADATA_ONLY, Api, Expired, Forbidden, NotF
 from backends.kubernetes.autoscalers.base import scaled_by
 from backends.kubernetes.autoscalers.hpa import HPA, trim_hpa
 from backends.kubernetes.kinds import WORKLOAD_KINDS
-from backends.kubernetes.objects import Ref, controller_of, uid_of
+from backends.kubernetes.objects import Ref, controller_of, uid_of, writers_of
 from backends.kubernetes.owners import OWNER_MARKS
 from backends.kubernetes.owners.helm import RELEASE_NAME
 from backends.kubernetes.releasers import RELEASERS
-from backends.kubernetes.versions import SCALE_PATHS, writers_of
+from backends.kubernetes.versions import SCALE_PATHS
 
 log = logging.getLogger(__name__)
 

@@ -6,10 +6,9 @@ import time
 from backends.cancellation import gather
 from backends.contract import ConfigSource, Json, Refused
 from backends.kubernetes.api import Api, NotFound
-from backends.kubernetes.objects import Ref, dig, fingerprint, labels_of
+from backends.kubernetes.objects import Ref, dig, fingerprint, labels_of, tool_named
 from backends.kubernetes.plans import OPERATION
 from backends.kubernetes.templates import ConfigUse, config_uses
-from backends.kubernetes.versions import tool_named
 
 CONFIG_MAP, SECRET = "ConfigMap", "Secret"
 LARGEST_VALUE = 64_000  # characters; of a larger one, only that it changed is recorded

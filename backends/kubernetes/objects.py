@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 from urllib.parse import quote
@@ -132,3 +132,19 @@ def one_line(message: object, most: int = 300) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def writers_of(workload: Json, *paths: Sequence[str]) -> list[Json]:
+    """The entries of `managedFields` in which another tool owns something at one of these paths."""
+    return [
+        entry
+        for entry in workload["metadata"].get("managedFields", ())
+        if entry.get("manager") != "handrail"
+        if any(dig(entry, "fieldsV1", *(f"f:{key}" for key in path)) is not None for path in paths)
+    ]
+
+
+def tool_named(entry: Json) -> str | None:
+    """By an entry of `managedFields`."""
+    manager: str = entry.get("manager", "")
+    return "kubectl" if manager.startswith("kubectl") else manager or None

@@ -181,6 +181,7 @@ class ServiceState:
             canary=canary,
             trouble=(None if settled else trouble) or canary_trouble,
             autoscaler=describe_autoscaler(self.hpa) if self.hpa else None,
+            autoscaler_tool=dig(self.hpa, "tool"),
             owner=str(owner) if owner else None,
             bundle=self._bundle,
             scale_tool=scale_tool_of(main.workload),

@@ -101,6 +101,7 @@ class UndoRecord(Value):
     edits: tuple[Edit, ...]
     before: str
     after: str
+    untouched: tuple[Edit, ...] = ()  # an autoscaler's values, which a later record may have changed
 
     def back_to(self, earlier: Json | None) -> "UndoRecord":
         """As if these edits had replaced what the earlier record's did."""
@@ -108,7 +109,7 @@ class UndoRecord(Value):
             return self
         first = UndoRecord.model_validate(earlier)
         edits = {(each.ref, each.path): each for each in self.edits}
-        for each in first.edits:
+        for each in (*first.edits, *(e for e in first.untouched if (e.ref, e.path) in edits)):
             later = edits.get((each.ref, each.path), each)
             edits[each.ref, each.path] = later.model_copy(update={"before": each.before})
         return UndoRecord(edits=tuple(edits.values()), before=first.before, after=self.after)

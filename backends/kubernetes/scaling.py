@@ -1,6 +1,7 @@
 """Plans that change a count, by whichever object decides it, and the plan that puts values back."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from backends.cancellation import gather
@@ -105,7 +106,11 @@ async def _plan(api: Api, request: ScaleRequest) -> ScalePlan:
                 raise
             continue
         if item:
-            plan = autoscaler.plan(collection._replace(name=name_of(item)), item, request)
+            ref = collection._replace(name=name_of(item))
+            plan = autoscaler.plan(ref, item, request)
+            paths = [path for path in autoscaler.paths if all(e.path != path for e in plan.undo.edits)]
+            untouched = tuple(Edit.of(ref, item, path, dig(item, *path)) for path in paths)
+            plan = replace(plan, undo=plan.undo.model_copy(update={"untouched": untouched}))
             hpa = item if autoscaler.kind == HPA else hpa
     return plan
 

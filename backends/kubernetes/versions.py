@@ -6,7 +6,16 @@ from datetime import datetime
 from backends.contract import Json, Version
 from backends.kubernetes.diagnosis import is_ready
 from backends.kubernetes.kinds.base import WorkloadKind
-from backends.kubernetes.objects import annotations_of, created, dig, fingerprint, labels_of, moment
+from backends.kubernetes.objects import (
+    annotations_of,
+    created,
+    dig,
+    fingerprint,
+    labels_of,
+    moment,
+    tool_named,
+    writers_of,
+)
 from backends.kubernetes.templates import BARRIER, config_fingerprint, image_of
 from backends.oci import DIGEST, Image
 
@@ -64,16 +73,6 @@ def image_id_of(pod: Json, container: str) -> str:
     return next((status.get("imageID", "") for status in statuses if status["name"] == container), "")
 
 
-def writers_of(workload: Json, *paths: Sequence[str]) -> list[Json]:
-    """The entries of `managedFields` in which another tool owns something at one of these paths."""
-    return [
-        entry
-        for entry in workload["metadata"].get("managedFields", ())
-        if entry.get("manager") != "handrail"
-        if any(dig(entry, "fieldsV1", *(f"f:{key}" for key in path)) is not None for path in paths)
-    ]
-
-
 def scale_tool_of(workload: Json) -> str | None:
     """A write that changes a value takes it from all its other owners, so only a sole owner is its author."""
     tools = {tool_named(entry) for entry in writers_of(workload, *SCALE_PATHS)}
@@ -94,9 +93,3 @@ def tool_of(kind: WorkloadKind, workload: Json, rollout: str) -> str | None:
     writers = writers_of(workload, kind.template_path)
     last = max(writers, key=lambda entry: (entry.get("time", ""), -len(str(entry["fieldsV1"]))), default={})
     return tool_named(last)
-
-
-def tool_named(entry: Json) -> str | None:
-    """By an entry of `managedFields`."""
-    manager: str = entry.get("manager", "")
-    return "kubectl" if manager.startswith("kubectl") else manager or None

@@ -7,7 +7,7 @@ from backends.contract import Json
 from bot.actions.base import Report
 from bot.domain.calls import Call, Options, call_on, together
 from bot.domain.history import describe
-from bot.domain.ledger import UNWELL, ChangeSet, Kind, Write, change_sets
+from bot.domain.ledger import UNWELL, ChangeSet, Kind, Write, change_sets, decisions
 from bot.domain.quantities import counted
 from bot.domain.replies import (
     Button,
@@ -123,13 +123,15 @@ def _row(whole: ChangeSet) -> Part:
     more = [f"and {len(told) - MOST_NAMED} more"] if told[MOST_NAMED:] else []
     worst = min(parts, key=_most_telling_health)
     health = {each.health for each in parts}
-    whose = f" of {worst.lead.service}" if len(health) > 1 else ""
+    where = f" in {worst.lead.environment}" if len({each.lead.environment for each in parts}) > 1 else ""
+    whose = f" of {worst.lead.service}{where}" if len(health) > 1 else ""
     shown = (f"{e.service}: {e.values}" if told[1:] else e.values for e in whole.told if e.values)
     values = "; ".join(list(dict.fromkeys(shown))[:MOST_NAMED])
     undo = [
-        call_on(part.lead, "rollback", Options(changes=(part.undoable[0].id,)))
+        call_on(part.lead, "rollback", Options(changes=(some[0].id,)))
         for part in reversed(parts)
-        if part.undoable
+        if whole.undoable
+        and (some := part.undoable or decisions(part.writes))  # so the card names what stays
     ]
     return line(
         when(whole.lead.at), " ", joined([*told[:MOST_NAMED], *more], "; "), whole.circumstances,

@@ -114,7 +114,9 @@ class Write(Value):
         ):
             return "A value is binary or too large, so I did not keep it."
         if self.autoscaled and not self.undo:
-            return "I put back an autoscaler's range only where I had set it."
+            return (
+                f"I put back an autoscaler's range only where I had set it. Set it yourself: {self.before}."
+            )
         return _FINAL.get(self.kind)
 
     @property
@@ -262,7 +264,7 @@ class Overtaken(Refusal):
             super().__init__(
                 f"That has been replaced by a later change to {later.service} in {later.environment}: ",
                 later.happening, ", at ", when(later.at),
-                ". Nothing was changed. To go back anyway, ask for the value or revision that you want.",
+                ". Nothing was changed. To do it anyway, ask for the value or revision that you want.",
             )  # fmt: skip
         # A card that goes on without it cannot mention anyone there.
         self.plainly = (

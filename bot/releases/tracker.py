@@ -125,9 +125,7 @@ class Tracker:
             record = await self._look(service, seen, measure=True, awaited=False)
             watched = self.latest.watched(service)
             if watched and watched.autoscaler != known.autoscaler:
-                await workloads.note_autoscaler(
-                    self._runtime, service, watched.autoscaler, known.autoscaler_moved_at
-                )
+                await workloads.note_autoscaler(self._runtime, service, watched, known.autoscaler_moved_at)
                 known.autoscaler_moved_at = self._runtime.clock.now() if known.autoscaler else None
                 known.autoscaler = watched.autoscaler
             self._baselines.note(service, record, seen)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from backends.contract import Json
 from backends.kubernetes.autoscalers.base import Autoscaler, ScalePlan, ScaleRequest
-from backends.kubernetes.objects import Path, Ref, name_of
+from backends.kubernetes.objects import Path, Ref, name_of, tool_named, writers_of
 from backends.kubernetes.plans import Bound, Edit, Patch, UndoRecord
 from backends.kubernetes.rbac import READ, Rule
 
@@ -54,7 +54,9 @@ def trim_hpa(hpa: Json) -> Json:
     metadata = {
         key: value for key, value in hpa["metadata"].items() if key in ("name", "uid", "ownerReferences")
     }
+    last = max(writers_of(hpa, _MINIMUM, _MAXIMUM), key=lambda entry: entry.get("time", ""), default={})
     return {
         "metadata": metadata,
+        "tool": tool_named(last),
         "spec": {key: value for key, value in hpa["spec"].items() if key != "metrics"},
     }

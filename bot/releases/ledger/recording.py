@@ -133,7 +133,7 @@ def _alike(earlier: Write, later: Write) -> bool:
     if "image" in (earlier.kind, later.kind):
         return (earlier.kind, earlier.after) == (later.kind, later.after)
     at_once = earlier.seen_at and later.seen_at and later.seen_at - earlier.seen_at < UNNAMED
-    return bool(at_once and set(earlier.addresses) & set(later.addresses))
+    return bool(at_once and earlier.tool == later.tool and set(earlier.addresses) & set(later.addresses))
 
 
 def _clash(one: Write, other: Write) -> bool:

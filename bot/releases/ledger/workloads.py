@@ -75,17 +75,17 @@ async def note_unseen(tx: Transaction, operation: Operation, state: str | None, 
     elif plan.traits.is_scale:
         counts = {"before": prepared.before, "after": prepared.after, "undo": prepared.undo}
         what = {"kind": "replicas", "autoscaled": True, **counts}
-    await add(tx, [write(tx, operation, state, **what)], operation)
+    await add(tx, [write(tx, operation, state, at=operation.started_at or tx.now, **what)], operation)
 
 
 async def note_autoscaler(
-    runtime: Runtime, service: Service, autoscaler: str | None, moved_at: datetime | None
+    runtime: Runtime, service: Service, seen: Observation, moved_at: datetime | None
 ) -> None:
     """Its range counts only as a watch gives it, since a direct reading of it may come from a cache.
 
     A scale moves it once, so one that had started when it last moved, at `moved_at`, explains nothing more.
     """
-    key = service.name, service.environment
+    key, autoscaler = (service.name, service.environment), seen.autoscaler
     async with runtime.store.write() as tx:
         if not (row := await tx.get(Workload, key)) or (before := row.autoscaler) == autoscaler:
             return
@@ -99,7 +99,8 @@ async def note_autoscaler(
         )
         if before and autoscaler and not ours:
             ranges = {"before": before, "after": autoscaler, "autoscaled": True}
-            await add(tx, [write(tx, service.target, row.state, kind="replicas", **ranges)], None)
+            by = {"tool": seen.autoscaler_tool, "bundle": seen.bundle}
+            await add(tx, [write(tx, service.target, row.state, kind="replicas", **ranges, **by)], None)
 
 
 def _of_template(reading: Callable[..., Write], left: Period, period: Period, compare: Compare) -> Write:

@@ -49,7 +49,8 @@ async def plan(arguments: Arguments, view: CoreView) -> Plan:
         if not (chosen := [each for each in changes if each.id in view.options.changes]):
             raise restoring.too_old(view)
         kind, period = LAST_OF_KIND.get(arguments.target), arguments.since is not None
-        return await undoing.plan(chosen, history, view, kind=kind, past_barriers=not period)
+        routine = not kind and chosen == [e for e in await _suspects(history, view) if e.aspect == "state"]
+        return await undoing.plan(chosen, history, view, kind=kind, routine=routine, past_barriers=not period)
     if arguments.target != LAST_STABLE:
         return await _to_release(_named(arguments.target, history, view), history, view)
     if reading == "canary" or (seen.canary and reading is None):

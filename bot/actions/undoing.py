@@ -54,7 +54,7 @@ async def plan(
     staying += _later_changes(going, writes)
     try:
         if REPLICAS in wanted:
-            undo = await _count(title, wanted[REPLICAS], view)
+            undo = await _count(title, wanted[REPLICAS], writes, view)
         elif SUSPENDED in wanted:
             undo = await _schedule(title, wanted[SUSPENDED], view)
         else:
@@ -127,7 +127,7 @@ async def _state(
     past_barriers: bool,
 ) -> Plan:
     service, writes, seen = view.service, await view.changes(), await view.observe()
-    warnings, base = _was_unwell(going, writes, view), _release_before(going, history, view)
+    warnings, base = _was_unwell(going, history, writes, view), _release_before(going, history, view)
     barriers = history.barriers_after(base.release) if base else []
     if base and barriers and not past_barriers:
         raise Refusal(
@@ -156,15 +156,28 @@ async def _state(
     return afterwards.of_restore(undo, seen)
 
 
-def _was_unwell(going: Sequence[Entry], writes: Sequence[Write], view: CoreView) -> list[str]:
+def _was_unwell(
+    going: Sequence[Entry], history: History, writes: Sequence[Write], view: CoreView
+) -> list[str]:
     service, newest, oldest = view.service, going[0][0], going[-1][0]
-    if oldest.state_before not in UNWELL or any(address == IMAGE for _, address in going):
+    if any(address == IMAGE for _, address in going):
         return []
-    was = f"{service} was {oldest.state_before} before that change too"
+    edited = (each.left for each, address in reversed(going) if address.is_in_template)
+    before = history.period(next(edited, None))
+    if oldest.state_before in UNWELL:
+        was = f"{service} was {oldest.state_before} before that change too"
+    elif not before or before.health in GOOD:
+        return []
+    else:  # old instances keep a stuck rollout from counting as failing
+        fate = "failed" if before.failure else "was never seen healthy"
+        was = f"{service} {fate} as it was before that change"
+        if not before.left:
+            return [f"{was}."]
     if not any(each.id > newest.id and each.aspect == "state" for each in decisions(writes)):
         raise Refusal(
-            f"{was}, so undoing it is no way back to health. Try ", code(f"rollback {service.name}"), "."
-        )
+            f"{was}, so undoing it is no way back to health. To go back further, try ",
+            code(f"rollback {service.name}"), ".",
+        )  # fmt: skip
     return [f"{was}."]
 
 
@@ -197,9 +210,11 @@ async def _schedule(title: str, wanted: Wanted, view: CoreView) -> Plan:
     )
 
 
-async def _count(title: str, wanted: Wanted, view: CoreView) -> Plan:
+async def _count(title: str, wanted: Wanted, writes: Sequence[Write], view: CoreView) -> Plan:
     service, seen, source = view.service, await view.observe(), wanted.source
-    now, by_record = seen.live.desired, source.undo and wanted.latest.undo
+    # A timed count that has ended and its put-back cancel out. Reversing only the second would revive it.
+    latest = next(each for each in writes if each.stands_on(REPLICAS))
+    now, by_record = seen.live.desired, source.undo and latest.undo
     if (seen.autoscaler or source.autoscaled) and not by_record:
         who = seen.autoscaler or "An autoscaler"
         raise Refusal(f"{who} sets the count of {service}. Scale it to the count that you want.")
@@ -217,4 +232,9 @@ async def _count(title: str, wanted: Wanted, view: CoreView) -> Plan:
         confirm=afterwards.risk_of_scale(now, count, canary=bool(seen.canary)),
         replicas=None if by_record else count,
     )
+    if seen.autoscaler and prepared.verify == "write":
+        note = (
+            f"This changes only the autoscaler, which then decides whether to keep {counted(now, seen.noun)}."
+        )
+        return scale.model_copy(update={"notes": (note,)})
     return afterwards.of_scale_down(scale, seen, count) if count < now else scale

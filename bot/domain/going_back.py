@@ -169,6 +169,8 @@ def suspects(writes: Sequence[Write], history: History, state: str, young: timed
     The last of them is young or did harm, and the service was healthy before the first.
     """
     recent = [each for each in decisions(writes) if each.aspect == "state" and each.kind != "secret"]
+    if recent and _undo_did_harm(recent[0], writes, state):
+        return with_their_sets(recent[:1], writes)
     own = list(
         takewhile(
             lambda each: (
@@ -195,6 +197,13 @@ def suspects(writes: Sequence[Write], history: History, state: str, young: timed
         if (before.health in GOOD and not before.left) if before else each.state_before not in UNWELL:
             return with_their_sets([other for other in own if other.id >= each.id], writes)
     return []
+
+
+def _undo_did_harm(last: Write, writes: Sequence[Write], state: str) -> bool:
+    """Otherwise a rollback never takes back an undo, or two of them would go round in a circle."""
+    whole = with_their_sets([last], writes)
+    edits_only = not any(each.kind == "image" for each in whole) and not last.why_final
+    return last.revert and edits_only and whole[-1].state_before == "healthy" and state in UNWELL
 
 
 def with_their_sets(chosen: Sequence[Write], writes: Sequence[Write]) -> list[Write]:

@@ -194,3 +194,43 @@ async def test_an_undo_says_what_it_puts_back_and_its_verdict_is_of_an_undo(shop
     card = await shop.card("undo checkout")
     assert "v1 → v1 with POOL put back" in card.text
     assert "Undo of checkout in production succeeded" in (await shop.approve(card)).text
+
+
+async def test_no_undo_returns_to_a_stuck_rollout_that_was_rolled_back(shop):
+    await shop.reconfigure(verify={"timeout": "5m"})
+    await does(shop, "edit_env", env={"PROBE": "/nope"}, behaviour=Behaviour(fault="unready"))
+    assert "succeeded" in (await shop.change("rollback checkout")).text
+    assert "no way back to health" in (await shop.ask("undo checkout")).text
+
+
+async def test_an_undo_warns_of_a_state_that_was_never_seen_healthy(shop):
+    await shop.reconfigure(verify={"timeout": "5m"})
+    await does(shop, "edit_env", env={"PROBE": "/nope"}, behaviour=Behaviour(fault="unready"))
+    await does(shop, "edit_env", env={"PROBE": "/healthz"})
+    assert "was never seen healthy as it was before that change" in (await shop.card("undo checkout")).text
+
+
+async def test_a_rollback_takes_back_an_undo_that_broke_the_service(shop):
+    await does(shop, "edit_env", env={"DB": "old"})
+    await does(shop, "edit_env", env={"DB": "new"})
+    await does(shop, "edit_env", "payments-api", env={"DB": "old"}, behaviour=CRASH)  # it has been shut down
+    assert "failed" in (await shop.change("undo checkout")).text
+    assert "succeeded" in (await shop.change("rollback checkout")).text
+    assert state(shop)[1] == {"DB": "new"}
+
+
+async def test_a_lock_lets_through_the_undo_that_a_rollback_would_choose_and_no_other(shop):
+    await does(shop, "scale", replicas=5)
+    await shop.ask("lock checkout for 1h the audit", "carol")
+    assert "the audit" in (await shop.ask("undo checkout")).text
+    await does(shop, "edit_env", env={"POOL": "0"}, behaviour=CRASH)
+    card = await shop.press("alice", await shop.ask("diagnose checkout"), "rollback")
+    assert "succeeded" in (await shop.approve(card)).text and state(shop)[1] == {}
+
+
+async def test_a_range_and_another_tools_count_at_one_moment_are_two_changes(shop):
+    await does(shop, "set_autoscaler", bounds=(2, 4))
+    shop.platform.set_autoscaler("checkout", bounds=(2, 7))
+    await does(shop, "scale", "payments-api", replicas=5)
+    assert "2 changes" in (await shop.ask("history since 1h")).text
+    assert "Set it yourself: HPA checkout (2 to 4)." in (await shop.ask("undo checkout")).text

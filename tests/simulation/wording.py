@@ -151,7 +151,7 @@ def says_it_is_untried(card_text, field):
 
 def refuses_to_return(card_text, service):
     """The card goes on without that service, whose earlier state had failed."""
-    reasons = rf"That would return {service} in|{service} in \w+ was \w+ before that change too, so undoing"
+    reasons = rf"That would return {service} in|{service} in \w+ [\w ]+ before that change( too)?, so undoing"
     return re.search(reasons, card_text.partition("Not on this card")[2])
 
 

@@ -10,7 +10,19 @@ from bot.domain import traits
 from bot.domain.ledger import UNWELL, change_sets, decisions
 from bot.domain.people import SYSTEM, Actor
 from bot.domain.plans import LONGEST_TIMED, Lift, Plan
-from bot.domain.replies import Button, NothingToDo, Refusal, Text, flat, member, say, text, warning, when
+from bot.domain.replies import (
+    Button,
+    NothingToDo,
+    Refusal,
+    Text,
+    code,
+    flat,
+    member,
+    say,
+    text,
+    warning,
+    when,
+)
 from bot.domain.traits import Traits
 from bot.operations import members, overriding, restrictions, scheduling
 from bot.operations.decisions import find_operation
@@ -107,11 +119,12 @@ class PutBacks:
             if not (ends and ends > tx.now and timed.plan.revert_after):
                 return
             what = (
-                f"{service} goes back to {await overriding.goes_back_to(tx, timed)}"
+                text(f"{service} goes back to ", code(await overriding.goes_back_to(tx, timed)))
                 if await overriding.showing(tx, timed)
                 else f"the time is up for {timed.plan.prepared.after} on {service}"
             )
-            told = say(timed.requester.shown, f": {what} at ", when(ends), ".", tone="waiting")
+            who = "" if _requester_may_extend(timed) else " An approver can extend it."
+            told = say(timed.requester.shown, ": ", what, " at ", when(ends), f".{who}", tone="waiting")
             told = told.plus(
                 *map(warning, filter(None, [timed.plan.relapse])),
                 buttons=[overriding.extend_button(timed, ends)],
@@ -122,7 +135,7 @@ class PutBacks:
         """Keep a timed change as long again."""
         operation, service = await find_operation(self._runtime, name)
         await covered.may_steer(
-            self._runtime, operation, service, user, requester_too=operation.plan.traits.role == "growth"
+            self._runtime, operation, service, user, requester_too=_requester_may_extend(operation)
         )
         async with self._runtime.store.write() as tx:
             revert = await tx.get(FollowUp, f"{name}:revert")
@@ -311,3 +324,8 @@ def _warning_key(operation: Operation, ends: datetime) -> str:
 
 def _waiting_key(operation: Operation) -> str:
     return f"{operation.key}:revert-waiting"
+
+
+def _requester_may_extend(timed: Operation) -> bool:
+    """More instances only cost money. Any other timed value is a risk that was approved for that long."""
+    return timed.plan.traits.role == "growth"

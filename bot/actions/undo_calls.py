@@ -52,10 +52,7 @@ def _undoing(calls: Calls, past: Past, chosen: Sequence[Write]) -> list[tuple[Se
         for aspect in (each for each in ASPECTS if only in (None, each)):
             some = [each for each in own if each.aspect == aspect]
             if any(each.kind != "restart" for each in some):
-                update = {"changes": tuple(each.id for each in some), "aspect": aspect}
-                found.append(
-                    (service, call.model_copy(update={"options": call.options.model_copy(update=update)}))
-                )
+                found.append((service, call.with_options(changes=tuple(e.id for e in some), aspect=aspect)))
     return found
 
 
@@ -124,12 +121,8 @@ def _group(calls: Calls, histories: Mapping[str, History], past: Past, view: Car
     found = Spread(notes=[f"These versions ran together in {place}."])
     for service, call in calls:
         if release := way.get(service.name):
-            options = call.options.model_copy(
-                update={"sets": tuple(dict.fromkeys(e.change_set for e in going))}
-            )
-            found.calls.append(
-                (service, call.with_arguments(target=release.id).model_copy(update={"options": options}))
-            )
+            sets = tuple(dict.fromkeys(each.change_set for each in going))
+            found.calls.append((service, call.with_arguments(target=release.id).with_options(sets=sets)))
             continue
         found.calls += (own := _following(service, call, past, going))
         if not own:
@@ -143,8 +136,7 @@ def _following(
     service: Service, call: Call, past: Past, going: Sequence[Write]
 ) -> list[tuple[Service, Call]]:
     """A member that has nothing of its own to go back from may have been changed by the same change sets."""
-    state = call.model_copy(update={"options": call.options.model_copy(update={"aspect": "state"})})
-    return _undoing([(service, state)], past, going)
+    return _undoing([(service, call.with_options(aspect="state"))], past, going)
 
 
 async def _since(calls: Calls, view: CardView) -> Spread:

@@ -124,7 +124,9 @@ def _rows(card: Card, operations: Sequence[Operation]) -> Iterator[Part]:
 def _row(operation: Operation, beside: Sequence[Operation]) -> Text:
     plan, state = operation.plan, operation.state
     lasts = f" for {span(plan.revert_after)}" if plan.revert_after else ""
-    told = "" if state in ("previewed", "approved") else f" ({'running' if state == 'started' else state})"
+    held = state == "denied" and operation.approved_at  # by a lock or a rule, and not by a person
+    word = "running" if state == "started" else "not started" if held else state
+    told = "" if state in ("previewed", "approved") else f" ({word})"
     commits = text(" ", link("commits", plan.prepared.commits)) if plan.prepared.commits else ()
     return text(
         f"{_MARKS.get(state, '⚪')} ", bold(_name(operation, beside)), ": ", previews.movement(plan),
@@ -186,6 +188,8 @@ def _order(card: Card, operations: Sequence[Operation], lasts: str) -> str:
         leads = [
             _name(each, operations) for each in operations if any(m.operation for m in each.plan.members)
         ]
+        if len(leads) == 1 and len(shared) == len(operations) - 1:
+            return "They share a commit, and so move at once."
         said += f" These share a commit, and so move at once: {some_of([*leads, *shared])}."
     return said
 

@@ -11,6 +11,7 @@ from bot.domain import meanings
 from bot.domain.calls import Call
 from bot.domain.place import Place
 from bot.domain.replies import Refusal, Upload
+from bot.operations import renames
 from bot.operations.approvals import NeedsTyping
 from bot.operations.decisions import Decisions, find_operation
 from bot.operations.follow_ups.put_backs import PutBacks
@@ -51,11 +52,12 @@ class Buttons:
             message = (
                 await tx.first(Message, order="id", **where) if incoming.channel and incoming.ts else None
             )
-        if not stored:
-            raise Refusal("That button is too old. Ask again in words.", private=True)
-        # A stored meaning has the time at which it was last shown, on this message or on any other.
-        turn.as_of = message.created_at if message and message.revision == 1 else stored.created_at
-        return await self._act_on(turn, stored.meaning)
+            if not stored:
+                raise Refusal("That button is too old. Ask again in words.", private=True)
+            # A stored meaning has the time at which it was last shown, on this message or on any other.
+            turn.as_of = message.created_at if message and message.revision == 1 else stored.created_at
+            meaning = await renames.as_meant(tx, stored.meaning, turn.as_of)
+        return await self._act_on(turn, meaning)
 
     async def _act_on(self, turn: Turn, meaning: meanings.Meaning) -> None:
         runtime, incoming = self._runtime, turn.incoming
@@ -63,7 +65,8 @@ class Buttons:
             raise Refusal("That button is not one of mine. Ask again in words.", private=True)
         match meaning:
             case meanings.MakeCall():
-                await self._call(turn, incoming.action, meaning.call.as_of(turn.as_of), meaning.replaces)
+                call = meaning.call.with_options(as_of=turn.as_of)
+                await self._call(turn, incoming.action, call, meaning.replaces)
             case meanings.AnswerQuestion():
                 turn.place = meaning.place
                 await self._messages.handle(turn, meaning.answer, answering=meaning.key)

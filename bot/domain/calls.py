@@ -31,6 +31,8 @@ class Options(Value):
     sets: tuple[str, ...] = Field((), exclude_if=not_)
     # When its button was shown. Whatever has been decided since then stands.
     as_of: datetime | None = Field(None, exclude_if=not_)
+    # Operations of a card that was stopped. They vouch for this one as an earlier wave does.
+    follows: tuple[str, ...] = Field((), exclude_if=not_)
     skip: int = 0  # entries of a feed that earlier pages showed
     pause_sync: bool = False
     lift: str | None = None  # the silence to end
@@ -47,12 +49,10 @@ class Call(Value):
     def with_arguments(self, **arguments: object) -> "Call":
         return self.model_copy(update={"arguments": self.arguments | arguments})
 
-    def as_of(self, moment: datetime | None) -> "Call":
-        options, also = (
-            self.options.model_copy(update={"as_of": moment}),
-            (e.as_of(moment) for e in self.also),
-        )
-        return self.model_copy(update={"options": options, "also": tuple(also)})
+    def with_options(self, **options: object) -> "Call":
+        """On all that its card covers."""
+        also = tuple(each.with_options(**options) for each in self.also)
+        return self.model_copy(update={"options": self.options.model_copy(update=options), "also": also})
 
     @property
     def excluded(self) -> list[str]:

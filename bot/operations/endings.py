@@ -131,6 +131,10 @@ class Endings:
             else []
         )
         if (rest := [each.call for each in operations if not each.outcome]) and not failed:
+            last = max(each.wave for each in rest)
+            earlier = [each.id for each in operations if each.outcome and each.call.wave < last]
+            follows = tuple(dict.fromkeys((*rest[0].options.follows, *earlier)))
+            rest = [each.with_options(follows=follows) for each in rest]
             buttons.append(call_button("preview", "Preview the rest", together(rest)))
         return buttons
 

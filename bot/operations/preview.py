@@ -23,12 +23,13 @@ from bot.domain.replies import (
     listed,
     text,
 )
-from bot.operations import members, overriding, restrictions
+from bot.operations import members, overriding, restrictions, wave_checks
 from bot.operations.card import Heading, Planned, asked, assemble
 from bot.operations.execution import shared_writes
 from bot.operations.expansion import Expanding, Expansion
 from bot.operations.lifecycle import Lifecycle
 from bot.operations.planning import CallRequest, Planning, check_room
+from bot.operations.views import ask_platform
 from bot.releases import records
 from bot.releases.tracker import Tracker
 from bot.runtime import Runtime
@@ -59,10 +60,12 @@ class Calls:
             call = await self._planning.with_owner_of_instance(call, request.actor)
             request = replace(request, call=call)
         expansion = await self._expanding.of(request)
+        if problem := await ask_platform(action, call, wave_checks.after_stopped_card(self._runtime, call)):
+            raise Refusal("The rest was to follow an earlier wave. ", problem[1], " Ask for all of it again.")
         planned = await self._plan_all(request, expansion)
         if action.slot(slots.Revision):
             _check_one_build(planned)
-        planned = await shared_writes.joined(fleet, planned)
+        planned = _without_partial_outlooks(await shared_writes.joined(fleet, planned))
         place, remarks = await self._planning.place(planned, request)
         heading = Heading(
             request.origin,
@@ -213,6 +216,17 @@ async def _other_promises(tx: Transaction, operation: Operation) -> list[str]:
         for each in await lookups.scheduled_with(tx, operation)
     ]
     return [*said, *await overriding.effects(tx, operation)]
+
+
+def _without_partial_outlooks(planned: Sequence[Planned]) -> list[Planned]:
+    """A plan says what will serve as if it were the only change to its service."""
+    services = [each.service for each in planned]
+    return [
+        replace(each, plan=each.plan.model_copy(update={"afterwards": ""}))
+        if services.count(each.service) > 1
+        else each
+        for each in planned
+    ]
 
 
 def _check_one_build(planned: Sequence[Planned]) -> None:

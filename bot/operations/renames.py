@@ -1,16 +1,18 @@
-"""Keeps history, locks and timers with a workload when the config gives it another name."""
+"""Keeps history, locks, timers and buttons with a workload when the config gives it another name."""
 
 import logging
 import re
 from collections.abc import Mapping, Sequence
+from datetime import datetime
 
 from bot.config.resolved import Service
-from bot.domain.calls import Call
+from bot.domain.calls import EXCLUDING, Call
+from bot.domain.meanings import MakeCall, Meaning, RunCommand, ShowChart
 from bot.domain.plans import OPEN_STATES, Plan
 from bot.runtime import Fleet
 from bot.store import lookups, renames
 from bot.store.database import Store, Transaction
-from bot.store.tables import Card, Lock, Operation, Workload
+from bot.store.tables import Card, Lock, Operation, Rename, Workload
 
 log = logging.getLogger(__name__)
 Key = tuple[str, str]
@@ -31,6 +33,9 @@ async def follow(store: Store, fleet: Fleet) -> None:
             log.info("%s in %s is now called %s", *old, service)
             await _rebase(tx, fleet, old, service)
             await renames.move(tx, old, (service.name, service.environment))
+        names = {(e.kind, e.was): e for old, service in moves.items() for e in _of_names(tx, old, service)}
+        for rename in (each for each in names.values() if _has_left(fleet, each)):
+            tx.add(rename)
         for old_place, place in {old[1]: service.environment for old, service in moves.items()}.items():
             gone = old_place not in fleet.config.file.environments
             if gone and not await tx.get(Lock, (place, "")) and await tx.get(Lock, (old_place, "")):
@@ -71,16 +76,38 @@ async def _rebase(tx: Transaction, fleet: Fleet, old: Key, service: Service) -> 
         if (each.service, each.environment) != old:
             continue
         each.plan, each.call = _rebased(fleet, each.plan, old, service), each.call.with_arguments(**names)
+        others = (
+            e.model_copy(update={"call": e.call.with_arguments(**names)}) for e in each.plan.alternatives
+        )
+        each.plan = each.plan.model_copy(update={"alternatives": tuple(others)})
         card = await tx.one(Card, each.card)
-        for key, was, known in (
-            ("service", old[0], {name for name, _ in fleet.config.services}),
-            ("environment", old[1], fleet.config.file.environments),
-        ):
-            if card.is_single or was not in known:  # otherwise the name still stands for others on the card
-                card.call = _recalled(card.call, key, was, names[key])
-                card.plan = card.plan.model_copy(
-                    update={"title": _reworded(card.plan.title, was, names[key])}
-                )
+        for rename in _of_names(tx, old, service):
+            if card.is_single or _has_left(fleet, rename):  # otherwise the name still stands for others on it
+                card.call = _recalled(card.call, rename)
+                title = _reworded(card.plan.title, rename.was, rename.name)
+                card.plan = card.plan.model_copy(update={"title": title})
+
+
+async def as_meant(tx: Transaction, meaning: Meaning, shown: datetime) -> Meaning:
+    """What a button meant when it was shown, in today's names. Its old ones may be another's by now."""
+    for rename in (each for each in await tx.all(Rename, order="id") if each.at >= shown):
+        if isinstance(meaning, MakeCall):
+            meaning = meaning.model_copy(update={"call": _recalled(meaning.call, rename)})
+        elif isinstance(meaning, RunCommand):
+            verb, _, rest = meaning.text.partition(" ")
+            meaning = RunCommand(text=f"{verb} {_reworded(rest, rename.was, rename.name)}")
+        elif isinstance(meaning, ShowChart) and getattr(meaning, rename.kind) == rename.was:
+            meaning = meaning.model_copy(update={rename.kind: rename.name})
+    return meaning
+
+
+def _of_names(tx: Transaction, old: Key, service: Service) -> list[Rename]:
+    pairs = zip(("service", "environment"), old, (service.name, service.environment), strict=True)
+    return [Rename(at=tx.now, kind=kind, was=was, name=name) for kind, was, name in pairs if was != name]
+
+
+def _has_left(fleet: Fleet, rename: Rename) -> bool:
+    return rename.was not in getattr(fleet.config.catalogue, f"{rename.kind}s")
 
 
 def _rebased(fleet: Fleet, plan: Plan, old: Key, service: Service) -> Plan:
@@ -90,11 +117,14 @@ def _rebased(fleet: Fleet, plan: Plan, old: Key, service: Service) -> Plan:
     return plan.model_copy(update={"basis": basis, "title": _reworded(plan.title, old[0], service.name)})
 
 
-def _recalled(call: Call, key: str, was: str, name: str) -> Call:
-    """A fresh preview asks for the card's call again, and the next steps follow it."""
-    named = {key: _reworded(call.arguments[key], was, name)} if call.arguments.get(key) else {}
+def _recalled(call: Call, rename: Rename) -> Call:
+    named = {
+        key: _reworded(words, rename.was, rename.name)
+        for key in (rename.kind, EXCLUDING)
+        if (words := call.arguments.get(key))
+    }
     others = {
-        part: tuple(_recalled(each, key, was, name) for each in calls)
+        part: tuple(_recalled(each, rename) for each in calls)
         for part, calls in (("also", call.also), ("then", call.then))
     }
     return call.with_arguments(**named).model_copy(update=others)

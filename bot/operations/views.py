@@ -147,7 +147,7 @@ async def ask_platform(action: Action, call: Call, work: Awaitable[T]) -> T:
 
 
 def pausing(call: Call) -> Call:
-    return call.model_copy(update={"options": call.options.model_copy(update={"pause_sync": True})})
+    return call.with_options(pause_sync=True)
 
 
 def _once(fetch: Callable[[], Coroutine[Any, Any, T]]) -> Callable[[], Awaitable[T]]:

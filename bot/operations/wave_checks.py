@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from backends.cancellation import gather
 from backends.contract import Attempt, BackendError, Json, Stale, Unreachable
+from bot.domain.calls import Call
 from bot.domain.plans import EarlyEnd, running_as
 from bot.domain.replies import Refusal, Text, text
 from bot.operations import open_cards, overtaking, restrictions
@@ -31,7 +32,8 @@ async def before_wave(
             return void[0], text(void[1])
     try:
         problems = await gather(
-            *(_moved(runtime, each) for each in (wave if number else later)),
+            *(_moved(runtime, each) for each in (wave if number else later) if each.plan.against),
+            after_stopped_card(runtime, waves[0][0].call),
             *(_undone(runtime, each) for earlier in waves[:number] for each in earlier),
         )
     except Unreachable as error:
@@ -39,6 +41,15 @@ async def before_wave(
             raise
         return "cancelled", text(f"I could not check it again. {error}")
     return next(filter(None, problems), None) or await _held(runtime, wave)
+
+
+async def after_stopped_card(runtime: Runtime, call: Call) -> Problem | None:
+    """The rest of a stopped card goes on only while the waves that it had finished stand."""
+    if not call.options.follows:
+        return None
+    async with runtime.store.read() as tx:
+        earlier = await tx.all(Operation, id=call.options.follows)
+    return next(filter(None, await gather(*(_undone(runtime, each) for each in earlier))), None)
 
 
 async def _moved(runtime: Runtime, operation: Operation) -> Problem | None:

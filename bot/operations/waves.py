@@ -55,7 +55,8 @@ class Waves:
         waves = [[by_name[name] for name in wave] for wave in card.plan.waves]
         number = next((at for at, wave in enumerate(waves) if not all(e.ended_at for e in wave)), 0)
         # An operation that is alone on its card is checked by its own write.
-        if number > card.progress.checked and not (card.progress.halted or card.is_single):
+        alone = card.is_single and not card.call.options.follows
+        if number > card.progress.checked and not (card.progress.halted or alone):
             if number and self._runtime.clock.now() > card.expires_at:
                 why = text(f"The approval expired before wave {number + 1}, at ", when(card.expires_at), ".")
                 return await self._halt(claim, "expired", why)

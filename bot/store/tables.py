@@ -307,6 +307,18 @@ class Snapshot(Row, table=True):
     created_at: datetime = moment()
 
 
+class Rename(Row, table=True):
+    """A name that has left the config. The buttons that were shown before then still carry it."""
+
+    __tablename__ = "renames"
+
+    id: int | None = Field(default=None, primary_key=True)
+    at: datetime = moment()
+    kind: str  # "service" or "environment"
+    was: str
+    name: str
+
+
 class Lock(Row, table=True):
     __tablename__ = "locks"
 

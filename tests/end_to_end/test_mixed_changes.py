@@ -6,7 +6,8 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from tests.end_to_end.rig import on_cluster
+from tests.end_to_end.rig import PATIENCE, on_cluster
+from tests.lab.cluster import eventually
 
 APP = {"settings": {"NEW_CART": [True, False], "POOL": {"min": 1, "max": 50}}}
 ORDERS = {"services": {"web": APP, "worker": APP}, "groups": {"orders": {"services": ["worker", "web"]}}}
@@ -139,6 +140,42 @@ async def test_stacked_counts_go_back_to_the_lasting_one(world, cluster, scaled)
     assert await count() == 1
 
 
+@pytest.mark.parametrize(
+    ("then", "words"),
+    [(["3 for 30m"], "undo web"), (["3", "4"], "rollback web since 20m")],
+    ids=["a timed count that has ended", "two lasting counts"],
+)
+async def test_undoing_a_scale_to_zero_gives_the_autoscalers_old_range(world, cluster, then, words):
+    await cluster.create("web", replicas=2)
+    await cluster.apply(autoscaler(2, 5))
+    await start(world)
+    card = await world.card("scale web to 0")
+    await world.slack.click("bob", card, "approve")
+    await world.slack.submit("bob", await world.slack.wait_for_modal("bob"), {"confirm": "web"})
+    await world.verdict(card)
+    last = await do(world, *(f"scale web to {each}" for each in then))
+    if "for" in then[0]:
+        await put_back(world, last, minutes=31)
+    await do(world, words)
+    spec = (await cluster.get("hpa/web"))["spec"]
+    assert (spec["minReplicas"], spec["maxReplicas"], await cluster.replicas_of("web")) == (2, 5, 2)
+
+
+async def test_a_range_is_credited_to_its_tool_and_its_undo_promises_no_count(world, cluster):
+    await cluster.create("web")
+    await cluster.apply(autoscaler(1, 5))
+    await start(world)
+    await cluster.patch("hpa/web", {"spec": {"maxReplicas": 7}})
+
+    async def in_the_feed():
+        return "HPA web (1 to 7) with kubectl" in (await world.ask("history since 1h")).text
+
+    await eventually(in_the_feed, PATIENCE, every=1)
+    await do(world, "scale web to 2")
+    card = await world.card("undo web")
+    assert "decides whether to keep 2 pods" in card.text and "will serve" not in card.text
+
+
 async def test_stacked_settings_of_a_shared_key_go_back_to_the_lasting_one(world, cluster):
     await release(world, "v1", "5")
     await start(world, **ORDERS)
@@ -218,6 +255,23 @@ async def test_open_cards_take_a_new_name_and_a_renamed_reader_keeps_its_say(wor
     assert "web and jobs" in (await world.hears("This replaces a stale preview", thread=both)).text
     await world.ask("lock jobs for 20m month end", "carol")
     assert "month end" in (await world.press("bob", setting, "approve")).text
+
+
+async def test_old_buttons_follow_a_renamed_workload_when_its_name_is_given_to_another(world, cluster):
+    await cluster.create("web")
+    await cluster.create("cart")
+    await start(world)
+    await do(world, "scale web to 2")
+    await world.ask("lock web for 1h", "carol")
+    feed, locks = await world.ask("history web since 1h"), await world.ask("locks")
+    world.settings |= {"services": {"shop": {"workload": "deployment/web"}}}
+    await world.reconfigure()
+    await world.reconfigure(services={"web": {"workload": "deployment/cart"}})
+    assert "shop in production" in (await world.press("carol", locks, locks.action_ids[0])).text
+    assert "shop" not in (await world.ask("locks")).text
+    for button in ("undo", "rollback"):
+        card = await world.press("alice", feed, button)
+        assert "shop" in card.text and "2 replicas → 1 replica" in card.text
 
 
 async def test_the_feed_gives_the_health_of_the_member_that_an_upgrade_broke(world, cluster):

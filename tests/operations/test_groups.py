@@ -216,6 +216,34 @@ async def test_what_happens_during_a_wave_stops_the_next(shop, meanwhile, said):
     assert written(shop) == ["web staging deploy"] and {"rollback", "preview"} <= set(ending.action_ids)
 
 
+@pytest.mark.parametrize("previewed", [False, True], ids=["button", "open card"])
+@pytest.mark.parametrize("rest", ["eu", "eu and us"])
+async def test_the_rest_of_a_stopped_card_needs_its_earlier_waves_to_stand(shop, rest, previewed):
+    await shop.reconfigure(verify={"hold": "4s", "timeout": "20s"})
+    await shop.recorded("v1", "stable", service="web", environment="staging")
+    card = await shop.card(f"deploy web v2 to staging then {rest}")
+    await shop.slack.click("bob", card, "approve")
+    await shop.slack.click("alice", await shop.slack.wait_for("(running)", button="stop"), "stop")
+    ending = await shop.verdict(card, 30)
+    onward = await follow(shop, ending, "preview") if previewed else None
+    await shop.change("rollback web in staging", 30)
+    answer = await (shop.approve(onward) if onward else shop.press("alice", ending, "preview"))
+    assert "web in staging no longer has its change" in answer.text
+    await asyncio.sleep(10)
+    assert running(shop, "web", environment="eu") == ["v1"]
+    assert not [each for each in shop.slack.messages() if "approve" in each.action_ids]
+
+
+async def test_the_rest_of_a_stopped_card_goes_on_while_they_do(shop):
+    await shop.reconfigure(verify={"hold": "4s", "timeout": "20s"})
+    card = await shop.card("deploy web v2 to staging then eu")
+    await shop.slack.click("bob", card, "approve")
+    await shop.slack.click("alice", await shop.slack.wait_for("(running)", button="stop"), "stop")
+    onward = await follow(shop, await shop.verdict(card, 30), "preview")
+    assert "succeeded" in (await shop.approve(onward, timeout=30)).text
+    assert running(shop, "web", environment="eu") == ["v2"]
+
+
 async def test_a_wave_that_was_undone_vouches_for_nothing(shop):
     await shop.reconfigure(verify={"hold": "4s", "timeout": "20s"})
     card = await shop.card("deploy web v2 to everywhere")

@@ -50,6 +50,12 @@ def upgrade() -> None:
         sa.Column("used_at", sa.DateTime(), nullable=False),
         sa.Column("content", sa.LargeBinary(), nullable=False),
     )
+    op.create_table(
+        "renames",
+        sa.Column("id", sa.Integer(), primary_key=True),
+        sa.Column("at", sa.DateTime(), nullable=False),
+        *(sa.Column(name, sa.String(), nullable=False) for name in ("kind", "was", "name")),
+    )
     _mark_our_writes()
     _lay_overrides()
     _move_config_states()

@@ -43,7 +43,9 @@ async def lock_or_freeze(
                 if lock.service
                 else f"unlock {lock.environment}"
             )
-            return text(lock_text(lock), " Ask them, or have an approver type ", code(unlock), ".")
+            # The reader may be the requester, an approver or a whole thread, and any of them may hold it.
+            way = text(" To lift it, ", member(lock.owner), " or an approver can type ", code(unlock), ".")
+            return text(lock_text(lock), way)
     for freeze in service.rules.freezes if "freeze" in kinds else ():
         if lifts := freeze.lifts_at(at):
             reason = f" ({freeze.reason})" if freeze.reason else ""

@@ -28,6 +28,18 @@ async def test_a_lock_names_its_owner_holds_changes_and_expires(world):
     await world.card("scale checkout to 4")
 
 
+async def test_the_holder_of_a_lock_is_told_how_to_lift_it(world):
+    await world.start()
+    waiting = await world.card("restart checkout")
+    await world.ask("lock checkout", "bob")
+    for refusal in (
+        await world.ask("scale checkout to 4", "bob"),
+        await world.press("bob", waiting, "approve"),
+    ):
+        assert "@bob or an approver can type unlock checkout in production" in refusal.text
+        assert "Ask them" not in refusal.text
+
+
 async def test_only_the_owner_or_an_approver_unlocks(world):
     await world.start()
     await world.ask("lock checkout")

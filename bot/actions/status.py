@@ -87,11 +87,12 @@ class Status(ServiceSummary, Report):
 
     def reply(self) -> Reply:
         restarts = f", {counted(self.restarts, 'restart')}" if self.restarts else ""
+        noun = f"new {self.noun}" if self.older_ready else self.noun
         facts: list[tuple[str, Text]] = [
             ("Revision", text(code(self.revision), "" if self.health == "unproven" else f" ({self.health})")),
             ("Schedule", text(code(self.schedule.when)))
             if self.schedule
-            else ("Ready", text(f"{self.ready} of {counted(self.desired, self.noun)}{restarts}")),
+            else ("Ready", text(f"{self.ready} of {counted(self.desired, noun)}{restarts}")),
         ]
         if self.error_rate_detail:
             facts.append(("Error rate", text(self.error_rate_detail)))
@@ -195,7 +196,7 @@ class Overview(Report):
 
 
 def row(each: ServiceSummary) -> Text:
-    ready = f" {each.ready} of {each.desired} ready." if each.desired or each.state == "stopped" else "."
+    ready = f" {each.readiness}." if each.desired or each.state == "stopped" else "."
     running = text(" ", code(each.revision), ready) if each.revision else "."
     detail = each.detail if len(each.detail) <= 120 else each.detail[:119] + "…"
     return text(bold(each.service), f" in {each.environment}", running, f" {detail}" if detail else "")

@@ -129,7 +129,7 @@ class AlertMessages:
             detail = f" {report.detail}" if report.detail and not said else ""
             state = text(
                 code(report.revision),
-                f" is {report.state}, {report.ready} of {report.desired} ready.{detail}{rate}",
+                f" is {report.state}, {report.readiness}.{detail}{rate}",
             )
             canary, cause = report.canary is not None, next(iter(report.causes), None)
         async with self._runtime.store.read() as tx:

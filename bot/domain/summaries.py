@@ -28,6 +28,12 @@ class ServiceSummary(Value):
     desired: int = 0
     detail: str = ""
     taken_at: datetime | None = None
+    older_ready: int = 0  # instances from before the live rollout, which `ready` does not count
+
+    @property
+    def readiness(self) -> str:
+        older = f", and {self.older_ready} old still serving" if self.older_ready else ""
+        return f"{self.ready} of {self.desired} {'new ' if older else ''}ready{older}"
 
 
 def summarize(
@@ -70,6 +76,7 @@ def summarize(
         desired=live.desired,
         detail=f"{detail} {still_stopping(seen)}".strip(),
         taken_at=seen.taken_at,
+        older_ready=sum(len(each.ready) for each in seen.previous),
     )
 
 

@@ -6,7 +6,7 @@ from backends.contract import Prepared, Refused
 from backends.git import lines
 from backends.git.formats import DesiredState
 from backends.git.repository import File
-from backends.git.service import GitService
+from backends.git.service import GitService, committed_paths
 
 
 async def join(service: GitService, own: Prepared, joint: Prepared) -> Prepared:
@@ -38,8 +38,18 @@ async def join(service: GitService, own: Prepared, joint: Prepared) -> Prepared:
     titles = list(dict.fromkeys([*so_far.get("titles", ()), own.steps[0].payload["title"]]))
     title = "; ".join(titles) if len(titles) < 3 else f"{titles[0]}, and {len(titles) - 1} more"
     shared = {"title": title, "titles": titles, "files": list(files.values())}
+
+    def with_every_file(words: str) -> str:
+        for verb in ("Commit", "Commits"):
+            if words.startswith(opening := f"{verb} {committed_paths(so_far)} to "):
+                return f"{verb} {committed_paths(shared)} to {words.removeprefix(opening)}"
+        return words
+
     steps = [
-        each.model_copy(update={"payload": each.payload | shared})
+        each.model_copy(
+            update={"payload": each.payload | shared, "description": with_every_file(each.description)}
+        )
         for each in joint.steps[: joint.shared.steps]
     ]
-    return joint.model_copy(update={"steps": (*steps, *joint.steps[len(steps) :])})
+    notes = tuple(map(with_every_file, joint.notes))
+    return joint.model_copy(update={"steps": (*steps, *joint.steps[len(steps) :]), "notes": notes})

@@ -31,7 +31,7 @@ from backends.git.formats import DesiredState
 from backends.git.programs import BuildFailed
 from backends.git.repository import File
 from backends.git.review import Review, Reviewer
-from backends.git.service import GitService
+from backends.git.service import GitService, committed_paths
 from backends.git.survey import Survey
 from backends.git.tree import NotRendered, Tree
 from backends.kubernetes.access import Live
@@ -296,7 +296,8 @@ class CommitPlanner:
         """`content` has the service's own file as `text`, or any as `files`."""
         service, source, seen = self.service, self.service.source, start.seen
         title += f" in {service.target.environment}"
-        what = ", ".join(each["path"] for each in content.get("files", ())) or service.path
+        place = {"url": source.url, "branch": source.branch, "path": service.path}
+        what = committed_paths(content | {"place": place})
         where = f"{'a new branch' if by_pull_request else source.branch} of {source.slug}"
         bound = bound | {
             "blob": start.file.blob,
@@ -304,7 +305,6 @@ class CommitPlanner:
             "rollout": seen.live.version.rollout,
         }
         bound["tip"] = start.tip
-        place = {"url": source.url, "branch": source.branch, "path": service.path}
         verb = "branch" if by_pull_request else "commit"
         payload = {"git": verb, "title": title, "place": place} | content
         steps = [Step(description=f"Commit {what} to {where}", precondition=bound, payload=payload)]
@@ -312,7 +312,7 @@ class CommitPlanner:
         if by_pull_request:
             payload = {"git": "pull-request", "title": title, "place": place}
             steps.append(Step(description="Open a pull request", precondition={}, payload=payload))
-            note = f"Opens a pull request against {source.branch} of {source.slug}."
+            note = f"Commits {what} to {where}, and opens a pull request against {source.branch}."
             note += " Nothing changes until it is merged."
         return plan.model_copy(
             update={

@@ -4,7 +4,7 @@ import asyncio
 from dataclasses import dataclass
 from string import Template
 
-from backends.contract import Binding, Observation, Refused, Target
+from backends.contract import Binding, Json, Observation, Refused, Target
 from backends.git.formats import DesiredState, edit
 from backends.git.github import GitHub
 from backends.git.programs import Programs
@@ -69,3 +69,8 @@ class GitService:
         if source.pull_request is None and source.api and source.token_env:
             return await self.github.refuses_pushes(source.branch)
         return bool(source.pull_request)
+
+
+def committed_paths(payload: Json) -> str:
+    """Every file that a step commits, as its description and the card's note list them."""
+    return ", ".join(each["path"] for each in payload.get("files") or [payload["place"]])

@@ -1,5 +1,7 @@
 """Groups, env and config on workloads that Git owns. The sync is a stand-in."""
 
+import re
+
 from benchmarks.drills.releases import seen_by_pods
 from tests.backends.git.estate import text_of
 from tests.backends.git.remote import Remote
@@ -53,9 +55,10 @@ async def test_env_and_config_that_git_made_are_undone_by_commits(cluster, tmp_p
         await cluster.ready("checkout")
         await world.ask("history")
 
-    async def undo(words):
+    async def undo(words, files):
         card = await world.card(words)
-        assert "Commits " in card.text and "hunter2" not in card.text
+        named = re.search(r"Commits (.*?) to ", card.text)[1].split(", ")
+        assert sorted(named) == files and "hunter2" not in card.text
         assert "succeeded after" in (await world.approve(card)).text
 
     files = {
@@ -77,20 +80,20 @@ async def test_env_and_config_that_git_made_are_undone_by_commits(cluster, tmp_p
         await commit(apps=apps(DEBUG="hunter2"))
         await commit(apps=apps("v2", DEBUG="hunter2"))
         await world.recorded("v2", "stable")
-        await undo("rollback checkout to last-env-change")
+        await undo("rollback checkout to last-env-change", ["apps.yaml"])
         assert await remote.read("apps.yaml") == apps("v2")
 
         await commit(config=config("hunter2"))
         await cluster.kubectl("rollout", "restart", "deployment/checkout")
         await cluster.ready("checkout")
-        await undo("undo checkout")
+        await undo("undo checkout", ["config.yaml"])
         assert await remote.read("config.yaml") == config("safe")
         assert await seen_by_pods(cluster, "checkout", "MODE") == "safe"
 
         await commit(apps=apps("v3", DEBUG="hunter2"), config=config("hunter2"))
         await world.recorded("v3", "stable")
         before = len(await remote.subjects())
-        await undo("rollback checkout")
+        await undo("rollback checkout", ["apps.yaml", "config.yaml"])
         assert [await remote.read(each) for each in ("apps.yaml", "config.yaml")] == [
             apps("v2"),
             config("safe"),

@@ -32,6 +32,7 @@ from bot.domain.replies import (
     when,
 )
 from bot.domain.summaries import UNWELL_STATES
+from bot.operations.follow_ups.pauses import before_resuming
 from bot.operations.reads import Reads
 from bot.operations.restrictions import lock_text
 from bot.releases.tracker import Tracker
@@ -214,11 +215,12 @@ async def _pauses(runtime: Runtime, turn: Turn) -> list[Part]:
     async with runtime.store.read(long=True) as tx:
         watched = [each.operation for each in await tx.all(FollowUp, kind="pause-watch") if each.due_at]
         found = await tx.all(Operation, order="created_at", id=tuple(watched))
+        advice = {each.id: await before_resuming(tx, each) for each in found}
     return [
         line(
             bold(f"{each.service} in {each.environment}"), ": paused since ",
             when(each.started_at or each.created_at),
-            f", for {each.plan.prepared.after}. Git must have that before it resumes.",
+            f". {advice[each.id]}",
             buttons=[resume_button(each)],
         )
         for each in await listings.visible(runtime, turn, found)

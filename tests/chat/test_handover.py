@@ -1,3 +1,5 @@
+import asyncio
+
 from backends.demo import Behaviour
 
 FREEZES = [{"from": "Fri 16:00", "to": "Mon 08:00", "timezone": "UTC", "reason": "the weekend"}]
@@ -53,6 +55,30 @@ async def test_all_that_is_in_force_has_its_button(world):
     assert "Resume invoices" in (await world.press("alice", buttons["Resume"], "suspend")).text
     await world.press("alice", buttons["Unlock"], "unlock")
     assert "Nothing is locked" in (await world.ask("locks")).text
+
+
+async def paused_for(world, words):
+    world.platform.set_owner("checkout", owner="Argo CD application shop", can_pause=True)
+    await world.start()
+    await world.approve(await world.press("alice", await world.ask(words), "pause_sync"))
+    return (await told(world, "handover"))[0]
+
+
+async def test_nobody_is_told_to_commit_a_timed_value(world):
+    during = await paused_for(world, "scale checkout to 5 for 1m")
+    assert "The change to 5 replicas is for a set time" in during
+    await asyncio.sleep(90)
+    after = (await told(world, "handover"))[0]
+    world.skip(minutes=30)
+    for words in (after, (await world.slack.wait_for("is still paused")).text):
+        assert "The change to 5 replicas is no longer in force" in words and "in Git first" not in words
+
+
+async def test_git_needs_a_lasting_value_until_another_replaces_it(world):
+    assert "Put v2 in Git first" in await paused_for(world, "deploy checkout v2 to production")
+    world.platform.deploy("checkout", revision="v3")
+    await world.recorded("v3")
+    assert "The change to v2 is no longer in force" in (await told(world, "handover"))[0]
 
 
 async def test_locks_lists_freezes_too_and_only_what_the_asker_may_see(world):

@@ -10,11 +10,29 @@ from bot.domain.place import Place
 from bot.domain.replies import bold, say
 from bot.operations.trail import record
 from bot.runtime import Runtime
-from bot.store import incidents, lookups, outbox, queues
+from bot.store import incidents, ledger, lookups, outbox, queues
+from bot.store.database import Transaction
 from bot.store.queues import Claim
 from bot.store.tables import FollowUp, Operation
 
 QUICKEST, SLOWEST = timedelta(seconds=2), timedelta(minutes=1)
+
+
+async def before_resuming(tx: Transaction, paused: Operation) -> str:
+    """What Git needs by now. The value that the sync was paused for may be timed, or may have gone."""
+    value, past = paused.plan.prepared.after, await ledger.of(tx, paused.service, paused.environment)
+    own = await ledger.by(tx, [paused.id])
+    stands = any(
+        write.stands_on(address)
+        and not any(e.id > write.id and e.life == "lasting" and address in e.addresses for e in past)
+        for write in own
+        for address in write.addresses
+    )
+    if not stands and any(write.addresses for write in own):
+        return f"The change to {value} is no longer in force. Resuming applies what is in Git."
+    if any(write.life == "timed" for write in own):
+        return f"The change to {value} is for a set time. Resuming applies what is in Git, and ends it early."
+    return f"Put {value} in Git first, or resuming will undo it."
 
 
 class Pauses:
@@ -43,7 +61,7 @@ class Pauses:
                 ": ",
                 bold(f"The pause of {service} was undone."),
                 " Automatic sync is on again, and nobody pressed Resume here: a parent application or a "
-                f"person turned it on. It applies what is in Git, so {operation.plan.prepared.after} lasts "
+                "person turned it on. It applies what is in Git, so a change made during the pause lasts "
                 "only if Git has it.",
                 tone="alarm",
             )
@@ -61,8 +79,8 @@ class Pauses:
             )
             if paused:
                 reply = say(
-                    f"Automatic sync of {service} is still paused. Put the fix in Git first, or "
-                    "resuming will undo it.",
+                    f"Automatic sync of {service} is still paused. ",
+                    await before_resuming(tx, operation),
                     tone="waiting",
                 ).plus(buttons=[verdicts.resume_button(operation)])
                 key = f"errand:{claim.row.id}:{tx.now.timestamp()}"

@@ -108,15 +108,38 @@ def test_a_container_that_came_is_named_once():
 async def test_a_release_that_served_well_is_not_blamed(world, behaviour):
     world.platform.deploy("checkout", revision="v2")
     await world.recorded("v2")
+    world.skip(minutes=20)
+    await world.recorded("v2", "stable")
     world.platform.misbehave("checkout", behaviour=behaviour)
-    await asyncio.sleep(20)
-    answer = await world.ask("diagnose checkout")
-    assert "so I do not blame that: deployed v1 → v2" in answer.text and labels(answer) == [
-        "Preview rollback"
-    ]
-    world.skip(minutes=10)
+    await asyncio.sleep(60)
     answer = await world.ask("diagnose checkout")
     assert "no change of image, env or config" in answer.text and not answer.buttons
+
+
+@pytest.mark.parametrize("behaviour", [CRASH, ERRORS], ids=["crash", "errors"])
+async def test_a_release_that_regressed_keeps_its_rollback_button(world, behaviour):
+    world.platform.deploy("checkout", revision="v2")
+    await world.recorded("v2")
+    world.platform.misbehave("checkout", behaviour=behaviour)
+    await world.recorded("v2", "failed", timeout=120)
+    for minutes in (1, 20):
+        world.skip(minutes=minutes)
+        answer = await world.ask("diagnose checkout")
+        assert "I marked it as failed" in answer.text and "this change: deployed v1 → v2" in answer.text
+        assert labels(answer) == ["Preview rollback"]
+
+
+async def test_a_release_that_regressed_and_is_ready_again_is_not_cleared(world):
+    await world.change("deploy checkout v2 to production")
+    world.platform.misbehave("checkout", behaviour=CRASH)
+    await world.slack.wait_for("regressed")
+    world.platform.misbehave("checkout", behaviour=Behaviour())
+    await world.recorded("v2", timeout=120)
+    for words in ("diagnose checkout", "status checkout", "diagnose"):
+        answer = await world.ask(words)
+        assert "v2 was marked as failed" in answer.text and "Preview rollback" in labels(answer), words
+    world.skip(hours=7)
+    assert "I found no fault" in (await world.ask("diagnose checkout")).text
 
 
 async def test_errors_that_began_before_a_release_are_not_blamed_on_it(world):

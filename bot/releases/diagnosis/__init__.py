@@ -3,10 +3,10 @@
 import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from backends.cancellation import gather
-from backends.contract import BackendError, Cause, Check, Facts, Observation
+from backends.contract import BackendError, Cause, Check, Facts, Json, Observation
 from bot.config.resolved import Service
 from bot.domain.diagnosis import Diagnosis, Found, recent
 from bot.domain.history import History
@@ -16,7 +16,7 @@ from bot.domain.redaction import redact_values
 from bot.releases.diagnosis import blame, checks, fixes
 from bot.releases.diagnosis.gathering import PATIENCE, Gathering
 from bot.runtime import Runtime
-from bot.store import ledger
+from bot.store import audit, ledger
 
 MOST_CAUSES = 5
 
@@ -36,11 +36,14 @@ async def diagnose(
     causes, checked, skipped = _run(list(every.values()), facts, unread)
     served_well = bool(history.live and history.live.served_well)
     causes = [checks.singled_out(each, facts, served_well) for each in causes]
+    failed_at = await _failed_at(runtime, service, history)
+    causes += checks.on_record(history.live, failed_at, causes, facts.now)
+    causes.sort(key=lambda each: -each.weight)
     past: Sequence[Write] = ()
     if causes or thorough:
         async with runtime.store.read() as tx:
             past = await ledger.of(tx, service.name, service.environment)
-    found = await gather(*(_linked(runtime, service, each, facts, past, history) for each in causes))
+    found = await gather(*(_linked(runtime, service, e, facts, past, history, failed_at) for e in causes))
     diagnosis = Diagnosis(
         causes=tuple(found),
         changes=recent(past, facts.now),
@@ -80,10 +83,26 @@ def _without_symptoms(causes: Sequence[Cause]) -> list[Cause]:
     return kept
 
 
+async def _failed_at(runtime: Runtime, service: Service, history: History) -> datetime | None:
+    """When the tracker reported that what is live had failed. The release record keeps only the cause."""
+    if not (history.live and history.live.failure):
+        return None
+    names: Json = {"service": service.name, "environment": service.environment}
+    async with runtime.store.read() as tx:
+        found = await audit.latest(tx, 1, since=history.live.began, event=("regressed", "unhealthy"), **names)
+    return found[0].moment if found else None
+
+
 async def _linked(
-    runtime: Runtime, service: Service, cause: Cause, facts: Facts, past: Sequence[Write], history: History
+    runtime: Runtime,
+    service: Service,
+    cause: Cause,
+    facts: Facts,
+    past: Sequence[Write],
+    history: History,
+    failed_at: datetime | None,
 ) -> Found:
-    link = blame.link(cause, facts, past, history, service.rules.verify.stable_after)
+    link = blame.link(cause, facts, past, history, service.rules.verify, failed_at)
     if cause.kind == "errors" and link.change and await _errors_before(runtime, service, link.change, facts):
         link = blame.Link(words=f"The errors began before the last change: {link.change.in_plain_text}.")
     offered, lacking = fixes.allowed(cause, link, facts, service, runtime.fleet, past, history)

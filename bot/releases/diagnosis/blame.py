@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from backends.contract import Cause, Difference, Facts, amount
+from bot.config.settings import Verify
 from bot.domain.history import History, Period
 from bot.domain.ledger import UNWELL, Write
 from bot.domain.quantities import span
@@ -21,8 +22,15 @@ class Link:
     canary: bool = False
 
 
-def link(cause: Cause, facts: Facts, changes: Sequence[Write], history: History, young: timedelta) -> Link:
-    """`changes` is newest first."""
+def link(
+    cause: Cause,
+    facts: Facts,
+    changes: Sequence[Write],
+    history: History,
+    verify: Verify,
+    failed_at: datetime | None,
+) -> Link:
+    """`changes` is newest first. `failed_at` is when the tracker reported that what is live had failed."""
     canary = {each.name for each in facts.seen.canary.instances} if facts.seen.canary else set()
     if cause.instances and canary.issuperset(cause.instances):
         return Link("Only the canary has this.", proven=True, canary=True)
@@ -49,7 +57,13 @@ def link(cause: Cause, facts: Facts, changes: Sequence[Write], history: History,
     )
     if config and any(each.state_before not in UNWELL for each in started):
         return Link(f"It began when its pods first read this change: {told(config)}.", config, proven=True)
-    last = next((each for each in past if _is_code(each) or each.kind in ("config", "secret")), None)
+    suspects = [each for each in past if _is_code(each) or each.kind in ("config", "secret")]
+    prior = next((each for each in suspects if failed_at and each.at <= failed_at), None)
+    # What counts is how young the change was when the release failed, however much later someone asks.
+    after = failed_at - prior.at if prior and failed_at else timedelta.max
+    if prior and prior.state_before not in UNWELL and after <= max(verify.watch, verify.stable_after):
+        return Link(f"I marked it as failed {span(after)} after this change: {told(prior)}.", prior)
+    last, young = next(iter(suspects), None), verify.stable_after
     if not last or facts.now - last.at > young:
         return Link(
             f"I have seen no change of image, env or config in the last {span(young if last else FURTHEST)}."

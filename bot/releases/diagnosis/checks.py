@@ -17,6 +17,8 @@ from backends.contract import (
     troubles,
 )
 from bot.domain import log_patterns
+from bot.domain.diagnosis import HARMLESS, LATELY
+from bot.domain.history import Period
 from bot.domain.quantities import counted, percent, span
 from bot.domain.summaries import ERRORS_WINDOW, failed_run, recurring, sentence, still_serving
 
@@ -245,6 +247,27 @@ def singled_out(cause: Cause, facts: Facts, served_well: bool) -> Cause:
         fixes=(Fix(label=f"Restart {name}", action="restart", arguments={"instance": name}),),
         instances=cause.instances,
     )
+
+
+def on_record(
+    live: Period | None, failed_at: datetime | None, causes: Sequence[Cause], now: datetime
+) -> list[Cause]:
+    """A failure that the release record has and no check sees, as when a pod is ready between crashes."""
+    explained = any(each.weight >= HARMLESS and each.kind != "one-instance" for each in causes)
+    if explained or not (live and live.failure):
+        return []
+    if live.health != "failed" and now - (failed_at or live.began) > LATELY:
+        return []
+    ago = f" {span(now - failed_at)} ago" if failed_at else ""
+    return [
+        Cause(
+            kind="failed-release",
+            summary=f"{live.version.revision} was marked as failed{ago}: {sentence(live.failure)}",
+            weight=HARMLESS - 1,
+            evidence=() if live.health == "failed" else ("It has passed its health checks since.",),
+            from_code=True,
+        )
+    ]
 
 
 CHECKS = (

@@ -83,6 +83,31 @@ class Fleet:
         found = [services[each, place] for place in places for each in names if (each, place) in services]
         return found or [self.service(names[0], places[0])]
 
+    def stands_for(self, word: str, service: Service) -> bool:
+        """Whether a name after `except` leaves the service out. It may be a group's or an environment's."""
+        catalogue = self.config.catalogue
+        # An unknown name is refused with those of the kind that it is closest to.
+        known = catalogue.service(word) or catalogue.environment(word)
+        if (
+            known or nearest(word, [*catalogue.services, *catalogue.environments])[0]
+        ) not in catalogue.services:
+            return any(service.environment in wave for wave in self.waves(word))
+        name = self.service_name(word)
+        return service.name in catalogue.groups.get(name, (name,))
+
+    def without(self, excluded: Sequence[str], services: Sequence[Service]) -> list[Service]:
+        """A name that excludes nothing is refused, since it is most likely a slip for one that should."""
+        for word in excluded:
+            if not any(self.stands_for(word, each) for each in services):
+                raise Refusal(
+                    f"You asked to leave out {word}, and the request does not include it. "
+                    "Check the name, or ask again without it."
+                )
+        kept = [each for each in services if not any(self.stands_for(word, each) for word in excluded)]
+        if excluded and not kept:
+            raise Refusal("That leaves no service. Name the ones that you mean.")
+        return kept
+
     def binding(self, service: Service) -> Binding:
         return self.bindings[service.name, service.environment]
 

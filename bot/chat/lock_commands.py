@@ -129,30 +129,23 @@ async def _approves_all(runtime: Runtime, turn: Turn, services: Sequence[Service
 
 def _scopes(runtime: Runtime, terms: LockTerms) -> list[tuple[str, list[Service]]]:
     """Each service's name ("" for a whole environment), and what that covers."""
+    fleet = runtime.fleet
     if terms.services:
-        named = [
-            each
+        named = {
+            str(each): each
             for name in terms.services
             for place in terms.environments
-            for each in runtime.fleet.services(name, place)
-        ]
-        if strange := [name for name in terms.excluded if all(each.name != name for each in named)]:
-            raise Refusal(
-                f"{strange[0]} is not in {' or '.join(terms.services)}, so I cannot leave it out. "
-                "Check the name, and ask again."
-            )
-        if not (found := {str(each): each for each in named if each.name not in terms.excluded}):
-            raise Refusal("That leaves no service. Name the ones that you mean.")
-        return [(service.name, [service]) for service in found.values()]
-    if terms.excluded:
+            for each in fleet.services(name, place)
+        }
+        return [(each.name, [each]) for each in fleet.without(terms.excluded, list(named.values()))]
+    if any(map(runtime.config.catalogue.service, terms.excluded)):
         raise Refusal("An environment's lock covers all its services. Name a group or the services instead.")
     scopes = []
-    for place in (
-        place for word in terms.environments for wave in runtime.fleet.waves(word) for place in wave
-    ):
+    for place in (place for word in terms.environments for wave in fleet.waves(word) for place in wave):
         if not (
             everything := [each for each in runtime.config.services.values() if each.environment == place]
         ):
             raise Refusal(f"{place} has no services.")
         scopes.append(("", everything))
-    return scopes
+    kept = fleet.without(terms.excluded, [services[0] for _, services in scopes])
+    return [(name, services) for name, services in scopes if services[0] in kept]

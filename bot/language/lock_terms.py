@@ -3,7 +3,6 @@
 import re
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from itertools import takewhile
 
 from bot.actions import slots
 from bot.domain import measures
@@ -11,12 +10,12 @@ from bot.domain.replies import Refusal, prose
 from bot.language import markers
 from bot.language import vocabulary as v
 from bot.language.meaning import Context
-from bot.language.message import Message, keys_of, of_kind
+from bot.language.message import Message, keys_of, of_kind, states
 from bot.language.words import Word
 
 _BETWEEN = v.words("in on for the next env environment please pls only just")
-_EXCEPT = v.words("except excluding without skip but")
-_IN_A_LIST = v.words("and not for the ,")
+_EXCEPT = v.words("except excluding without skip")
+_IN_A_LIST = v.words("not for the in on")
 
 
 @dataclass(frozen=True)
@@ -25,7 +24,7 @@ class LockTerms:
     environments: tuple[str | None, ...]  # None is the default one
     duration: timedelta | None
     reason: str
-    excluded: tuple[str, ...] = ()  # services
+    excluded: tuple[str, ...] = ()  # services, groups and environments, as typed
 
 
 def read(message: Message, known: Context, now: datetime) -> LockTerms:
@@ -33,7 +32,7 @@ def read(message: Message, known: Context, now: datetime) -> LockTerms:
     verb, *words = message.words
     services: list[str] = []
     places: list[str] = []
-    used, spared = [verb], _exception(words)
+    used, spared = [verb], _exceptions(message)
     for word in words:
         if word in spared:
             used.append(word)
@@ -56,7 +55,8 @@ def read(message: Message, known: Context, now: datetime) -> LockTerms:
                 prose(f"Name a service or an environment: `{verb.key} checkout` or `{verb.key} production`.")
             )
         services = [known.service]
-    later = [word.value for word in of_kind(words, "environment") if message.before(word) in ("in", "on")]
+    placed = [word for word in of_kind(words, "environment") if message.before(word) in ("in", "on")]
+    later = [word.value for word in placed if word not in spared]
     duration, spent = _duration(message, used, known, now) if verb.key == "lock" else (None, None)
     reason = slots.Reason.without_opening(message.text[used[-1].end :].strip(" ,:-"))
     if spent and spent not in used:
@@ -66,25 +66,49 @@ def read(message: Message, known: Context, now: datetime) -> LockTerms:
         environments=tuple(dict.fromkeys(places or later[:1])) or (known.environment,),
         duration=duration,
         reason=" ".join(reason.split()).strip(' "')[:300],
-        excluded=tuple(word.value for word in of_kind(spared, "service") if word in used),
+        excluded=tuple(_name(word, message) for word in spared if word in used and _name(word, message)),
     )
 
 
-def _exception(words: list[Word]) -> list[Word]:
-    """The words of "except web and worker".
+def _exceptions(message: Message) -> list[Word]:
+    """The words of "except web and staging" and "but not in eu".
 
     `sparing` reads more phrases than these, but after a lock "don't touch web" is the reason for it.
     """
+    words, found = message.words, []
     for at, word in enumerate(words):
-        if word.key in _EXCEPT:
-            found = list(
-                takewhile(lambda each: each.kind == "service" or each.key in _IN_A_LIST, words[at + 1 :])
-            )
-            named = of_kind(found, "service")
-            end = at + 1 + (found.index(named[-1]) + 1 if named else 0)
-            if named and not keys_of(words[end : end + 1]) & v.FINITE:  # "but web is the cause" is a reason
-                return words[at:end]
-    return []
+        after_but = message.openers[word.clause] == "but" and not message.lead(word)
+        if word.key in _EXCEPT or after_but:
+            end = _end_of_list(message, at + (word.key in _EXCEPT))
+            following = message.tail(words[end - 1])[:1] if end else []
+            # In "but web is the cause" and "but web keeps crashing", the name opens the reason.
+            said = keys_of(following) & v.FINITE if word.key in _EXCEPT else keys_of(following) - _BETWEEN
+            found += [] if said else words[at:end]
+    return found
+
+
+def _end_of_list(message: Message, start: int) -> int:
+    """The index after the last name of the list that begins at `start`, or 0 if none does."""
+    end = 0
+    for at, word in enumerate(message.words[start:], start):
+        opens_an_item = not end or message.words[end - 1].clause != word.clause
+        if not opens_an_item and not _name(word, message):
+            break  # in "except web in staging", the place is the lock's
+        if end and opens_an_item and states(message.clauses[word.clause][:2]):
+            break  # in "except web, staging is next", the reason has begun
+        if _name(word, message):
+            end = at + 1
+        elif word.key not in _IN_A_LIST:
+            break
+    return end
+
+
+def _name(word: Word, message: Message) -> str:
+    """A slip for a name counts as one, so that it is refused and does not pass for the reason."""
+    if word.kind in ("service", "environment"):
+        return str(word.value)
+    alike = message.names.resembling(word, "service") or message.names.resembling(word, "environment")
+    return word.text if alike else ""
 
 
 def _names_a_service(word: Word, message: Message, *, first: bool) -> bool:

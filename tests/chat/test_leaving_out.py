@@ -3,7 +3,7 @@
 import pytest
 
 from bot.store import lookups
-from bot.store.tables import Card
+from bot.store.tables import Card, Lock
 from tests.language.conftest import vendor
 from tests.language.vendors import ENVIRON
 from tests.mcp.test_mcp import MCP, TOKENS, connect, result
@@ -183,3 +183,43 @@ async def test_an_agent(world):
     async with connect(world) as client:
         handle = await result(client, "rollback", service="orders", excluding="invoices")
     assert len(handle["members"]) == 2 and "invoices in production: left out, as asked." in handle["warnings"]
+
+
+async def locked(world):
+    await world.quiet()
+    async with world.bot.runtime.store.read() as tx:
+        return {f"{each.service} {each.environment} {each.reason}".strip() for each in await tx.all(Lock)}
+
+
+async def test_locks(world):
+    await opened(world)
+    for words, locks in {
+        "regions except eu for 5m": {"us"},
+        "regions for 5m except in eu, the sale": {"us the sale"},
+        "regions but not eu": {"us"},
+        "regions but eu for 5m": {"us"},
+        "web and search except web, search is migrating": {"search production search is migrating"},
+        "web in regions except eu for 2m": {"web us"},
+        "orders in regions except eu, web and invoices": {"orders-worker us"},
+        "orders in regions except invoices and web except in us": {"orders-worker eu"},
+        "orders except web and invoices in staging": {"orders-worker staging"},
+        "orders and search except orders": {"search production"},
+        "web but search keeps crashing": {"web production but search keeps crashing"},
+        "web except for hotfixes": {"web production except for hotfixes"},
+    }.items():
+        await world.ask(f"lock {words}")
+        assert await locked(world) == locks, words
+        await world.ask(f"unlock {words}")
+        assert not await locked(world), words
+    for words, answer in {
+        "regions except staging": "does not include it",
+        "web except in staging": "does not include it",
+        "regions except regions": "leaves no service",
+        "regions except orders": "covers all its services",
+        "regions except stagin": 'environment called "stagin"',
+        "orders except invoces": "Did you mean invoices",
+    }.items():
+        assert answer in (await world.ask(f"lock {words}")).text and not await locked(world), words
+    await world.ask("lock regions")
+    await world.ask("unlock regions except eu")
+    assert await locked(world) == {"eu"}

@@ -247,7 +247,7 @@ async def test_a_lock_on_a_group_leaves_out_a_member(orders):
     await orders.quiet()
     locks = (await orders.ask("locks")).text
     assert "worker in production" in locks and "web" not in locks and "except" not in locks
-    assert "web is not in worker" in (await orders.ask("lock worker except web")).text
+    assert "does not include it" in (await orders.ask("lock worker except web")).text
     assert "covers all its services" in (await orders.ask("lock production except web")).text
 
 

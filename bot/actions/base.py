@@ -61,8 +61,8 @@ class Action:
 
     @cached_property
     def inputs(self) -> type[Arguments]:
-        """What a request may give: its own arguments, and for any change the members to leave out."""
-        if not self.changes:
+        """What a request may give: its own arguments, and if it can cover several, those to leave out."""
+        if not (self.changes or (isinstance(self, ReadAction) and self.survey)):
             return self.arguments
         if EXCLUDING in self.arguments.model_fields:
             raise ValueError(f"the argument {EXCLUDING} of {self.name} has a name that Handrail uses")

@@ -1,11 +1,13 @@
 """All that happened in a period, newest first, with a button to undo each."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 
 from backends.contract import Json
 from bot.actions.base import Report
-from bot.domain.calls import Call, Options, call_on, together
+from bot.actions.view import EstateView
+from bot.config.resolved import Service
+from bot.domain.calls import EXCLUDING, Call, Options, call_on, together
 from bot.domain.history import describe
 from bot.domain.ledger import UNWELL, ChangeSet, Kind, Write, change_sets, decisions
 from bot.domain.quantities import counted
@@ -77,14 +79,16 @@ class Feed(Report):
     complete: bool  # False where the oldest of the period are left out
     _sets: Sequence[ChangeSet] = ()
     _names: Json = {}
+    _left_out: Mapping[str, Sequence[Service]] = {}
     _skip: int = 0
 
     @classmethod
-    def of(cls, found: Sequence[Write], since: datetime, names: Json, skip: int) -> "Feed":
+    def of(cls, found: Sequence[Write], since: datetime, view: EstateView) -> "Feed":
         sets = change_sets(found[:MOST])
         changes = tuple(Change.of(part) for each in sets for part in reversed(each.by_service().values()))
         feed = cls(since=since, changes=changes, complete=len(found) <= MOST)
-        feed._sets, feed._skip = sets, skip
+        feed._sets, feed._skip, feed._left_out = sets, view.options.skip, view.left_out
+        names = {"service": view.name, "environment": view.environment}
         feed._names = {key: value for key, value in names.items() if value}
         return feed
 
@@ -106,12 +110,21 @@ class Feed(Report):
     def _buttons(self, end: int) -> list[Button]:
         arguments, buttons = self._names | {"since": self.since.isoformat()}, []
         if end < len(self._sets):
-            older = Call(action="history", arguments=arguments, options=Options(skip=end))
+            older = Call(
+                action="history", arguments=arguments | _except([*self._left_out]), options=Options(skip=end)
+            )
             buttons.append(call_button("older", "Older", older))
         if places := dict.fromkeys(each.environment for each in self.changes if each.can_undo):
-            everything = Call(action="rollback", arguments=arguments | {"environment": " and ".join(places)})
+            # A rollback refuses a name that leaves out nothing in the environments that it covers.
+            spared = [w for w, some in self._left_out.items() if any(e.environment in places for e in some)]
+            arguments |= {"environment": " and ".join(places)} | _except(spared)
+            everything = Call(action="rollback", arguments=arguments)
             buttons.append(call_button("rollback", "Preview undoing them all", everything))
         return buttons
+
+
+def _except(names: Sequence[str]) -> Json:
+    return {EXCLUDING: " and ".join(names)} if names else {}
 
 
 def _row(whole: ChangeSet) -> Part:

@@ -120,8 +120,7 @@ async def survey(arguments: Arguments, view: EstateView) -> Feed:
     if arguments.since:
         call = Call(action="history", arguments=arguments.model_dump(exclude_none=True))
         since = moment_of(call, view.now, view.timezone)
-    names = {"service": view.name, "environment": view.environment}
-    return Feed.of(await view.changes(since, feed.MOST + 1), since, names, view.options.skip)
+    return Feed.of(await view.changes(since, feed.MOST + 1), since, view)
 
 
 async def read(arguments: Arguments, view: CoreView) -> Releases:

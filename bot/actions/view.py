@@ -1,7 +1,7 @@
 """What an action may see of one service. Nothing here writes."""
 
-from collections.abc import Awaitable, Callable, Collection, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, fields
 from datetime import datetime, timedelta
 
 from backends.contract import Change, Evidence, Inspection, Instance, Logs, Observation, Prepared, Snapshots
@@ -58,7 +58,7 @@ class CoreView(ServiceView):
     diagnose: Callable[[History, ErrorsNow | None, bool], Awaitable[Diagnosis]]
 
     def public(self) -> ServiceView:
-        return ServiceView(**{field.name: getattr(self, field.name) for field in fields(ServiceView)})
+        return ServiceView(**{each.name: getattr(self, each.name) for each in fields(ServiceView)})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,6 +76,7 @@ class EstateView:
     release: Callable[[Located], str | None]  # the live digest or commit, as of `summaries`
     changes: Callable[[datetime, int], Awaitable[list[Write]]]  # since then, so many, newest first
     diagnose: Callable[[Located], Awaitable[Diagnosis]]
+    left_out: Mapping[str, Sequence[Service]] = field(default_factory=dict)  # by each name after `except`
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -72,7 +72,9 @@ class CallReplies:
             for service in named_by(self._runtime.fleet, request.call):
                 await self._policy.may_show_logs(service, turn.place.channel)
         report = await self._reads.read(request.call, turn.actor)
+        excluded = ", ".join(request.call.excluded)
         footer = [
+            *([note(f"Left out, as asked: {excluded}.")] if excluded else []),
             *map(note, request.remarks),
             *([note("Asked by ", member(turn.user))] if turn.unseen else []),
         ]

@@ -50,7 +50,7 @@ def as_command(action: Action, answers: Mapping[str, str]) -> str:
         detail, parts = None, [action.name, answers.get("service", ""), answers["detail"]]
         answers = {name: value for name, value in answers.items() if name != "service"}
     if answers.get(EXCLUDING, "").strip() and not action.slot(Excluding):
-        raise Refusal(f"Only a change can leave something out. Send {action.name} with Leave out empty.")
+        raise Refusal(f"{action.name} cannot leave anything out. Send it with Leave out empty.")
     for slot in action.environment_last:
         if answer := answers.get("detail" if slot is detail else slot.name, "").strip():
             parts.append(slot.from_form(answer))

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Protocol, TypeVar
 
+from bot.actions.slots import Excluding
 from bot.cards.previews import movement, subject
 from bot.chat.subjects import read_subject
 from bot.chat.timeline import entry_text, names_in
@@ -168,6 +169,8 @@ def _about(entry: audit.Entry) -> Text:
 
 
 async def audit_trail(runtime: Runtime, turn: Turn, words: Sequence[str]) -> None:
+    if {word.lower() for word in words} & set(Excluding().keywords):
+        raise Refusal("The audit log cannot leave anything out. Name one service or one environment.")
     asked = read_subject(runtime.fleet, words)
     async with runtime.store.read(long=True) as tx:
         entries = await audit.latest(

@@ -30,7 +30,7 @@ def check(proposal: Proposal, message: Message, context: Context, actions: Actio
     parts = [part for draft in proposal.drafts for part in draft.parts]
     if len(parts) > MOST_MEMBERS:
         return Checked(too_many=True)
-    if any(actions[draft.action].changes for draft in parts) and message.narrowed.words:
+    if any(actions[draft.action].slot(slots.Excluding) for draft in parts) and message.narrowed.words:
         message = message.narrowed
     parts = [part for part in parts if not _is_within_another(part, parts, message, actions)]
     calls = [sourced(draft, actions[draft.action], message, context, now) for draft in parts]

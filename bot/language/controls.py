@@ -22,6 +22,7 @@ class Until(slots.Time):
 class _Subject(Arguments):
     service: Annotated[str | None, slots.Service(description="Leave out for a whole environment")] = None
     environment: Annotated[str | None, slots.Environment()] = None
+    excluding: Annotated[str | None, slots.Excluding()] = None
 
 
 class _Lock(_Subject):

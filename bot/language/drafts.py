@@ -103,7 +103,7 @@ def _completed(draft: Draft, action: Action, context: Context, catalogue: Catalo
         if missing(slot.name) and (default := slot.assume(call)) is not None:
             arguments[slot.name] = default
     doubts += filter(None, [slot.ask(call) for slot in action.environment_last if missing(slot.name)])
-    if left_out := _left_out(draft, call):
+    if left_out := _left_out(draft, action, call):
         arguments[EXCLUDING] = " and ".join(left_out)
     if not doubts:  # until then, None keeps the context from filling a gap left on purpose
         arguments = {name: value for name, value in arguments.items() if value is not None}
@@ -114,13 +114,16 @@ def _completed(draft: Draft, action: Action, context: Context, catalogue: Catalo
     return draft.model_copy(update=update)
 
 
-def _left_out(draft: Draft, call: slots.Unfinished) -> list[str]:
+def _left_out(draft: Draft, action: Action, call: slots.Unfinished) -> list[str]:
     """ "Restart auth, not search" excludes nothing, since that call never covered search."""
     whole = Call(action=draft.action, arguments=dict(call.arguments))
     names, period = whole.excluded, bool(call.value(slots.Since))
-    for part in whole.parts if call.changes and draft.spares else ():
+    for part in whole.parts if draft.spares and action.slot(slots.Excluding) else ():
         service, place = map(part.arguments.get, ("service", "environment"))
-        names += slots.Covered(call.catalogue, service, place, period and not service).among(draft.spares)
+        # A read that names no service covers them all, and likewise with no environment.
+        every_service = not service and (period or not call.changes)
+        for each in [place] if place or call.changes else call.catalogue.environments:
+            names += slots.Covered(call.catalogue, service, each, every_service).among(draft.spares)
     return list(dict.fromkeys(names))
 
 

@@ -119,6 +119,7 @@ SPARES = _any(r"""
     apart_from aside_from (all|everything)_but hands_off außer ohne sauf sans salvo sin menos exceto tranne
     senza behalve zonder oprócz кроме без hariç 以外 除了 제외 빼고
 """)
+EXCEPTS = _any("except excepting exclude excluding without but_not other_than apart_from aside_from")
 WANTED = _any(r"""
     (?<!not\s)(?<!n't\s)includ(e|es|ed|ing) especially crash* fail(s|ed|ing) (is|are|went)_down broke*
     erroring throwing stuck hung wedged oom* dying unhealthy 5xx 5\d\ds

@@ -8,7 +8,7 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from bot.actions.base import Action, Actions
-from bot.domain.calls import Catalogue
+from bot.domain.calls import EXCLUDING, Catalogue
 from bot.language.controls import ASK
 from bot.language.meaning import Context
 from bot.language.message import Message, of_kind
@@ -85,6 +85,8 @@ def _arguments(action: Action) -> Schema:
 
     # The names come first. A small model fills in whatever stands between it and the argument that it wants.
     fields = action.inputs.model_json_schema()["properties"]
+    if not action.changes:  # code reads their exceptions from the words, so a model is spared the argument
+        fields.pop(EXCLUDING, None)
     return {name: bare(fields[name]) for name in sorted(fields, key=lambda each: each not in _NAMES)}
 
 

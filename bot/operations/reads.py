@@ -13,7 +13,7 @@ from bot.actions import slots
 from bot.actions.base import Action, ReadAction, Report
 from bot.actions.view import EstateView
 from bot.config.resolved import Service
-from bot.domain.calls import MOST_MEMBERS, Call, Located
+from bot.domain.calls import EXCLUDING, MOST_MEMBERS, Call, Located
 from bot.domain.diagnosis import Diagnosis
 from bot.domain.ledger import Write, with_outcomes
 from bot.domain.people import Actor
@@ -33,10 +33,13 @@ class Reads:
 
     async def read(self, call: Call, actor: Actor) -> Report:
         """The caller records the read with `Calls.note`, together with its answer."""
-        fleet, given = self._runtime.fleet, call.arguments
+        fleet, excluded = self._runtime.fleet, call.excluded
+        given = {name: value for name, value in call.arguments.items() if name != EXCLUDING}
+        call = call.model_copy(update={"arguments": given})
         action = fleet.action(call.action)
         assert isinstance(action, ReadAction)
-        services = await self.covered(call, actor, everywhere=not action.slot(slots.Environment))
+        covered = await self.covered(call, actor, everywhere=not action.slot(slots.Environment))
+        services = fleet.without(excluded, covered)
         zone = (await self._policy.admit(actor.user)).timezone if actor.user else "UTC"
         one = (
             len(services) == 1
@@ -48,7 +51,8 @@ class Reads:
             return await ask_platform(action, call, action.read(arguments, view))
         if not action.survey:
             raise Refusal(f"{action.name} takes one service in one environment. Name one.")
-        estate = self._estate(services, action, call, zone)
+        left_out = {word: [each for each in covered if fleet.stands_for(word, each)] for word in excluded}
+        estate = replace(self._estate(services, action, call, zone), left_out=left_out)
         named = {"environment": estate.environment} if action.slot(slots.Environment) else {}
         return await ask_platform(action, call, action.survey(validated(action, given | named), estate))
 

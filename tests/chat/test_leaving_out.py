@@ -1,5 +1,7 @@
 """A member that the words leave out is never on the card, whichever way the request comes in."""
 
+import asyncio
+
 import pytest
 
 from bot.store import lookups
@@ -182,6 +184,8 @@ async def test_an_agent(world):
     await opened(world, mcp=MCP)
     async with connect(world) as client:
         handle = await result(client, "rollback", service="orders", excluding="invoices")
+        overview = await result(client, "status", service="orders", excluding="invoices")
+    assert {each["service"] for each in overview["services"]} == {"web", "orders-worker"}
     assert len(handle["members"]) == 2 and "invoices in production: left out, as asked." in handle["warnings"]
 
 
@@ -223,3 +227,43 @@ async def test_locks(world):
     await world.ask("lock regions")
     await world.ask("unlock regions except eu")
     assert await locked(world) == {"eu"}
+
+
+async def test_reads(shop):
+    for words in (
+        "history orders since 10m except web",
+        "history except web and search",
+        "status orders except web",
+        "versions except web",
+        "logs orders except web",
+        "what changed in the last 10 minutes, apart from search and web?",
+        "how is orders doing, except for web?",
+    ):
+        shown, _, footer = (await shop.ask(words)).text.partition("Left out, as asked: ")
+        assert "invoices" in shown and "web" not in shown and "web" in footer, (words, shown)
+    for words, answer in {
+        "diagnose orders except web": "I diagnosed 2 services",
+        "status web in regions except eu": "web in us is",
+        "history orders except search": "does not include it",
+        "status orders except invoces": "Did you mean invoices",
+        "show the orders history except the cron job": 'no account of "except the cron job"',
+        "audit production except web": "cannot leave anything out",
+        "handover except web": 'no account of "except web"',
+        "please lock regions but leave eu alone": "lock regions except eu",
+    }.items():
+        assert answer in (await shop.ask(words)).text, words
+
+
+async def test_the_buttons_of_a_feed_keep_its_exception(shop):
+    for count in range(4, 18):
+        for name in ("search", "web"):
+            shop.platform.scale(name, replicas=count)
+        await asyncio.sleep(120)
+    shop.platform.scale("search", "eu", replicas=9)
+    feed = await shop.ask("history since 1h except web and eu")
+    older = await shop.press("alice", feed, "older")
+    for page in (feed, older):
+        shown, _, footer = page.text.partition("Left out, as asked: ")
+        assert "search" in shown and "web" not in shown and " eu" not in shown and "web, eu" in footer
+    card = await shop.press("alice", older, "rollback")
+    assert await on(shop, card) == {"search production", "orders-worker production", "invoices production"}

@@ -57,7 +57,8 @@ async def test_each_action_is_a_tool_with_its_mcp_arguments(vendor, connect):
         tool["name"]: set(tool["input_schema"]["properties"]) for tool in vendor.requests[0][2]["tools"]
     }
     for name, action in ACTIONS.items():
-        assert offered[name] == tool_for(action).inputs.model_fields.keys() - OWN_ARGUMENTS
+        read_by_code = set() if action.changes else {"excluding"}
+        assert offered[name] == tool_for(action).inputs.model_fields.keys() - OWN_ARGUMENTS - read_by_code
 
 
 @pytest.mark.parametrize(

@@ -109,7 +109,7 @@ class Environment(_NamesAnEnvironment):
 
 @dataclass(frozen=True, kw_only=True)
 class Excluding(Slot):
-    """Every change action has this one, and none sees it: the members go before any is planned."""
+    """Every change and every read of several services has this. The members go before it sees any."""
 
     description: str = "Names to leave out: a and b"
     keywords: tuple[str, ...] = ("except", EXCLUDING)
@@ -132,7 +132,7 @@ class Excluding(Slot):
         return listed if listed and " then " not in listed else None
 
     def form_field(self, catalogue: Catalogue) -> Input:
-        hint = "Services, groups or environments that a change should skip, with commas between them."
+        hint = "Services, groups or environments to skip, with commas between them."
         return Input(id=self.name, label="Leave out", optional=True, hint=hint)
 
 

@@ -33,6 +33,8 @@ def hold_to_words(calls: Sequence[Sourced], message: Message, context: Context) 
         included += members.covered(request).parts if call.action.changes else []
         if call.action.changes and not call.doubts and (phrase := request.qualifier()):
             call.notes.append(f'This card takes no account of "{phrase}".')
+        if not changes and (unread := members.unread_exception(request)):
+            call.notes.append(unread)
     # What a question offers may yet be done.
     options = [each for call in calls for doubt in call.doubts for each in doubt.options.values()]
     covered = [*(word.value for word in used), *(value for each in options for value in each.values())]

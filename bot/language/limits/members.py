@@ -63,6 +63,17 @@ def left_out(request: Request) -> Iterator[Doubt]:
         yield confirmation()
 
 
+def unread_exception(request: Request) -> str | None:
+    """A read costs nothing to repeat, so it is answered, and says what it could not leave out."""
+    message = request.message
+    if word := next(
+        (each for each in request.marked(markers.EXCEPTS) if each not in request.call.used), None
+    ):
+        phrase = message.text[word.start : message.clauses[word.clause][-1].end][:80]
+        return f'This takes no account of "{phrase}".'
+    return "I left out only the names that I know." if message.spares_unknown else None
+
+
 def _is_wanted(word: Word, request: Request) -> bool:
     """It is named as the reason for the change, or to stress that it is included."""
     message = request.message

@@ -15,8 +15,9 @@ from bot.language.words import Word
 
 def propose(message: Message, context: Context, actions: Actions, classify: Classify) -> Proposal:
     own = {name: action for name, action in actions.items() if action.embedded and name not in CONTROLS}
-    if message.narrowed is not message and orders_in(message.narrowed, own):
-        message = message.narrowed
+    rest = message.narrowed
+    if rest is not message and rest.words and (orders_in(rest, own) or not orders_in(message, own)):
+        message = rest
     controls = list(filter(None, (_control(clause, message) for clause in message.clauses)))
     orders = [each for each in orders_in(message, own) if all(each.verb not in c.words for c in controls)]
     waiting = [card.call.action for card in context.cards if card.waiting and card.own]

@@ -6,6 +6,7 @@ from bot.chat import context, handover, incident_commands, listings, lock_comman
 from bot.chat.turn import Turn
 from bot.domain.replies import Refusal, Reply, block, bold, code, line, note, text
 from bot.language import Interpreter, lock_terms
+from bot.language.vocabulary import ASKS_TO_EXTEND
 from bot.releases.tracker import Tracker
 from bot.runtime import Runtime
 
@@ -18,6 +19,10 @@ USAGE = (
     "pending | locks | handover",
     "audit [checkout]",
 )
+HOW_TO_EXTEND = (
+    "Nothing is extended yet. A timed change has an Extend button here. "
+    "For a lock or a silence, ask for it again with the new duration."
+)
 
 
 async def run(runtime: Runtime, tracker: Tracker, turn: Turn, typed: str, interpreter: Interpreter) -> bool:
@@ -29,6 +34,8 @@ async def run(runtime: Runtime, tracker: Tracker, turn: Turn, typed: str, interp
         turn.tell(help_reply(runtime))
     elif verb in ("pending", "scheduled") and not words:
         await listings.pending(runtime, turn, only_scheduled=verb == "scheduled")
+    elif _asks_for_longer(runtime, typed, interpreter):
+        await listings.pending(runtime, turn, only_scheduled=True, footer=note(HOW_TO_EXTEND))
     elif verb in ("locks", "handover") and not words:
         await (handover.locks if verb == "locks" else handover.handover)(runtime, tracker, turn)
     elif verb == "audit" and _names_a_subject(runtime, words):
@@ -87,6 +94,13 @@ def help_reply(runtime: Runtime) -> Reply:
             ),
         ),
     )
+
+
+def _asks_for_longer(runtime: Runtime, typed: str, interpreter: Interpreter) -> bool:
+    """As in "extend web by 30m". "Extend web to 8 pods" is a scale, and a plug-in keeps its own verb."""
+    if not ASKS_TO_EXTEND.match(typed) or runtime.fleet.actions.keys() & {"extend", "prolong"}:
+        return False
+    return not any(word.kind in ("number", "step", "factor") for word in interpreter.read(typed).words)
 
 
 def _is_topic(runtime: Runtime, word: str) -> bool:

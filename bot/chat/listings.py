@@ -31,7 +31,7 @@ from bot.operations.follow_ups.put_backs import keep_button
 from bot.operations.policy import CannotTell, Policy
 from bot.runtime import Runtime
 from bot.store import audit, lookups
-from bot.store.tables import Message, Operation
+from bot.store.tables import FollowUp, Message, Operation
 
 MOST_OPERATIONS = 15
 MOST_PUT_BACKS = 6
@@ -138,14 +138,19 @@ async def put_back_lines(runtime: Runtime, turn: Turn) -> list[Part]:
             ": ", code(each.plan.prepared.after), back[each.id], "\n",
             text("Due, and waiting. ", row.waiting)
             if row.waiting else text("Runs ", when(row.due_at or tx.now), "."),
-            buttons=[keep_button(each)],
+            buttons=[keep_button(each), *_extend(row, each)],
         )
         for row, each in owed
         if each.id in seen
     ]  # fmt: skip
 
 
-async def pending(runtime: Runtime, turn: Turn, *, only_scheduled: bool) -> None:
+def _extend(timer: FollowUp, timed: Operation) -> list[Button]:
+    """A put-back that waits is past its time, so there is nothing left to extend."""
+    return [overriding.extend_button(timed, timer.due_at)] if timer.due_at and not timer.waiting else []
+
+
+async def pending(runtime: Runtime, turn: Turn, *, only_scheduled: bool, footer: Part | None = None) -> None:
     operations = [
         each for each in await open_operations(runtime, turn) if each.plan.run_at or not only_scheduled
     ]
@@ -157,6 +162,7 @@ async def pending(runtime: Runtime, turn: Turn, *, only_scheduled: bool) -> None
     parts += [heading("To be put back"), *put_backs[:MOST_PUT_BACKS]] if put_backs else []
     if hidden := len(operations[MOST_OPERATIONS:]) + len(put_backs[MOST_PUT_BACKS:]):
         parts.append(note(f"{hidden} newer ones are not shown."))
+    parts += [footer] if footer else []
     count = len(operations) + len(put_backs)
     nothing = "scheduled, or due to be put back" if only_scheduled else "waiting, scheduled or running"
     headline = bold(f"{count} pending") if count else f"Nothing is {nothing}."

@@ -184,10 +184,12 @@ ASKS_FOR_HELP = re.compile(
     r"|(?:what|which|list|show)(?: \w+){0,3} commands.*|(?:i need |can you )?help(?: me)?"
 )
 ASKS_FOR_A_LIST = re.compile(
-    r"(?P<handover>(?:\w+ ){0,5}(?:handover|handoff|hand over|hand off)(?: \w+){0,2})"
+    r"(?P<handover>(?:\w+ ){0,5}(?:handover|handoff|hand over|hand off)(?: \w+){0,2}"
+    r"|(?:whats|what|which|is|are|any|anything|list|show)(?: \w+){0,4} in (?:force|effect)(?: \w+){0,2})"
     r"|(?:list|show|any|what|which|are there)(?: \w+){0,3} (?:locks|freezes)(?: \w+){0,3}"
     r"|(?:whats|what is|is anything) (?:\w+ )?(?:locked|frozen)"
 )
+ASKS_TO_EXTEND = re.compile(rf"(?:please )?{_ASKING}(?:please )?(?:extend|prolong)\b", re.IGNORECASE)
 ASKS_FOR_A_CONTROL = re.compile(
     _ASKING + r"(?:(?P<incident>(?:start|open|declare|raise|begin|end|close|resolve) (?:\w+ ){0,2}incident)"
     r"|(?P<unlock>unlock|unfreeze|(?:lift|remove|release|drop) (?:\S+ ){0,3}lock)|lock|freeze|put a lock)\b"

@@ -46,6 +46,7 @@ async def test_all_that_is_in_force_has_its_button(world):
         "Diagnose",
         "Cancel",
         "Keep it as it is",
+        "Extend by 2 h",
         "Promote",
         "Remove",
         "Resume sync",
@@ -100,3 +101,14 @@ async def test_a_long_handover_goes_on_in_more_messages(world):
     assert (
         words.count("It is down") == 40 and "more than these 40" in words and "Handover, continued" in words
     )
+
+
+async def test_plain_words_lead_to_a_timed_change_and_its_extend_button(world):
+    await world.start(models={"embedded": {"enabled": True}})
+    await world.change("scale checkout to 5 for 30m")
+    for words in ("what is still in force?", "anything still in effect?"):
+        assert [each.label for each in (await world.ask(words)).buttons] == ["handover"], words
+    for words in ("extend checkout by 30m", "can you extend the checkout scale for another hour?"):
+        listed = await world.ask(words)
+        assert "extended it" in (await world.press("alice", listed, "extend")).text, words
+    assert "extend" not in (await world.ask("extend checkout to 8 pods")).action_ids

@@ -83,27 +83,35 @@ class Fleet:
         found = [services[each, place] for place in places for each in names if (each, place) in services]
         return found or [self.service(names[0], places[0])]
 
-    def stands_for(self, word: str, service: Service) -> bool:
-        """Whether a name after `except` leaves the service out. It may be a group's or an environment's."""
+    def left_out_by(self, word: str, services: Sequence[Service]) -> list[Service]:
+        """Those that a name after `except` stands for. It may be a group's or an environment's."""
         catalogue = self.config.catalogue
         # An unknown name is refused with those of the kind that it is closest to.
         known = catalogue.service(word) or catalogue.environment(word)
-        if (
-            known or nearest(word, [*catalogue.services, *catalogue.environments])[0]
-        ) not in catalogue.services:
-            return any(service.environment in wave for wave in self.waves(word))
+        closest = known or nearest(word, [*catalogue.services, *catalogue.environments])[0]
+        if closest not in catalogue.services:
+            places = {place for wave in self.waves(word) for place in wave}
+            return [each for each in services if each.environment in places]
         name = self.service_name(word)
-        return service.name in catalogue.groups.get(name, (name,))
+        return [each for each in services if each.name in catalogue.groups.get(name, (name,))]
 
-    def without(self, excluded: Sequence[str], services: Sequence[Service]) -> list[Service]:
+    def apart_from(self, excluded: Sequence[str], services: Sequence[Service]) -> list[Service]:
+        out = {str(each) for word in excluded for each in self.left_out_by(word, services)}
+        return [each for each in services if str(each) not in out]
+
+    def check_excluded(self, excluded: Sequence[str], services: Sequence[Service]) -> None:
         """A name that excludes nothing is refused, since it is most likely a slip for one that should."""
         for word in excluded:
-            if not any(self.stands_for(word, each) for each in services):
+            if not self.left_out_by(word, services):
                 raise Refusal(
                     f"You asked to leave out {word}, and the request does not include it. "
                     "Check the name, or ask again without it."
                 )
-        kept = [each for each in services if not any(self.stands_for(word, each) for word in excluded)]
+
+    def without(self, excluded: Sequence[str], services: Sequence[Service]) -> list[Service]:
+        """What `except` leaves of a whole request, which must be something."""
+        self.check_excluded(excluded, services)
+        kept = self.apart_from(excluded, services)
         if excluded and not kept:
             raise Refusal("That leaves no service. Name the ones that you mean.")
         return kept

@@ -23,7 +23,7 @@ from bot.store import ledger
 @dataclass
 class Expansion(Spread):
     name: str | None = None  # of the group
-    excluded: set[str] = field(default_factory=set)  # the words after `except` that left something out
+    covered: list[Service] = field(default_factory=list)  # with those that `except` then left out
     is_plain: bool = False  # the call named one service in one environment
 
 
@@ -52,7 +52,7 @@ class Expanding:
                         )
             start = max((each.wave + 1 for _, each in found.calls), default=0)
         found.calls.sort(key=lambda pair: pair[1].wave)
-        self._check_excluded(call, found)
+        fleet.check_excluded(call.excluded, found.covered)
         _check_size(len(found.calls))
         found.is_plain = (
             len(parts) == len(found.calls) == 1 and found.name not in catalogue.groups and not found.left_out
@@ -97,7 +97,7 @@ class Expanding:
         place = call.arguments.get("environment") or self._runtime.config.catalogue.default_environment
         services = await self._reads.covered(call.with_arguments(environment=place), request.actor)
         services = self._without_excluded(services, call, found)
-        self._check_excluded(call, found)
+        self._runtime.fleet.check_excluded(call.excluded, found.covered)
         calls = await self._spread(services, call, None, request, found)
         _check_size(len(calls))
         for service, own in calls:
@@ -156,28 +156,11 @@ class Expanding:
         )
 
     def _without_excluded(self, services: Sequence[Service], call: Call, found: Expansion) -> list[Service]:
-        """An excluded name may be a service's, a group's or an environment's."""
-        fleet, kept = self._runtime.fleet, list(services)
-        catalogue = fleet.config.catalogue
-        for word in call.excluded:
-            if catalogue.environment(word) and not catalogue.service(word):
-                places = {place for wave in fleet.waves(word) for place in wave}
-                out = [each for each in kept if each.environment in places]
-            else:
-                name = fleet.service_name(word)
-                out = [each for each in kept if each.name in catalogue.groups.get(name, (name,))]
-            found.excluded |= {word} if out else set()
-            found.left_out += [f"{each}: left out, as asked." for each in out]
-            kept = [each for each in kept if each not in out]
+        found.covered += services
+        kept = self._runtime.fleet.apart_from(call.excluded, services)
+        names = set(map(str, kept))
+        found.left_out += [f"{each}: left out, as asked." for each in services if str(each) not in names]
         return kept
-
-    def _check_excluded(self, call: Call, found: Expansion) -> None:
-        """A name that excludes nothing is most likely a slip for one that should."""
-        if unused := [word for word in call.excluded if word not in found.excluded]:
-            raise Refusal(
-                f"You asked to leave out {unused[0]}, and the request does not include it. "
-                "Check the name, or ask again without it."
-            )
 
 
 def _check_size(count: int) -> None:

@@ -51,7 +51,7 @@ class Reads:
             return await ask_platform(action, call, action.read(arguments, view))
         if not action.survey:
             raise Refusal(f"{action.name} takes one service in one environment. Name one.")
-        left_out = {word: [each for each in covered if fleet.stands_for(word, each)] for word in excluded}
+        left_out = {word: fleet.left_out_by(word, covered) for word in excluded}
         estate = replace(self._estate(services, action, call, zone), left_out=left_out)
         named = {"environment": estate.environment} if action.slot(slots.Environment) else {}
         return await ask_platform(action, call, action.survey(validated(action, given | named), estate))

@@ -158,7 +158,8 @@ def _by_member(evidence, verdicts):
     )
     for request in (each for each in evidence.asked if each.members and each.operation):
         if request.operation not in members:  # only one member had to move, so it got a card of one
-            service = next(row[5] for row in evidence.audit if row[3] == request.operation)
+            # With no entry at all it keeps its own name, and the audit's judge reports what is missing.
+            service = next((row[5] for row in evidence.audit if row[3] == request.operation), request.service)
             asked.append(replace(request, service=service, members=()))
             continue
         own, clear_since = members[request.operation], 0

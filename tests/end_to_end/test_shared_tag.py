@@ -94,7 +94,7 @@ async def test_a_group_that_shares_a_tag_has_one_commit_and_no_second_operations
     world, _ = shared
     await world.reconfigure(groups={"shop": {"services": ["worker", "checkout"]}})
     card = await world.card("deploy shop v2 to production")
-    assert "These share a commit" in card.text and "checkout in production: v1" not in card.text
+    assert "They share a commit" in card.text and "checkout in production: v1" not in card.text
     assert "2 of 2 done" in (await world.approve(card)).text
     assert [await cluster.tag_of(name) for name in NAMES] == ["v2"] * 3
     assert [each.service for each in await world.audit(event="started")] == ["worker", "checkout"]

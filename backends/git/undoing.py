@@ -21,9 +21,7 @@ class Undoing:
 
     async def restore(self, change: Restore, seen: Observation) -> Prepared:
         service, live = self.service, seen.live.version
-        same = change.only or (change.version.release or change.version.artifact) == (
-            live.release or live.artifact
-        )
+        same = change.only or _same_image(change.version, live)
         plan = None if same else await self.planner.restore(change, seen)
         kept = change.keep_edits_since
         since = {each.field for each in service.cluster.observer.compare(kept, live)} if kept else set()
@@ -129,6 +127,11 @@ def moved_fields(live: Version, wanted: Version | None) -> dict[str, str | None]
         for name in now | then
         if now.get(name) != then.get(name) and not Address.in_template(name).is_image
     }
+
+
+def _same_image(old: Version, live: Version) -> bool:
+    """The live digest is unknown until a pod of the live template has started, which may be never."""
+    return old.release == live.release if old.release and live.release else old.artifact == live.artifact
 
 
 def _some(names: list[str]) -> str:

@@ -102,3 +102,28 @@ async def test_env_and_config_that_git_made_are_undone_by_commits(cluster, tmp_p
 
         await cluster.kubectl("set", "env", "deployment/checkout", "BY_HAND=1")
         assert "by a commit, since Git does not have" in (await world.ask("undo checkout")).text
+
+
+async def test_an_edit_whose_pods_never_start_is_not_taken_for_another_release(cluster, tmp_path):
+    def apps(**more):
+        return text_of(cluster.manifest("checkout", **more))
+
+    files = {"apps.yaml": apps()}
+    async with (
+        Remote(tmp_path, files) as remote,
+        Sync(remote, cluster) as sync,
+        on_cluster(cluster, tmp_path) as world,
+    ):
+        world.environ = remote.environ
+        await world.start(services={"checkout": {"git": {**remote.source, "path": "apps.yaml"}}})
+        await world.recorded("v1", "stable")
+
+        # No node has so much memory, so no pod of the edit ever shows which digest it runs.
+        await remote.commit({"apps.yaml": apps(container={"resources": {"limits": {"memory": "900Gi"}}})})
+        await sync.now()
+        assert "succeeded after" in (await world.approve(await world.card("undo checkout"))).text
+        assert await remote.read("apps.yaml") == apps()
+
+        await cluster.kubectl("set", "resources", "deployment/checkout", "--requests=cpu=900")
+        for words in ("undo checkout", "rollback checkout"):
+            assert "put back resources.requests.cpu by a commit" in (await world.ask(words)).text

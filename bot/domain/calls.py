@@ -49,6 +49,11 @@ class Call(Value):
     def with_arguments(self, **arguments: object) -> "Call":
         return self.model_copy(update={"arguments": self.arguments | arguments})
 
+    def without_exception(self) -> "Call":
+        """As an action sees it, once the names after `except` have been left out."""
+        arguments = {name: value for name, value in self.arguments.items() if name != EXCLUDING}
+        return self.model_copy(update={"arguments": arguments})
+
     def with_options(self, **options: object) -> "Call":
         """On all that its card covers."""
         also = tuple(each.with_options(**options) for each in self.also)

@@ -7,7 +7,7 @@ from bot.actions import slots
 from bot.actions.base import ChangeAction, Spread
 from bot.actions.view import CardView
 from bot.config.resolved import Service
-from bot.domain.calls import EXCLUDING, MOST_MEMBERS, Call
+from bot.domain.calls import MOST_MEMBERS, Call
 from bot.domain.ledger import Write
 from bot.domain.quantities import counted
 from bot.domain.replies import NotApplicable, NothingToDo, Refusal, flat
@@ -119,11 +119,8 @@ class Expanding:
         found: Expansion,
     ) -> list[tuple[Service, Call]]:
         """A call for each service, or those that the action itself makes of them."""
-        fleet, arguments = self._runtime.fleet, {k: v for k, v in call.arguments.items() if k != EXCLUDING}
-        own, action = (
-            call.model_copy(update={"then": (), "also": (), "arguments": arguments}),
-            fleet.action(call.action),
-        )
+        own = call.without_exception().model_copy(update={"then": (), "also": ()})
+        action = self._runtime.fleet.action(call.action)
         calls = [
             (each, own.with_arguments(service=each.name, environment=each.environment)) for each in services
         ]

@@ -13,7 +13,7 @@ from bot.actions import slots
 from bot.actions.base import Action, ReadAction, Report
 from bot.actions.view import EstateView
 from bot.config.resolved import Service
-from bot.domain.calls import EXCLUDING, MOST_MEMBERS, Call, Located
+from bot.domain.calls import MOST_MEMBERS, Call, Located
 from bot.domain.diagnosis import Diagnosis
 from bot.domain.ledger import Write, with_outcomes
 from bot.domain.people import Actor
@@ -34,9 +34,8 @@ class Reads:
     async def read(self, call: Call, actor: Actor) -> Report:
         """The caller records the read with `Calls.note`, together with its answer."""
         fleet, excluded = self._runtime.fleet, call.excluded
-        given = {name: value for name, value in call.arguments.items() if name != EXCLUDING}
-        call = call.model_copy(update={"arguments": given})
-        action = fleet.action(call.action)
+        call = call.without_exception()
+        action, given = fleet.action(call.action), call.arguments
         assert isinstance(action, ReadAction)
         covered = await self.covered(call, actor, everywhere=not action.slot(slots.Environment))
         services = fleet.without(excluded, covered)

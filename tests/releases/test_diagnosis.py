@@ -201,6 +201,22 @@ async def test_only_errors_that_the_last_good_release_did_not_log_are_new(world)
     assert "no price for order 4  (×5)" in answer and "cache miss" not in answer and "hunter2" not in answer
 
 
+async def test_a_young_release_that_has_not_failed_is_named_as_not_to_blame(world, monkeypatch):
+    world.platform.deploy("checkout", revision="v2")
+    await world.recorded("v2")
+    name, as_it_is = world.live().instances[0].name, Pod.instance
+    probe = Trouble(kind="probe", message="failed the readiness probe", hopeless=False)
+    unready = {"ready": False, "trouble": probe}
+    monkeypatch.setattr(
+        Pod,
+        "instance",
+        lambda pod, now: as_it_is(pod, now).model_copy(update={} if pod.name == name else unready),
+    )
+    answer = await world.ask("diagnose checkout")
+    assert "so I do not blame that: deployed v1 → v2" in answer.text
+    assert labels(answer)[-1] == "Preview rollback"
+
+
 async def test_what_cannot_be_read_is_said(world):
     world.platform.metrics_down = True
     assert "Not checked: errors: The simulated metrics" in (await world.ask("diagnose checkout")).text

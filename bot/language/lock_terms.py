@@ -104,7 +104,7 @@ def _end_of_list(message: Message, start: int) -> int:
 
 
 def _name(word: Word, message: Message) -> str:
-    """A slip for a name counts as one, so that it is refused and does not pass for the reason."""
+    """A misspelt name counts as a name, so that it is refused and not taken for the lock's reason."""
     if word.kind in ("service", "environment"):
         return str(word.value)
     alike = message.names.resembling(word, "service") or message.names.resembling(word, "environment")

@@ -109,7 +109,7 @@ class Environment(_NamesAnEnvironment):
 
 @dataclass(frozen=True, kw_only=True)
 class Excluding(Slot):
-    """Every change and every read of several services has this. The members go before it sees any."""
+    """Every change and every read of several services has this. No action sees what it leaves out."""
 
     description: str = "Names to leave out: a and b"
     keywords: tuple[str, ...] = ("except", EXCLUDING)

@@ -15,10 +15,9 @@ from pydantic import BaseModel
 
 from backends.contract import BackendKind
 from bot.config.settings import ConfigFile, Rules
-from bot.config.yaml_tree import Blank, Block, Items, Place, Problem, Unreadable, bare_channel
+from bot.config.yaml_tree import Blank, Block, Items, Place, Problem, bare_channel
 from bot.domain.redaction import Redactor
 
-MOST_VALUES = 300_000  # anchors can make a short file very large
 _SWITCHES = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 # Null lifts these limits, which a forgotten value must never do.
 _LIMITS = {"channels": "any channel", "readers": "everyone", "requesters": "everyone", "only_in": "all"}
@@ -71,7 +70,8 @@ def shape_of(annotation: Any) -> Shape:
     if origin is Annotated:
         return shape_of(arguments[0])
     if origin in (Union, UnionType):
-        return reduce(Shape.__or__, map(shape_of, arguments))
+        # Where text is allowed too, `no` is a word, such as Norway's code.
+        return reduce(Shape.__or__, (shape_of(e) for e in arguments if e is not bool or str not in arguments))
     if origin in (dict, Mapping):
         return Shape(values=shape_of(arguments[1]))
     if origin in (tuple, list, set, frozenset):
@@ -125,7 +125,6 @@ class Tidier:
 
     def __init__(self, problems: list[Problem]) -> None:
         self._problems = problems
-        self._count = 0
 
     def block(self, block: Block, shape: Shape, path: str = "", merged: bool = False) -> Block:
         tidy = Block()
@@ -155,11 +154,6 @@ class Tidier:
         return tidy
 
     def _value(self, key: str, value: Any, shape: Shape, place: Place, merged: bool) -> Any:
-        self._count += 1
-        if self._count > MOST_VALUES:
-            raise Unreadable(
-                Place(place.line), f"The file expands to over {MOST_VALUES:,} values. Shorten it"
-            )
         if isinstance(value, str) and shape.switch and value.lower() in _SWITCHES:
             return _SWITCHES[value.lower()]
         if isinstance(value, Items):

@@ -16,7 +16,9 @@ from ruamel.yaml import YAML, events
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.reader import ReaderError
 
+# Both count what aliases stand for, since those can make a short file very deep or very large.
 DEEPEST = 30
+MOST_VALUES = 300_000
 _NULLS = frozenset({"null", "Null", "NULL", "~"})
 _CORE_TAG = "tag:yaml.org,2002:"
 _BARE_CHANNEL = re.compile(r"(?:[\[,:]|^\s*-)\s*(#[\w-]+)")
@@ -163,7 +165,8 @@ class _Builder:
         self._stream, self._kinds = stream, kinds
         self._lines = lines
         self._problems = problems
-        self._anchors: dict[str, Any] = {}
+        self._anchors: dict[str, tuple[Any, int, int]] = {}  # each with its count of values and of levels
+        self._values = self._deepest = 0
 
     def document(self) -> Any:
         found = None
@@ -182,9 +185,12 @@ class _Builder:
             if event.anchor not in self._anchors:
                 message = f"*{event.anchor} names no finished anchor. Define &{event.anchor} above it"
                 raise Unreadable(_place(event, path), message)
-            return self._anchors[event.anchor]
-        if depth > DEEPEST:
-            raise Unreadable(_place(event), f"This is nested over {DEEPEST} levels deep. Check the brackets")
+            found, values, levels = self._anchors[event.anchor]
+            self._count(event, values, depth + levels)
+            return found
+        values, deepest, self._deepest = self._values, self._deepest, 0
+        # A long text weighs more, or one alias of it after another would fill the memory.
+        self._count(event, 1 + len(getattr(event, "value", "")) // 100, depth)
         tag = str(event.tag or "")
         if tag not in ("", "!") and not tag.startswith(_CORE_TAG):
             raise Unreadable(_place(event, path), f"The tag {tag} is not supported. Write the value itself")
@@ -196,8 +202,17 @@ class _Builder:
         else:
             value = self._items(event, path, depth + 1)
         if event.anchor:
-            self._anchors[event.anchor] = value
+            self._anchors[event.anchor] = value, self._values - values, self._deepest - depth
+        self._deepest = max(self._deepest, deepest)
         return value
+
+    def _count(self, event: Any, values: int, depth: int) -> None:
+        self._values, self._deepest = self._values + values, max(self._deepest, depth)
+        if depth > DEEPEST:
+            message = f"This is nested over {DEEPEST} levels deep. Check the brackets and the aliases"
+            raise Unreadable(_place(event), message)
+        if self._values > 2 * MOST_VALUES:  # each has a key
+            raise Unreadable(_place(event), f"The file expands to over {MOST_VALUES:,} values. Shorten it")
 
     def _scalar(self, event: Any, tag: str, line: int) -> Any:
         if tag == _CORE_TAG + "null":

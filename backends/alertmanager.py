@@ -57,16 +57,14 @@ class Subject:
 
     def matchers(self, firing: Sequence[Json]) -> list[Json]:
         """`firing` has the labels of the service's alerts, wherever they are."""
-        found = [_one_of(self.service_label, self.services)]
-        if self.is_default:
-            elsewhere = [each for each in self.other_namespaces if each != self.namespace]
-            found.append(_one_of(self.environment_label, (*self.environments, "")))
-            return found + ([_one_of("namespace", elsewhere) | {"isEqual": False}] if elsewhere else [])
         labelled = any(each.get(self.environment_label) in self.environments for each in firing)
-        if self.namespace and not labelled and any(map(self.is_by_namespace, firing)):
-            places = _one_of(self.environment_label, (*self.environments, ""))
-            return [*found, places, _one_of("namespace", [self.namespace])]
-        return [*found, _one_of(self.environment_label, self.environments)]
+        by_namespace = not (self.is_default or labelled) and any(map(self.is_by_namespace, firing))
+        places = (*self.environments, "") if self.is_default or by_namespace else self.environments
+        found = [_one_of(self.service_label, self.services), _one_of(self.environment_label, places)]
+        # Another team may run a service of the same name, in a namespace that the config does not know.
+        if self.namespace:
+            found.append(_one_of("namespace", (self.namespace,) if by_namespace else (self.namespace, "")))
+        return found
 
     def is_by_namespace(self, labels: Json) -> bool:
         """Whether only its namespace says that an alert is about this environment."""
@@ -199,6 +197,14 @@ class SilencingWriter:
         )
         loose = (each for each in firing if subject.is_by_namespace(each) and not _holds(matchers[1], each))
         left = sorted({each.get("alertname", "?") for each in loose})[:8]
+        strangers = sorted(
+            {
+                f"{each.get('alertname', '?')} in the namespace {each['namespace']}"
+                for each in firing
+                if subject.namespace
+                and each.get("namespace") not in (None, subject.namespace, *subject.other_namespaces)
+            }
+        )
         others = sorted({each.get("alertname", "?") for each in firing})
         none = "No alert that is firing now matches it." + (
             f" Firing: {', '.join(others[:8])}." if others else ""
@@ -223,6 +229,7 @@ class SilencingWriter:
             warnings=(
                 *_in_words(already),
                 *([] if covered else [none]),
+                *([f"It does not cover {', '.join(strangers[:8])}."] if strangers else []),
                 *(
                     [f"It does not cover {', '.join(left)}, with no {subject.environment_label} label."]
                     if left

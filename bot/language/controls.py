@@ -26,7 +26,7 @@ class _Subject(Arguments):
 
 
 class _Lock(_Subject):
-    duration_seconds: Annotated[int | None, slots.Duration(most=timedelta(days=30))] = None
+    duration_seconds: Annotated[int | None, slots.Duration(most=timedelta(days=30), endless=False)] = None
     until: Annotated[str | None, Until()] = None
 
 

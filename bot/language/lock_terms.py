@@ -15,6 +15,8 @@ from bot.language.words import Word
 
 _BETWEEN = v.words("in on for the next env environment please pls only just")
 _EXCEPT = v.words("except excluding without skip")
+_VAGUE = v.LATER | v.words("day night good ever")
+_ENDLESS = v.words("forever indefinitely permanently notice unlimited")
 _IN_A_LIST = v.words("not for the in on")
 
 
@@ -154,8 +156,9 @@ def _duration(
             raise Refusal(
                 f'I cannot read "{word.text}" as a duration. Give a number and a unit, such as 90m or 2h.'
             )
-        if word.key in v.LATER | {"day", "night"} and (
-            after_for or until or message.words[len(used) :] == [word]
+        rest = message.words[len(used) :]
+        if (word.key in _VAGUE and (after_for or until or rest == [word])) or (
+            word.key in _ENDLESS and word in rest[:3]
         ):
             vague = vague or word
     if vague:

@@ -323,7 +323,7 @@ def about(slot: Slot, typed: list[Any]) -> Doubt:
     if isinstance(slot, slots.Since):
         return choice(slot.name, text, typed)
     if isinstance(slot, slots.Duration):
-        typed, without = typed or [3600, 4 * 3600], "No limit"
+        typed, without = typed or [3600, 4 * 3600], "No limit" if slot.endless else CANCEL
     elif isinstance(slot, slots.Canary):
         text, typed, without = "A canary of how many instances?", typed or [1, 2], "Every instance"
     elif isinstance(slot, slots.Time):

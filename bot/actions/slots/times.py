@@ -46,6 +46,7 @@ class Duration(Slot):
     sample: str | None = "2h"
     question: str = "For how long?"
     most: timedelta = LONGEST_TIMED
+    endless: bool = True  # whether leaving it out means no limit
 
     typed_as_is = False
 

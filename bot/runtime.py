@@ -4,13 +4,14 @@ import hashlib
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 
 from backends.contract import Backend, Binding, Check, Clock, Silences
 from bot.actions.base import Action, Actions
 from bot.config.resolved import Config, Service
 from bot.config.settings import Rules
 from bot.domain.calls import Located, nearest
-from bot.domain.people import Directory
+from bot.domain.people import SYSTEM, Actor, Directory
 from bot.domain.plans import Basis, Plan
 from bot.domain.replies import Piece, Refusal, code, listed
 from bot.store.database import Store
@@ -124,25 +125,40 @@ class Fleet:
         found = self.config.services.get((service, environment))
         return found.rules if found else Rules()
 
-    def with_basis(self, service: Service, plan: Plan) -> Plan:
+    def holders(self, actor: Actor) -> tuple[str, ...] | None:
+        """Who has the token of an agent. None if the config does not say."""
+        mcp = self.config.file.mcp
+        client = mcp.clients.get(actor.client) if mcp and actor.client else None
+        return client.holders if client else ()
+
+    def basis(self, service: Service, plan: Plan, requester: Actor = SYSTEM) -> Basis:
         placement = [service.backend, service.target.placement.model_dump(mode="json", exclude_defaults=True)]
         addresses = sorted(self.binding(service).addresses)
-        basis = Basis(
+        return Basis(
             workload=_fingerprint(addresses or placement),
             placement=_fingerprint([addresses, placement]),
             approvals=service.rules.approvals,
             self_approval=service.rules.may_self_approve(plan.traits),
+            holders=self.holders(requester),
         )
-        return plan.model_copy(update={"basis": basis})
+
+    def with_basis(self, service: Service, plan: Plan, requester: Actor = SYSTEM) -> Plan:
+        members = tuple(
+            each.model_copy(update={"plan": self.with_basis(known, each.plan, requester)})
+            if (known := self.config.services.get((each.service, each.environment)))
+            else each
+            for each in plan.members
+        )
+        return plan.model_copy(update={"basis": self.basis(service, plan, requester), "members": members})
 
     def why_unbound(self, subject: Located, plan: Plan, *, written: bool = False) -> str | None:
         """Why the config no longer means the workload that the plan was made for."""
         if not (service := self.config.services.get((subject.service, subject.environment))):
             return f"{subject.service} in {subject.environment} has left the config."
-        then, now = plan.basis, self.with_basis(service, plan).basis
-        if then and now and then.workload != now.workload:
+        then, now = plan.basis, self.basis(service, plan)
+        if then and then.workload != now.workload:
             return f"The config now names another workload for {service}."
-        if then and now and then.placement != now.placement and not written:
+        if then and then.placement != now.placement and not written:
             return f"The config now has other settings for writing to {service}."
         return None
 
@@ -168,6 +184,13 @@ class Runtime:
     directory: Directory
     clock: Clock
     telemetry: Telemetry = field(default_factory=Telemetry)
+    configured_at: datetime = field(init=False)  # when `fleet` was put in force
+
+    def __post_init__(self) -> None:
+        self.use(self.fleet)
+
+    def use(self, fleet: Fleet) -> None:
+        self.fleet, self.configured_at = fleet, self.clock.now()
 
     @property
     def config(self) -> Config:

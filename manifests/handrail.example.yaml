@@ -33,7 +33,7 @@ alerts:
 mcp:
   channel: C0OPS00000
   clients:
-    agent: {token_env: AGENT_TOKEN, environments: [staging]}
+    agent: {token_env: AGENT_TOKEN, environments: [staging], holders: [U0123456789]}
 
 environments:
   production:

@@ -70,6 +70,7 @@ from backends.contract.observations import (
     Version,
 )
 from backends.contract.protocols import (
+    PULL_REQUEST,
     Backend,
     BackendKind,
     Binding,
@@ -78,6 +79,7 @@ from backends.contract.protocols import (
     Logs,
     Metrics,
     Observer,
+    PullRequests,
     Silences,
     Snapshots,
     Target,
@@ -87,11 +89,13 @@ from backends.contract.protocols import (
 from backends.contract.sizes import amount, spelled_size
 
 __all__ = [
+    "PULL_REQUEST",
     "REPLICAS", "SUSPENDED", "Abort", "Address", "Allowed", "AlsoMoved", "Attempt", "Backend", "BackendError",
     "BackendKind", "Binding", "Cause", "Change", "ChangeStatus", "Check", "Clock", "Cohort", "ConfigEdit",
     "ConfigSource", "Coverage", "Deploy", "Difference", "Evidence", "Facts", "FieldPath", "Finder", "Finding",
     "Fix", "Host", "Inspection", "Instance", "Json", "LogSnapshot", "LogStream", "Logs", "Metrics",
-    "Observation", "Observer", "Owned", "Planner", "Prepared", "Promote", "PromoteCanary", "Recorder",
+    "Observation", "Observer", "Owned", "Planner", "Prepared", "Promote", "PromoteCanary", "PullRequests",
+    "Recorder",
     "Refused", "RemoveCanary", "Resize", "Restart", "RestartInstance", "Restore", "Run", "RunNow", "Scale",
     "Schedule", "SetFields", "SetValue", "Settings", "SharedWrite", "Silence", "Silenced", "Silences",
     "Snapshots", "Stage", "Stale", "StartCanary", "Step", "Suspend", "SystemClock", "Target", "Traffic",

@@ -95,6 +95,16 @@ class Silences(Protocol):
     async def check(self) -> Finding: ...
 
 
+PULL_REQUEST = "pull_request"  # in the receipt of a step that opened one, its number
+
+
+class PullRequests(Protocol):
+    async def is_open(self, number: int) -> bool: ...
+
+    async def close(self, number: int, why: str) -> bool:
+        """False if it was merged first."""
+
+
 @dataclass(frozen=True)
 class Target:
     """A service in an environment."""
@@ -127,6 +137,7 @@ class Binding:
     glance: Callable[[], Awaitable[Observation]] | None = None
     # Without these, a `Restore` says what to keep by `keep_edits_since` alone.
     snapshots: Snapshots | None = None
+    pull_requests: PullRequests | None = None
 
     def handles(self, kind: type[Change]) -> bool:
         return kind in self.writer.changes

@@ -22,6 +22,7 @@ from backends.git.github import GitHub
 from backends.git.joining import join
 from backends.git.planner import CommitPlanner
 from backends.git.programs import Programs
+from backends.git.pull_requests import OwnPullRequests
 from backends.git.repository import Repository
 from backends.git.service import GitService
 from backends.git.settings import GitSource
@@ -76,6 +77,7 @@ class GitBackend:
             refusals=refusals,
             addresses=addresses,
             join=partial(join, service),
+            pull_requests=OwnPullRequests(service),
         )
 
     def watch(self, targets: Sequence[Target]) -> AsyncIterator[WatchEvent]:

@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 from functools import partial
 
 from backends.cancellation import gather
-from backends.contract import BackendError, ChangeStatus, Clock, Json, Observation, Refused
+from backends.contract import PULL_REQUEST, BackendError, ChangeStatus, Clock, Json, Observation, Refused
 from backends.git.controllers import controller_of
 from backends.git.controllers.base import Controller, Sync
 from backends.git.formats import DesiredState
@@ -64,7 +64,7 @@ class Follower:
             return ChangeStatus(
                 state="superseded", detail=f"{service.target.service} was deleted and made again."
             )
-        if "pull_request" in receipt and (waiting := await self._unmerged(ours, receipt["pull_request"])):
+        if PULL_REQUEST in receipt and (waiting := await self._unmerged(ours, receipt[PULL_REQUEST])):
             return waiting
         sync = await self._sync(ours, goal.get("mark", {}), seen) if commit else None
         if _shows(goal, seen):

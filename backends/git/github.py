@@ -64,6 +64,13 @@ class GitHub:
     async def get(self, number: int) -> PullRequest:
         return _pull_request(await self._call("GET", f"pulls/{number}"))
 
+    async def close_unmerged(self, number: int, why: str) -> PullRequest:
+        """The reason goes in the body, which needs no more rights, and is fenced to mention nobody."""
+        body = (await self._call("GET", f"pulls/{number}")).get("body") or ""
+        reason = why.replace("`", "'")
+        closing = {"state": "closed", "body": f"{body}\n\nClosed by Handrail:\n```\n{reason}\n```"}
+        return _pull_request(await self._call("PATCH", f"pulls/{number}", json=closing))
+
     async def open(self, branch: str, base: str, title: str, body: str) -> PullRequest:
         try:
             made = await self._call(

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, Literal
 
 from backends.contract import (
+    PULL_REQUEST,
     Abort,
     Attempt,
     BackendError,
@@ -251,4 +252,4 @@ class GitWriter:
 
 
 def _receipt(request: PullRequest) -> Json:
-    return {"pull_request": request.number, "link": request.link}
+    return {PULL_REQUEST: request.number, "link": request.link}

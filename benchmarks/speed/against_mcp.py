@@ -17,7 +17,7 @@ PEER = "kubernetes-mcp-server@0.0.67"
 TOKEN = "benchmark-agent-token"
 AGENT = {
     "channel": "C0OPS00000",
-    "clients": {"agent": {"token_env": "AGENT_TOKEN", "environments": ["production"]}},
+    "clients": {"agent": {"token_env": "AGENT_TOKEN", "environments": ["production"], "holders": []}},
 }
 
 

@@ -5,7 +5,8 @@ import logging
 import socket
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import AsyncExitStack, contextmanager
-from typing import Any, Self
+from functools import partial
+from typing import Any, Self, TypeVar
 
 import uvicorn
 
@@ -22,7 +23,7 @@ from bot.config.resolved import Config
 from bot.domain.plugin_faults import PluginFault
 from bot.domain.replies import text
 from bot.language import Connections, Interpreter
-from bot.operations import audit_channel, open_cards, renames
+from bot.operations import audit_channel, open_cards, renames, restores
 from bot.operations.execution.runner import Runner
 from bot.operations.follow_ups.worker import FollowUps
 from bot.operations.policy_record import record_policy
@@ -40,6 +41,7 @@ from bot.store.tables import AlertGroup, Card, FollowUp, Operation, Request
 from bot.store.workers import RENEW_EVERY, Worker
 
 log = logging.getLogger(__name__)
+C = TypeVar("C")
 
 
 class CannotStart(Exception):
@@ -54,6 +56,9 @@ class _Server(uvicorn.Server):
 
 class Handrail:
     """`async with Handrail(config, environ) as bot:` runs it."""
+
+    tracker: Tracker
+    _router: Router
 
     def __init__(
         self,
@@ -110,10 +115,15 @@ class Handrail:
         self._secrets.configure(config, self._environ)
         await self._record_policy(config, summary, sha256)
         await renames.follow(self.runtime.store, fleet)
-        self.runtime.fleet, self._config = fleet, fleet.config
+        self.runtime.use(fleet)
+        self._config = fleet.config
         self._router.messages.interpreter = self._interpreter(fleet)
         await self.tracker.follow()
-        await open_cards.review(self.runtime)
+        self._cards_wait = await open_cards.review(self.runtime)
+
+    async def _review_waiting_cards(self) -> None:
+        if self._cards_wait:
+            self._cards_wait = await open_cards.review(self.runtime)
 
     async def _record_policy(self, config: Config, summary: str, sha256: str | None = None) -> None:
         async with self.runtime.store.write() as tx:
@@ -124,6 +134,16 @@ class Handrail:
     async def _check_audit_log(self) -> None:
         if await self._audit_watch.tick():  # the policy's own entry may be among those that were lost
             await self._record_policy(self.runtime.config, "This config is in force.")
+
+    def _unless_restored(self, work: Callable[[C], Awaitable[None]]) -> Callable[[C], Awaitable[None]]:
+        """A row from a backup is held, which ends its worker's lease, before that worker can act on it."""
+
+        async def run(claim: C) -> None:
+            if await self._audit_watch.in_doubt():
+                await self._check_audit_log()
+            await work(claim)
+
+        return run
 
     async def _start(self) -> None:
         config, environ, later = self._config, self._environ, self._stack.push_async_callback
@@ -154,8 +174,8 @@ class Handrail:
         await audit_channel.note_new_key(runtime)
         await self._record_policy(config, "Handrail started.")
         await renames.follow(store, runtime.fleet)
-        await open_cards.review(runtime)
-        self._audit_watch = audit_channel.AuditWatch(runtime)
+        self._cards_wait = await open_cards.review(runtime)
+        self._audit_watch = audit_channel.AuditWatch(runtime, partial(restores.hold_everything, runtime))
         later(self._close_models)
         self.tracker = tracker = Tracker(runtime)
         later(tracker.stop)
@@ -194,20 +214,22 @@ class Handrail:
 
     def _start_workers(self, delivery: Delivery) -> list[Worker[Any]]:
         runtime, tracker, store = self.runtime, self.tracker, self.runtime.store
+        checked = self._unless_restored
         # They stop in reverse, so the outbox is last and sends what the others said on their way out.
         workers: list[tuple[Worker[Any], float]] = [
             (delivery.worker, self._drain / 2),
             # A rollout can take minutes, and the next process carries on with it.
-            (Worker(store, Operation, Runner(runtime, tracker).run, at_once=500), self._drain / 5),
-            (Worker(store, Card, Waves(runtime, tracker).run, at_once=50), self._drain / 5),
-            (Worker(store, FollowUp, FollowUps(runtime, tracker).run, at_once=8), self._drain / 5),
+            (Worker(store, Operation, checked(Runner(runtime, tracker).run), at_once=500), self._drain / 5),
+            (Worker(store, Card, checked(Waves(runtime, tracker).run), at_once=50), self._drain / 5),
+            (Worker(store, FollowUp, checked(FollowUps(runtime, tracker).run), at_once=8), self._drain / 5),
             (Worker(store, AlertGroup, AlertMessages(runtime, tracker).announce, at_once=2), self._drain / 5),
             (Worker(store, Request, self._router.handle, at_once=64), self._drain),
         ]
         # Soon after the start too, or a process that never lives for an hour would never prune.
         self.every(3600, lambda: retention.prune(store, runtime.config.file.retention), first=60)
         self.every(3600, lambda: audit_channel.publish_head(runtime))
-        self.every(audit_channel.TICK, self._check_audit_log)
+        self.every(audit_channel.TICK, self._check_audit_log, first=0)
+        self.every(open_cards.PACE.total_seconds(), self._review_waiting_cards)
         # Before the tracker, which a reload in progress would start again.
         self._stack.push_async_callback(store.interrupts.stop, self._background)
         for worker, patience in workers:

@@ -29,12 +29,15 @@ def card(card: Card, operations: Sequence[Operation], approvers: Sequence[str], 
     parts = [warning("Break glass: ", first.break_glass)] if first.break_glass else []
     if waiting and writable:
         facts += previews.who_may_approve(operations, approvers, rules_of)
+        parts += previews.why_one_more(operations, rules_of)
         facts.append(("Expires", text(when(card.expires_at))))
         buttons = _deciding(card, operations, glass=all(each.break_glass for each in rules))
     elif waiting:
         parts, buttons = [warning("Read-only mode: this is only a preview and cannot be applied.")], []
     else:
-        parts.append(previews.standing(first) if card.is_single else groups.standing(card, operations))
+        parts.append(
+            previews.standing(first, card.progress) if card.is_single else groups.standing(card, operations)
+        )
         buttons = _steering(card, first)
     if not card.is_single or card.plan.left_out[groups.MOST_WARNINGS :]:
         buttons.append(Button(action="details", label="Details", value=card.id))

@@ -197,7 +197,9 @@ def _order(card: Card, operations: Sequence[Operation], lasts: str) -> str:
 def standing(card: Card, operations: Sequence[Operation]) -> Part:
     """How far an approved or ended card has come."""
     if card.ended_at:
-        untouched = "" if any(each.outcome for each in operations) else " Nothing was changed."
+        untouched = (
+            "" if any(each.outcome for each in operations) else f" {previews.unchanged(card.progress)}"
+        )
         return line(bold(f"{card.state.capitalize()}."), " ", card.progress.halted, untouched)
     if card.progress.halted:
         return line(bold("Stopping."), " ", card.progress.halted)

@@ -8,6 +8,7 @@ from backends.contract import Version
 from bot.config.settings import Rules
 from bot.domain.history import describe
 from bot.domain.plans import Member, Plan, reading
+from bot.domain.progress import CardProgress
 from bot.domain.quantities import span
 from bot.domain.replies import (
     Part,
@@ -83,17 +84,23 @@ def eligible(operations: Sequence[Operation], approvers: Sequence[str], rules_of
     return list(dict.fromkeys(each for who, _ in lists for each in who if each not in approvers))
 
 
+def _moved(operations: Sequence[Operation]) -> list[Member]:
+    own = [Member(service=each.service, environment=each.environment, plan=each.plan) for each in operations]
+    return [*own, *(other for operation in operations for other in operation.plan.members)]
+
+
 def _approver_lists(
     operations: Sequence[Operation], rules_of: RulesOf
 ) -> dict[tuple[tuple[str, ...], int], list[str]]:
     """Who may approve and how many must, each with the services that go by that."""
     lists: dict[tuple[tuple[str, ...], int], list[str]] = {}
     first, one_place = operations[0], len({each.environment for each in operations}) == 1
-    own = [Member(service=each.service, environment=each.environment, plan=each.plan) for each in operations]
-    for each in (*own, *(other for operation in operations for other in operation.plan.members)):
+    for each in _moved(operations):
         rules = rules_of(each.service, each.environment).for_plan(each.plan)
-        barred = None if rules.may_self_approve(each.plan.traits) else first.requester.user
-        who = tuple(user for user in rules.approvers if user != barred)
+        barred = (
+            () if rules.may_self_approve(each.plan.traits) else (first.requester.user, *each.plan.holders)
+        )
+        who = tuple(user for user in rules.approvers if user not in barred)
         where = "" if one_place and each.environment == first.environment else f" in {each.environment}"
         if (name := each.service + where) not in (names := lists.setdefault((who, rules.approvals), [])):
             names.append(name)
@@ -113,6 +120,23 @@ def who_may_approve(
     [(_, count)] = lists
     label = f"Needs {count - len(approvers)} more of" if count > 1 else "Who may approve"
     return [(label, named(eligible(operations, approvers, rules_of)) or text("nobody"))]
+
+
+def why_one_more(operations: Sequence[Operation], rules_of: RulesOf) -> list[Part]:
+    if not any(
+        each.plan.basis
+        and each.plan.basis.holders is None
+        and not rules_of(each.service, each.environment).for_plan(each.plan).self_approval
+        for each in _moved(operations)
+    ):
+        return []
+    client = operations[0].requester.client
+    return [
+        note(
+            "This needs one more approver than usual, because any approver could be the person who "
+            f"holds the token of {client}. To avoid that, set ", code(f"mcp.clients.{client}.holders"), ".",
+        )
+    ]  # fmt: skip
 
 
 def also_moved(plan: Plan) -> list[Part]:
@@ -189,7 +213,12 @@ def covered(plan: Plan) -> list[str]:
     return said
 
 
-def standing(operation: Operation) -> Part:
+def unchanged(card: CardProgress) -> str:
+    """Of a card that ended before any write."""
+    return "It may have run after the backup was taken." if card.restored else "Nothing was changed."
+
+
+def standing(operation: Operation, card: CardProgress) -> Part:
     """How far an approved or ended operation has come."""
     words = operation.progress.words
     if operation.state == "approved" and words:
@@ -200,7 +229,5 @@ def standing(operation: Operation) -> Part:
         return line(bold("Running."), " ", words or "Its verdict will be in the thread.")
     by = text(" by ", member(operation.ended_by)) if operation.ended_by else ()
     since = {"succeeded": " A later look found it well.", "failed": " A later look found it failing."}
-    after = (
-        since.get(operation.progress.corrected or "", "") if operation.outcome else " Nothing was changed."
-    )
+    after = since.get(operation.progress.corrected or "", "") if operation.outcome else f" {unchanged(card)}"
     return line(bold(operation.state.capitalize()), by, ".", after)

@@ -1,5 +1,6 @@
 """Buttons and forms. A button's value is only an id; what it means is looked up here."""
 
+from datetime import datetime
 from typing import assert_never
 
 from bot.chat import bot_commands, forms, incident_commands, lock_commands, log_pages
@@ -11,10 +12,10 @@ from bot.domain import meanings
 from bot.domain.calls import Call
 from bot.domain.place import Place
 from bot.domain.replies import Refusal, Upload
-from bot.operations import renames
+from bot.operations import renames, restores
 from bot.operations.approvals import NeedsTyping
 from bot.operations.decisions import Decisions, find_operation
-from bot.operations.follow_ups.put_backs import PutBacks
+from bot.operations.follow_ups import timer_buttons
 from bot.operations.follow_ups.worker import FollowUps
 from bot.operations.policy import Policy
 from bot.releases import charts
@@ -30,6 +31,7 @@ ON_A_CARD = (
     "resume",
     "lock",
     "keep",
+    "confirm",
     "stop",
     "continue",
     "details",
@@ -75,8 +77,7 @@ class Buttons:
             case meanings.SendLogFile():
                 await log_pages.as_file(runtime, turn, meaning.snapshot)
             case meanings.Extend():
-                turn.operation = meaning.operation
-                await PutBacks(runtime, self._tracker).extend(meaning.operation, meaning.ends, turn.user)
+                await self._on_card(turn, "extend", meaning.operation, {}, meaning.ends)
             case meanings.RunIncidentCommand():
                 await incident_commands.press(runtime, turn, meaning.incident)
             case meanings.RunCommand():
@@ -89,25 +90,31 @@ class Buttons:
                 await self._messages.handle(turn, forms.as_command(action, incoming.answers))
             case meanings.SubmitApproval():
                 turn.place, typed = meaning.place, {"confirm": "", "reason": ""} | incoming.answers
-                await self._on_card(turn, meaning.form, meaning.operation, typed)
+                await self._on_card(turn, meaning.form, meaning.operation, typed, meaning.ends)
             case _:
                 assert_never(meaning)
 
-    async def _on_card(self, turn: Turn, action: str, name: str, typed: dict[str, str]) -> None:
-        turn.operation = name
-        if action == "keep":
-            return await PutBacks(self._runtime, self._tracker).keep(name, turn.user)
-        if action == "resume":
-            return await self._follow_ups.resume(name, turn.user, turn.key)
-        if action == "lock":
-            found = await find_operation(self._runtime, name)
-            return await lock_commands.after_rollback(self._runtime, turn, *found)
+    async def _on_card(
+        self, turn: Turn, action: str, name: str, typed: dict[str, str], ends: datetime | None = None
+    ) -> None:
+        runtime, turn.operation = self._runtime, name
         try:
-            return await _decide(await Decisions.on(self._runtime, name), turn, action, typed)
+            if ends:
+                await timer_buttons.extend(runtime, name, ends, turn.user, typed.get("confirm"))
+            elif action == "keep":
+                await timer_buttons.keep(runtime, name, turn.user, typed.get("confirm"))
+            elif action == "confirm":
+                await restores.confirm(runtime, name, turn.user)
+            elif action == "resume":
+                await self._follow_ups.resume(name, turn.user, turn.key)
+            elif action == "lock":
+                await lock_commands.after_rollback(runtime, turn, *await find_operation(runtime, name))
+            else:
+                await _decide(await Decisions.on(runtime, name), turn, action, typed)
         except NeedsTyping as needs:
             form = forms.approval_form(needs.confirmation, break_glass=action == "break_glass")
-            return turn.open_form(
-                form, meanings.SubmitApproval(form=action, operation=name, place=turn.place)
+            turn.open_form(
+                form, meanings.SubmitApproval(form=action, operation=name, place=turn.place, ends=ends)
             )
 
     async def _chart(self, turn: Turn, service: Service) -> None:

@@ -158,7 +158,7 @@ async def _incidents(runtime: Runtime, turn: Turn) -> list[Part]:
         line(
             bold(f"{each.service} in {each.environment}"), f": {each.title} in " if each.title else " in ",
             channel(each.channel), ", led by ", member(each.owner), " since ", when(each.began_at),
-            ". It holds deploys." if each.holds_deploys else ".",
+            text(". ", member(each.held_by), " holds its deploys.") if each.held_by else ".",
             buttons=[call_button("status", "Status", call_on(each, "status"))],
         )
         for each in await listings.visible(runtime, turn, found)

@@ -15,6 +15,7 @@ from bot.domain.replies import (
     Button,
     Refusal,
     Reply,
+    Text,
     Upload,
     bold,
     call_button,
@@ -55,10 +56,13 @@ async def run(runtime: Runtime, turn: Turn, words: str, known: Context | None) -
                 "What should I note? Write it like ", code("incident note database failover began"), "."
             )
         return await _note(runtime, turn, incident, service, {"text": _with_links(rest, turn)})
-    await _may_lead(runtime, turn, service)
+    if verb == "hold":
+        await Policy(runtime).may_lead([service], turn.user)
+        return _hold(turn, incident, service)
+    approver = await Policy(runtime).may_lift_for_others([service], turn.user)
     if verb == "end":
-        return await _end(runtime, turn, incident)
-    return _hold(turn, incident, service, holding=verb == "hold")
+        return await _end(runtime, turn, incident, approver=approver)
+    return _release(turn, incident, service, approver=approver)
 
 
 async def add_message(runtime: Runtime, turn: Turn) -> None:
@@ -102,7 +106,7 @@ async def _start(runtime: Runtime, turn: Turn, words: str, known: Context) -> No
             ".",
         )
     service = runtime.fleet.service(name, subject.environment or known.environment)
-    await _may_lead(runtime, turn, service)
+    await Policy(runtime).may_lead([service], turn.user)
     title, key = " ".join(subject.rest).strip(' "')[:200] or f"{service}", turn.next_key()
 
     async def start(tx: Transaction) -> None:
@@ -161,30 +165,46 @@ async def _start(runtime: Runtime, turn: Turn, words: str, known: Context) -> No
     turn.effects.append(start)
 
 
-def _hold(turn: Turn, incident: Incident, service: Service, *, holding: bool) -> None:
-    async def change(tx: Transaction) -> None:
+def _hold(turn: Turn, incident: Incident, service: Service) -> None:
+    async def hold(tx: Transaction) -> None:
         row = await tx.one(Incident, incident.id)
-        row.holds_deploys, row.owner = holding, turn.user if holding else row.owner
-        await _record(
-            tx,
-            turn,
-            row,
-            "incident",
-            {"summary": "held others' deploys" if holding else "released the hold on deploys"},
-        )
+        if row.held_by not in (None, turn.user):
+            raise Refusal(_held(row), " Ask them, or have an approver release it first.")
+        row.held_by = turn.user
+        await _record(tx, turn, row, "incident", {"summary": "held others' deploys"})
 
-    turn.effects.append(change)
-    if holding:
-        until = text(
-            " may deploy it until ",
-            code("incident release"),
-            " or ",
-            code("incident end"),
-            ". Rollbacks still work.",
-        )
-        turn.answer(say(f"Deploys of {service} are held. Only ", member(turn.user), until, tone="locked"))
-    else:
-        turn.answer(say(f"Deploys of {service} are no longer held."))
+    turn.effects.append(hold)
+    until = text(
+        " may deploy it until ",
+        code("incident release"),
+        " or ",
+        code("incident end"),
+        ". Rollbacks still work.",
+    )
+    turn.answer(say(f"Deploys of {service} are held. Only ", member(turn.user), until, tone="locked"))
+
+
+def _release(turn: Turn, incident: Incident, service: Service, *, approver: bool) -> None:
+    async def release(tx: Transaction) -> None:
+        row = await tx.one(Incident, incident.id)
+        if not row.held_by:
+            raise Refusal(f"Deploys of {service} are not held.")
+        _check_hold(row, turn.user, approver=approver)
+        row.held_by = None
+        await _record(tx, turn, row, "incident", {"summary": "released the hold on deploys"})
+
+    turn.effects.append(release)
+    turn.answer(say(f"Deploys of {service} are no longer held."))
+
+
+def _held(incident: Incident) -> Text:
+    subject = f"{incident.service} in {incident.environment}"
+    return text(f"Deploys of {subject} are held by ", member(incident.held_by or ""), ".")
+
+
+def _check_hold(incident: Incident, user: str, *, approver: bool) -> None:
+    if incident.held_by not in (None, user) and not approver:
+        raise Refusal(_held(incident), " Only they or an approver may end that hold.", private=True)
 
 
 async def _note(runtime: Runtime, turn: Turn, incident: Incident, service: Service, detail: Json) -> None:
@@ -214,7 +234,11 @@ async def _show(runtime: Runtime, turn: Turn, incident: Incident, service: Servi
     turn.answer(Reply(title=text(bold(f"Timeline: {incident.title}")), parts=tuple(parts)))
 
 
-async def _end(runtime: Runtime, turn: Turn, incident: Incident) -> None:
+async def _end(runtime: Runtime, turn: Turn, incident: Incident, *, approver: bool) -> None:
+    if incident.owner != turn.user and not approver:
+        raise Refusal(
+            member(incident.owner), " leads this incident. Only they or an approver may end it.", private=True
+        )
     async with runtime.store.read(long=True) as tx:
         entries = await timeline.incident_entries(tx, incident)
     names = await timeline.names_in(runtime, entries)
@@ -225,6 +249,7 @@ async def _end(runtime: Runtime, turn: Turn, incident: Incident) -> None:
         row = await tx.one(Incident, incident.id)
         if row.ended_at:
             raise Refusal("That incident has ended already.", private=True)
+        _check_hold(row, turn.user, approver=approver)
         row.ended_at = tx.now
         await _record(tx, turn, row, "incident", {"summary": "ended the incident"})
         entries = await timeline.incident_entries(tx, row)
@@ -254,12 +279,6 @@ async def _current(runtime: Runtime, turn: Turn, *, even_ended: bool = False) ->
             "This channel has no open incident. Start one with ", code("incident start SERVICE"), "."
         )
     return incident, runtime.fleet.service(incident.service, incident.environment)
-
-
-async def _may_lead(runtime: Runtime, turn: Turn, service: Service) -> None:
-    policy = Policy(runtime)
-    if not await policy.among(turn.user, service.rules.approvers, fresh=True):
-        await policy.may_request(service, turn.actor, fresh=True)
 
 
 async def _record(tx: Transaction, turn: Turn, incident: Incident, event: str, detail: Json) -> None:

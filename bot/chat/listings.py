@@ -27,8 +27,7 @@ from bot.domain.replies import (
     when,
 )  # fmt: skip
 from bot.operations import overriding
-from bot.operations.follow_ups.put_backs import keep_button
-from bot.operations.policy import CannotTell, Policy
+from bot.operations.policy import Policy
 from bot.runtime import Runtime
 from bot.store import audit, lookups
 from bot.store.tables import FollowUp, Message, Operation
@@ -63,13 +62,7 @@ async def visible(runtime: Runtime, turn: Turn, things: Iterable[A]) -> list[A]:
                 if exact
                 else [s for s in services.values() if thing.environment in (None, s.environment)]
             )
-            try:
-                audiences = {service.rules.readers for service in scope}
-                allowed[key] = all([await policy.among(turn.user, readers) for readers in audiences])
-            except CannotTell:
-                raise
-            except Refusal:
-                allowed[key] = False
+            allowed[key] = await policy.reads_all(scope, turn.actor)
         kept += [thing] if allowed[key] else []
     return kept
 
@@ -106,7 +99,7 @@ async def operation_line(runtime: Runtime, operation: Operation) -> Part:
                 value=operation.id,
             )
         ]
-        if operation.state != "started"
+        if operation.state != "started" and not operation.parent
         else []
     )
     return line(
@@ -137,8 +130,10 @@ async def put_back_lines(runtime: Runtime, turn: Turn) -> list[Part]:
             bold(f"Put back {each.service} in {each.environment}"),
             ": ", code(each.plan.prepared.after), back[each.id], "\n",
             text("Due, and waiting. ", row.waiting)
-            if row.waiting else text("Runs ", when(row.due_at or tx.now), "."),
-            buttons=[keep_button(each), *_extend(row, each)],
+            if row.waiting else text(
+                "Runs ", when(row.due_at or tx.now), ", if confirmed." if each.progress.unconfirmed else "."
+            ),
+            buttons=[*overriding.timer_buttons(each), *_extend(row, each)],
         )
         for row, each in owed
         if each.id in seen

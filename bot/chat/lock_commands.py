@@ -41,7 +41,8 @@ async def unlock(runtime: Runtime, turn: Turn, terms: LockTerms) -> None:
 
 
 async def _unlock(runtime: Runtime, turn: Turn, name: str, services: Sequence[Service]) -> None:
-    environment, approver = services[0].environment, await _approves_all(runtime, turn, services)
+    environment = services[0].environment
+    approver = await Policy(runtime).may_lift_for_others(services, turn.user)
     scope = f"{name} in {environment}" if name else environment
     key = turn.next_key()
 
@@ -82,11 +83,8 @@ async def _unlock(runtime: Runtime, turn: Turn, name: str, services: Sequence[Se
 async def _lock(
     runtime: Runtime, turn: Turn, name: str, services: Sequence[Service], duration: timedelta, reason: str
 ) -> None:
-    environment, approver = services[0].environment, await _approves_all(runtime, turn, services)
-    if not approver:
-        for service in {each.rules.requesters: each for each in services}.values():
-            await Policy(runtime).may_request(service, turn.actor, fresh=True)
-    key = turn.next_key()
+    await Policy(runtime).may_lead(services, turn.user)
+    environment, key = services[0].environment, turn.next_key()
 
     async def take(tx: Transaction) -> None:
         existing = await _lock_in_force(tx, environment, name)
@@ -118,13 +116,6 @@ async def _lock(
 async def _lock_in_force(tx: Transaction, environment: str, service: str) -> Lock | None:
     found = await tx.get(Lock, (environment, service))
     return found if found and found.until > tx.now else None
-
-
-async def _approves_all(runtime: Runtime, turn: Turn, services: Sequence[Service]) -> bool:
-    for approvers in {service.rules.approvers for service in services}:
-        if not await Policy(runtime).among(turn.user, approvers, fresh=True):
-            return False
-    return True
 
 
 def _scopes(runtime: Runtime, terms: LockTerms) -> list[tuple[str, list[Service]]]:

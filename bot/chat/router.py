@@ -4,7 +4,7 @@ import logging
 import secrets
 from datetime import timedelta
 
-from bot.chat import bot_commands, context, forms, home, incident_commands
+from bot.chat import bot_commands, context, edits, forms, home, incident_commands
 from bot.chat.buttons import ON_A_CARD, Buttons
 from bot.chat.call_replies import CallReplies
 from bot.chat.messages import Messages
@@ -75,6 +75,8 @@ class Router:
         ).timezone
         if incoming.kind == "home":
             return await home.show(runtime, self._reads, turn)
+        if incoming.edit and not await edits.withdraw_cards(runtime, turn):
+            return None
         age = runtime.clock.now() - (incoming.sent_at or request.created_at)
         if age > TOO_OLD:
             raise Refusal(

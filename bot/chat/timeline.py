@@ -126,7 +126,7 @@ def _sentence(entry: Entry) -> Text:
         "regressed": text(f"{detail.get('revision')} regressed. {said}"),
         "unhealthy": text(f"{detail.get('revision')} is failing. {said}"),
         "alert": text(f"Alert {detail.get('name')} {detail.get('status')}. {said}".strip()),
-        "incident": text(who, f" {said}."),
+        **dict.fromkeys(("incident", "proposed", "confirmed"), text(who, f" {said}.")),
         "note": text(who, quoted, f": {detail.get('text')}"),
     }
     if entry.event in ("denied", "expired", "stale", "cancelled"):

@@ -240,10 +240,10 @@ class Rules(Settings):
         """The stricter of these rules and those that its card showed."""
         if not (basis := plan.basis):
             return self
-        own = self.self_approval if basis.self_approval else False
-        return self.model_copy(
-            update={"approvals": max(self.approvals, basis.approvals), "self_approval": own}
-        )
+        own = basis.self_approval and self.may_self_approve(plan.traits)
+        # If anyone may have asked, one of the approvals may be the requester's own.
+        needed = max(self.approvals, basis.approvals) + (basis.holders is None and not own)
+        return self.model_copy(update={"approvals": needed, "self_approval": own})
 
 
 class Model(Settings):
@@ -297,6 +297,8 @@ class AlertsIn(Settings):
 class McpClient(Settings):
     token_env: str
     environments: Names
+    # The people who have its token. Empty if no person drives it; when left out, anyone might.
+    holders: Members | None = None
 
 
 class Mcp(Settings):

@@ -66,9 +66,10 @@ class SubmitRequest(Value):
 
 class SubmitApproval(Value):
     kind: Literal["approval-form"] = "approval-form"
-    form: Literal["approve", "break_glass"]
+    form: str  # the button that opened it
     operation: str
     place: Place
+    ends: datetime | None = None  # that of an Extend button
 
 
 # Schema 0002 stored no tag. The first of these keys that such a meaning has tells its kind.

@@ -28,6 +28,8 @@ class Basis(Value):
     placement: str  # and one of all that says how to write to it
     approvals: int
     self_approval: bool
+    # Who has the token of the agent that asked. None if the config did not say.
+    holders: tuple[str, ...] | None = ()
 
 
 class Member(Value):
@@ -105,6 +107,10 @@ class Plan(Value):
         named = [each.address for each in self.prepared.differences if own]
         # A timed change needs a field to override, even if its backend names none.
         return named or ([Address.in_template(self.title)] if self.revert_after else [])
+
+    @property
+    def holders(self) -> tuple[str, ...]:
+        return (self.basis.holders if self.basis else None) or ()
 
     def titled(self, title: str, *, noun: str) -> "Plan":
         """The card and its verdict call it by one name."""

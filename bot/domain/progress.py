@@ -43,6 +43,8 @@ class Progress(Value):
     held_at: datetime | None = None  # when a scheduled change was last found to be held up
     corrected: Verdict | None = None  # what a later look made of its verdict
     correction: str = ""
+    unconfirmed: bool = False  # its put-back came from a backup, and waits for a person
+    followed_at: datetime | None = None  # when its pull request was last read
 
 
 class CardProgress(Value):
@@ -52,6 +54,7 @@ class CardProgress(Value):
     accepted: tuple[str, ...] = ()  # operations that did not succeed, and yet do not stop the rest
     halted: Text = ()  # why no more will start
     preview_again: bool = False  # it went stale, or missed its time, before anything started
+    restored: bool = False  # it came from a backup, so it may have run although no row says so
 
 
 class Outcome(Value):

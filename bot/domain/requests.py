@@ -16,6 +16,7 @@ class Incoming(Value):
     channel: str = ""
     ts: str | None = None  # the message that was sent, or the one whose button was pressed
     thread: str | None = None
+    edit: str | None = None  # Slack's time of the edit or deletion, if the message was sent before
     text: str = ""  # plain and redacted
     links: tuple[tuple[str, str], ...] = ()  # words of the text that stood for a URL, and that URL
     too_long: bool = False

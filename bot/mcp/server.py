@@ -5,14 +5,14 @@ import logging
 import secrets
 from typing import Any
 
-from mcp import types
+from mcp import MCPError, types
 from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 
 from backends.contract import Json
 from bot.domain.replies import Refusal
-from bot.mcp.tools import Tools, tools
+from bot.mcp.tools import Tools, UnknownTool, tools
 from bot.releases.tracker import Tracker
 from bot.runtime import Runtime
 from bot.store.database import StoreError
@@ -49,6 +49,8 @@ def session_manager(runtime: Runtime, tracker: Tracker) -> StreamableHTTPSession
             result = await offered.call(
                 context.request.scope["handrail.client"], params.name, params.arguments or {}
             )
+        except UnknownTool as error:
+            raise MCPError(types.INVALID_PARAMS, runtime.store.redact(str(error))) from None
         except (Refusal, StoreError) as error:
             problem = runtime.store.redact(str(error))
         except Exception:

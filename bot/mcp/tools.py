@@ -22,6 +22,7 @@ from bot.domain.redaction import redact_values
 from bot.domain.replies import Refusal, flat
 from bot.operations import unlisted
 from bot.operations.card import approvers, asked
+from bot.operations.policy import Policy
 from bot.operations.preview import CallRequest, Calls
 from bot.operations.reads import Reads
 from bot.releases.tracker import Tracker
@@ -34,6 +35,10 @@ RETRY_WINDOW = timedelta(minutes=1)
 POLL = 0.25
 WAIT = "operation"
 OWN_ARGUMENTS = frozenset({"user", "request_id"})
+
+
+class UnknownTool(LookupError):
+    """The protocol wants this as an error of the request, and not as a tool's result."""
 
 
 class Standing(Value):
@@ -135,10 +140,10 @@ class Tools:
         self._runtime, self._calls, self._reads = runtime, Calls(runtime, tracker), Reads(runtime, tracker)
 
     async def call(self, client: str, name: str, arguments: Json) -> Json:
-        """Raises Refusal."""
+        """Raises Refusal, or UnknownTool."""
         offered = tools(self._runtime.fleet.actions)
         if name not in offered:
-            raise Refusal(f'There is no tool "{name[:100]}". The tools are {", ".join(offered)}.')
+            raise UnknownTool(f'There is no tool "{name[:100]}". The tools are {", ".join(offered)}.')
         try:
             given = offered[name].inputs.model_validate(arguments)
         except ValidationError as error:
@@ -204,6 +209,7 @@ class Tools:
             parts = await lookups.on_card(tx, last) if last else []
         wrote = any(each.outcome and each.outcome.written for each in parts)
         if last and (request_id or not last.ended_at or (wrote and tx.now - last.ended_at < RETRY_WINDOW)):
+            await self._may_still_read(last)
             return last
         return await self._calls.preview(replace(request, origin=f"{origin}:{last.id}" if last else origin))
 
@@ -217,8 +223,16 @@ class Tools:
             if not operation or operation.requester.client != client:
                 raise Refusal("This client has no such operation. Use the handle that a change returned.")
             if operation.ended_at or clock.now() >= until:
+                await self._may_still_read(operation)
                 return await self._handle(operation)
             await clock.sleep(POLL)
+
+    async def _may_still_read(self, shown: Operation | Card) -> None:
+        async with self._runtime.store.read() as tx:
+            operations = await lookups.on_card(tx, shown) if isinstance(shown, Card) else [shown]
+        for each in operations:
+            if service := self._runtime.config.services.get((each.service, each.environment)):
+                await Policy(self._runtime).may_read(service, shown.requester)
 
     async def _of_card(self, card: Card) -> Handle:
         async with self._runtime.store.read() as tx:

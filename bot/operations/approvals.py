@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
+from backends.cancellation import gather
 from bot.domain.people import Actor
 from bot.domain.replies import Refusal, Text, member, text
 from bot.operations.members import Moved
@@ -78,18 +79,22 @@ class Tally:
         """The services that `user` may approve for. Raises the first refusal if there are none."""
         if user in self._counted:
             return self._counted[user]
-        allowed, refusals = [], []
-        for each in self._moved:
+
+        async def refusal_for(each: Moved) -> Refusal | None:
             try:
                 with each.explained():
-                    await self._policy.may_approve(each.service, each.plan.traits, self._requester, user)
-                allowed.append(each)
+                    await self._policy.may_approve(each.service, each.plan, self._requester, user)
             except CannotTell:
                 raise
             except Refusal as refusal:
-                refusals.append(refusal)
+                return refusal
+            return None
+
+        # Side by side, since a form must open within three seconds of the press.
+        refusals = await gather(*map(refusal_for, self._moved))
+        allowed = [each for each, refusal in zip(self._moved, refusals, strict=True) if not refusal]
         if not allowed:
-            raise refusals[0]
+            raise next(filter(None, refusals), Refusal("Its service is not in the config.", private=True))
         self._counted[user] = allowed
         return allowed
 

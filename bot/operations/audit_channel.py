@@ -1,8 +1,9 @@
 """Mirrors the audit chain's head to a channel, and checks the log against what was mirrored."""
 
+import asyncio
 import logging
 import secrets
-from contextlib import suppress
+from collections.abc import Awaitable, Callable
 from datetime import datetime, timedelta
 
 from bot.domain.heads import Head
@@ -19,7 +20,12 @@ from bot.store.tables import Message
 log = logging.getLogger(__name__)
 TICK = 2.0  # seconds; a tick reads nothing unless a check is due
 HEADS_EVERY = timedelta(minutes=1)
+PATIENCE = timedelta(seconds=90)  # at a start, changes wait this long for Slack to show the heads
 FIRST_WALK, WALK_EVERY = timedelta(minutes=10), timedelta(days=1)
+HELD = (
+    "Open cards have ended, and each put-back waits for a person to confirm it. "
+    "Locks, holds and timers that were set after the last entry that is left are lost."
+)
 
 
 async def publish(
@@ -59,33 +65,54 @@ async def note_new_key(runtime: Runtime) -> None:
 
 
 class AuditWatch:
-    def __init__(self, runtime: Runtime) -> None:
-        self._runtime, now = runtime, runtime.clock.now()
+    def __init__(self, runtime: Runtime, after_a_cut: Callable[[Transaction], Awaitable[None]]) -> None:
+        self._runtime, self._after_a_cut, now = runtime, after_a_cut, runtime.clock.now()
+        self._started = self._whole_at = now  # when the log was last known to have all its heads
+        self._has_compared, self._ticking = asyncio.Event(), asyncio.Lock()
         self._heads_due: datetime = now
         self._walk_due = now + FIRST_WALK
         self._told: set[Head | str] = set()
         self._found: str | None = None  # kept until it is raised, since the store may refuse the first try
+        self._cut: str | None = None  # the same, where entries were lost
+
+    async def in_doubt(self) -> bool:
+        """Whether the database may have gone back in time. It waits for the first look at the channel."""
+        await self._has_compared.wait()
+        store, head = self._runtime.store, self._runtime.store.audit_head
+        async with store.read() as tx:
+            if head and head not in self._told and not await audit.holds(tx, head):
+                store.lost_heads.append(head)
+        return bool(store.lost_heads or self._cut)
 
     async def tick(self) -> bool:
         """Whether it raised a break."""
-        store, now = self._runtime.store, self._runtime.clock.now()
-        if not self._found and (store.lost_heads or now >= self._heads_due):
-            self._heads_due = now + HEADS_EVERY
-            self._found = await self._check_heads()
-        if not self._found and now >= self._walk_due:
-            problem = (await audit.verify(store)).problem
-            self._walk_due = now + WALK_EVERY
-            self._found = None if problem in self._told else problem
-            self._told.add(problem or "")
-        if not self._found:
-            return False
-        await self._raise(self._found)
-        self._found = None
-        return True
+        async with self._ticking:
+            store, now = self._runtime.store, self._runtime.clock.now()
+            if not self._found and (store.lost_heads or now >= self._heads_due):
+                try:
+                    mirrored = await self._mirrored()
+                except LookupFailed as error:
+                    if error.temporary and not self._has_compared.is_set() and now < self._started + PATIENCE:
+                        return False
+                    mirrored = []
+                self._found = self._cut = await self._check_heads(mirrored)
+                self._heads_due = now + HEADS_EVERY
+                self._whole_at = self._whole_at if self._cut else now
+                self._has_compared.set()
+            if not self._found and now >= self._walk_due:
+                problem = (await audit.verify(store)).problem
+                self._walk_due = now + WALK_EVERY
+                self._found = None if problem in self._told else problem
+                self._told.add(problem or "")
+            if not self._found:
+                return False
+            await self._raise(self._found)
+            self._found = self._cut = None
+            return True
 
-    async def _check_heads(self) -> str | None:
+    async def _check_heads(self, mirrored: list[Head]) -> str | None:
         store = self._runtime.store
-        heads = {*await self._mirrored(), *filter(None, [store.audit_head])} - self._told
+        heads = {*mirrored, *filter(None, [store.audit_head])} - self._told
         async with store.read() as tx:
             lost = [
                 head for head in sorted(heads, key=lambda each: each.seq) if not await audit.holds(tx, head)
@@ -104,16 +131,18 @@ class AuditWatch:
         """Newest first, back to the last break that was raised. From Slack, since our rows can be forged."""
         heads = []
         if where := self._runtime.config.file.slack.audit_channel:
-            with suppress(LookupFailed):
-                for head in filter(None, map(Head.in_message, await self._runtime.directory.said_in(where))):
-                    heads.append(head)
-                    if head.after_break:
-                        break
+            for head in filter(None, map(Head.in_message, await self._runtime.directory.said_in(where))):
+                heads.append(head)
+                if head.after_break:
+                    break
         return heads
 
     async def _raise(self, problem: str) -> None:
         log.error("The audit log is broken. %s", problem)
         async with self._runtime.store.write() as tx:
+            # Another replica may have held everything already, and people may have confirmed some of it.
+            if self._cut and not await audit.latest(tx, 1, since=self._whole_at, event=audit.BROKEN):
+                await self._after_a_cut(tx)
             noted = await audit.append(tx, audit.BROKEN, SYSTEM, {"summary": problem})
             if where := self._runtime.config.file.slack.audit_channel:
                 reply = say(bold("The audit log is broken."), f" {problem}", tone="alarm").plus(
@@ -123,6 +152,7 @@ class AuditWatch:
                         code("handrail audit verify --strict"),
                         ".",
                     ),
+                    *([line(HELD)] if self._cut else []),
                     Head(noted.seq, noted.hash, after_break=True).footer,
                 )
                 key = f"{outbox.AUDIT}broken:{secrets.token_hex(8)}"

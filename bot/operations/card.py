@@ -83,7 +83,7 @@ def assemble(
             environment=each.service.environment,
             state="previewed",
             call=each.call,
-            plan=fleet.with_basis(each.service, each.plan),
+            plan=fleet.with_basis(each.service, each.plan, card.requester),
             requester=card.requester,
             place=card.place,
             created_at=now,

@@ -2,18 +2,19 @@
 
 from collections.abc import Sequence
 
-from bot.cards import drawing
+from bot.cards import drawing, groups
 from bot.cards.previews import movement
 from bot.config.resolved import Service
 from bot.domain.people import Actor
 from bot.domain.plans import UNSTARTED
-from bot.domain.replies import Refusal, member
+from bot.domain.replies import Refusal, member, text
 from bot.operations import approvals, open_cards, restrictions
 from bot.operations.approvals import Confirmation, Tally
 from bot.operations.card import approvers, asked, draw
 from bot.operations.lifecycle import Lifecycle
 from bot.operations.members import Moved, alone, moved_by
 from bot.operations.policy import Policy
+from bot.operations.steering import Proposal, agreed
 from bot.operations.trail import record
 from bot.runtime import Runtime
 from bot.store import lookups, queues
@@ -21,6 +22,7 @@ from bot.store.database import Transaction
 from bot.store.tables import Card, Operation
 
 UNKNOWN = "I have no record of that card. Ask for the change again."
+NOT_WAITING = "This is not waiting for anyone now."
 
 
 async def find_operation(runtime: Runtime, name: str) -> tuple[Operation, Service]:
@@ -47,7 +49,7 @@ class Decisions:
                 raise Refusal(UNKNOWN, private=True)
             operations = await lookups.on_card(tx, card)
             given = await approvers(tx, *asked(operations))
-        if any(e.state in UNSTARTED and open_cards.why_void(runtime.fleet, e) for e in asked(operations)):
+        if _void(runtime, operations):
             async with runtime.store.write() as tx:  # another replica made it, with an older config
                 await open_cards.end_if_void(runtime, tx, card := await tx.one(Card, card.id))
                 operations = await lookups.on_card(tx, card)
@@ -92,8 +94,7 @@ class Decisions:
 
     async def deny(self, user: str) -> None:
         _check_waiting(self.card, self.operations)
-        if not await self._may_steer(user):
-            await self._policy.may_decide(self._everything()[0].service, user)
+        await self._may_withdraw(user, "deny this")
         async with self._runtime.store.write() as tx:
             card = await tx.one(Card, self.card.id)
             _check_waiting(card, await lookups.on_card(tx, card))
@@ -101,9 +102,12 @@ class Decisions:
 
     async def cancel(self, user: str) -> None:
         """Withdraw a card that has not started, or stop one that has."""
-        if not await self._may_steer(user):
+        await self._may_withdraw(user, "cancel this")
+        if self.operations[0].parent:
             raise Refusal(
-                "Only ", self.card.requester.shown, " or an approver may cancel this.", private=True
+                "This is part of a change that was approved earlier, so it cannot be cancelled by itself. "
+                "Ask for a new change instead.",
+                private=True,
             )
         async with self._runtime.store.write() as tx:
             card = await tx.one(Card, self.card.id)
@@ -118,13 +122,18 @@ class Decisions:
             await self._lifecycle.halt(tx, card, "cancelled", member(user), deed, by=user)
 
     async def go_on(self, user: str) -> None:
-        """After an unverified change. It takes someone who could have approved what comes next."""
-        if following := next((each for each in self.operations if each.state == "approved"), None):
-            await Tally(self._policy, self._moved(following), self.card.requester).count(user)
+        """After an unverified change. The rest was approved to follow a success, so it is approved again."""
+        rest, asked_at = [e for e in self.operations if e.state == "approved"], self.card.progress.asked_at
+        if self.card.ended_at or not (asked_at and rest):
+            raise Refusal(NOT_WAITING, private=True)
+        deed = text(f"go on with the rest of {self.card.plan.title}")
+        proposal = Proposal(rest, f"continue {asked_at.isoformat()}", deed, groups.steering(self.card)[0])
+        if not await agreed(self._runtime, proposal, user):
+            return
         async with self._runtime.store.write() as tx:
             card = await tx.one(Card, self.card.id)
-            if card.ended_at or not card.progress.asked_at or not following:
-                raise Refusal("This is not waiting for anyone now.", private=True)
+            if card.ended_at or card.progress.asked_at != asked_at:
+                raise Refusal(NOT_WAITING, private=True)
             accepted = card.progress.accepted
             for each in self.operations:
                 if each.state == "unverified" and each.id not in accepted:
@@ -164,17 +173,18 @@ class Decisions:
         )
         return card, operations
 
-    async def _may_steer(self, user: str) -> bool:
-        await self._policy.admit(user, fresh=True)
-        if user == self.card.requester.user:
-            return True
-        for who in dict.fromkeys(each.service.rules.approvers for each in self._everything()):
-            if await self._policy.among(user, who, fresh=True):
-                return True
-        return False
+    async def _may_withdraw(self, user: str, deed: str) -> None:
+        services, plan = (each.service for each in self._everything()), self.operations[0].plan
+        await self._policy.may_withdraw(services, plan, self.card.requester, user, deed)
 
     def _check_open(self) -> None:
         _check_waiting(self.card, self.operations)
+        if found := _void(self._runtime, self.operations):
+            raise Refusal(
+                f"{found.why} This card waits for a while, in case the config changes back. "
+                "Nothing was approved.",
+                private=True,
+            )
         for each in self._everything():
             with each.explained():
                 restrictions.check_writable(each.service)
@@ -203,3 +213,7 @@ class Decisions:
 def _check_waiting(card: Card, operations: Sequence[Operation]) -> None:
     first = operations[0]
     approvals.check_waiting(first.state if card.is_single else card.state, first.ended_by)
+
+
+def _void(runtime: Runtime, operations: Sequence[Operation]) -> open_cards.Void | None:
+    return open_cards.void(runtime, (each for each in asked(operations) if each.state in UNSTARTED))

@@ -6,8 +6,8 @@ or, having changed nothing:      denied | expired | stale | cancelled
 
 from collections.abc import Sequence
 
-from backends.contract import Json
-from bot.cards import groups, verdicts
+from backends.contract import PULL_REQUEST, Json
+from bot.cards import groups, previews, verdicts
 from bot.domain.people import SYSTEM, Actor
 from bot.domain.plans import OPEN_STATES, EarlyEnd
 from bot.domain.progress import Outcome, Progress
@@ -92,6 +92,8 @@ class Lifecycle:
     async def after_step(self, tx: Transaction, operation: Operation) -> None:
         """End the overrides that its steps replace, and start the operations that they have moved too."""
         prepared, receipts = operation.plan.prepared, operation.progress.receipts
+        if receipts and PULL_REQUEST in receipts[-1] and not operation.plan.written_by:
+            await queues.follow_up(tx, operation.id, "pull-request", tx.now)
         if len(receipts) >= len(prepared.steps):
             await overriding.after_write(tx, operation)
         if not operation.plan.members:
@@ -208,7 +210,7 @@ class Lifecycle:
         card.progress = card.progress.model_copy(update={"preview_again": again})
         queues.release(tx, card, tx.now if again or card.call.then else None)
         title = bold(f"{card.plan.title}: {state}.")
-        told = say(title, " ", card.progress.halted, " Nothing was changed.", tone="ended")
+        told = say(title, " ", card.progress.halted, " ", previews.unchanged(card.progress), tone="ended")
         receipt = verdicts.receipt(first, noted) if card.is_single else groups.receipt(card)
         await outbox.post(tx, f"{card.key}:verdict", card.thread, told.plus(receipt), Priority.URGENT)
 

@@ -70,9 +70,7 @@ async def with_members(runtime: Runtime, service: Service, plan: Plan, *, puts_b
             f"Make the change yourself, or give {service.name} a tag or a config of its own."
         )
     async with runtime.store.read() as tx:
-        members = [
-            await _member(tx, fleet, fleet.config.services[key], plan, also) for key, also in found.items()
-        ]
+        members = [await _member(tx, fleet.config.services[key], plan, also) for key, also in found.items()]
     confirm = next(filter(None, (plan.confirm, *(each.plan.confirm for each in members))), None)
     return plan.model_copy(
         update={
@@ -128,14 +126,12 @@ async def _remarked(runtime: Runtime, member: Member, plan: Plan, puts_back: boo
     return member
 
 
-async def _member(tx: Transaction, fleet: Fleet, service: Service, lead: Plan, also: AlsoMoved) -> Member:
+async def _member(tx: Transaction, service: Service, lead: Plan, also: AlsoMoved) -> Member:
     if also.reads or not lead.traits.of_workload:
         plan = Plan(title=lead.title, prepared=also.change, traits=traits.reader(lead.traits))
         names = {"service": service.name, "environment": service.environment}
         remark = "" if also.reads else also.change.after
-        return Member(
-            **names, plan=fleet.with_basis(service, plan), certain=False, reads=also.reads, remark=remark
-        )
+        return Member(**names, plan=plan, certain=False, reads=also.reads, remark=remark)
     history = await records.history(tx, service)
     usual = (history.last_stable, *history.targets[:1])
     target = history.named(also.change.after)
@@ -146,12 +142,7 @@ async def _member(tx: Transaction, fleet: Fleet, service: Service, lead: Plan, a
         traits=traits.member(lead.traits, routine=target is not None and target in usual),
         confirm=f"{service}: {barrier}" if barrier else None,
     )
-    return Member(
-        service=service.name,
-        environment=service.environment,
-        plan=fleet.with_basis(service, plan),
-        certain=also.certain,
-    )
+    return Member(service=service.name, environment=service.environment, plan=plan, certain=also.certain)
 
 
 def check_covered(parent: Plan, child: Plan) -> None:

@@ -1,37 +1,62 @@
-"""Brings the cards that still wait in line with the config in force."""
+"""Brings the cards that still wait in line with the config in force.
+
+Half of a file that is being written can be a valid config, so a card outlasts a reload for a while.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import timedelta
 
 from bot.domain.plans import UNSTARTED, EarlyEnd
 from bot.operations.card import asked, draw
 from bot.operations.lifecycle import Lifecycle
-from bot.runtime import Fleet, Runtime
+from bot.runtime import Runtime
 from bot.store import lookups
 from bot.store.database import Transaction
 from bot.store.outbox import Priority
 from bot.store.tables import Card, Operation
 
-
-def why_void(fleet: Fleet, operation: Operation) -> tuple[EarlyEnd, str] | None:
-    """Why the config no longer lets an operation start, and how it ends then."""
-    if not (why := fleet.why_unbound(operation, operation.plan)):
-        return None
-    configured = (operation.service, operation.environment) in fleet.config.services
-    return "stale" if configured else "cancelled", why
+WAIT_FOR_SERVICE = timedelta(minutes=15)  # for one that has left the config
+WAIT_FOR_WORKLOAD = timedelta(seconds=10)  # where the config names another
+PACE = timedelta(seconds=2)
 
 
-async def end_if_void(runtime: Runtime, tx: Transaction, card: Card) -> bool:
-    for operation in asked(await lookups.on_card(tx, card)):
-        if operation.state in UNSTARTED and (void := why_void(runtime.fleet, operation)):
-            await Lifecycle(runtime).halt(tx, card, *void)
-            return True
-    return False
+@dataclass(frozen=True)
+class Void:
+    """The config no longer means the workload that an operation was planned for."""
+
+    why: str
+    state: EarlyEnd  # how it ends, unless the config changes back
+    waits: bool
 
 
-async def review(runtime: Runtime) -> None:
-    """End the cards whose workload is gone or another, and have the rest show who may approve now."""
+def void(runtime: Runtime, operations: Iterable[Operation], *, written: bool = False) -> Void | None:
+    fleet, age = runtime.fleet, runtime.clock.now() - runtime.configured_at
+    for each in operations:
+        if why := fleet.why_unbound(each, each.plan, written=written):
+            if (each.service, each.environment) in fleet.config.services:
+                return Void(why, "stale", age < WAIT_FOR_WORKLOAD)
+            return Void(why, "cancelled", age < WAIT_FOR_SERVICE)
+    return None
+
+
+async def end_if_void(runtime: Runtime, tx: Transaction, card: Card) -> Void | None:
+    found = void(runtime, (e for e in asked(await lookups.on_card(tx, card)) if e.state in UNSTARTED))
+    if found and not found.waits:
+        await Lifecycle(runtime).halt(tx, card, found.state, found.why)
+    return found
+
+
+async def review(runtime: Runtime) -> bool:
+    """End the cards that are void, and have the rest show who may approve now. True if some still wait."""
     async with runtime.store.read() as tx:
         names = dict.fromkeys(each.card for each in await tx.all(Operation, state=UNSTARTED))
+    waiting = False
     for name in names:
         async with runtime.store.write() as tx:
             card = await tx.one(Card, name)
-            if not await end_if_void(runtime, tx, card) and card.state == "previewed":
+            if found := await end_if_void(runtime, tx, card):
+                waiting |= found.waits
+            elif card.state == "previewed":
                 await draw(runtime, tx, card, Priority.BACKGROUND)
+    return waiting

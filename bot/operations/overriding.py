@@ -17,6 +17,7 @@ from bot.domain.quantities import span
 from bot.domain.replies import Button, Piece, code, flat, say, text
 from bot.operations.trail import record
 from bot.store import ledger, outbox, overrides, queues
+from bot.store.audit import Entry
 from bot.store.database import Transaction
 from bot.store.tables import FollowUp, Operation, Override
 
@@ -24,6 +25,16 @@ from bot.store.tables import FollowUp, Operation, Override
 def extend_button(timed: Operation, ends: datetime) -> Button:
     label = f"Extend by {span(timed.plan.revert_after or timedelta())}"
     return Button(action="extend", label=label, meaning=Extend(operation=timed.id, ends=ends))
+
+
+def keep_button(timed: Operation) -> Button:
+    return Button(action="keep", label="Keep it as it is", value=timed.id)
+
+
+def timer_buttons(timed: Operation) -> list[Button]:
+    """For a put-back that is still owed."""
+    confirm = Button(action="confirm", label="Confirm the put-back", value=timed.id)
+    return [*([confirm] if timed.progress.unconfirmed else []), keep_button(timed)]
 
 
 def begin(tx: Transaction, operation: Operation) -> None:
@@ -112,7 +123,7 @@ async def end(
         )
 
 
-async def keep(tx: Transaction, timed: Operation, addresses: Sequence[Address], by: Actor) -> None:
+async def keep(tx: Transaction, timed: Operation, addresses: Sequence[Address], by: Actor) -> Entry:
     """Make its value the lasting one. That ends the overrides beneath it, and none that came later."""
     for address in addresses:
         rows = await overrides.stack(tx, timed, address)
@@ -123,7 +134,7 @@ async def keep(tx: Transaction, timed: Operation, addresses: Sequence[Address], 
         for each in same:
             if not await tx.count(Override, operation=each.operation):
                 await ledger.make_lasting(tx, each.operation, by.user)
-    await record(tx, timed, "kept", by, {"summary": "It will not be put back."})
+    return await record(tx, timed, "kept", by, {"summary": "It will not be put back."})
 
 
 async def due(tx: Transaction, timed: Operation) -> tuple[list[Lift], Operation | None]:

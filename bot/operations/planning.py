@@ -166,10 +166,8 @@ class Planning:
     async def place(self, planned: Sequence[Planned], request: CallRequest) -> tuple[Place, tuple[str, ...]]:
         """A card that its requester cannot approve alone goes where the approvers can see it."""
         for each in planned if request.place.direct else ():
-            rules = each.service.rules
-            own = rules.approvals == 1 and rules.may_self_approve(each.plan.traits)
-            alone = own and await self._policy.among(request.actor.user or "", rules.approvers)
-            if not (alone or rules.read_only):
+            alone = await self._policy.approves_alone(each.service, each.plan, request.actor)
+            if not (alone or each.service.rules.read_only):
                 return _for_approvers(self._runtime.fleet, each.service, request)
         return request.place, ()
 

@@ -1,13 +1,17 @@
-"""Who may read, request and approve. Anything that cannot be looked up is refused."""
+"""The one gate: who may see, ask, approve and steer, whichever way they come in.
 
-from collections.abc import Iterator, Sequence
+No other module compares a person with a list of the config. Anything that cannot be looked up is refused.
+"""
+
+from collections.abc import Awaitable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
 
+from backends.cancellation import gather
 from bot.config.resolved import Service
 from bot.domain.people import Actor, LookupFailed, Person
-from bot.domain.replies import Refusal, channel, code, listed, named, text
-from bot.domain.traits import Traits
+from bot.domain.plans import Plan
+from bot.domain.replies import Refusal, channel, code, listed, member, named, text
 from bot.runtime import Runtime
 from bot.store.tables import Incident, Operation
 
@@ -59,35 +63,31 @@ class Policy:
             raise barred(person.membership)
         return person
 
-    async def among(self, user: str, members: Sequence[str] | None, *, fresh: bool = False) -> bool:
-        """None stands for every full member."""
-        if members is None or user in members:
-            return True
-        failure = None
-        for group in (each for each in members if each.startswith("S")):
-            try:
-                with looking_up(f"the user group {group}"):
-                    if user in await self._runtime.directory.members(group, fresh=fresh):
-                        return True
-            except Refusal as refusal:  # one broken group must not lock out the members of another
-                failure = refusal
-        if failure:
-            raise failure
-        return False
-
-    async def may_read(self, service: Service, actor: Actor) -> None:
+    async def may_read(self, service: Service, actor: Actor, *, fresh: bool = False) -> None:
         self._client_may(service, actor)
-        if actor.user:
-            await self.admit(actor.user)
-            if not await self.among(actor.user, service.rules.readers):
-                raise _only(service.rules.readers, f"see {service}", "readers")
+        await self._admit_listed(actor, service.rules.readers, f"see {service}", "readers", fresh=fresh)
+
+    async def reads_all(self, services: Iterable[Service], actor: Actor) -> bool:
+        audiences = {(each.environment, each.rules.readers): each for each in services}
+        return await _allowed(*(self.may_read(each, actor) for each in audiences.values()))
 
     async def may_request(self, service: Service, actor: Actor, *, fresh: bool = False) -> None:
-        self._client_may(service, actor)
-        if actor.user:
-            await self.admit(actor.user, fresh=fresh)
-            if not await self.among(actor.user, service.rules.requesters, fresh=fresh):
-                raise _only(service.rules.requesters, f"ask for changes to {service}", "requesters")
+        """A card shows a service's log, history and config, so asking for one needs the right to read."""
+        await self.may_read(service, actor, fresh=fresh)
+        deed = f"ask for changes to {service}"
+        await self._admit_listed(actor, service.rules.requesters, deed, "requesters", fresh=fresh)
+
+    async def may_lead(self, services: Sequence[Service], user: str) -> None:
+        """Taking a lock, starting an incident and holding deploys."""
+        await self._sees_the_only_one(services, user)
+        if not await self._approves_all(services, user):
+            for service in {(e.rules.readers, e.rules.requesters): e for e in services}.values():
+                await self.may_request(service, Actor(user=user), fresh=True)
+
+    async def may_lift_for_others(self, services: Sequence[Service], user: str) -> bool:
+        """A lock, a hold or an incident is ended by its owner, or by an approver of all that it covers."""
+        await self._sees_the_only_one(services, user)
+        return await self._approves_all(services, user)
 
     async def allowed_in(self, service: Service, where: str, *, since: Operation | None = None) -> None:
         """An incident's channel is allowed for its service. A card from one outlives the incident's end."""
@@ -110,22 +110,49 @@ class Policy:
             ".",
         )
 
-    async def may_decide(self, service: Service, user: str) -> None:
-        await self.admit(user, fresh=True)
-        if not await self.among(user, service.rules.approvers, fresh=True):
-            raise _only(service.rules.approvers, f"approve or deny changes to {service}", "approvers")
-
-    async def may_approve(self, service: Service, traits: Traits, requester: Actor, user: str) -> None:
-        if user == requester.user and not service.rules.may_self_approve(traits):
-            others = [each for each in service.rules.approvers if each != user]
+    async def may_approve(self, service: Service, plan: Plan, requester: Actor, user: str) -> None:
+        """`service` has the rules of the plan's card, as `moved_by` gives them."""
+        rules = service.rules
+        if not rules.may_self_approve(plan.traits) and await self._asked(plan, requester, user):
+            others = [each for each in rules.approvers if each not in (user, *plan.holders)]
             who = text(": ", named(others), ".") if others else ", and the config lists no other approver."
-            raise Refusal("You asked for this change, so someone else must approve it", who, private=True)
-        await self.may_decide(service, user)
+            why = (
+                "You asked for this change"
+                if user == requester.user
+                else f"You hold the token of the agent {requester.client}, which asked for this change"
+            )
+            raise Refusal(why, ", so someone else must approve it", who, private=True)
+        deed = f"approve or deny changes to {service}"
+        await self._admit_listed(Actor(user=user), rules.approvers, deed, "approvers", fresh=True)
+
+    async def approves_alone(self, service: Service, plan: Plan, requester: Actor) -> bool:
+        rules = service.rules
+        own = rules.approvals == 1 and rules.may_self_approve(plan.traits)
+        return own and await self._among(requester.user or "", rules.approvers)
+
+    async def may_withdraw(
+        self, services: Iterable[Service], plan: Plan, requester: Actor, user: str, deed: str
+    ) -> None:
+        """Denying, cancelling and stopping write nothing, so the requester or any one approver may."""
+        await self.admit(user, fresh=True)
+        approvers = tuple(dict.fromkeys(who for each in services for who in each.rules.approvers))
+        if not (await self._asked(plan, requester, user) or await self._among(user, approvers, fresh=True)):
+            raise Refusal("Only ", requester.shown, f" or an approver may {deed}.", private=True)
+
+    async def may_abandon(self, subject: str, approved_by: Sequence[str], user: str) -> None:
+        """Dropping what is owed to a service that has left the config, and so has no approvers of its own."""
+        await self.admit(user, fresh=True)
+        if user not in approved_by and not await self._approves_all(
+            self._runtime.config.services.values(), user
+        ):
+            raise Refusal(
+                f"{subject} has left the config, so only ", named(approved_by),
+                " or an approver of every service may drop its put-back.", private=True,
+            )  # fmt: skip
 
     async def may_break_glass(self, service: Service, user: str) -> None:
-        await self.admit(user, fresh=True)
-        if not await self.among(user, service.rules.break_glass, fresh=True):
-            raise _only(service.rules.break_glass, f"break glass on {service}", "break_glass")
+        deed, members = f"break glass on {service}", service.rules.break_glass
+        await self._admit_listed(Actor(user=user), members, deed, "break_glass", fresh=True)
 
     async def may_show_logs(self, service: Service, where: str) -> None:
         if service.rules.logs_in_shared_channels:
@@ -141,6 +168,69 @@ class Policy:
                 private=True,
             )
 
+    async def _admit_listed(
+        self, actor: Actor, members: Sequence[str] | None, deed: str, key: str, *, fresh: bool
+    ) -> None:
+        """Whoever holds an agent's token can name any `user`, so its holders must be on the list as well."""
+        if actor.user:
+            _, listed_there = await gather(
+                self.admit(actor.user, fresh=fresh), self._standing(actor.user, members, fresh=fresh)
+            )
+            if listed_there is not True:
+                raise listed_there or _only(members, deed, key)
+        if not actor.client or members is None:
+            return
+        holders = self._runtime.fleet.holders(actor)
+        if not (holders or actor.user):
+            raise Refusal(
+                "Only ", named(members) or "nobody", f" may {deed}, and this call names no person. "
+                f"Pass `user`, or set mcp.clients.{actor.client}.holders.",
+            )  # fmt: skip
+        for holder in (each for each in holders or () if each not in members):
+            people = await self._members_of(holder, fresh=fresh) if holder.startswith("S") else {holder}
+            for person in sorted(people):
+                if not await self._among(person, members, fresh=fresh):
+                    raise Refusal(
+                        member(person), f" holds the token of {actor.client}, and may not {deed}. "
+                        f"Add them to `{key}`, or give the agent a token that they do not have.",
+                    )  # fmt: skip
+
+    async def _asked(self, plan: Plan, requester: Actor, user: str) -> bool:
+        holders = (*plan.holders, *(self._runtime.fleet.holders(requester) or ()))
+        return user == requester.user or await self._among(user, holders, fresh=True)
+
+    async def _sees_the_only_one(self, services: Sequence[Service], user: str) -> None:
+        """A whole environment's lock shows nothing of any one service."""
+        if len(services) == 1:
+            await self.may_read(services[0], Actor(user=user), fresh=True)
+
+    async def _approves_all(self, services: Iterable[Service], user: str) -> bool:
+        lists = {each.rules.approvers for each in services}
+        return all(await gather(*(self._among(user, each, fresh=True) for each in lists)))
+
+    async def _among(self, user: str, members: Sequence[str] | None, *, fresh: bool = False) -> bool:
+        if isinstance(found := await self._standing(user, members, fresh=fresh), Refusal):
+            raise found
+        return found
+
+    async def _standing(self, user: str, members: Sequence[str] | None, *, fresh: bool) -> bool | Refusal:
+        """Whether the list has the user, or why that is not known. None stands for every full member."""
+        if members is None or user in members:
+            return True
+
+        async def is_in(group: str) -> bool | Refusal:
+            try:
+                return user in await self._members_of(group, fresh=fresh)
+            except Refusal as refusal:  # one broken group must not lock out the members of another
+                return refusal
+
+        found = await gather(*(is_in(each) for each in dict.fromkeys(members) if each.startswith("S")))
+        return True in found or next((each for each in found if isinstance(each, Refusal)), False)
+
+    async def _members_of(self, group: str, *, fresh: bool) -> frozenset[str]:
+        with looking_up(f"the user group {group}"):
+            return await self._runtime.directory.members(group, fresh=fresh)
+
     def _client_may(self, service: Service, actor: Actor) -> None:
         if not actor.client:
             return
@@ -151,6 +241,16 @@ class Policy:
                 f"The client {actor.client} may not act in {service.environment}. "
                 f"Its environments are set in mcp.clients.{actor.client}.environments."
             )
+
+
+async def _allowed(*checks: Awaitable[None]) -> bool:
+    try:
+        await gather(*checks)
+    except CannotTell:
+        raise
+    except Refusal:
+        return False
+    return True
 
 
 def _only(members: Sequence[str] | None, deed: str, key: str) -> Refusal:

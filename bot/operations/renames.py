@@ -112,7 +112,8 @@ def _has_left(fleet: Fleet, rename: Rename) -> bool:
 
 def _rebased(fleet: Fleet, plan: Plan, old: Key, service: Service) -> Plan:
     """A plan is bound to all its workload's addresses, and some of those have the service's name in them."""
-    if (basis := plan.basis) and (now := fleet.with_basis(service, plan).basis):
+    if basis := plan.basis:
+        now = fleet.basis(service, plan)
         basis = basis.model_copy(update={"workload": now.workload, "placement": now.placement})
     return plan.model_copy(update={"basis": basis, "title": _reworded(plan.title, old[0], service.name)})
 

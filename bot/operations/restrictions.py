@@ -59,9 +59,9 @@ async def lock_or_freeze(
 
 async def incident_hold(tx: Transaction, service: Service, requester: Actor) -> Text | None:
     for incident in await open_incidents(tx, service.name, service.environment):
-        if incident.holds_deploys and incident.owner != requester.user:
+        if incident.held_by and incident.held_by != requester.user:
             return text(
-                f"Deploys of {service} are held by ", member(incident.owner), " for the incident in ",
+                f"Deploys of {service} are held by ", member(incident.held_by), " for the incident in ",
                 channel(incident.channel), ". Ask there, or wait for it to end.",
             )  # fmt: skip
     return None
@@ -81,10 +81,14 @@ async def _check_restrictions(tx: Transaction, service: Service, plan: Plan, req
         service.check_size(resource, size)
     for name, value in plan.settings.items():
         service.setting(name, value)
+    if why := await held(tx, service, plan, requester):
+        raise Held(why)
+
+
+async def held(tx: Transaction, service: Service, plan: Plan, requester: Actor) -> Text | None:
     blocked_by = plan.traits.blocked_by
     why = await lock_or_freeze(tx, service, max(plan.run_at or tx.now, tx.now), blocked_by)
-    if why or ("incident" in blocked_by and (why := await incident_hold(tx, service, requester))):
-        raise Held(why)
+    return why or (await incident_hold(tx, service, requester) if "incident" in blocked_by else None)
 
 
 def check_writable(service: Service) -> None:

@@ -8,7 +8,7 @@ from backends.contract import Attempt, BackendError, Json, Stale, Unreachable
 from bot.domain.calls import Call
 from bot.domain.plans import EarlyEnd, running_as
 from bot.domain.replies import Refusal, Text, text
-from bot.operations import open_cards, overtaking, restrictions
+from bot.operations import overtaking, restrictions
 from bot.operations.members import moved_by
 from bot.runtime import Runtime
 from bot.store.tables import Operation
@@ -27,9 +27,6 @@ async def before_wave(
     """Before the first, all are checked, so that nothing starts on a card that is out of date."""
     wave = [each for each in waves[number] if not each.ended_at]
     later = [each for some in waves[number:] for each in some if not each.ended_at]
-    for operation in later:
-        if void := open_cards.why_void(runtime.fleet, operation):
-            return void[0], text(void[1])
     try:
         problems = await gather(
             *(_moved(runtime, each) for each in (wave if number else later) if each.plan.against),

@@ -10,7 +10,7 @@ from bot.cards import groups, previews
 from bot.domain.plans import UNSTARTED, EarlyEnd
 from bot.domain.quantities import span
 from bot.domain.replies import Piece, named, say, text, when
-from bot.operations import wave_checks
+from bot.operations import open_cards, wave_checks
 from bot.operations.card import approvers, asked, draw
 from bot.operations.endings import Endings
 from bot.operations.lifecycle import Lifecycle
@@ -52,6 +52,11 @@ class Waves:
 
     async def _start_next(self, claim: Claim[Card], operations: Sequence[Operation]) -> None:
         card, by_name = claim.row, {each.id: each for each in operations}
+        if void := open_cards.void(self._runtime, (each for each in operations if each.state == "approved")):
+            if not void.waits:
+                return await self._halt(claim, void.state, void.why)
+            async with self._runtime.store.write() as tx:
+                return queues.release(tx, await claim.current(tx), tx.now + open_cards.PACE)
         waves = [[by_name[name] for name in wave] for wave in card.plan.waves]
         number = next((at for at, wave in enumerate(waves) if not all(e.ended_at for e in wave)), 0)
         # An operation that is alone on its card is checked by its own write.

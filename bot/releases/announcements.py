@@ -61,7 +61,7 @@ async def failure(
     )
     reply = reply.plus(*verdicts.barrier_warning(barriers))
     key, channel = f"news:{noted.key}", runtime.fleet.news_channel(service)
-    place = operation.thread if operation else Place(channel=channel) if channel and young else None
+    place = operation.thread if operation else Place(channel=channel or outbox.NOWHERE) if young else None
     if place:
         allowed = service.rules.logs_in_shared_channels
         await outbox.post(tx, key, place, reply, outbox.Priority.URGENT, logs_allowed=allowed)
@@ -83,9 +83,9 @@ async def outage(
         tx, "down" if down else "recovered", SYSTEM, {"summary": flat(reply.title)}, **names
     )
     key, channel = f"news:{noted.key}", runtime.fleet.news_channel(service)
-    if channel:
-        await outbox.post(tx, key, Place(channel=channel), reply, outbox.Priority.URGENT)
-        await threads.remember(tx, Place(channel=channel).under(key), **names)
+    place = Place(channel=channel or outbox.NOWHERE)
+    await outbox.post(tx, key, place, reply, outbox.Priority.URGENT)
+    await threads.remember(tx, place.under(key), **names)
     await incidents.mirror(tx, service.name, service.environment, key, reply, said_in=channel)
     last = next(iter(await lookups.latest(tx, service.name, service.environment)), None)
     if (

@@ -104,6 +104,8 @@ class Delivery:
     async def _try(self, claim: Claim[Message], *, unsure: bool) -> Sent | None:
         message = claim.row
         try:
+            if message.channel == outbox.NOWHERE:
+                raise Rejected("the config names no channel for it")
             sent = await self._send(message, unsure=unsure)
         except _NotYet:
             await self._later(claim, timedelta(seconds=0.5), unsure=unsure)

@@ -21,6 +21,8 @@ Redact = Callable[[str], str]
 
 def from_event(event: Json, us: Identity, redact: Redact) -> Incoming | None:
     """None for what is neither for us nor context."""
+    if event.get("subtype") in ("message_changed", "message_deleted"):
+        return _revised(event, us, redact)
     where = {"channel": event.get("channel", ""), "ts": event.get("ts"), "thread": event.get("thread_ts")}
     if event.get("user") == us.user or (us.bot and event.get("bot_id") == us.bot):
         return None
@@ -36,15 +38,30 @@ def from_event(event: Json, us: Identity, redact: Redact) -> Incoming | None:
     addressed = bool(mentions) or event["type"] == "app_mention" or where["channel"].startswith("D")
     if not (addressed or where["thread"]):
         return None
+    edit = (event.get("edited") or {}).get("ts")
     return Incoming(
         kind="message",
         user=event["user"],
         addressed=addressed,
         outsider=_foreign(event.get("user_team"), us),
-        sent_at=_time(event["ts"]),
+        sent_at=_time(edit or event["ts"]),
+        edit=edit,
         **where,
         **_typed(words, redact),
     )
+
+
+def _revised(event: Json, us: Identity, redact: Redact) -> Incoming | None:
+    """A request that was deleted, or edited so that it is no longer for us, comes with no text."""
+    where = {"channel": event.get("channel", ""), "type": "message"}
+    old, new = (
+        from_event((event.get(name) or {}) | where, us, redact) for name in ("previous_message", "message")
+    )
+    if new and new.kind == "message" and new.addressed:
+        return new if new.edit else None  # Slack also sends this when it unfurls a link
+    if old and old.kind == "message" and old.addressed:
+        return old.model_copy(update={"text": "", "edit": event["ts"], "sent_at": _time(event["ts"])})
+    return None
 
 
 def from_command(command: Json, redact: Redact) -> Incoming:

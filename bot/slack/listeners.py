@@ -93,8 +93,8 @@ class Listeners:
             self._directory.hear(event["channel"], shared=bool(body["is_ext_shared_channel"]))
         request = incoming.from_event(event, await self._api.identity(), self._store.redact)
         if request:
-            # One mention arrives as two events, and again when edited. Channel and `ts` stay the same.
-            await self._keep(f"{request.channel}/{request.ts}", request)
+            # A mention arrives as two events, and so does each edit of it.
+            await self._keep("/".join(filter(None, (request.channel, request.ts, request.edit))), request)
 
     async def home(self, body: Json, event: Json) -> None:
         if event.get("tab") == "home":

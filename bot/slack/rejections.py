@@ -5,8 +5,8 @@ from contextlib import suppress
 
 from bot.domain.people import SYSTEM
 from bot.domain.place import Place
-from bot.domain.replies import OWN_MESSAGE, Reply, code, line, note, say, text
-from bot.operations.audit_channel import publish
+from bot.domain.replies import OWN_MESSAGE, Reply, code, line, say, text
+from bot.operations import rerouting
 from bot.operations.lifecycle import Lifecycle
 from bot.operations.trail import record
 from bot.runtime import Runtime
@@ -15,7 +15,7 @@ from bot.slack.api import SlackApi, SlackFailure
 from bot.store import lookups, outbox, queues
 from bot.store.database import Transaction
 from bot.store.queues import Claim
-from bot.store.tables import Card, Message, Operation
+from bot.store.tables import Card, Message
 
 log = logging.getLogger(__name__)
 # Starts of error codes. The last has a whole family, such as `restricted_action_read_only_channel`.
@@ -29,7 +29,7 @@ class Rejections:
     async def note_plain(self, message: Message, cause: str) -> None:
         if message.key.endswith(":verdict") and not message.ts:
             async with self._runtime.store.write() as tx:
-                if operation := await _operation_of(tx, message):
+                if operation := await rerouting.operation_of(tx, message):
                     summary = f"Slack rejected its verdict ({cause}), so that went out as plain text."
                     await record(tx, operation, "undelivered", SYSTEM, {"summary": summary})
 
@@ -52,6 +52,8 @@ class Rejections:
             )
             with suppress(SlackFailure):
                 await self._api.respond(message.response_url, blocks.message(answer))
+        is_news = rerouting.is_news(message)
+        otherwise = await rerouting.last_resort(self._runtime, message) if is_news else []
         async with self._runtime.store.write() as tx:
             row = await claim.current(tx)
             card = await tx.get(Card, row.key.removeprefix("op:")) if unposted and _is_card(row) else None
@@ -62,32 +64,18 @@ class Rejections:
                 return queues.release(tx, row, tx.now)
             row.error = cause
             queues.release(tx, row)
-            operation = await _operation_of(tx, row) if unposted else None
             if card and card.state == "previewed":  # nobody can see it
                 why = f"Its card could not be posted ({cause})."
                 await Lifecycle(self._runtime).halt(tx, card, "cancelled", why)
-            elif operation and operation.outcome and row.key.endswith(":verdict"):
-                await self._send_elsewhere(tx, operation, row, cause)
+            elif is_news:
+                await rerouting.reroute(self._runtime, tx, row, cause, otherwise)
             elif row.kind in ("form", "upload"):
                 await _say_it_failed(tx, row, cause)
         return None
 
-    async def _send_elsewhere(self, tx: Transaction, operation: Operation, row: Message, cause: str) -> None:
-        verdict, summary = Reply.model_validate_json(row.body), f"Slack would not take its verdict ({cause})."
-        noted = await record(tx, operation, "undelivered", SYSTEM, {"summary": summary})
-        words = text(verdict.title, ". ", *(part.text for part in verdict.parts[:1]))
-        await publish(self._runtime, tx, noted, text(words, f" {summary}"), outbox.Priority.URGENT)
-        if user := operation.requester.user:
-            plain = say(words).plus(note(f"{summary} Operation {operation.id}."))
-            await outbox.post(tx, f"{row.key}:direct", Place(channel=user), plain, outbox.Priority.URGENT)
-
 
 def _is_card(message: Message) -> bool:
     return message.key.startswith("op:") and message.key.count(":") == 1
-
-
-async def _operation_of(tx: Transaction, message: Message) -> Operation | None:
-    return await tx.get(Operation, message.key.split(":")[1]) if message.key.startswith("op:") else None
 
 
 async def _say_it_failed(tx: Transaction, row: Message, cause: str) -> None:

@@ -7,7 +7,7 @@ from datetime import timedelta
 from sqlmodel import col, select
 
 from bot.store.database import Transaction
-from bot.store.tables import AuditEntry, Card, FollowUp, Incident, Lock, Operation
+from bot.store.tables import AuditEntry, Card, FollowUp, Incident, Lock, Operation, Request
 
 
 async def locks_on(tx: Transaction, service: str, environment: str) -> list[Lock]:
@@ -103,3 +103,12 @@ async def scheduled_with(tx: Transaction, operation: Operation) -> list[Operatio
     return [
         each for each in found if each.id != operation.id and (each.plan.run_at, each.call.action) == same
     ]
+
+
+async def versions_of(tx: Transaction, key: str) -> Sequence[Request]:
+    """A typed request and its edits, oldest first."""
+    return await tx.all(Request, col(Request.key).startswith(key, autoescape=True), order="id")
+
+
+async def cards_from(tx: Transaction, origin: str) -> Sequence[Card]:
+    return await tx.all(Card, col(Card.origin).startswith(origin, autoescape=True))

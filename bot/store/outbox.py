@@ -24,6 +24,7 @@ OVERDUE = timedelta(seconds=15)
 # What may not be sent now. `channels` take no new post, `paced` no background post, and `kinds` nothing.
 # "edit" and "background edit" count by being there.
 Held = Mapping[str, Sequence[str]]
+NOWHERE = "nowhere"  # in place of a channel, for news that the config gives none: it is rerouted
 AUDIT = "audit:"  # starts the key of a message that is never edited or deleted
 
 

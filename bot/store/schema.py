@@ -8,7 +8,7 @@ from sqlmodel import col
 from bot.store.errors import StoreError
 from bot.store.tables import Queued
 
-HEAD = "0006"
+HEAD = "0007"
 
 
 def upgrade(connection: Connection, alone: bool, to: str = HEAD) -> None:

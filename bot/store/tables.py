@@ -354,8 +354,8 @@ class Incident(Row, table=True):
     service: str
     environment: str
     title: str
-    owner: str  # who started it, and later whoever last held its deploys
-    holds_deploys: bool = False
+    owner: str  # who started it
+    held_by: str | None = None  # the only person who may deploy its service
     began_at: datetime = moment()
     ended_at: datetime | None = moment(default=None, index=True)
 

@@ -110,5 +110,5 @@ async def test_plain_words_lead_to_a_timed_change_and_its_extend_button(world):
         assert [each.label for each in (await world.ask(words)).buttons] == ["handover"], words
     for words in ("extend checkout by 30m", "can you extend the checkout scale for another hour?"):
         listed = await world.ask(words)
-        assert "extended it" in (await world.press("alice", listed, "extend")).text, words
+        assert "extended it" in (await world.press("bob", listed, "extend")).text, words
     assert "extend" not in (await world.ask("extend checkout to 8 pods")).action_ids

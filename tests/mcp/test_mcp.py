@@ -5,14 +5,14 @@ from contextlib import asynccontextmanager
 
 import httpx2
 import pytest
-from mcp import Client
+from mcp import Client, MCPError
 from mcp.client.streamable_http import streamable_http_client
 
 TOKENS = {"AGENT_TOKEN": "agent-token-for-tests", "OTHER_TOKEN": "other-token-for-tests"}
 MCP = {
     "channel": "C0OPS00000",
     "clients": {
-        "agent": {"token_env": "AGENT_TOKEN", "environments": ["production"]},
+        "agent": {"token_env": "AGENT_TOKEN", "environments": ["production"], "holders": []},
         "other": {"token_env": "OTHER_TOKEN", "environments": ["staging"]},
     },
 }
@@ -123,7 +123,9 @@ async def test_a_client_keeps_to_its_environments_its_operations_and_the_schema(
         assert "checkout" in await refusal(client, "status", service="chekout")
         assert "replicas" in await refusal(client, "scale", service="checkout", replicas="many")
         assert "pause_sync" in await refusal(client, "restart", service="checkout", pause_sync=True)
-        assert "no tool" in await refusal(client, "approve", operation=handle["operation"])
+        with pytest.raises(MCPError, match="no tool") as unknown:
+            await client.call_tool("approve", {"operation": handle["operation"]})
+        assert unknown.value.code == -32602
     async with connect(world, "OTHER_TOKEN") as client:
         assert "may not act in production" in await refusal(client, "logs", service="checkout")
         assert "no such operation" in await refusal(client, "operation", operation=handle["operation"])

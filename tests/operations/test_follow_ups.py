@@ -100,8 +100,8 @@ async def test_a_timed_scale_warns_can_be_extended_and_is_put_back(shop, bounds)
     await shop.start()
     shop.skip(minutes=111)
     warning = await shop.slack.wait_for("goes back to 3 replicas", thread=card, button="extend")
-    await shop.slack.click("alice", warning, "extend")
-    await shop.slack.wait_for("@alice extended it", thread=card)
+    await shop.slack.click("carol", warning, "extend")
+    await shop.slack.wait_for("@carol extended it", thread=card)
     assert "extended already, until" in (await shop.press("bob", warning, "extend", stale=True)).text
 
     shop.skip(minutes=120)

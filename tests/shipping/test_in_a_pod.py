@@ -128,7 +128,7 @@ async def test_everything_in_the_image_works(alone):
     vendor.calls = [{"action": "status", "service": "checkout"}]
     alone.ports.append(urlsplit(vendor.url).port)
     alone.environ = vendors.ENVIRON | {"AWS_EC2_METADATA_DISABLED": "true", "AGENT": "agent-token-for-tests"}
-    clients = {"agent": {"token_env": "AGENT", "environments": ["production"]}}
+    clients = {"agent": {"token_env": "AGENT", "environments": ["production"], "holders": []}}
     alone.settings["mcp"] = {"channel": "C0OPS00000", "clients": clients}
     alone.settings["defaults"]["charts"] = True
     await alone.cluster.create("checkout")

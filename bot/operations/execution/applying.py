@@ -241,8 +241,8 @@ class Applying:
             self._runtime.clock.now(),
             self._service.rules.approval_expiry,
         )
-        if void := open_cards.why_void(self._runtime.fleet, operation):
-            raise _Ended(*void)
+        if void := open_cards.void(self._runtime, [operation]):
+            raise _NotYet(void.why) if void.waits else _Ended(void.state, void.why)
         if run_at := operation.plan.run_at:
             since = operation.started_at or operation.progress.held_at
             latest = since + limit if since else operation.expires_at

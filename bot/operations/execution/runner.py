@@ -3,6 +3,7 @@
 import logging
 from datetime import timedelta
 
+from bot.domain.plans import EarlyEnd
 from bot.domain.progress import Outcome
 from bot.operations import open_cards
 from bot.operations.execution.applying import Applying
@@ -10,6 +11,7 @@ from bot.operations.execution.verification import Verification
 from bot.operations.lifecycle import Lifecycle
 from bot.releases.tracker import Tracker
 from bot.runtime import Runtime
+from bot.store import queues
 from bot.store.queues import Claim
 from bot.store.tables import Operation
 from bot.telemetry import current_operation
@@ -27,11 +29,11 @@ class Runner:
         operation = claim.row
         current_operation.set(operation.id)
         fleet = self._runtime.fleet
-        if operation.state == "approved" and (void := open_cards.why_void(fleet, operation)):
+        if void := open_cards.void(self._runtime, [operation], written=operation.state == "started"):
+            if not void.waits:
+                return await self._give_up(claim, void.why, void.state)
             async with self._runtime.store.write() as tx:
-                return await self._lifecycle.end_unchanged(tx, await claim.current(tx), *void)
-        if why := fleet.why_unbound(operation, operation.plan, written=True):
-            return await self._give_up(claim, why)
+                return queues.release(tx, await claim.current(tx), tx.now + open_cards.PACE)
         service = fleet.service(operation.service, operation.environment)
         began = (
             operation.started_at
@@ -54,12 +56,12 @@ class Runner:
         self._tracker.nudge(service.name, service.environment)
         return None
 
-    async def _give_up(self, claim: Claim[Operation], why: str) -> None:
+    async def _give_up(self, claim: Claim[Operation], why: str, state: EarlyEnd = "cancelled") -> None:
         log.error("Giving up: %s", why)
         async with self._runtime.store.write() as tx:
             operation = await claim.current(tx)
             if operation.state == "approved":
-                await self._lifecycle.end_unchanged(tx, operation, "cancelled", why)
+                await self._lifecycle.end_unchanged(tx, operation, state, why)
             else:
                 await self._lifecycle.end_with_verdict(
                     tx,

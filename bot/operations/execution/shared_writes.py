@@ -27,7 +27,7 @@ async def joined(fleet: Fleet, planned: Sequence[Planned]) -> list[Planned]:
             done.update(step.description for step in own)
             prepared = prepared.model_copy(update={"steps": (*prepared.steps[:shared], *own)})
             found[at] = _with(found[at], prepared=prepared, written_by=found[lead].id)
-        carried = [_as_member(fleet, found[at]) for at in others]
+        carried = [_as_member(found[at]) for at in others]
         found[lead] = _with(found[lead], prepared=first, members=(*found[lead].plan.members, *carried))
     return found
 
@@ -57,10 +57,10 @@ def _with(planned: Planned, **changes: object) -> Planned:
     return replace(planned, plan=planned.plan.model_copy(update=changes))
 
 
-def _as_member(fleet: Fleet, planned: Planned) -> Member:
+def _as_member(planned: Planned) -> Member:
     """So that its locks, policy and slot are checked in the very transaction that lets the write go."""
     service, prepared = planned.service, planned.plan.prepared.model_copy(update={"steps": (), "diff": ""})
-    plan = fleet.with_basis(service, planned.plan.model_copy(update={"prepared": prepared, "members": ()}))
+    plan = planned.plan.model_copy(update={"prepared": prepared, "members": ()})
     return Member(service=service.name, environment=service.environment, plan=plan, operation=planned.id)
 
 

@@ -25,7 +25,8 @@ class Corrections:
         self._runtime = runtime
 
     async def look(self, claim: Claim[FollowUp], operation: Operation, service: Service) -> None:
-        ended = operation.ended_at or operation.created_at
+        # A pull request may be merged long after the verdict.
+        ended = operation.progress.followed_at or operation.ended_at or operation.created_at
         looks = Looks(
             self._runtime, service, self._runtime.fleet.binding(service), operation, ended + 2 * LONGEST
         )

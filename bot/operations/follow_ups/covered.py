@@ -11,7 +11,6 @@ from bot.domain.replies import NothingToDo
 from bot.domain.traits import Traits
 from bot.operations.card import Heading, Planned, assemble
 from bot.operations.lifecycle import Lifecycle
-from bot.operations.policy import Policy
 from bot.runtime import Runtime
 from bot.store.database import Transaction
 from bot.store.tables import Card, Operation
@@ -43,12 +42,3 @@ async def start(
     heading = Heading(origin, call, actor, parent.thread, parent=parent.id)
     card, operations = assemble(runtime.fleet, tx.now, heading, [Planned(service, call, planned)])
     await Lifecycle(runtime).preview(tx, card, operations, {"covered_by": parent.id})
-
-
-async def may_steer(
-    runtime: Runtime, operation: Operation, service: Service, user: str, *, requester_too: bool
-) -> None:
-    if requester_too and user == operation.requester.user:
-        await Policy(runtime).may_request(service, Actor(user=user), fresh=True)
-    else:
-        await Policy(runtime).may_decide(service, user)

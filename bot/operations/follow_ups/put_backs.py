@@ -8,40 +8,32 @@ from backends.contract import Address, BackendError, Restart, Stale, Undo
 from bot.config.resolved import Service
 from bot.domain import traits
 from bot.domain.ledger import UNWELL, change_sets, decisions
-from bot.domain.people import SYSTEM, Actor
-from bot.domain.plans import LONGEST_TIMED, Lift, Plan
+from bot.domain.people import SYSTEM
+from bot.domain.plans import Lift, Plan
 from bot.domain.replies import (
-    Button,
     NothingToDo,
     Refusal,
     Text,
     code,
     flat,
-    member,
     say,
     text,
     warning,
     when,
 )
 from bot.domain.traits import Traits
-from bot.operations import members, overriding, restrictions, scheduling
-from bot.operations.decisions import find_operation
+from bot.operations import members, overriding, restrictions
 from bot.operations.follow_ups import covered
-from bot.operations.policy import Policy
 from bot.operations.trail import record
 from bot.releases.tracker import Tracker
 from bot.runtime import Runtime
 from bot.store import ledger, outbox, overrides, queues
 from bot.store.database import Transaction
 from bot.store.queues import Claim
-from bot.store.tables import AuditEntry, FollowUp, Operation, Override
+from bot.store.tables import FollowUp, Operation, Override
 
 PACE = timedelta(seconds=3)
 PLATFORM_PACE = timedelta(seconds=15)  # where each try is a call to the platform
-
-
-def keep_button(operation: Operation) -> Button:
-    return Button(action="keep", label="Keep it as it is", value=operation.id)
 
 
 class PutBacks:
@@ -71,7 +63,7 @@ class PutBacks:
             queues.release(tx, row := await claim.current(tx))
             if row.waiting:
                 started = say("The put-back had to wait, and has started now.")
-                await outbox.post(tx, _waiting_key(timed), timed.thread, started)
+                await outbox.post(tx, waiting_key(timed), timed.thread, started)
             row.waiting, origin = None, f"{row.id}:{await tx.count(Operation, parent=timed.id)}"
             return await covered.start(self._runtime, tx, timed, service, timed.call.action, plan, origin)
 
@@ -123,70 +115,12 @@ class PutBacks:
                 if await overriding.showing(tx, timed)
                 else f"the time is up for {timed.plan.prepared.after} on {service}"
             )
-            who = "" if _requester_may_extend(timed) else " An approver can extend it."
-            told = say(timed.requester.shown, ": ", what, " at ", when(ends), f".{who}", tone="waiting")
+            told = say(timed.requester.shown, ": ", what, " at ", when(ends), ".", tone="waiting")
             told = told.plus(
                 *map(warning, filter(None, [timed.plan.relapse])),
                 buttons=[overriding.extend_button(timed, ends)],
             )
-            await outbox.post(tx, _warning_key(timed, ends), timed.thread, told)
-
-    async def extend(self, name: str, ends: datetime, user: str) -> None:
-        """Keep a timed change as long again."""
-        operation, service = await find_operation(self._runtime, name)
-        await covered.may_steer(
-            self._runtime, operation, service, user, requester_too=_requester_may_extend(operation)
-        )
-        async with self._runtime.store.write() as tx:
-            revert = await tx.get(FollowUp, f"{name}:revert")
-            if not revert or revert.due_at != ends or not operation.plan.revert_after:
-                raise await _too_late(tx, operation, revert)
-            until = ends + operation.plan.revert_after
-            if until - (operation.started_at or tx.now) > LONGEST_TIMED:
-                noun = operation.plan.traits.noun.lower()
-                raise Refusal(
-                    f"A timed {noun} lasts a week at most. Ask for a lasting one instead.",
-                    private=True,
-                )
-            await scheduling.put_back(tx, operation, until)
-            await record(tx, operation, "extended", user, {"until": until.isoformat()})
-            told = say(
-                member(user),
-                f" extended it. {service} keeps {operation.plan.prepared.after} until ",
-                when(until),
-                ".",
-            )
-            await outbox.post(tx, _warning_key(operation, ends), operation.thread, told)
-
-    async def keep(self, name: str, user: str) -> None:
-        """Drop the put-back, which makes the change a lasting one."""
-        async with self._runtime.store.read() as tx:
-            operation = await tx.get(Operation, name)
-        if not operation:
-            raise Refusal("I have no record of that change.", private=True)
-        if service := self._runtime.config.services.get((operation.service, operation.environment)):
-            await self._may_make_lasting(operation, service, user)
-        async with self._runtime.store.write() as tx:
-            revert = await tx.get(FollowUp, f"{name}:revert")
-            if not revert or not revert.due_at:
-                raise await _too_late(tx, operation, revert)
-            await overriding.keep(tx, operation, operation.plan.addresses, Actor(user=user))
-            await overrides.stop_timers(tx, name)
-            what = f"I leave {operation.service} as it is"
-            if any([await overriding.on_top(tx, operation, each) for each in operation.plan.addresses]):
-                after = operation.plan.prepared.after
-                what = f"{operation.service} gets {after} for good when the later timed change ends"
-            told = say(member(user), f" dropped the put-back, so {what}.")
-            key = _waiting_key(operation) if revert.waiting else f"{operation.key}:kept"
-            revert.waiting = None
-            await outbox.post(tx, key, operation.thread, told)
-
-    async def _may_make_lasting(self, operation: Operation, service: Service, user: str) -> None:
-        if service.rules.for_plan(operation.plan).approvals > 1:
-            raise Refusal(
-                f"A lasting change to {service} needs several approvals. Ask for one.", private=True
-            )
-        await Policy(self._runtime).may_approve(service, operation.plan.traits, operation.requester, user)
+            await outbox.post(tx, warning_key(timed, ends), timed.thread, told)
 
     async def _plan(
         self, service: Service, timed: Operation, lifts: Sequence[Lift], back_to: Operation
@@ -256,6 +190,8 @@ class PutBacks:
     async def _held(self, timed: Operation, plan: Plan) -> Text | None:
         """Every service that the put-back touches has a say, as it had in the timed change."""
         fleet = self._runtime.fleet
+        if timed.progress.unconfirmed:
+            return text("It comes from a restored backup, and nobody has confirmed it.")
         if why := fleet.why_unbound(timed, timed.plan, written=True):
             return text(why)
         async with self._runtime.store.read() as tx:
@@ -281,8 +217,8 @@ class PutBacks:
                 why,
                 " It runs as soon as it can.",
                 tone="waiting",
-            ).plus(buttons=[keep_button(operation)])
-            await outbox.post(tx, _waiting_key(operation), operation.thread, told, outbox.Priority.URGENT)
+            ).plus(buttons=overriding.timer_buttons(operation))
+            await outbox.post(tx, waiting_key(operation), operation.thread, told, outbox.Priority.URGENT)
 
 
 async def _left_to(tx: Transaction, timed: Operation, holder: Operation | None) -> None:
@@ -293,23 +229,7 @@ async def _left_to(tx: Transaction, timed: Operation, holder: Operation | None) 
             f"When that ends, it goes back to {await overriding.goes_back_to(tx, holder)}.",
         )
         await record(tx, timed, "skipped", SYSTEM, {"follow_up": "revert", "reason": flat(words)})
-        await outbox.post(tx, _waiting_key(timed), timed.thread, say(words, tone="ended"))
-
-
-async def _too_late(tx: Transaction, timed: Operation, timer: FollowUp | None) -> Refusal:
-    """Says what has overtaken a timer's button."""
-    put_backs = [each for each in await tx.all(Operation, parent=timed.id) if each.puts_back]
-    if timer and timer.waiting:
-        why = text("Its time is up, and the put-back waits. " if timer.due_at else "", timer.waiting)
-    elif timer and timer.due_at and timer.due_at > tx.now:
-        why = text("That has been extended already, until ", when(timer.due_at), ".")
-    elif kept := await tx.first(AuditEntry, operation=timed.id, event="kept"):
-        why = text(member(kept.actor), " has made that change last, so it has no timer.")
-    elif put_backs:
-        why = text("Its time was up, and the put-back began at ", when(put_backs[-1].created_at), ".")
-    else:
-        why = text("That timed change has ended.")
-    return Refusal(why, private=True)
+        await outbox.post(tx, waiting_key(timed), timed.thread, say(words, tone="ended"))
 
 
 def _reverting(timed: Traits) -> str:
@@ -318,14 +238,9 @@ def _reverting(timed: Traits) -> str:
     return f"Put back the {noun} of" if timed.verify == "count" or timed.in_history else f"End the {noun} of"
 
 
-def _warning_key(operation: Operation, ends: datetime) -> str:
+def warning_key(operation: Operation, ends: datetime) -> str:
     return f"{operation.key}:revert-warning:{ends.timestamp():.0f}"
 
 
-def _waiting_key(operation: Operation) -> str:
+def waiting_key(operation: Operation) -> str:
     return f"{operation.key}:revert-waiting"
-
-
-def _requester_may_extend(timed: Operation) -> bool:
-    """More instances only cost money. Any other timed value is a risk that was approved for that long."""
-    return timed.plan.traits.role == "growth"

@@ -17,14 +17,16 @@ from bot.domain import afterwards, going_back, traits
 from bot.domain.calls import call_on
 from bot.domain.people import SYSTEM, Actor
 from bot.domain.plans import OPEN_STATES
-from bot.domain.replies import Refusal, Reply, call_button, say
-from bot.operations import members
+from bot.domain.replies import Refusal, Reply, call_button, say, text
+from bot.operations import members, open_cards
 from bot.operations.decisions import find_operation
 from bot.operations.follow_ups import covered
 from bot.operations.follow_ups.canaries import Canaries
 from bot.operations.follow_ups.corrections import Corrections
 from bot.operations.follow_ups.pauses import Pauses
+from bot.operations.follow_ups.pull_requests import PullRequests
 from bot.operations.follow_ups.put_backs import PutBacks
+from bot.operations.steering import Proposal, agreed
 from bot.operations.trail import record
 from bot.releases import charts, records
 from bot.releases.tracker import Tracker
@@ -35,6 +37,7 @@ from bot.store.tables import FollowUp, Operation
 from bot.telemetry import current_operation
 
 MOST_TRIES = 18  # about three minutes of an unreachable platform
+NEVER_GIVEN_UP = ("canary", "paused", "pause-watch", "pull-request")
 Handler = Callable[[Claim[FollowUp], Operation, Service], Awaitable[None]]
 
 
@@ -53,6 +56,10 @@ class FollowUps:
             "canary-watch": (canaries.watch, ""),
             "paused": (pauses.remind, ""),
             "pause-watch": (pauses.watch, ""),
+            "pull-request": (
+                PullRequests(runtime).follow,
+                "I can no longer follow or close its pull request.",
+            ),
             "chart": (self._chart, ""),
         }
 
@@ -64,14 +71,17 @@ class FollowUps:
             return await self._put_backs.run(claim, operation)
         handle, not_done = self._handlers[claim.row.kind]
         try:
-            if why := self._runtime.fleet.why_unbound(operation, operation.plan, written=True):
-                raise Refusal(why)
+            if void := open_cards.void(self._runtime, [operation], written=True):
+                if not void.waits:
+                    raise Refusal(void.why)
+                async with self._runtime.store.write() as tx:
+                    return queues.release(tx, await claim.current(tx), tx.now + open_cards.PACE)
             await handle(
                 claim, operation, self._runtime.fleet.service(operation.service, operation.environment)
             )
         except (Refusal, BackendError) as error:
             if isinstance(error, Unreachable) and (
-                claim.row.failures < MOST_TRIES or claim.row.kind in ("canary", "paused", "pause-watch")
+                claim.row.failures < MOST_TRIES or claim.row.kind in NEVER_GIVEN_UP
             ):
                 raise
             said = error.reply if isinstance(error, Refusal) else say(str(error))
@@ -80,7 +90,10 @@ class FollowUps:
 
     async def resume(self, name: str, user: str, origin: str) -> None:
         operation, service = await find_operation(self._runtime, name)
-        await covered.may_steer(self._runtime, operation, service, user, requester_too=True)
+        deed = text(f"resume the automatic sync of {service}")
+        proposal = Proposal([operation], "resume", deed, verdicts.resume_button(operation))
+        if not await agreed(self._runtime, proposal, user):
+            return
         try:
             undo = Undo(record=operation.plan.prepared.resume or {})
             plan = await covered.plan(self._runtime, service, "Resume sync of", undo, traits.resume_sync)

@@ -220,9 +220,9 @@ async def sync_is_paused_for_a_deploy_and_resumed(chat):
     chat.skip(minutes=31)
     reminder = await chat.expect("is still paused")
     await chat.press("dave", reminder, "Resume sync")
-    await chat.press("alice", reminder, "Resume sync")
+    await chat.press("bob", reminder, "Resume sync")
     await chat.expect("Automatic sync is on again")
-    await chat.press("alice", verdict, "Resume sync")
+    await chat.press("bob", verdict, "Resume sync")
 
 
 async def outside_releases_that_fail_are_announced(chat):

@@ -58,7 +58,8 @@ async def a_timed_scale_is_extended_and_put_back(chat):
     chat.skip(minutes=111)
     warning = await chat.expect("goes back to")
     await chat.press("dave", warning, "Extend")
-    await chat.press("alice", warning, "Extend")
+    asked = await chat.press("alice", warning, "Extend")
+    await chat.press("bob", asked, "Extend")
     await chat.press("bob", warning, "Extend", stale=True)
     chat.skip(minutes=120)
     await chat.expect("goes back to")
@@ -66,12 +67,11 @@ async def a_timed_scale_is_extended_and_put_back(chat):
     await chat.expect("succeeded after")
 
 
-async def only_an_approver_extends_a_scale_down_and_for_a_week_at_most(chat):
+async def a_timed_change_is_extended_to_a_week_at_most(chat):
     await chat.start()
     await chat.change("scale checkout to 2 for 4d")
     chat.skip(hours=95, minutes=51)
     warning = await chat.expect("goes back to")
-    await chat.press("alice", warning, "Extend")
     await chat.press("bob", warning, "Extend")
     chat.skip(minutes=10)
     await chat.expect("succeeded after")

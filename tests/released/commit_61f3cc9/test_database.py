@@ -137,7 +137,7 @@ async def test_the_old_buttons_keep_their_meanings(world, old):
     await slack.click("bob", messages["paused sync"], "resume")
     await old.says("Automatic sync is on again", thread=messages["paused sync"])
 
-    await slack.click("alice", messages["extend"], "extend")
+    await slack.click("bob", messages["extend"], "extend")
     await slack.until(lambda: "keeps 6 replicas until 2026-01-12 16:00" in messages["extend"].text)
     assert writes(world) == [("ledger", "resume")]
 

@@ -174,6 +174,9 @@ class Prepared(Value):
     diff: str = ""  # a file's unified diff, where the change is a commit
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+    # What it deletes for good, or why nothing serves for a while. The approver then types the service's name.
+    losses: tuple[str, ...] = ()
+    undo_losses: tuple[str, ...] = ()  # the same of `undo`, which count where the change is a timed one
     replaces_instances: bool | None = None
     undo: Json | None = None  # every scale has one, and whatever else can be made for a while
     undone: str = ""  # what that leaves, where it is not `before`: "2–4 replicas"

@@ -73,27 +73,27 @@ async def edit(survey: Survey, values: Mapping[Key, Any]) -> Reverted:
     if all(each.holds(start) for each in wanted):
         raise NotFoundInGit("Git has that already, and it has not been synced")
     paths, why = await _own_files(survey, own)
-    texts, builds = dict[str, str](), 0
+    texts, builds, built = dict[str, str](), 0, own.objects
     for each in wanted:
         for path, text in () if each.holds(now) else _tries(survey, own, each, paths, texts):
             if (builds := builds + 1) > MOST_BUILDS:
                 break
             with suppress(BuildFailed, NotRendered):
                 tree = survey.tree.with_texts(texts | {path: text})
-                then = facts_of(own, await own.build.render(tree, survey.service.programs, "", ""), survey)
+                objects = await own.build.render(tree, survey.service.programs, "", "")
+                then = facts_of(own, objects, survey)
                 moved = {key for key in now | then if now.get(key) != then.get(key)}
                 others = sorted(key for key in moved - {w.key for w in wanted} if not follows(key))
                 if each.holds(then) and not others:
-                    texts[path], now = text, then
+                    texts[path], now, built = text, then, objects
                     break
                 why = (
                     f"the same value also changes {others[0][0] or others[0][1]}" if each.holds(then) else why
                 )
     if not all(each.holds(now) for each in wanted):
         raise NotFoundInGit(why)
-    return Reverted(
-        texts, {key[1]: now.get(key) for key in now | start if not key[0] and now.get(key) != start.get(key)}
-    )
+    fields = {key[1]: now.get(key) for key in now | start if not key[0] and now.get(key) != start.get(key)}
+    return Reverted(texts, fields, built)
 
 
 def _as_built(key: Key, facts: Facts) -> Key:

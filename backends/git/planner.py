@@ -23,6 +23,7 @@ from backends.contract import (
     Unreachable,
     Version,
 )
+from backends.git.comparison import ref_of
 from backends.git.controllers import controller_of
 from backends.git.controllers.base import Outlook
 from backends.git.controllers.flux import automation
@@ -35,6 +36,7 @@ from backends.git.service import GitService, committed_paths
 from backends.git.survey import Survey
 from backends.git.tree import NotRendered, Tree
 from backends.kubernetes.access import Live
+from backends.kubernetes.foresight import LACKING
 from backends.kubernetes.objects import counted, fingerprint
 from backends.oci import Image, Registries
 
@@ -48,6 +50,14 @@ def shows(desired: DesiredState, seen: Observation) -> bool:
         same_tag = live.tag in (None, wanted.tag or live.tag)
         return wanted.digest == (live.digest or seen.live.version.release) and same_tag
     return wanted.tag == live.tag and not live.digest
+
+
+def check_provided(direct: Prepared, objects: list[Json] | None) -> None:
+    """What the pods lack in the cluster is no obstacle if the sync will create it from these objects."""
+    built = {str(ref_of(each, None)) for each in objects or ()}
+    for name, refusal in direct.goal.get(LACKING, {}).items():
+        if objects is not None and name not in built:
+            raise Refused(refusal)
 
 
 @dataclass(frozen=True)
@@ -66,6 +76,7 @@ class _Judged:
     outlook: Outlook
     by_pull_request: bool
     inputs: str  # a fingerprint of every file that the controller builds from
+    objects: list[Json] | None  # of the service's build, if it could be rendered
 
 
 @dataclass(frozen=True)
@@ -143,6 +154,7 @@ class CommitPlanner:
         images = await self._ways_to_write(start, image, tag_will_do=resolves == release)
         choices = [service.desired_state(start.seen, start.live, image=str(each)) for each in images]
         judged = await self._judge(start, choices, goes_back=goes_back)
+        check_provided(direct, judged.objects)
         review, written = judged.review, Image.parse(judged.review.desired.image or "")
         lines = changed_lines(start.file.text, review.text)
         review.warnings += await automation(service, lines, goes_back=goes_back)
@@ -212,10 +224,13 @@ class CommitPlanner:
             differences=(Difference(field="replicas", before=str(now), after=str(count)),),
             notes=direct.notes,
             warnings=direct.warnings,
+            losses=direct.losses,
+            undo_losses=direct.undo_losses,
             replaces_instances=False,
             undo={"git": {"ours": count, "replicas": now}},
         )
         judged = await self._judge(start, [service.desired_state(seen, start.live, replicas=count)])
+        check_provided(direct, judged.objects)
         return self._commit(plan, start, judged, f"Scale {name} to {count}", {})
 
     async def _judge(self, start: Start, choices: list[DesiredState], *, goes_back: bool = False) -> _Judged:
@@ -224,7 +239,7 @@ class CommitPlanner:
             review = await Reviewer(survey, outlook, self.registries, goes_back).review(choices)
             files = await outlook.build.reads(survey.tree) if outlook.build else survey.tree.entries
         inputs = fingerprint({path: survey.tree.entries[path].blob for path in files})
-        return _Judged(review, outlook, by_pull_request, inputs)
+        return _Judged(review, outlook, by_pull_request, inputs, survey.own.objects if survey.own else None)
 
     async def _begin(self, start: Start, desired: DesiredState) -> tuple[Survey, Outlook, bool]:
         service, outlook = self.service, Outlook()

@@ -32,6 +32,7 @@ class NotFoundInGit(Exception):
 class Reverted:
     texts: dict[str, str] = field(default_factory=dict)  # by path
     fields: dict[str, str | None] = field(default_factory=dict)  # that the live template will then have
+    objects: list[Json] = field(default_factory=list)  # that the build then gives
 
 
 def holds(survey: Survey, source: str) -> bool:
@@ -49,7 +50,7 @@ async def revert(
     wanted: Facts = {("", name): value for name, value in fields.items()}
     wanted |= {(each.source, each.key): each.before for each in config}
     service, tree, files = survey.service, survey.tree, await own.build.reads(survey.tree)
-    texts, builds = dict[str, str](), 0
+    texts, builds, built = dict[str, str](), 0, own.objects
     start = now = facts_of(own, own.objects, survey)
     if any(_is_exact(key) and start.get(key) == value for key, value in wanted.items()):
         raise NotFoundInGit("Git does not have that change")
@@ -76,12 +77,12 @@ async def revert(
                 ):
                     why = f"the same lines also change {others[0][0] or others[0][1]}"
                 elif moved & left:
-                    texts[path], now = text, then
+                    texts[path], now, built = text, then, objects
     if _left(wanted, start, now) or not texts:
         raise NotFoundInGit(why)
     await check_unshared(survey, own, texts)
     following = {key[1]: now.get(key) for key in now | start if not key[0] and now.get(key) != start.get(key)}
-    return Reverted(texts, following | dict(fields))
+    return Reverted(texts, following | dict(fields), built)
 
 
 def _left(wanted: Facts, start: Facts, now: Facts) -> set[tuple[str, str]]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from backends.contract import Address, Json, Observation, Owned, Prepared, Refused, Restore, Step, Version
 from backends.git import joining, reverting
 from backends.git.controllers.base import Outlook
-from backends.git.planner import CommitPlanner, Start
+from backends.git.planner import CommitPlanner, Start, check_provided
 from backends.git.reverting import NotFoundInGit, Reverted
 from backends.git.service import GitService
 from backends.git.survey import Survey
@@ -91,6 +91,7 @@ async def commit_of(
 ) -> Prepared:
     live, tree = start.seen.live.version, survey.tree
     assert survey.own
+    check_provided(direct, found.objects)
     reads = {path: tree.entries[path].blob for path in await survey.own.build.reads(tree)}
     files = [{"path": path, "blob": reads[path], "text": text} for path, text in found.texts.items()]
     plan = planner.with_commit(

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 from backends.contract import Json, Owned, Refused
 from backends.kubernetes.api import Api
-from backends.kubernetes.objects import Ref
+from backends.kubernetes.objects import Ref, controller_of
 from backends.kubernetes.owners.base import Lookup, Owner, SyncSwitch
 from backends.kubernetes.ownership import owner_of, sync_owner_of
 from backends.kubernetes.plans import Draft, Edit, Guard, UndoRecord, Write, patch_of
+from backends.kubernetes.releasers import RELEASERS
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,12 @@ class GitOps:
 
     async def check_owner(self, draft: Draft, ref: Ref, item: Json) -> None:
         """Call before drafting a write to this object. Raises Owned unless the write would last."""
-        owner = owner_of(ref, item)
+        owner, parent = owner_of(ref, item), controller_of(item)
+        if parent and parent.get("kind") not in RELEASERS:  # A plan has its own words for a releaser.
+            draft.warnings.append(
+                f"{parent.get('kind')} {parent.get('name')} controls {ref}, and its operator may undo this. "
+                "To make it last, change it there."
+            )
         if owner is None or draft.rehearsal:
             return
         if not owner.syncs:

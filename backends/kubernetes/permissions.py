@@ -28,8 +28,10 @@ _OF_ANY_SERVICE = (
         Rule(group, resource, ("list",), purpose, optional=True, switch="diagnose")
         for group, resource, purpose in (
             ("", "persistentvolumeclaims", "diagnose volumes"),
-            ("", "resourcequotas", "see whether a resize fits the quota"),
-            ("", "limitranges", "see whether a resize fits the limit ranges"),
+            ("", "resourcequotas", "see whether new pods fit the quota"),
+            ("", "limitranges", "see whether new pods fit the limit ranges"),
+            ("", "serviceaccounts", "see whether the service account of new pods exists"),
+            ("autoscaling.k8s.io", "verticalpodautoscalers", "see whether a VPA overrides a resize"),
         )
     ),
     Rule(
@@ -40,6 +42,13 @@ _OF_ANY_SERVICE = (
         optional=True,
         switch="readNodes",
         cluster_wide=True,
+    ),
+    *(
+        Rule(group, resource, ("list",), purpose, optional=True, switch="readNodes", cluster_wide=True)
+        for group, resource, purpose in (
+            ("scheduling.k8s.io", "priorityclasses", "see whether the priority class of new pods exists"),
+            ("node.k8s.io", "runtimeclasses", "see whether the runtime class of new pods exists"),
+        )
     ),
 )
 # Each group of rules, after the name of what needs it.

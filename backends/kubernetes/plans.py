@@ -14,11 +14,13 @@ from backends.kubernetes.owners import OWNER_MARKS
 Bound = Literal["at least", "at most"]
 OPERATION = "handrail/operation"  # a label that says which step wrote an object
 REPLICAS: Path = ("spec", "replicas")
+CLAIM_RETENTION: Path = ("spec", "persistentVolumeClaimRetentionPolicy")
 
 
 def rollout_paths(kind: WorkloadKind) -> tuple[Path, ...]:
     """What decides where and whether a new template rolls out."""
-    return kind.template_path, ("spec", "paused"), ("spec", "updateStrategy"), *OWNER_MARKS
+    ways = ("spec", "paused"), ("spec", "updateStrategy"), ("spec", "strategy", "type")
+    return kind.template_path, *ways, *OWNER_MARKS
 
 
 class Guard(Value):

@@ -9,7 +9,7 @@ from backends.cancellation import gather
 from backends.contract import BackendError, Json, Prepared, Refused, Restore, Unreachable, Version
 from backends.kubernetes.api import METADATA_ONLY, NotFound
 from backends.kubernetes.config_restore import PutBack, last_change, put_back, restarted
-from backends.kubernetes.config_sources import CONFIG_MAP, SECRET, ConfigSources
+from backends.kubernetes.config_sources import CONFIG_MAP
 from backends.kubernetes.diagnosis import is_ready
 from backends.kubernetes.merge import carry_edits
 from backends.kubernetes.objects import annotations_of, moment, uid_of
@@ -62,7 +62,6 @@ async def restore(builder: PlanBuilder, change: Restore) -> Prepared:
     restarts = config.restart and bool(builder.state.running(template))  # or every pod is new anyway
     if restarts:
         template = restarted(builder, template)
-    await _check_config_exists(builder, template, target)
     # A barrier belongs to the release that it came with.
     barrier = target.snapshot.get("barrier")
     leaves = builder.live.release != target.release and annotations_of(main.workload).get(BARRIER) != barrier
@@ -190,32 +189,6 @@ def _serves_in_full(builder: PlanBuilder, template: Json) -> bool:
     """Whether going back to this template starts no pod."""
     ready = sum(map(is_ready, builder.state.running(template)))
     return not builder.state.main.kind.scheduled and ready >= max(1, builder.state.serving.replicas)
-
-
-async def _check_config_exists(builder: PlanBuilder, template: Json, target: Version) -> None:
-    """Kustomize and Helm prune the config of earlier releases, and a pod cannot start without it."""
-    main = builder.state.main
-    needed = {
-        str(main.ref.beside(kind, name))
-        for kind in (CONFIG_MAP, SECRET)
-        for name, use in config_uses(template, kind).items()
-        if use.needed
-    }
-    if not needed or template == main.template:
-        return
-    sources = await ConfigSources(builder.api).of(main.ref, template)
-    if not (gone := sorted(each.name for each in sources if each.order is None and each.name in needed)):
-        return
-    exists, them = ("exists", "it") if len(gone) == 1 else ("exist", "them")
-    missing = f"{' and '.join(gone)}, which {target.revision} needs, no longer {exists}"
-    if not _serves_in_full(builder, template):
-        raise Refused(
-            f"{missing}, so its pods could not start. Apply {them} again from the source of "
-            f"{target.revision} and ask again, or deploy {target.revision} to run it with today's config."
-        )
-    builder.draft.warnings.append(
-        f"{missing}. Its pods still serve, but no new one can start until you apply {them} again."
-    )
 
 
 async def _warn_of_changed_config(

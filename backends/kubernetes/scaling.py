@@ -12,7 +12,17 @@ from backends.kubernetes.autoscalers.base import ScalePlan, ScaleRequest, scaler
 from backends.kubernetes.autoscalers.hpa import HPA
 from backends.kubernetes.objects import dig, name_of, uid_of
 from backends.kubernetes.owners import OWNER_MARKS
-from backends.kubernetes.plans import REPLICAS, Edit, Goal, Guard, Patch, UndoRecord, Write, patch_of
+from backends.kubernetes.plans import (
+    CLAIM_RETENTION,
+    REPLICAS,
+    Edit,
+    Goal,
+    Guard,
+    Patch,
+    UndoRecord,
+    Write,
+    patch_of,
+)
 from backends.kubernetes.rollouts import PlanBuilder
 
 
@@ -25,7 +35,7 @@ async def scale(builder: PlanBuilder, change: Scale) -> Prepared:
     if released and released.releaser.resets_count:
         draft.warnings.append(f"{released.releaser.controller} may set the count again at the next release.")
     plan = await _plan(builder.api, request)
-    draft.relies_on(Guard.of(main.ref, main.workload, main.kind.template_path))
+    draft.relies_on(Guard.of(main.ref, main.workload, main.kind.template_path, CLAIM_RETENTION))
     for patch in plan.patches:
         await _set(builder, patch)
     draft.notes += plan.notes

@@ -45,6 +45,7 @@ from backends.kubernetes import (
     steps,
     values,
 )
+from backends.kubernetes.foresight import foreseen
 from backends.kubernetes.gitops import GitOps
 from backends.kubernetes.kinds import DEFAULT_KIND
 from backends.kubernetes.location import Location
@@ -131,7 +132,7 @@ class KubernetesWriter:
         state = await self.reader.state()
         draft = Draft(pause_sync, state.main.ref, rehearsal)
         builder = PlanBuilder(self.reader, self.registries, self.gitops, state, draft, self.cluster)
-        return await plan(builder, change)
+        return await foreseen(builder, await plan(builder, change))
 
     async def apply(self, step: Step, attempt: Attempt) -> Json:
         return await steps.apply(self.reader.api, step, attempt)

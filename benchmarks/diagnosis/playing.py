@@ -114,7 +114,8 @@ async def _ask_and_fix(scene, result):
     await world.slack.click("alice", answer, answer.buttons[0].action_id)
     card = await world.hears(lambda each: each not in known, thread=answer.thread)
     assert "approve" in card.action_ids, card.text
-    result.said.append((await world.approve(card)).text)
+    approve = world.confirm if "types the service's name" in card.text else world.approve
+    result.said.append((await approve(card)).text)
     if scene.kind == "cronjob" and fault.guilty:
         await scene.run()
     try:

@@ -107,8 +107,8 @@ DRILLS = (
         name="missing ConfigMap",
         set_up=config_map_deleted,
         end=UNTOUCHED,
-        true=FAILED,
-        says='configmap "settings" not found',
+        true=("refused", "failed"),
+        says="ConfigMap settings, which v2 needs, no longer exists",
     ),
     deploy("v2", name="quota is full", set_up=quota_full, end=UNTOUCHED, true=FAILED, says="exceeded quota"),
     deploy(

@@ -38,6 +38,13 @@ def of_scale_down(plan: Plan, seen: Observation, count: int) -> Plan:
     return _with(plan, seen, [main, *_canary(seen)], why)
 
 
+def with_losses(plan: Plan) -> Plan:
+    """Whatever the platform will delete or stop needs the service's name typed, whichever action asked."""
+    prepared = plan.prepared
+    risks = (plan.confirm, *prepared.losses, *(prepared.undo_losses if plan.revert_after else ()))
+    return plan.model_copy(update={"confirm": " ".join(filter(None, risks)) or None})
+
+
 def risk_of_scale(current: int, wanted: int, *, canary: bool) -> str | None:
     if wanted == 0:
         return "This stops every instance but the canary's." if canary else "This stops every instance."

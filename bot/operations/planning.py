@@ -11,6 +11,7 @@ from bot.actions.restart import called
 from bot.actions.slots.texts import WHICH_POD
 from bot.actions.view import CoreView
 from bot.config.resolved import Service
+from bot.domain import afterwards
 from bot.domain.calls import Call, call_on
 from bot.domain.ledger import Overtaken, decided_since
 from bot.domain.people import Actor
@@ -72,6 +73,7 @@ class Planning:
             plan = await ask_platform(action, call, action.plan(arguments, view))
         except NothingToDo as nothing:
             plan = await self._making_it_last(service, action, call, nothing)
+        plan = afterwards.with_losses(plan)
         if plan.revert_after and plan.traits.in_history:
             plan = _with_relapse(plan, service, await view.observe(), view.now)
         if not alone:

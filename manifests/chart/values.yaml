@@ -37,10 +37,10 @@ rbac:
   # Names of pull secrets that Handrail may read in `namespaces`, for a backend with `pull_secrets: true`.
   pullSecrets: []
   # Without one of these, its check or action says what it lacks, and so does `handrail doctor`.
-  diagnose: true # lists Services, Ingresses, disruption budgets, claims, quotas and limit ranges
+  diagnose: true # lists Services, Ingresses, disruption budgets, claims, quotas, limit ranges, service accounts and VPAs
   evictPods: true # restarts one pod
   runJobs: true # runs a CronJob now
-  readNodes: false # a ClusterRole, to diagnose nodes and see whether a resize fits one
+  readNodes: false # a ClusterRole, to read nodes, priority classes and runtime classes
 
 serviceAccount:
   annotations: {}

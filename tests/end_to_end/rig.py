@@ -72,6 +72,12 @@ class ClusterWorld(World):
         await self.slack.click(user, card, "approve")
         return await self.verdict(card, timeout)
 
+    async def confirm(self, card, name="checkout"):
+        """Approve a card that needs the service's name typed."""
+        await self.slack.click("bob", card, "approve")
+        await self.slack.submit("bob", await self.slack.wait_for_modal("bob", PATIENCE), {"confirm": name})
+        return await self.verdict(card)
+
     async def change(self, text, timeout=PATIENCE):
         return await super().change(text, timeout)
 

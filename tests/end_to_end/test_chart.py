@@ -187,7 +187,8 @@ async def test_other_kinds_under_that_account_and_nothing_more(world, cluster):
     await world.start()
     await world.recorded("v1", service="search")
 
-    assert "failed after" in (await world.change("deploy search crash to production")).text
+    card = await world.card("deploy search crash to production")
+    assert "failed after" in (await world.confirm(card, "search")).text  # Its only pod stops first.
     assert "succeeded after" in (await world.change("rollback search")).text  # has to delete the stuck pod
     assert await cluster.tag_of("statefulset/search") == "v1"
     assert "succeeded after" in (await world.change("deploy agent v2 to production")).text

@@ -50,7 +50,7 @@ async def test_a_resize_keeps_requests_consistent_and_is_put_back(cluster, tmp_p
         assert (await app_of(cluster))["resources"] == resources
 
 
-async def test_a_resize_warns_of_the_quota_the_limit_range_and_the_nodes(cluster, tmp_path):
+async def test_a_resize_is_checked_against_the_quota_the_limit_range_and_the_nodes(cluster, tmp_path):
     await cluster.create("checkout")
     await cluster.kubectl("create", "quota", "team", "--hard=limits.memory=100Mi")
     limits = {"limits": [{"type": "Container", "max": {"memory": "1Gi"}}]}
@@ -66,8 +66,11 @@ async def test_a_resize_warns_of_the_quota_the_limit_range_and_the_nodes(cluster
         await world.start(defaults=ALLOWED)
         assert "⚠" not in (await world.card("resize checkout memory 64Mi")).text
         assert "The rollout may stall" in (await world.card("resize checkout memory 96Mi")).text
-        card = (await world.card("resize checkout memory 800Gi")).text
-        assert all(f"won't fit {what}" in card for what in ("the quota", "LimitRange caps", "any node"))
+        refusal = await world.ask("resize checkout memory 800Gi")
+        assert all(f"won't fit {what}" in refusal.text for what in ("the quota", "LimitRange caps"))
+        assert "approve" not in refusal.action_ids
+        await cluster.kubectl("delete", "quota/team", "limitrange/caps")
+        assert "won't fit any node" in (await world.card("resize checkout memory 800Gi")).text
 
 
 async def test_a_setting_is_changed_where_the_app_reads_it(cluster, tmp_path):

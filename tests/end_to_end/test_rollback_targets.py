@@ -41,7 +41,8 @@ async def test_a_rollback_is_refused_until_a_pruned_config_map_is_back(world, cl
         assert "ConfigMap app-7h2k, which v1 needs, no longer exists" in refusal.text
         assert "Apply it again" in refusal.text
     await cluster.apply(cluster.config_map("app-7h2k", MODE="a"))
-    assert "succeeded" in (await world.change("rollback checkout")).text
+    approve = world.confirm if strategy == "Recreate" else world.approve
+    assert "succeeded" in (await approve(await world.card("rollback checkout"))).text
 
 
 async def test_a_pruned_config_map_is_only_a_warning_while_the_targets_pods_serve(world, cluster):

@@ -21,6 +21,13 @@ def replica_set_pods(name: str) -> str:
     return f"{stem[:LONGEST_STEM]}{GENERATED}{{0,10}}-?{GENERATED}{{5}}"
 
 
+def pods_in(share: int | str, replicas: int, *, round_up: bool = False) -> int:
+    """A rolling update gives a number of pods, or a percentage of them."""
+    if not str(share).endswith("%"):
+        return int(share)
+    return (int(str(share)[:-1]) * replicas + (99 if round_up else 0)) // 100
+
+
 class WorkloadKind(ABC):
     """The defaults fit a kind that has a replica count and replaces its pods by itself."""
 
@@ -95,6 +102,22 @@ class WorkloadKind(ABC):
 
     def updates_on_delete(self, workload: Json) -> bool:
         return False
+
+    def surges(self, workload: Json) -> bool:
+        """Whether a rollout must start a new pod before it may stop an old one."""
+        return False
+
+    def why_all_stop(self, workload: Json) -> str | None:
+        """Why a rollout stops every pod before a new one is ready. It follows the workload's name."""
+        return None
+
+    def claim_names(self, workload: Json) -> list[str]:
+        """The volumes for which it makes each pod a claim."""
+        return []
+
+    def claims_deleted(self, workload: Json, before: int, after: int) -> list[str]:
+        """The volume claims that go with their pods when the count falls."""
+        return []
 
     def starts_pods_in_order(self, workload: Json) -> bool:
         return False

@@ -1,7 +1,7 @@
 """DaemonSets, whose count follows from the nodes."""
 
 from backends.contract import Json
-from backends.kubernetes.kinds.base import GENERATED, LONGEST_STEM, WorkloadKind
+from backends.kubernetes.kinds.base import GENERATED, LONGEST_STEM, WorkloadKind, pods_in
 from backends.kubernetes.kinds.revisions import ControllerRevisions
 from backends.kubernetes.objects import annotations_of, dig
 from backends.kubernetes.rbac import READ, Rule
@@ -34,3 +34,10 @@ class DaemonSet(WorkloadKind):
 
     def updates_on_delete(self, workload: Json) -> bool:
         return bool(dig(workload, "spec", "updateStrategy", "type") == "OnDelete")
+
+    def why_all_stop(self, workload: Json) -> str | None:
+        """In any rollout one node at a time goes without its pod, and that is no outage."""
+        count = self.replicas(workload)
+        share = dig(workload, "spec", "updateStrategy", "rollingUpdate", "maxUnavailable") or 0
+        at_once = not self.updates_on_delete(workload) and 1 < count <= pods_in(share, count, round_up=True)
+        return "has a `maxUnavailable` that lets all its pods stop at once" if at_once else None

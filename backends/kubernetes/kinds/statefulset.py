@@ -32,6 +32,19 @@ class StatefulSet(WorkloadKind):
     def updates_on_delete(self, workload: Json) -> bool:
         return bool(dig(workload, "spec", "updateStrategy", "type") == "OnDelete")
 
+    def why_all_stop(self, workload: Json) -> str | None:
+        alone = self.replicas(workload) == 1 and not self.updates_on_delete(workload)
+        return "stops its only pod before it starts the new one" if alone else None
+
+    def claim_names(self, workload: Json) -> list[str]:
+        return list(map(name_of, dig(workload, "spec", "volumeClaimTemplates") or ()))
+
+    def claims_deleted(self, workload: Json, before: int, after: int) -> list[str]:
+        if dig(workload, "spec", "persistentVolumeClaimRetentionPolicy", "whenScaled") != "Delete":
+            return []
+        start, names = int(dig(workload, "spec", "ordinals", "start") or 0), self.claim_names(workload)
+        return [f"{name}-{name_of(workload)}-{start + at}" for at in range(after, before) for name in names]
+
     def starts_pods_in_order(self, workload: Json) -> bool:
         return bool(dig(workload, "spec", "podManagementPolicy") == "OrderedReady")
 

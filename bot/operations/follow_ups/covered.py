@@ -23,7 +23,8 @@ async def plan(
     if not prepared.steps:
         raise NothingToDo(f"{service} is already as it was before.")
     notes = ("The earlier approval covers this.",)
-    return Plan(title=f"{verb} {service.name}", prepared=prepared, traits=traits_of(prepared), notes=notes)
+    title, traits = f"{verb} {service.name}", traits_of(prepared)
+    return Plan(title=title, prepared=prepared, traits=traits, notes=notes, warnings=prepared.losses)
 
 
 async def start(

@@ -132,6 +132,10 @@ class PutBacks:
         )
         verb, own = _reverting(timed.plan.traits), partial(traits.put_back, timed=timed.plan.traits)
         plan = await covered.plan(self._runtime, service, verb, undo, own)
+        if plan.prepared.losses and timed.plan.traits.is_scale and not timed.plan.prepared.undo_losses:
+            raise Refusal(
+                *plan.prepared.losses, " The card did not say so. If you want that, scale it yourself."
+            )
         plan = plan.model_copy(update={"lifts": tuple(lifts)})
         plan = await members.with_members(self._runtime, service, plan, puts_back=True)
         if plan.traits.verify == "rollout" and await self._fails_for_another_reason(service, timed):

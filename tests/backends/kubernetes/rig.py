@@ -136,7 +136,10 @@ async def define(cluster, *kinds):
             "kind": "CustomResourceDefinition",
             "spec": spec,
         }
-        await cluster.apply(definition | {"metadata": {"name": f"{plural}.{group}"}}, server_side=True)
+        # A group under k8s.io is refused without this annotation.
+        approval = {"api-approved.kubernetes.io": "unapproved, a stand-in for tests"}
+        metadata = {"name": f"{plural}.{group}", "annotations": approval}
+        await cluster.apply(definition | {"metadata": metadata}, server_side=True)
 
     async def established():
         found = [await cluster.get(name) for name in names]

@@ -1,0 +1,55 @@
+"""What a finished plan does to the pods. No I/O."""
+
+from dataclasses import dataclass
+
+from backends.contract import Json, Prepared
+from backends.kubernetes.diagnosis import is_ready
+from backends.kubernetes.objects import created
+from backends.kubernetes.observation import WorkloadObjects
+from backends.kubernetes.plans import Edit, Goal
+from backends.kubernetes.rollouts import PlanBuilder
+
+
+@dataclass(frozen=True)
+class Effect:
+    template: Json  # that new pods are made from
+    revision: str
+    count: int  # how many pods will run that template
+    starts_pods: bool
+    rolls_out: bool = False  # the pods that run now are replaced
+    scales: bool = False
+    edits: tuple[Edit, ...] = ()  # that are written first, such as a ConfigMap's keys
+
+
+def effect_of(builder: PlanBuilder, plan: Prepared) -> Effect | None:
+    """None for a plan that starts and stops no pod."""
+    state, goal, revision = builder.state, Goal.model_validate(plan.goal), builder.live.revision
+    serving = state.serving
+    if goal.kind == "edits" and goal.count is not None:
+        grows = goal.count > serving.replicas
+        return Effect(_scaled_template(serving), revision, goal.count, starts_pods=grows, scales=True)
+    if goal.kind == "evicted":
+        return Effect(_scaled_template(serving), revision, serving.replicas, starts_pods=True)
+    if goal.kind == "job":
+        template = next(
+            filter(None, (each.payload["body"].get("spec", {}).get("template") for each in plan.steps))
+        )
+        return Effect(template, revision, 1, starts_pods=True)
+    if not plan.version or goal.kind not in ("rollout", "canary"):
+        return None
+    template, revision = plan.version.snapshot["template"], plan.version.revision
+    if goal.kind == "canary":
+        return Effect(template, revision, goal.count or 1, starts_pods=True)
+    kept = sum(map(is_ready, state.running(template)))
+    # Going back to pods that still serve in full starts none, and a workload at zero starts none either.
+    starts = serving.kind.scheduled or bool(plan.replaces_instances) or kept < serving.replicas
+    rolls_out = bool(plan.replaces_instances) and not kept
+    return Effect(template, revision, serving.replicas, starts, rolls_out=rolls_out, edits=goal.edits)
+
+
+def _scaled_template(serving: WorkloadObjects) -> Json:
+    """A paused Deployment makes its pods from the revision that runs, and not from its pending template."""
+    running = [each for each in serving.revisions if serving.pods_of(each)]
+    if running and serving.kind.is_paused(serving.workload):
+        return serving.kind.revision_template(max(running, key=created))
+    return serving.template

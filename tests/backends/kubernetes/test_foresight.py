@@ -1,0 +1,126 @@
+"""The check before a preview, against the real API server."""
+
+import pytest
+
+from backends.contract import Allowed, Deploy, Refused, Resize, Restart, RunNow, Scale, SetValue, StartCanary
+from backends.kubernetes.kinds import WORKLOAD_KINDS
+from tests.backends.kubernetes.rig import NO_NODE, define
+from tests.lab.cluster import eventually
+
+SET = SetValue(name="MODE", value="b", allowed=Allowed(values=("a", "b")))
+CHANGES = (
+    Deploy(revision="v2"),
+    Restart(),
+    Scale(replicas=2),
+    Resize(memory="64Mi"),
+    SET,
+    StartCanary(revision="v2", count=1),
+)
+
+
+def volume(**source):
+    return {"volumes": [{"name": "data", **source}]}
+
+
+def limit_range(**rule):
+    spec = {"limits": [{"type": "Container", **rule}]}
+    return {"apiVersion": "v1", "kind": "LimitRange", "metadata": {"name": "caps"}, "spec": spec}
+
+
+async def test_no_change_is_previewed_whose_pods_could_not_start(cluster, rig):
+    needs = {
+        "ConfigMap gone, which v. needs, no longer exists": volume(configMap={"name": "gone"}),
+        "ConfigMap app, which v. needs, has no key B": volume(
+            configMap={"name": "app", "items": [{"key": key, "path": key} for key in "AB"]}
+        ),
+        "Secret gone": volume(projected={"sources": [{"secret": {"name": "gone"}}]}),
+        "PersistentVolumeClaim gone": volume(persistentVolumeClaim={"claimName": "gone"}),
+        "ServiceAccount gone": {"serviceAccountName": "gone"},
+        "PriorityClass gone": {"priorityClassName": "gone"},
+        "RuntimeClass gone": {"runtimeClassName": "gone"},
+    }
+    workloads = (
+        cluster.manifest(f"web{at}", env={"MODE": "a"}, pod=pod | NO_NODE)
+        for at, pod in enumerate(needs.values())
+    )
+    await cluster.apply(cluster.config_map("app", A="1"), *workloads)
+    for at, words in enumerate(needs):
+        for change in CHANGES:
+            with pytest.raises(Refused, match=f"{words}.*new pods could not start"):
+                await rig.service(f"web{at}").prepare(change)
+        assert (await rig.service(f"web{at}").prepare(Scale(replicas=0))).steps
+
+
+async def test_a_run_is_checked_too_and_optional_references_are_not(cluster, rig):
+    def reading(**more):
+        return [{"configMapRef": {"name": "gone", **more}}, {"secretRef": {"name": "gone", **more}}]
+
+    await cluster.apply(
+        cluster.cron_job("strict", envFrom=reading()), cluster.cron_job("lax", envFrom=reading(optional=True))
+    )
+    with pytest.raises(Refused, match=r"ConfigMap gone.*Secret gone.*Apply them again"):
+        await rig.service("strict", workload="cronjob/strict").prepare(RunNow())
+    assert (await rig.service("lax", workload="cronjob/lax").prepare(RunNow())).warnings == ()
+
+
+async def test_pods_that_admission_is_sure_to_refuse_are_refused_first(cluster, rig):
+    await cluster.apply(cluster.manifest("web", pod=NO_NODE))
+    await cluster.kubectl("create", "quota", "few", "--hard=pods=3")
+
+    async def counted():
+        return (await cluster.get("quota/few"))["status"].get("used")
+
+    await eventually(counted)
+    assert (await rig.service().prepare(Scale(replicas=3))).steps
+    with pytest.raises(Refused, match="ResourceQuota few allows 3 of pods, and this takes 4"):
+        await rig.service().prepare(Scale(replicas=4))
+    await cluster.apply(limit_range(min={"memory": "64Mi"}))
+    with pytest.raises(Refused, match="LimitRange caps, whose min of memory is 64Mi"):
+        await rig.service().prepare(Restart())
+    assert (await rig.service().prepare(Resize(memory="64Mi"))).steps
+
+
+async def test_an_outage_is_a_loss_only_while_something_serves(cluster, rig):
+    recreate = {"strategy": {"type": "Recreate"}}
+    await cluster.apply(cluster.manifest("down", spec=recreate, pod=NO_NODE))
+    await cluster.create("web", spec=recreate, env={"MODE": "a"})
+    for change in (Deploy(revision="v2"), Restart(), Resize(memory="64Mi"), SET):
+        assert (await rig.service().prepare(change)).losses == (
+            "Deployment web has the strategy Recreate, so nothing serves until a new pod is ready.",
+        )
+    assert (await rig.service().prepare(Scale(replicas=2))).losses == ()
+    cure = await rig.service("down").prepare(Resize(memory="64Mi"))
+    assert cure.losses == () and "stops every pod" in cure.undo_losses[0]
+
+
+@pytest.mark.parametrize(
+    ("replicas", "unavailable", "surge", "stops"),
+    [(1, "25%", "25%", False), (1, 1, 1, True), (3, "100%", 0, True), (3, 2, 0, False), (1, "25%", 0, True)],
+)
+def test_when_a_rolling_update_stops_every_pod(replicas, unavailable, surge, stops):
+    strategy = {"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": unavailable, "maxSurge": surge}}
+    why = WORKLOAD_KINDS["Deployment"].why_all_stop({"spec": {"replicas": replicas, "strategy": strategy}})
+    assert bool(why) == stops
+
+
+async def test_others_that_write_the_same_field_are_named(cluster, rig):
+    await define(cluster, ("autoscaling.k8s.io/v1", "VerticalPodAutoscaler"))
+    await cluster.apply(cluster.config_map("parent"))
+    uid = (await cluster.get("configmap/parent"))["metadata"]["uid"]
+    owned = cluster.manifest("owned", pod=NO_NODE)
+    owned["metadata"]["ownerReferences"] = [
+        {"apiVersion": "v1", "kind": "ConfigMap", "name": "parent", "uid": uid, "controller": True}
+    ]
+    policy = {"containerPolicies": [{"containerName": "*", "controlledResources": ["memory"]}]}
+    vpa = {
+        "apiVersion": "autoscaling.k8s.io/v1",
+        "kind": "VerticalPodAutoscaler",
+        "metadata": {"name": "sizer"},
+        "spec": {"targetRef": {"kind": "Deployment", "name": "web"}, "resourcePolicy": policy},
+    }
+    await cluster.apply(cluster.manifest("web", pod=NO_NODE), owned, vpa)
+    (warning,) = (await rig.service().prepare(Resize(memory="64Mi"))).warnings
+    assert warning.startswith("VerticalPodAutoscaler sizer sets the memory request and limit")
+    assert (await rig.service().prepare(Resize(cpu="100m"))).warnings == ()
+    (warning,) = (await rig.service("owned").prepare(Scale(replicas=2))).warnings
+    assert warning.startswith("ConfigMap parent controls Deployment owned")

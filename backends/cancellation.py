@@ -27,19 +27,6 @@ async def gather(*calls: Awaitable[Any]) -> tuple[Any, ...]:
             await asyncio.gather(*running, return_exceptions=True)
 
 
-async def with_grace(call: Awaitable[_A], seconds: float) -> _A:
-    """When cancelled, gives the call this long to end by itself first."""
-    task = asyncio.ensure_future(call)
-    try:
-        return await asyncio.shield(task)
-    except asyncio.CancelledError:
-        await asyncio.wait([task], timeout=seconds)
-        raise
-    finally:
-        task.cancel()
-        await asyncio.gather(task, return_exceptions=True)
-
-
 async def _close_abandoned_handshake(request: httpx.Request) -> None:
     """httpcore leaves the socket open when it is cancelled during the TLS handshake."""
     connected: list[Any] = []

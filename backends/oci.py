@@ -15,6 +15,7 @@ import httpx
 from backends.cancellation import CLIENT_HOOKS
 from backends.contract import Host, Refused, UnknownRevision, Unreachable
 from backends.docker_credentials import DOCKER_HUB, HUB_ALIASES, Cloud, DockerCredentials, Login
+from backends.proxies import Routing
 from backends.registry_clouds import CloudLogins
 
 # Without the two list types, a multi-arch tag resolves to one architecture.
@@ -218,13 +219,12 @@ class Registries:
         local = bool(LOOPBACK.fullmatch(registry))
         async with self._opening:
             if local not in self._clients:
+                trust = await asyncio.to_thread(self._trust, local)
                 self._clients[local] = httpx.AsyncClient(
+                    transport=Routing(trust, limits=httpx.Limits(max_connections=20, keepalive_expiry=60)),
                     event_hooks=CLIENT_HOOKS,
-                    verify=await asyncio.to_thread(self._trust, local),
-                    trust_env=not local,
                     timeout=self._timeout,
                     follow_redirects=True,
-                    limits=httpx.Limits(max_connections=20, keepalive_expiry=60),
                 )
         return self._clients[local]
 

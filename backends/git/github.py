@@ -10,6 +10,7 @@ from backends.cancellation import CLIENT_HOOKS
 from backends.contract import Host, Json, Refused, Unclear, Unreachable
 from backends.git.repository import token_of
 from backends.git.settings import GitSource
+from backends.proxies import Routing
 
 MOST_REDIRECTS = 3
 # A ruleset's other rules, such as those against deletion and force pushes, let our commit through.
@@ -89,7 +90,9 @@ class GitHub:
             "Accept": "application/vnd.github+json",
             "X-GitHub-Api-Version": "2022-11-28",
         }
-        self._http = self._http or httpx.AsyncClient(event_hooks=CLIENT_HOOKS, timeout=15)
+        self._http = self._http or httpx.AsyncClient(
+            transport=Routing(), event_hooks=CLIENT_HOOKS, timeout=15
+        )
         lost = Unreachable if method == "GET" else Unclear
         try:
             url = httpx.URL(f"{source.api}/repos/{source.slug}/{path}".rstrip("/"))

@@ -21,6 +21,7 @@ import httpx
 from backends.cancellation import CLIENT_HOOKS
 from backends.contract import BackendError, Host, Refused, Unclear, Unreachable
 from backends.git.settings import GitSource
+from backends.proxies import Routing
 
 TIMEOUT = 60  # seconds
 LARGEST_FILE = 1_000_000
@@ -244,7 +245,7 @@ class Repository:
         """Of a renamed repository. Git would take the token along to any host, so it follows no redirect."""
         old, login = httpx.URL(self._url), (self._source.username, token_of(self._source, self._host) or "")
         with contextlib.suppress(httpx.HTTPError):
-            async with httpx.AsyncClient(event_hooks=CLIENT_HOOKS, timeout=15) as client:
+            async with httpx.AsyncClient(transport=Routing(), event_hooks=CLIENT_HOOKS, timeout=15) as client:
                 answer = await client.get(f"{old}/info/refs?service=git-upload-pack", auth=login)
             if (onward := answer.next_request) and (onward.url.scheme, onward.url.netloc) == (
                 old.scheme,

@@ -2,17 +2,15 @@
 
 import asyncio
 import json
-import logging
-import math
-import random
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
-from backends.contract import BackendError, Json, Unreachable
-from backends.kubernetes.api import METADATA_ONLY, Api, Expired, Forbidden, NotFound
+from backends.contract import BackendError, Json
+from backends.kubernetes.api import Api
 from backends.kubernetes.autoscalers.base import scaled_by
 from backends.kubernetes.autoscalers.hpa import HPA, trim_hpa
+from backends.kubernetes.following import Follower, keep_proving
 from backends.kubernetes.kinds import WORKLOAD_KINDS
 from backends.kubernetes.objects import Ref, controller_of, uid_of, writers_of
 from backends.kubernetes.owners import OWNER_MARKS
@@ -20,12 +18,6 @@ from backends.kubernetes.owners.helm import RELEASE_NAME
 from backends.kubernetes.releasers import RELEASERS
 from backends.kubernetes.versions import SCALE_PATHS
 
-log = logging.getLogger(__name__)
-
-RELIST_SECONDS = 300  # a watch only wakes us early; the list is the truth
-WATCH_SECONDS = 10  # the server ends each watch after this, which proves that the line is alive
-SILENCE_SECONDS = WATCH_SECONDS + 3
-MAX_RETRY_SECONDS = 15
 MARKS_ONLY = ("ConfigMap", "Secret")  # of these, only the version is kept
 _EVENT_REASONS = ("FailedMount", "FailedCreate", "Failed")
 _METADATA = (
@@ -55,18 +47,15 @@ class CollectionCache:
 
     def __init__(self, api: Api, ref: Ref) -> None:
         self.ref = ref
-        self.optional = True  # no service is lost without it, so a refusal is not asked about again soon
         self.listed = False
         self.error: BackendError | None = None
         self.listeners: list[Callable[[Key | None], None]] = []  # None stands for every key
-        self._api, self._alive_until = api, 0.0
+        fields = "type=Warning" if ref.kind == "Event" else ""
+        self.follower = Follower(
+            api, ref, self, fields=fields, metadata_only=ref.kind in MARKS_ONLY, polls=ref.kind not in AROUND
+        )
         self._filed: dict[Key, dict[str, str]] = {}
         self._keys: dict[str, list[Key]] = {}
-
-    @property
-    def alive(self) -> bool:
-        """Whether its watch is open, and the server last answered on it no longer ago than it must."""
-        return asyncio.get_running_loop().time() < self._alive_until
 
     def _changed(self, key: Key | None) -> None:
         for listener in self.listeners:
@@ -75,48 +64,12 @@ class CollectionCache:
     def under(self, key: Key) -> list[Json]:
         return [json.loads(text) for text in self._filed.get(key, {}).values()]
 
-    async def run(self) -> None:
-        pause = 0.5
-        while True:
-            began = asyncio.get_running_loop().time()
-            try:
-                version = await self._list()
-                self._report(None)
-                try:
-                    await self._follow(version)
-                finally:
-                    self._alive_until = 0.0
-            except BackendError as error:
-                # After a watch breaks, the list that follows tells whether anything is wrong.
-                if self.error or not self.listed or not isinstance(error, _Broken):
-                    self._report(error)
-                unwatchable = self.ref.kind in AROUND and isinstance(
-                    error.__cause__, Forbidden
-                )  # a poll is no use
-                if unwatchable or (isinstance(error, Forbidden | NotFound) and self.optional):
-                    await asyncio.sleep(RELIST_SECONDS)
-            except Exception as error:  # one odd object must not end the tracking of a namespace
-                log.exception("Could not follow %s in %s", self.ref, self.ref.namespace)
-                self._report(
-                    Unreachable(f"{self.ref} in {self.ref.namespace} could not be read ({error!r}).")
-                )
-            lasted = asyncio.get_running_loop().time() - began > WATCH_SECONDS
-            pause = 0.25 if lasted else min(pause * 2, MAX_RETRY_SECONDS)
-            await asyncio.sleep(pause * random.uniform(0.5, 1))
-
-    def _report(self, error: BackendError | None) -> None:
+    def report(self, error: BackendError | None) -> None:
         if not self.listed or str(error) != str(self.error):
             self.listed, self.error = True, error
             self._changed(None)
 
-    @property
-    def _fields(self) -> str:
-        return "type=Warning" if self.ref.kind == "Event" else ""
-
-    async def _list(self) -> str:
-        entries, version = await self._api.listing(
-            self.ref, fields=self._fields, trim=self._entry, metadata_only=self.ref.kind in MARKS_ONLY
-        )
+    def replace(self, entries: list[Json]) -> None:
         filed: dict[Key, dict[str, str]] = defaultdict(dict)
         for entry in entries:
             for key in entry["keys"]:
@@ -126,41 +79,10 @@ class CollectionCache:
         for key in before.keys() | filed.keys():
             if before.get(key) != filed.get(key):
                 self._changed(key)
-        return version
 
-    async def _follow(self, version: str) -> None:
-        loop = asyncio.get_running_loop()
-        relist_at = loop.time() + RELIST_SECONDS * random.uniform(0.8, 1.2)
-        try:
-            while (began := loop.time()) < relist_at:
-                seconds = min(WATCH_SECONDS, math.ceil(relist_at - began))
-                version = await self._watch(version, seconds)
-                if loop.time() - began < seconds / 2:  # something on the way ends watches early
-                    return
-        except BackendError as error:  # without the right to watch, this becomes a poll
-            raise _Broken(str(error)) from error
-
-    async def _watch(self, version: str, seconds: int) -> str:
-        """Gives the version to go on from."""
-        params = {"watch": "1", "resourceVersion": version, "allowWatchBookmarks": "true"}
-        params |= {"timeoutSeconds": str(seconds), "fieldSelector": self._fields}
-        accept = METADATA_ONLY if self.ref.kind in MARKS_ONLY else "application/json"
-        async with self._api.stream(self.ref, params, silence=SILENCE_SECONDS, accept=accept) as chunks:
-            rest, self._alive_until = b"", asyncio.get_running_loop().time() + SILENCE_SECONDS
-            async for chunk in chunks:  # not by text lines: U+2028 and U+0085 end those too
-                *lines, rest = (rest + chunk).split(b"\n")
-                for event in map(json.loads, lines):
-                    self._take(event)
-                    version = event["object"]["metadata"]["resourceVersion"]
-        return version
-
-    def _take(self, event: Json) -> None:
-        if event["type"] == "ERROR":  # such as a 410, which can arrive inside the stream
-            raise Expired(str(event["object"].get("message")))
-        if event["type"] == "BOOKMARK":
-            return
+    def take(self, event: Json) -> None:
         uid = uid_of(event["object"])
-        entry = None if event["type"] == "DELETED" else self._entry(event["object"])
+        entry = None if event["type"] == "DELETED" else self.entry(event["object"])
         for key in self._keys.pop(uid, ()):
             del self._filed[key][uid]
             if not self._filed[key]:
@@ -172,7 +94,7 @@ class CollectionCache:
                 self._filed.setdefault(key, {})[uid] = entry["text"]
                 self._changed(key)
 
-    def _entry(self, item: Json) -> Json | None:
+    def entry(self, item: Json) -> Json | None:
         key, kept = _trim(self.ref.kind, item)
         releaser = RELEASERS.get(self.ref.kind)
         keys = list(filter(None, (key, releaser and releaser.target_of(item))))
@@ -186,6 +108,7 @@ class Caches:
     def __init__(self, api: Api) -> None:
         self._api = api
         self._running: dict[Ref, tuple[CollectionCache, asyncio.Task[None]]] = {}
+        self._provers: dict[str, tuple[list[Follower], asyncio.Task[None]]] = {}
 
     def use(
         self,
@@ -198,25 +121,31 @@ class Caches:
         async def run(cache: CollectionCache) -> None:
             if first:
                 await first()
-            await cache.run()
+            await cache.follower.run()
 
         if ref not in self._running:
             cache = CollectionCache(self._api, ref)
             self._running[ref] = cache, asyncio.create_task(run(cache))
+            if ref.namespace not in self._provers:
+                followers: list[Follower] = []
+                self._provers[ref.namespace] = followers, asyncio.create_task(keep_proving(followers))
+            self._provers[ref.namespace][0].append(cache.follower)
         self._running[ref][0].listeners.append(listener)
         return self._running[ref][0]
 
     async def leave(self, listeners: Mapping[Ref, Callable[[Key | None], None]]) -> None:
         for ref, listener in listeners.items():
             self._running[ref][0].listeners.remove(listener)
-        tasks = [self._running.pop(ref)[1] for ref in listeners if not self._running[ref][0].listeners]
+        tasks = []
+        for ref in [each for each in listeners if not self._running[each][0].listeners]:
+            cache, task = self._running.pop(ref)
+            tasks.append(task)
+            self._provers[ref.namespace][0].remove(cache.follower)
+            if not self._provers[ref.namespace][0]:
+                tasks.append(self._provers.pop(ref.namespace)[1])
         # A cancellation that meets another outcome inside a library can be lost, so it is repeated.
         while running := [task for task in tasks if task.cancel()]:
             await asyncio.wait(running, timeout=0.5)
-
-
-class _Broken(BackendError):
-    """The watch ended badly."""
 
 
 def _pick(source: Json, keys: tuple[str, ...]) -> Json:

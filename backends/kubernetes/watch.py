@@ -53,7 +53,7 @@ class Watch:
         for ref, needed in _collections(location).items():
             cache = self._caches.get(ref)
             if not cache or not (
-                cache.alive or (not needed and isinstance(cache.error, Forbidden | NotFound))
+                cache.follower.alive or (not needed and isinstance(cache.error, Forbidden | NotFound))
             ):
                 return None
         with contextlib.suppress(BackendError):
@@ -61,8 +61,12 @@ class Watch:
         return None
 
     def around(self, ref: Ref) -> list[Json] | None:
-        """A whole collection, if its watch is alive. That starts when it is first asked for."""
-        return cache.under(EVERY) if (cache := self._use(ref)).alive else None
+        """A whole collection, if its own watch is proven current. That starts when it is first asked for."""
+        cache = self._use(ref)
+        if cache.follower.proven:
+            return cache.under(EVERY)
+        cache.follower.interrupt()  # It catches up, so the reads that follow this one need no list.
+        return None
 
     def covers(self, namespace: str) -> bool:
         return Ref("Pod", namespace) in self._caches
@@ -81,7 +85,7 @@ class Watch:
         try:
             for location in self._locations:
                 for ref, needed in _collections(location).items():
-                    self._use(ref).optional &= not needed
+                    self._use(ref).follower.optional &= not needed
             self._wake.set()
             while True:
                 await self._wake.wait()

@@ -12,6 +12,7 @@ import httpx
 
 from backends.cancellation import CLIENT_HOOKS
 from backends.contract import Host, Json, Refused, Unclear, Unreachable
+from backends.proxies import Routing
 from backends.render.settings import ApiSettings, BexSettings, RenderSettings
 
 LONGEST_WAIT = 10  # seconds; past this, say so instead of keeping a person waiting
@@ -67,6 +68,7 @@ class Api:
     @cached_property
     def _http(self) -> httpx.AsyncClient:
         return httpx.AsyncClient(
+            transport=Routing(),
             event_hooks=CLIENT_HOOKS,
             timeout=httpx.Timeout(20, connect=5),
             headers={"Accept": "application/json"},

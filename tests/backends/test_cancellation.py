@@ -4,7 +4,7 @@ import ssl
 import httpx
 import pytest
 
-from backends.cancellation import CLIENT_HOOKS, gather, with_grace
+from backends.cancellation import CLIENT_HOOKS, gather
 
 
 async def test_a_failure_ends_the_other_calls_before_it_is_raised():
@@ -33,21 +33,3 @@ async def test_a_call_that_is_cancelled_in_the_handshake_closes_its_socket():
         finally:
             writer.close()
             await writer.wait_closed()
-
-
-@pytest.mark.parametrize(("takes", "ending"), [(1, "finished"), (60, "cancelled")])
-async def test_a_call_with_grace_ends_before_its_cancelled_caller_does(virtual_time, takes, ending):
-    endings = []
-
-    async def call():
-        try:
-            await asyncio.sleep(takes)
-            endings.append("finished")
-        except asyncio.CancelledError:
-            endings.append("cancelled")
-            raise
-
-    with pytest.raises(TimeoutError):
-        async with asyncio.timeout(0.5):
-            await with_grace(call(), seconds=2)
-    assert endings == [ending]

@@ -9,7 +9,7 @@ import tempfile
 import pytest
 from aiohttp import web
 
-from backends.contract import Observation, Refused, Target, Unclear, Unreachable
+from backends.contract import Refused, Target, Unclear, Unreachable
 from backends.kubernetes import KIND, session
 from backends.kubernetes.api import Api
 from backends.kubernetes.objects import Ref
@@ -20,11 +20,11 @@ WEB = Ref("Deployment", "shop", "web")
 TARGET = Target("web", "test", KIND.placement())
 
 
-def kubeconfig(folder, address, user=None):
+def kubeconfig(folder, address, user=None, **cluster):
     config = {
         "current-context": "a",
         "contexts": [{"name": "a", "context": {"cluster": "a", "user": "a"}}],
-        "clusters": [{"name": "a", "cluster": {"server": f"http://{address}"}}],
+        "clusters": [{"name": "a", "cluster": {"server": f"http://{address}"} | cluster}],
         "users": [{"name": "a", "user": user or {}}],
     }
     (folder / "config").write_text(json.dumps(config))
@@ -40,7 +40,7 @@ async def opened(thing):
 
 
 def test_the_settings_load_without_the_client():
-    probe = "import sys, backends.kubernetes; sys.exit('kr8s' in sys.modules or 'httpx' in sys.modules)"
+    probe = "import sys, backends.kubernetes; sys.exit('aiohttp' in sys.modules or 'httpx' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", probe], check=False).returncode == 0
 
 
@@ -133,35 +133,6 @@ async def test_a_watch_closes_even_if_a_cancellation_is_lost(monkeypatch):
     reading.cancel()
     await asyncio.wait([reading], timeout=20)
     assert asyncio.all_tasks() == before
-
-
-async def test_a_watch_outlives_an_expired_version_and_an_outage(tmp_path):
-    template = {"metadata": {}, "spec": {"containers": [{"name": "app", "image": "web:v1"}]}}
-    metadata = {"name": "web", "uid": "u", "generation": 1, "creationTimestamp": "2026-01-01T00:00:00Z"}
-    expire, status = asyncio.Queue(), 200
-
-    async def handle(request):
-        ours = request.path.endswith("/deployments")
-        if "watch" in request.query:
-            await (expire.get() if ours else asyncio.Event().wait())
-            return web.Response(text='{"type": "ERROR", "object": {"code": 410}}\n')
-        items = [{"metadata": metadata, "spec": {"template": template}}] * ours
-        return web.json_response({"metadata": {"resourceVersion": "1"}, "items": items}, status=status)
-
-    async with (
-        serving(handle) as address,
-        opened(KIND.open(kubeconfig(tmp_path, address), host(folder=tmp_path))) as backend,
-        contextlib.aclosing(backend.watch([TARGET])) as events,
-    ):
-        assert (await anext(events)).seen.generation == 1
-        metadata["generation"] = 2
-        expire.put_nowait(True)
-        assert (await anext(events)).seen.generation == 2
-        status = 503
-        expire.put_nowait(True)
-        assert isinstance((await anext(events)).seen, Unreachable)
-        status = 200
-        assert isinstance((await anext(events)).seen, Observation)
 
 
 async def test_in_a_pod_its_service_account_is_used(cluster, tmp_path, monkeypatch):

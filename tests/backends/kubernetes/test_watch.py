@@ -3,8 +3,8 @@ import contextlib
 from datetime import timedelta
 
 from backends.contract import Observation, Refused
-from backends.kubernetes import api, cache, diagnosis
-from tests.backends.kubernetes.rig import NO_NODE, hpa
+from backends.kubernetes import api, diagnosis, following
+from tests.backends.kubernetes.rig import hpa
 from tests.lab.cluster import eventually
 
 
@@ -80,30 +80,22 @@ async def test_calls_grow_with_namespaces_and_not_with_services(cluster, rig, mo
     assert sorted(listed) == kinds
 
 
-async def test_a_silent_watch_is_corrected_by_the_next_list(cluster, rig, monkeypatch):
-    monkeypatch.setattr(cache, "RELIST_SECONDS", 2)
-    monkeypatch.setattr(cache.CollectionCache, "_take", lambda *_: None)
-    await cluster.create("web", pod=NO_NODE, wait=False)
+async def test_a_probe_tells_a_quiet_watch_from_one_that_missed_a_change(cluster, rig, monkeypatch):
+    monkeypatch.setattr(following, "PROBE_EVERY", 1)
+    stream, deaf, probes = rig.backend.api.stream, [], []
+
+    def recorded(ref, params, **options):
+        if params["allowWatchBookmarks"] == "false":
+            probes.append(ref.kind)
+        else:  # Nothing has that name, so every long watch is open and hears nothing.
+            deaf.append(ref.kind)
+            params = params | {"fieldSelector": "metadata.name=nothing"}
+        return stream(ref, params, **options)
+
+    monkeypatch.setattr(rig.backend.api, "stream", recorded)
+    await cluster.create("web", replicas=0)
     async with watching(rig, rig.target()) as latest:
-        await cluster.set_image("web", "v2")
-        await eventually(lambda: latest["web"].live.version.revision == "v2")
-
-
-async def test_a_watch_whose_line_says_nothing_is_replaced(cluster, rig, monkeypatch):
-    monkeypatch.setattr(cache, "WATCH_SECONDS", 1)
-    monkeypatch.setattr(cache, "SILENCE_SECONDS", 2)
-    stream = rig.backend.api.stream
-
-    def never_answered(ref, params, **options):  # nothing has that name, and the server never ends it
-        quiet = {
-            "fieldSelector": "metadata.name=nothing",
-            "timeoutSeconds": "600",
-            "allowWatchBookmarks": "false",
-        }
-        return stream(ref, params | quiet, **options)
-
-    monkeypatch.setattr(rig.backend.api, "stream", never_answered)
-    await cluster.create("web", pod=NO_NODE, wait=False)
-    async with watching(rig, rig.target()) as latest:
+        await eventually(lambda: probes.count("Pod") >= 2)
+        assert deaf.count("Pod") == 1
         await cluster.set_image("web", "v2")
         await eventually(lambda: latest["web"].live.version.revision == "v2")

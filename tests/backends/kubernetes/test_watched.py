@@ -36,7 +36,7 @@ async def test_only_what_is_proven_current_comes_from_the_watch(cluster, rig, li
         assert seen == await web.observe()
         assert [each["metadata"]["name"] for each in found.objects["Service"]] == ["web"]
 
-        monkeypatch.setattr(cache.CollectionCache, "_take", lambda *_: None)  # open, but it hears nothing
+        monkeypatch.setattr(cache.CollectionCache, "take", lambda *_: None)  # open, but it hears nothing
         await cluster.set_image("web", "v2")
         assert (await web.binding.glance()).live.version.revision == "v2"
     assert not await lists_nothing()

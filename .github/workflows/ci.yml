@@ -33,7 +33,7 @@ jobs:
       - name: Install the programs that the tests start
         run: |
           sudo apt-get update -qq
-          sudo apt-get install -y -qq --no-install-recommends busybox-static postgresql prometheus prometheus-alertmanager
+          sudo apt-get install -y -qq --no-install-recommends busybox-static postgresql pgbouncer prometheus prometheus-alertmanager
       - name: Start kind, with a registry and a Prometheus
         run: .github/kind.sh >>"$GITHUB_ENV"
       - run: make test ARGS="-m 'not gitops_lab'" # Argo CD runs only beside the cluster of .ci/run

@@ -1,4 +1,4 @@
-"""A PostgreSQL database, which replicas share."""
+"""A PostgreSQL database, which replicas share. No state outlives a transaction, so PgBouncer may pool it."""
 
 import asyncio
 from collections.abc import AsyncIterator, Sequence
@@ -16,7 +16,11 @@ from bot.store.transaction import Run, StoreState, Transaction
 WRITE_LOCK = 0x48414E44
 LONGEST_MIGRATION = 300.0
 # A frozen replica must not hold the write lock for longer than its leases last.
-_OPTIONS = "-c idle_in_transaction_session_timeout=4000 -c tcp_user_timeout=4000 -c lock_timeout=9000"
+# Each transaction sets these for itself, since a pooler refuses start-up options and shares sessions.
+_LIMITS = (
+    "SELECT set_config('idle_in_transaction_session_timeout', '4s', true),"
+    " set_config('tcp_user_timeout', '4s', true), set_config('lock_timeout', '9s', true)"
+)
 
 
 class Postgresql:
@@ -70,13 +74,14 @@ class Postgresql:
             self._silence.seconds = TRANSACTION
 
     def _engine(self, url: URL, connections: int) -> AsyncEngine:
-        options = f"{url.query.get('options', '')} {_OPTIONS}"
-        arguments = {"connect_timeout": 3, "options": options, "tcp_user_timeout": 10_000}
+        # Behind a pooler the next transaction may get another session, which lacks our prepared statements.
+        arguments = {"connect_timeout": 3, "tcp_user_timeout": 10_000, "prepare_threshold": None}
         engine = create_async_engine(
             url, connect_args=arguments, pool_size=connections, max_overflow=0, hide_parameters=True
         )
         self._silence.guard(engine.sync_engine)
         engine.dialect.supports_sane_multi_rowcount = False
+        event.listen(engine.sync_engine, "begin", lambda connection: connection.exec_driver_sql(_LIMITS))
         event.listen(engine.sync_engine, "do_executemany", _one_by_one)
         return engine
 

@@ -1,10 +1,13 @@
 #!/usr/bin/env bash
-# Installs PostgreSQL's binaries if they are missing. That needs root on Debian.
+# Installs the binaries of PostgreSQL and PgBouncer if they are missing. That needs root on Debian.
 set -euo pipefail
 
-if compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null; then exit; fi
+missing=()
+compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null || missing+=(postgresql)
+PATH=$PATH:/usr/sbin command -v pgbouncer >/dev/null || missing+=(pgbouncer)
+((${#missing[@]})) || exit 0
 # The tests start their own PostgreSQL, so the package need not make and start one.
 mkdir -p /etc/postgresql-common/createcluster.d
 echo 'create_main_cluster = false' >/etc/postgresql-common/createcluster.d/no-main-cluster.conf
 apt-get update -qq
-DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends postgresql >/dev/null
+DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null

@@ -10,6 +10,7 @@ from datetime import datetime, timedelta
 import psycopg
 
 from bot.sandbox.records import Message
+from tests.postgres import unpooled
 from tests.released import folder_of
 from tests.released.clock import set_time, shadow_database_clock
 
@@ -90,10 +91,10 @@ class Installation:
         return re.sub(any_old, lambda found: self._renamed[found[0]], text)
 
     def _restore_database(self):
-        with connect(self.url) as connection:
+        with connect(unpooled(self.url)) as connection:
             (connection.executescript if self._sqlite else connection.execute)(self._read("sql"))
         if not self._sqlite:
-            shadow_database_clock(self.url)
+            shadow_database_clock(unpooled(self.url))
 
     def _replay_platform(self, steps):
         world, platform = self.world, self.world.platform

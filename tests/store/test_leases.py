@@ -11,10 +11,10 @@ from bot.store.queues import LeaseLost
 from bot.store.tables import AuditEntry, FollowUp, Request
 from bot.store.workers import Worker
 from tests.lab.cluster import eventually
-from tests.postgres import POSTGRESQL
+from tests.postgres import PGBOUNCER, POSTGRESQL
 from tests.store.rows import mention
 
-only_postgresql = pytest.mark.parametrize("database_url", [POSTGRESQL], indirect=True)
+only_postgresql = pytest.mark.parametrize("database_url", [POSTGRESQL, PGBOUNCER], indirect=True)
 
 
 async def add(store, *names, due_in=0):

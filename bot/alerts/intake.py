@@ -3,7 +3,7 @@
 import asyncio
 from datetime import timedelta
 
-from bot.alerts import webhook
+from bot.alerts import episodes, webhook
 from bot.config.settings import AlertsIn
 from bot.domain.alerts import Alerts
 from bot.runtime import Runtime
@@ -16,6 +16,7 @@ THREADS_BEFORE_A_STORM = 4
 STORM_WINDOW = timedelta(minutes=1)
 LONGEST_STORM = timedelta(minutes=30)  # then the digest has scrolled away, and a new one starts
 DIGEST_DELAY = timedelta(seconds=2)
+MOST_OF_A_KEY = 100  # The latest firings of one key are searched, from however many senders.
 MOST_AUDITED = 50  # services of one group
 
 
@@ -35,25 +36,37 @@ class Intake:
 
 
 async def _keep(tx: Transaction, key: str, group: Alerts) -> None:
-    row = await tx.first(AlertGroup, order="-id", key=key)
-    if row and row.resolved_at and not group.firing:
+    group = group.model_copy(update={"heard_at": tx.now})
+    rows = await tx.all(AlertGroup, order="-id", limit=MOST_OF_A_KEY, key=key)
+    same = [each for each in rows if episodes.continues(each.group, group)]
+    row = next((each for each in same if not each.resolved_at), None)
+    if not row and same and not group.firing:  # A peer or a retry repeats what is known.
         return
-    if not row or row.resolved_at:
+    if not row:
+        for old in rows:
+            if not old.resolved_at and episodes.replaces(old.group, group):
+                old.group, old.resolved_at = old.group.model_copy(update={"replaced": True}), tx.now
+                old.revision += 1
+                await _announce(tx, old)
         row = AlertGroup(key=key, group=group, created_at=tx.now)
         recent = await tx.all(AlertGroup, order="-id", limit=THREADS_BEFORE_A_STORM)
         await tx.insert(row)
         if len(recent) == THREADS_BEFORE_A_STORM and tx.now - recent[-1].created_at < STORM_WINDOW:
             leader = await tx.get(AlertGroup, recent[0].storm) if recent[0].storm else None
             row.storm = leader.id if leader and tx.now - leader.created_at < LONGEST_STORM else row.id
-        if group.firing:
+        if not group.over:
             await _audit(tx, group)
     else:
         # A resolved group's alerts may be fewer than those that fired.
         services = tuple(dict.fromkeys((*row.group.services, *group.services)))
         row.group, row.revision = group.model_copy(update={"services": services}), row.revision + 1
-    if not group.firing:
+    if group.over:
         row.resolved_at = tx.now
         await _audit(tx, row.group)
+    await _announce(tx, row)
+
+
+async def _announce(tx: Transaction, row: AlertGroup) -> None:
     if row.storm and row.storm != row.id:
         row = await tx.one(AlertGroup, row.storm)
         row.revision += 1
@@ -62,7 +75,7 @@ async def _keep(tx: Transaction, key: str, group: Alerts) -> None:
 
 async def _audit(tx: Transaction, group: Alerts) -> None:
     began = min(group.since, tx.now).isoformat() if group.firing and group.since else None
-    detail = {"name": group.name, "status": "firing" if group.firing else "resolved", "began": began}
+    detail = {"name": group.name, "status": "resolved" if group.over else "firing", "began": began}
     detail["summary"] = group.summaries[0] if group.firing and group.summaries else None
     for service, environment in group.services[:MOST_AUDITED] or [(None, None)]:
         await audit.append(tx, "alert", "alerts", detail, service=service, environment=environment)

@@ -64,7 +64,7 @@ class AlertMessages:
                 return
             key, place = f"alert:{row.id}", Place(channel=config.file.alerts.channel)
             await outbox.post(tx, key, place, reply, Priority.BACKGROUND)
-            if row.storm:
+            if row.storm or row.group.replaced:
                 return
             if len(services) == 1:
                 await threads.remember(
@@ -91,11 +91,28 @@ class AlertMessages:
             if services
             else ""
         )
+        if group.replaced:
+            return Reply(
+                title=text(bold(f"{group.name} fired earlier{about}")),
+                parts=(
+                    line("I was not told when this ended. It has fired again since, and has a new message."),
+                    note("since ", when(group.since or row.created_at)),
+                ),
+            )
+        state = "resolved" if row.resolved_at else "is firing" if group.firing else "may still be firing"
         reply = Reply(
-            title=text(bold(f"{group.name} {'resolved' if row.resolved_at else 'is firing'}{about}")),
+            title=text(bold(f"{group.name} {state}{about}")),
             tone="good" if row.resolved_at else "alarm",
             parts=(line("\n".join(group.summaries)),) if group.summaries else (),
         )
+        if group.unseen:
+            seen = "" if group.firing else "The alerts that I was sent have resolved. "
+            reply = reply.plus(
+                line(
+                    f"{seen}The sender left out {counted(group.unseen, 'more alert')}, which may be firing. "
+                    "Check there, and raise `max_alerts` on its webhook to have them all sent."
+                )
+            )
         if group.runbook:
             reply = reply.plus(line("Runbook: ", link(group.runbook, group.runbook)))
         if group.unknown:

@@ -15,6 +15,7 @@ from bot.runtime import Fleet
 
 MOST_SUMMARIES = 5
 MOST_NAMES = 500
+MOST_STARTS = 200
 MOST_ALERTS = 20_000
 LONGEST_URL = 1000
 
@@ -42,6 +43,8 @@ class _Webhook(_Shape):
     alerts: list[_Alert] = Field(min_length=1, max_length=MOST_ALERTS, fail_fast=True)
     group_key: str | None = Field(None, alias="groupKey")
     group_labels: _Pairs | None = Field(None, alias="groupLabels")
+    external_url: str | None = Field(None, alias="externalURL")
+    truncated: int | None = Field(None, alias="truncatedAlerts", ge=0, lt=10**9)
 
 
 def read(body: bytes, fleet: Fleet, settings: AlertsIn, redact: Callable[[str], str]) -> tuple[str, Alerts]:
@@ -69,7 +72,14 @@ def read(body: bytes, fleet: Fleet, settings: AlertsIn, redact: Callable[[str], 
         if settings.service_label in labels
     )
     found = {subject: _service(fleet, *subject) for subject in list(subjects)[:MOST_NAMES]}
-    starts = [alert.starts_at for alert in shown if alert.starts_at and 2000 < alert.starts_at.year < 3000]
+    # The oldest alerts are kept, since they are the likeliest to be in the next notification too.
+    starts = sorted(
+        (
+            int(start.timestamp()) if (start := _start(alert)) else 0,
+            _hash(json.dumps(sorted(alert.labels.items())), 12),
+        )
+        for alert in hook.alerts
+    )
     group = Alerts(
         name=safe(names[0], 120) + (f" and {len(names) - 1} more" if len(names) > 1 else ""),
         firing=len(firing),
@@ -91,10 +101,21 @@ def read(body: bytes, fleet: Fleet, settings: AlertsIn, redact: Callable[[str], 
         )[:10],
         runbook=next((url for url in map(_runbook, shown) if url and safe(url, LONGEST_URL) == url), None),
         alertname=name if (name := common.get("alertname")) and safe(name, 200) == name else None,
-        since=min((start.replace(tzinfo=start.tzinfo or UTC) for start in starts), default=None),
+        since=min(filter(None, map(_start, shown)), default=None),
+        unseen=hook.truncated or 0,
+        source=_hash(hook.external_url or "", 12),
+        starts={alert: start for start, alert in starts[:MOST_STARTS]},
     )
-    identity = hook.group_key or json.dumps(hook.group_labels or common, sort_keys=True)
-    return hashlib.sha256(identity.encode()).hexdigest()[:32], group
+    return _hash(hook.group_key or json.dumps(hook.group_labels or common, sort_keys=True), 32), group
+
+
+def _hash(words: str, length: int) -> str:
+    return hashlib.sha256(words.encode()).hexdigest()[:length]
+
+
+def _start(alert: _Alert) -> datetime | None:
+    start = alert.starts_at
+    return start.replace(tzinfo=start.tzinfo or UTC) if start and 2000 < start.year < 3000 else None
 
 
 def _summary(alert: _Alert) -> str:

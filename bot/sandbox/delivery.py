@@ -42,6 +42,7 @@ class Delivery:
     ) -> None:
         self.request_urls: list[str] = []
         self.down = False
+        self.pong_delay = 0.0
         self.acks: list[Ack] = []
         self.sockets: list[web.WebSocketResponse] = []
         self.in_flight: set[asyncio.Task[None]] = set()
@@ -68,7 +69,7 @@ class Delivery:
             raise web.HTTPServiceUnavailable
         if request.match_info["ticket"] not in self._tickets:
             raise web.HTTPUnauthorized(text="Get this address from apps.connections.open.")
-        socket = web.WebSocketResponse(timeout=0.5)
+        socket = web.WebSocketResponse(timeout=0.5, autoping=False)
         await socket.prepare(request)
         if len(self.sockets) >= MOST_CONNECTIONS:
             await socket.send_json({"type": "disconnect", "reason": "too_many_websockets"})
@@ -76,6 +77,7 @@ class Delivery:
             return socket
         self.sockets.append(socket)
         self._lines[socket] = request.transport
+        pongs: set[asyncio.Task[None]] = set()
         try:
             hello = {
                 "type": "hello",
@@ -87,14 +89,24 @@ class Delivery:
             async for frame in socket:
                 if frame.type is aiohttp.WSMsgType.TEXT:
                     self._take_ack(frame.data)
+                elif frame.type is aiohttp.WSMsgType.PING:
+                    pongs.add(pong := asyncio.create_task(self._pong(socket, frame.data)))
+                    pong.add_done_callback(pongs.discard)
         except ConnectionError:
             pass
         finally:
+            for pong in pongs:
+                pong.cancel()
             del self._lines[socket]
             if socket in self.sockets:
                 self.sockets.remove(socket)
             self._state.touch()
         return socket
+
+    async def _pong(self, socket: web.WebSocketResponse, data: bytes) -> None:
+        await asyncio.sleep(self.pong_delay)
+        with contextlib.suppress(ConnectionError):
+            await socket.pong(data)
 
     def _take_ack(self, frame: str) -> None:
         try:

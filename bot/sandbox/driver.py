@@ -152,6 +152,10 @@ class Sandbox(People):
         """Leave every socket open and say nothing more on it, not even a pong."""
         self._delivery.silence_sockets()
 
+    def slow_pongs(self, seconds: float) -> None:
+        """Answer each ping this late, as a congested link does."""
+        self._delivery.pong_delay = seconds
+
     async def go_down(self) -> None:
         """Answer 503 to everything and close the sockets. Events wait for `come_back`."""
         self._delivery.down = True

@@ -15,7 +15,7 @@ from bot.sandbox.workspace import BOT, BOT_USER, ENTERPRISE, TEAM, Channel, Pers
 
 SCOPES = (
     *("app_mentions:read", "channels:history", "channels:read", "chat:write", "commands", "files:write"),
-    *("groups:history", "groups:read", "im:history", "im:read", "im:write", "usergroups:read", "users:read"),
+    *("groups:history", "groups:read", "im:history", "im:write", "usergroups:read", "users:read"),
     *("mpim:history", "mpim:read"),
 )
 

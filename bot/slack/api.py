@@ -1,5 +1,6 @@
 """Slack's Web API, with every failure sorted by what the caller should do about it."""
 
+import asyncio
 from collections.abc import Awaitable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -11,7 +12,11 @@ from slack_sdk.web.async_client import AsyncWebClient
 from backends.contract import Json
 
 TIMEOUT = 6
-_PASSING = ("internal_error", "fatal_error", "service_unavailable", "request_timeout", "team_added_to_org")
+# Slack's own failures, and migrations of a workspace or a channel. They say nothing against the request.
+_PASSING = (
+    *("internal_error", "fatal_error", "service_unavailable", "request_timeout", "update_failed"),
+    *("team_added_to_org", "org_login_required", "external_channel_migrating", "migration_in_progress"),
+)
 
 
 class SlackFailure(Exception):
@@ -60,6 +65,7 @@ class SlackApi:
             retry_handlers=[],
         )
         self._identity: Identity | None = None
+        self.socket_not_before = 0.0  # By the event loop's clock, this is when a Retry-After ends.
 
     async def identity(self) -> Identity:
         if not self._identity:
@@ -79,6 +85,20 @@ class SlackApi:
     @property
     def workspace_url(self) -> str:
         return self._identity.url if self._identity else "https://slack.com/"
+
+    async def socket_url(self, app_token: str) -> str:
+        try:
+            return str((await sorted_out(self.client.apps_connections_open(app_token=app_token)))["url"])
+        except Throttled as error:
+            self.socket_not_before = asyncio.get_running_loop().time() + error.seconds
+            raise
+
+    async def open_socket(self, url: str) -> aiohttp.ClientWebSocketResponse:
+        """Pings and pongs are left to the caller, which counts them as signs of life."""
+        try:
+            return await self._session.ws_connect(url, autoping=False, proxy=self.client.proxy)
+        except aiohttp.WSServerHandshakeError as error:  # Its own text has the address, with its ticket.
+            raise NoAnswer(f"Slack answered {error.status}") from None
 
     async def respond(self, url: str, content: Json) -> None:
         """A private answer by `response_url`. By default Slack would replace the pressed card."""
@@ -105,7 +125,7 @@ async def sorted_out(call: Awaitable[Any]) -> Any:
         status = getattr(answer, "status_code", None) or getattr(answer, "status", 500)
         data = getattr(answer, "data", None)
         code = data.get("error") if isinstance(data, dict) else None
-        if status == 429 or code in ("ratelimited", "rate_limited"):
+        if status == 429 or code in ("ratelimited", "rate_limited", "message_limit_exceeded"):
             raise Throttled(_retry_after(answer.headers)) from None
         if status >= 500 or not code or code in _PASSING:
             raise NoAnswer(f"Slack answered {code or status}") from None

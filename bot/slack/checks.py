@@ -12,7 +12,7 @@ from bot.domain.quantities import counted
 from bot.slack import lists
 from bot.slack.api import Identity, Rejected, SlackApi, SlackFailure, Throttled, sorted_out
 from bot.slack.directory import SlackDirectory
-from bot.slack.manifest import GROUP_DM_SCOPES, SCOPES
+from bot.slack.manifest import OPTIONAL_SCOPES, SCOPES
 
 TOKENS = ("SLACK_BOT_TOKEN", "SLACK_APP_TOKEN", "SLACK_SIGNING_SECRET")
 AT_ONCE = 8
@@ -238,7 +238,8 @@ def _scopes(identity: Identity) -> list[Finding]:
         for scope, purpose in SCOPES.items()
         if scope not in identity.scopes
     ]
-    detail = f"all {len(SCOPES) + len(GROUP_DM_SCOPES)}"
-    if optional := [scope for scope in GROUP_DM_SCOPES if scope not in identity.scopes]:
-        detail = f"all but {' and '.join(optional)}, so in a group DM only mentions are heard"
+    detail = f"all {len(SCOPES) + len(OPTIONAL_SCOPES)}"
+    if optional := [scope for scope in OPTIONAL_SCOPES if scope not in identity.scopes]:
+        effects = dict.fromkeys(OPTIONAL_SCOPES[scope] for scope in optional)
+        detail = f"all but {' and '.join(optional)}, so {', and '.join(effects)}"
     return lacking or [Finding(subject="Scopes", ok=True, detail=detail)]

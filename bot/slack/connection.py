@@ -1,26 +1,29 @@
 """How Slack reaches the app: over Socket Mode, or by signed HTTP."""
 
 import asyncio
+import json
 import logging
-from collections.abc import Awaitable, Callable
+import random
+from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
+from typing import Any
 
-from slack_bolt.adapter.socket_mode.aiohttp import AsyncSocketModeHandler
+import aiohttp
+from aiohttp import ClientWebSocketResponse, WSMsgType
 from slack_bolt.adapter.starlette.async_handler import AsyncSlackRequestHandler
-from slack_bolt.async_app import AsyncApp
-from slack_sdk.socket_mode.aiohttp import SocketModeClient
-from slack_sdk.socket_mode.request import SocketModeRequest
+from slack_bolt.async_app import AsyncApp, AsyncBoltRequest
 from starlette.requests import Request
 from starlette.responses import Response
 
-from bot.slack.api import Rejected, SlackApi, SlackFailure, sorted_out
+from backends.contract import Json
+from bot.slack.api import Rejected, SlackApi, SlackFailure
 
 log = logging.getLogger(__name__)
-CHECK_EVERY = 1.0
+FIRST_PAUSE, LONGEST_PAUSE = 1.0, 10.0
 CONNECT_PATIENCE = 10.0
-LONGEST_PAUSE = 10.0
 ACK_WITHIN = 3.0
-PING_EVERY = 3.0  # seconds; the SDK gives a socket up once four have gone unanswered
+PING_EVERY = 3.0
+SILENCE = 12.0  # A socket on which nothing has arrived for this long, not even a pong, is given up.
 
 
 class BadToken(Exception):
@@ -40,7 +43,7 @@ async def check_tokens(api: SlackApi, app_token: str | None) -> None:
                 "SLACK_APP_TOKEN",
                 "an app-level token (xapp-…) with connections:write from its Basic Information page",
             )
-            await sorted_out(api.client.apps_connections_open(app_token=app_token))
+            await api.socket_url(app_token)
     except Rejected as error:
         raise BadToken(f"Slack rejected {name} ({error}). Set it to {where}.") from None
     except SlackFailure as error:
@@ -51,78 +54,115 @@ def http_endpoint(app: AsyncApp) -> Callable[[Request], Awaitable[Response]]:
     return AsyncSlackRequestHandler(app).handle
 
 
-class _Handler(AsyncSocketModeHandler):
-    """Knows what it still has to ack."""
-
-    closing = False
-    unacked = 0
-
-    async def handle(self, client: SocketModeClient, req: SocketModeRequest) -> None:  # type: ignore[override]
-        if self.closing:  # neither stored nor acked, so Slack resends it or tells the person
-            return
-        self.unacked += 1
-        try:
-            await super().handle(client, req)
-        except ConnectionError:
-            log.warning("The socket closed before an ack. If Slack sends it again, it still counts once.")
-        finally:
-            self.unacked -= 1
-
-    async def finish(self) -> None:
-        self.closing = True
-        with suppress(TimeoutError):
-            async with asyncio.timeout(ACK_WITHIN):
-                while self.unacked:  # noqa: ASYNC110
-                    await asyncio.sleep(0.01)
-
-
 class Socket:
-    """Keeps one connection open. The SDK's own reconnects can hang for good, so a lost one is made afresh."""
+    """Keeps one connection open, and hands what arrives to Bolt.
+
+    The SDK's client is not used. Its reconnects can hang for good, they run beside ours whatever
+    Retry-After said, and it drops a socket whose pong takes more than half of the time between pings.
+    """
 
     def __init__(self, app: AsyncApp, api: SlackApi, app_token: str) -> None:
         self._app, self._api, self._token = app, api, app_token
-        self._handler: _Handler | None = None
-        self._task: asyncio.Task[None] | None = None
+        self._current: ClientWebSocketResponse | None = None
+        self._closing = False
+        self._sockets: set[asyncio.Task[None]] = set()
+        self._unacked: set[asyncio.Task[None]] = set()
 
     def start(self) -> None:
-        self._task = asyncio.create_task(self._keep_open())
+        _start(self._keep_open(), self._sockets)
 
     async def connected(self) -> bool:
-        return self._handler is not None and await self._handler.client.is_connected()
+        return self._current is not None and not self._current.closed
 
     async def stop(self) -> None:
-        if self._task:
-            self._task.cancel()
-            await asyncio.gather(self._task, return_exceptions=True)
-        if self._handler:
-            await self._handler.finish()
-        await self._close()
+        self._closing = True
+        if self._unacked:
+            await asyncio.wait(self._unacked, timeout=ACK_WITHIN)
+        tasks = [*self._sockets, *self._unacked]
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
 
     async def _keep_open(self) -> None:
-        pause = CHECK_EVERY
+        loop, pause = asyncio.get_running_loop(), 0.0
         while True:
+            await asyncio.sleep(self._api.socket_not_before - loop.time())
+            began = loop.time()
             try:
-                await self._close()
                 async with asyncio.timeout(CONNECT_PATIENCE):
-                    opened = await sorted_out(self._api.client.apps_connections_open(app_token=self._token))
-                    self._handler = _Handler(
-                        self._app, self._token, web_client=self._api.client, ping_interval=PING_EVERY
-                    )
-                    self._handler.client.wss_uri = opened["url"]
-                    await self._handler.connect_async()  # type: ignore[no-untyped-call]
-            except Exception as error:  # whatever it is, this loop must go on
+                    socket = await self._api.open_socket(await self._api.socket_url(self._token))
+            except Exception as error:  # Whatever it is, this loop must go on.
                 log.warning("No connection to Slack: %s", str(error) or "timed out")
-                await asyncio.sleep(pause)
-                pause = min(pause * 1.5, LONGEST_PAUSE)
-                continue
-            pause, misses = CHECK_EVERY, 0
-            while misses < 2:  # one miss may be the SDK following a `disconnect` frame
-                await asyncio.sleep(CHECK_EVERY)
-                misses = 0 if await self.connected() else misses + 1
+            else:
+                self._current, over = socket, asyncio.Event()
+                _start(self._serve(socket, over), self._sockets)
+                await over.wait()
+                if loop.time() - began > LONGEST_PAUSE:
+                    pause = 0
+            # The first try is at once. A socket that keeps closing is not reopened in a tight loop.
+            await asyncio.sleep(pause * random.uniform(0.75, 1))
+            pause = min(max(pause * 1.5, FIRST_PAUSE), LONGEST_PAUSE)
 
-    async def _close(self) -> None:
-        handler, self._handler = self._handler, None
-        if handler:
-            with suppress(Exception):
-                async with asyncio.timeout(2):
-                    await handler.close_async()  # type: ignore[no-untyped-call]
+    async def _serve(self, socket: ClientWebSocketResponse, over: asyncio.Event) -> None:
+        """Sets `over` when another socket is needed. Slack warns of that, so what is in flight is acked."""
+        pings = asyncio.create_task(_ping(socket))
+        try:
+            async with asyncio.timeout(SILENCE) as limit:
+                async for frame in socket:
+                    if not over.is_set():
+                        limit.reschedule(asyncio.get_running_loop().time() + SILENCE)
+                    if frame.type is WSMsgType.PING:
+                        await socket.pong(frame.data)
+                    elif frame.type is WSMsgType.TEXT and self._take(socket, frame.data) == "disconnect":
+                        over.set()
+                        limit.reschedule(asyncio.get_running_loop().time() + ACK_WITHIN)
+        except (TimeoutError, aiohttp.ClientError, OSError) as error:
+            if not over.is_set():
+                log.warning("The connection to Slack was lost: %s", str(error) or "it went silent")
+        finally:
+            over.set()
+            pings.cancel()
+            if self._current is socket:
+                self._current = None
+            with suppress(TimeoutError):
+                async with asyncio.timeout(1):
+                    await socket.close()
+
+    def _take(self, socket: ClientWebSocketResponse, text: str) -> str | None:
+        """Gives the frame's type."""
+        with suppress(ValueError):
+            if isinstance(frame := json.loads(text), dict):
+                # While closing it is neither stored nor acked, so Slack resends it or tells the person.
+                if "envelope_id" in frame and "payload" in frame and not self._closing:
+                    _start(self._handle(socket, frame), self._unacked)
+                return frame.get("type")
+        return None
+
+    async def _handle(self, socket: ClientWebSocketResponse, envelope: Json) -> None:
+        try:
+            answer = await self._app.async_dispatch(
+                AsyncBoltRequest(mode="socket_mode", body=envelope["payload"])
+            )
+            if answer.status != 200:
+                return
+            ack = {"envelope_id": envelope["envelope_id"]}
+            if answer.body:
+                is_json = answer.headers.get("content-type", [""])[0].startswith("application/json")
+                ack["payload"] = json.loads(answer.body) if is_json else {"text": answer.body}
+            await socket.send_json(ack)
+        except ConnectionError:
+            log.warning("The socket closed before an ack. If Slack sends it again, it still counts once.")
+        except Exception:
+            log.exception("Could not handle what Slack sent")
+
+
+async def _ping(socket: ClientWebSocketResponse) -> None:
+    with suppress(ConnectionError):
+        while True:
+            await asyncio.sleep(PING_EVERY)
+            await socket.ping()
+
+
+def _start(work: Coroutine[Any, Any, None], running: set[asyncio.Task[None]]) -> None:
+    running.add(task := asyncio.create_task(work))
+    task.add_done_callback(running.discard)

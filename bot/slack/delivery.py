@@ -22,7 +22,13 @@ from bot.store.workers import Worker, backoff
 
 log = logging.getLogger(__name__)
 TOKEN_TROUBLE = ("invalid_auth", "not_authed", "token_revoked", "token_expired", "account_inactive")
-GONE = ("message_not_found", "cant_update_message", "edit_window_closed")
+GONE = ("message_not_found", "cant_update_message", "edit_window_closed", "is_inactive", "missing_scope")
+# Only these mean that the same message may be taken in a simpler form.
+BAD_BLOCKS = (
+    *("invalid_blocks", "invalid_blocks_format", "block_mismatch", "msg_blocks_too_long", "msg_too_long"),
+    *("invalid_attachments", "too_many_attachments", "attachment_payload_limit_exceeded", "no_text"),
+)
+UNKNOWN_CODE_TRIES = 8
 DOWN_AFTER = 4  # calls in a row with no answer
 WITHHELD = note(
     "Logs are withheld, because people outside the organisation may be able to read this channel."
@@ -114,8 +120,7 @@ class Delivery:
             await self._later(claim, timedelta(seconds=error.seconds), unsure=unsure)
         except (SlackFailure, LookupFailed) as error:
             self._unanswered = self._unanswered + 1 if isinstance(error, Offline | NoAnswer) else 0
-            lasting = isinstance(error, Rejected) and str(error) not in TOKEN_TROUBLE
-            if lasting or (isinstance(error, LookupFailed) and not error.temporary):
+            if _is_final(error, message):
                 await self._rejections.give_up(claim, str(error))
                 return None
             log.warning("Will send a message again: %s", error)
@@ -130,6 +135,9 @@ class Delivery:
         claim.row.revision = revision
         emptied = {"body": ""} if claim.row.kind == "upload" else {}
         async with self._runtime.store.write() as tx:
+            if _to_a_person(claim.row.channel) and ts and (claim.taken_over or claim.row.failures):
+                # Without `im:write`, only this answer has told us which DM to search for an earlier copy.
+                await outbox.repair(tx, claim.row)
             await claim.finish(
                 tx, unless_changed="revision", channel=channel, ts=ts, failures=0, error=None, **emptied
             )
@@ -156,6 +164,8 @@ class Delivery:
             await sorted_out(self._client.views_publish(user_id=channel, view=view))
         else:
             channel, thread = await self._destination(message)
+            if _to_a_person(channel) and (unsure or message.kind == "upload"):
+                channel = await self._dm_with(channel)
             if message.kind == "private":
                 await self._whisper(message, channel, thread)
             elif message.kind == "upload":
@@ -176,6 +186,13 @@ class Delivery:
                 raise _NotYet
             return await self._runtime.directory.channel_id(message.channel), None
         return await self._runtime.directory.channel_id(message.channel), message.thread
+
+    async def _dm_with(self, user: str) -> str:
+        """Only posting takes a user's id for a channel. Gives that id back if Slack will not name the DM."""
+        try:
+            return str((await sorted_out(self._client.conversations_open(users=user)))["channel"]["id"])
+        except Rejected:
+            return user
 
     async def _post(self, message: Message, channel: str, thread: str | None) -> tuple[str, str]:
         async def send(content: Json) -> tuple[str, str]:
@@ -199,14 +216,18 @@ class Delivery:
         try:
             return await send(blocks.message(reply))
         except Rejected as error:
-            if str(error).startswith((*CANNOT_POST, *TOKEN_TROUBLE, *GONE)):
+            if str(error) not in BAD_BLOCKS:
                 raise
             rejection = error
         # Better plain text than a lost verdict, or a decided card that keeps its buttons.
         log.error("Slack rejected the blocks of %s: %s", message.key, rejection)
         for content in blocks.simpler(reply):
-            with suppress(Rejected):
+            try:
                 posted = await send(content)
+            except Rejected as error:
+                if str(error) not in BAD_BLOCKS:
+                    raise
+            else:
                 await self._rejections.note_plain(message, str(rejection))
                 return posted
         raise rejection
@@ -255,6 +276,8 @@ class Delivery:
 
     async def _find(self, message: Message, channel: str, thread: str | None) -> list[str]:
         """Posts have no idempotency key, so after an unclear failure we look for ours by its label."""
+        if _to_a_person(channel):
+            return []
         query: Json = {"channel": channel, "include_all_metadata": True, "limit": 200}
         query["oldest"] = f"{message.created_at.timestamp() - 60:.6f}"
         found: list[str] = []
@@ -307,6 +330,20 @@ class Delivery:
                 **described,
             )
         )
+
+
+def _is_final(error: SlackFailure | LookupFailed, message: Message) -> bool:
+    if isinstance(error, LookupFailed):
+        return not error.temporary
+    if not isinstance(error, Rejected) or str(error) in TOKEN_TROUBLE:
+        return False
+    # Slack adds codes without notice, so a post that gets one which we do not know is tried a few more times.
+    known = str(error).startswith((*CANNOT_POST, *GONE, *BAD_BLOCKS))
+    return known or message.kind != "post" or message.failures + 1 >= UNKNOWN_CODE_TRIES
+
+
+def _to_a_person(channel: str) -> bool:
+    return channel.startswith(("U", "W"))
 
 
 def _label(message: Message) -> str:

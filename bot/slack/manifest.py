@@ -18,8 +18,12 @@ SCOPES = {
     "groups:history": "the same for private channels",
     "files:write": "charts, log files and postmortem drafts",
 }
-# An app that was installed without these works everywhere else.
-GROUP_DM_SCOPES = ("mpim:history", "mpim:read")
+# An app that was installed without these still works. Each says what it then lacks.
+OPTIONAL_SCOPES = {
+    "mpim:history": "in a group DM only mentions are heard",
+    "mpim:read": "in a group DM only mentions are heard",
+    "im:write": "a DM whose answer from Slack was lost may show twice for a moment",
+}
 
 
 def creation_link(command: str = "/ops", request_url: str | None = None) -> str:
@@ -70,7 +74,7 @@ def manifest(command: str = "/ops", request_url: str | None = None) -> Json:
             ],
             "slash_commands": [slash | url("url")],
         },
-        "oauth_config": {"scopes": {"bot": sorted([*SCOPES, *GROUP_DM_SCOPES])}},
+        "oauth_config": {"scopes": {"bot": sorted([*SCOPES, *OPTIONAL_SCOPES])}},
         "settings": {
             "event_subscriptions": url("request_url") | {"bot_events": events},
             "interactivity": {"is_enabled": True} | url("request_url"),

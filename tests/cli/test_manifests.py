@@ -14,7 +14,7 @@ from backends.kubernetes.permissions import chart_rules
 from bot.app.registry import built_in
 from bot.config.loading import json_schema
 from bot.sandbox.web_api import SCOPES as SANDBOX_SCOPES
-from bot.slack.manifest import GROUP_DM_SCOPES, SCOPES, creation_link, manifest
+from bot.slack.manifest import OPTIONAL_SCOPES, SCOPES, creation_link, manifest
 
 ROOT = Path(__file__).parents[2]
 GENERATED = {
@@ -53,8 +53,8 @@ def test_the_link_carries_the_manifest():
 
 def test_every_scope_is_documented_and_known_to_the_sandbox():
     documented = set(re.findall(r"`(\w+:\w+|commands)`", (ROOT / "docs/slack.md").read_text()))
-    assert documented == {*SCOPES, *GROUP_DM_SCOPES, "connections:write"}
-    assert {*SCOPES, *GROUP_DM_SCOPES} <= set(SANDBOX_SCOPES)
+    assert documented == {*SCOPES, *OPTIONAL_SCOPES, "connections:write"}
+    assert {*SCOPES, *OPTIONAL_SCOPES} == set(SANDBOX_SCOPES)
 
 
 def test_every_key_of_the_config_is_documented():

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from bot.sandbox.workspace import BOB, ENTERPRISE, TEAM, Channel, Group, Person
-from bot.slack import checks, connection
+from bot.slack import checks
 
 OTHER = "T0EUROPE00"
 
@@ -73,10 +73,11 @@ async def test_an_install_for_a_whole_grid(world):
     assert "C0INCIDENT, C0INCEU000" in failed.fix
 
 
-@pytest.mark.real_time  # the SDK times its pings by the wall clock
-async def test_a_socket_that_dies_silently_is_replaced(world, monkeypatch):
-    monkeypatch.setattr(connection, "PING_EVERY", 0.5)
+async def test_look_ups_of_one_group_that_come_together_share_a_call(world):
+    groups = [Group(f"S{n:09}", f"team-{n}", [BOB]) for n in range(6)]
+    world.slack.workspace.groups |= {each.id: each for each in groups}
     await world.start()
-    world.slack.silence_connections()
-    assert "is healthy" in (await world.ask("status checkout")).text
-    assert len(world.slack.calls("apps.connections.open")) >= 3  # a check of the token, and two sockets
+    directory, before = world.bot.runtime.directory, len(world.slack.calls("usergroups.users.list"))
+    found = await asyncio.gather(*(directory.members(each.id, fresh=True) for each in groups * 10))
+    assert found == [{BOB}] * 60
+    assert len(world.slack.calls("usergroups.users.list")) - before == 6

@@ -1,15 +1,19 @@
 """What Slack refuses still reaches people."""
 
+import asyncio
+
 import pytest
 
-from bot.sandbox.workspace import Channel
+from bot.domain.place import Place
+from bot.sandbox.workspace import BOB, Channel
+from tests.slack.test_outbox import post, said
 
 
 @pytest.mark.parametrize("times", [1, 2, 3])
 async def test_a_verdict_whose_blocks_are_rejected_goes_as_plain_text_and_is_audited(world, times):
     await world.start()
     card = await world.card("deploy checkout crash to production")
-    world.slack.faults.next("chat.postMessage", "error", times, error="a_code_of_next_year")
+    world.slack.faults.next("chat.postMessage", "error", times, error="invalid_blocks")
     await world.reconfigure(slack={"audit_channel": None})
     assert "exited with code 1" in (await world.approve(card)).text
     await world.quiet()
@@ -62,3 +66,39 @@ async def test_a_command_in_a_dm_of_two_people_is_answered(world):
     assert "succeeded" in (await world.approve(card, "alice")).text
     await world.slack.command("alice", "D0TWO00000", "restart checkout in production")
     await world.slack.wait_for("so the card is in #incident", to="alice")
+
+
+@pytest.mark.parametrize("method", ["chat.postMessage", "chat.update"])
+@pytest.mark.parametrize(
+    "code", ["update_failed", "external_channel_migrating", "org_login_required", "a_code_of_next_year"]
+)
+async def test_a_code_that_does_not_blame_the_blocks_leaves_a_card_its_buttons(world, method, code):
+    await world.start(defaults={"approvers": ["U0BOB00000", "U0CAROL000"], "approvals": 2})
+    world.slack.faults.next(method, "error", 2, error=code)
+    card = await world.card("restart checkout")
+    await world.slack.click("bob", card, "approve")
+    await asyncio.sleep(5)
+    await world.quiet()
+    assert [call.outcome for call in world.slack.calls(method)][:3] == ["error", "error", "ok"]
+    assert all(call.arguments["blocks"] for call in world.slack.calls(method))
+    assert "approve" in card.action_ids
+
+
+async def test_an_unknown_code_that_lasts_is_given_up_on(world):
+    await world.start()
+    world.slack.faults.next("chat.postMessage", "error", 8, error="a_code_of_next_year")
+    await post(world, ("lost", "lost"))
+    await asyncio.sleep(40)
+    await world.quiet()
+    assert len(world.slack.calls("chat.postMessage")) == 8 and said(world) == []
+
+
+@pytest.mark.parametrize(("may_open", "posts"), [(True, 1), (False, 2)])
+async def test_a_dm_whose_answer_is_lost_is_there_once(world, may_open, posts):
+    await world.start()
+    if not may_open:
+        world.slack.faults.next("conversations.open", "error", error="missing_scope")
+    world.slack.faults.next("chat.postMessage", "drop-after")
+    await post(world, ("dm", "Hello", Place(channel=BOB)))
+    await world.quiet()
+    assert said(world, "bob") == ["Hello"] and len(world.slack.calls("chat.postMessage")) == posts

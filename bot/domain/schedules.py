@@ -3,25 +3,20 @@
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 from itertools import islice, takewhile
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
-
-from cronsim import CronSim, CronSimError
 
 from backends.contract import Schedule
+from backends.cron import Cron, Unreadable
 from bot.domain.quantities import counted, span
 
 MOST_COUNTED = 1000
-_MACROS = {
-    "@yearly": "0 0 1 1 *", "@annually": "0 0 1 1 *", "@monthly": "0 0 1 * *", "@weekly": "0 0 * * 0",
-    "@daily": "0 0 * * *", "@midnight": "0 0 * * *", "@hourly": "0 * * * *",
-}  # fmt: skip
 
 
-def _times(schedule: Schedule, start: datetime, *, reverse: bool = False) -> Iterator[datetime]:
-    """Without a zone, its controller's counts, and that is nearly always UTC."""
-    cron = schedule.when.removesuffix(schedule.zone or "").strip()
-    local = start.astimezone(ZoneInfo(schedule.zone or "UTC"))
-    return CronSim(_MACROS.get(cron, cron).replace("?", "*"), local, reverse=reverse)
+def _cron(schedule: Schedule) -> Cron:
+    return Cron.read(schedule.when.removesuffix(schedule.zone or ""), schedule.zone)
+
+
+def _times(schedule: Schedule, start: datetime) -> Iterator[datetime]:
+    return _cron(schedule).after(start, schedule.last_due)
 
 
 def _shown(moment: datetime) -> str:
@@ -31,7 +26,7 @@ def _shown(moment: datetime) -> str:
 def effects(schedule: Schedule, now: datetime, *, resume: bool, lasts: timedelta | None) -> list[str]:
     try:
         return _of_resuming(schedule, now) if resume else _of_suspending(schedule, now, lasts)
-    except (CronSimError, ZoneInfoNotFoundError):
+    except Unreadable:
         return [f"I cannot read the schedule {schedule.when}, so I cannot say which runs this affects."]
 
 
@@ -77,7 +72,7 @@ def _listed(missed: list[datetime]) -> str:
 
 
 def _on_resuming(schedule: Schedule, at: datetime, *, blocked: bool) -> str:
-    last = next(_times(schedule, at + timedelta(seconds=1), reverse=True))
+    last = _cron(schedule).latest(at, schedule.last_due) or at
     if schedule.latest_start is not None and at - last > schedule.latest_start:
         return f"None starts on resuming, since a run may be at most {span(schedule.latest_start)} late."
     return (

@@ -213,7 +213,7 @@ GOING = Run(name="a", revision="v1", state="running", began=MONDAY, current=True
         ({"when": "@hourly", "latest_start": timedelta(minutes=5)}, 2, "None starts on resuming"),
         ({"when": "0 12 * * * Europe/Berlin", "zone": "Europe/Berlin"}, 2, "1 run: Mon 02 Mar 12:00 CET"),
         ({"when": "* * * * *"}, 48, "1,000 runs or more"),
-        ({"when": "@every 1h"}, 2, "cannot read the schedule"),
+        ({"when": "0 0 L * *"}, 2, "cannot read the schedule"),
         ({"when": "0 3 * * *", "last_due": MONDAY - timedelta(hours=1)}, None, "No run was missed"),
         (
             {"when": "0 3 * * *", "last_due": MONDAY - timedelta(days=1)},

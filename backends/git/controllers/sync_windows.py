@@ -1,17 +1,12 @@
 """An Argo CD project's sync windows. No I/O."""
 
-import re
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from fnmatch import fnmatchcase
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
-
-from cronsim import CronSim, CronSimError
 
 from backends.contract import Json, Refused
+from backends.cron import Cron, Unreadable, duration
 from backends.kubernetes.objects import dig, name_of
-
-_UNITS = {"h": 3600, "m": 60, "s": 1, "ms": 0.001}
 
 
 @dataclass(frozen=True)
@@ -53,14 +48,9 @@ def _applies(window: Json, application: Json) -> bool:
 
 def _span(window: Json, now: datetime) -> tuple[datetime, datetime]:
     """The start and end of the one that is open, or else of the next."""
-    parts = re.findall(r"([\d.]+)(ms|h|m|s)", str(window.get("duration")))
     try:
-        length = timedelta(seconds=sum(float(amount) * _UNITS[unit] for amount, unit in parts))
-        local = now.astimezone(ZoneInfo(window.get("timeZone") or "UTC"))
-        schedule = str(window.get("schedule")).replace("?", "*")
-        start = next(CronSim(schedule, local + timedelta(seconds=1), reverse=True))
-        if start + length <= now:
-            start = next(CronSim(schedule, local))
-    except (CronSimError, ZoneInfoNotFoundError, ValueError, StopIteration):
+        length = duration(str(window.get("duration")))
+        start = next(Cron.read(str(window.get("schedule")), window.get("timeZone")).after(now - length))
+    except (Unreadable, StopIteration):
         raise Refused(f"The sync window `{window.get('schedule')}` cannot be read.") from None
-    return start, start + length
+    return start, start.astimezone(UTC) + length

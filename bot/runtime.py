@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import secrets
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -184,6 +185,9 @@ class Runtime:
     directory: Directory
     clock: Clock
     telemetry: Telemetry = field(default_factory=Telemetry)
+    process: str = field(
+        default_factory=lambda: secrets.token_hex(6)
+    )  # tells this run of the bot from any other
     configured_at: datetime = field(init=False)  # when `fleet` was put in force
 
     def __post_init__(self) -> None:

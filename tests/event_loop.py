@@ -71,10 +71,10 @@ class Loop(asyncio.SelectorEventLoop):
 
 
 class LoopClock:
-    """The running loop's time as a date, plus whatever a test has skipped."""
+    """The running loop's time as a date, plus whatever a test has skipped, or has `stepped` the date by."""
 
     def __init__(self):
-        self._loop, self.ahead = asyncio.get_running_loop(), timedelta()
+        self._loop, self.ahead, self.stepped = asyncio.get_running_loop(), timedelta(), timedelta()
         virtual = getattr(self._loop, "virtual", False)
         date, reading = (
             (VIRTUAL_START, self._loop.virtual_since) if virtual else (datetime.now(UTC), time.monotonic())
@@ -82,7 +82,10 @@ class LoopClock:
         self._zero = date - timedelta(seconds=reading)
 
     def now(self):
-        return self._zero + timedelta(seconds=self._loop.time()) + self.ahead
+        return self._zero + timedelta(seconds=self._loop.time()) + self.ahead + self.stepped
+
+    def monotonic(self):
+        return self._loop.time() + self.ahead.total_seconds()
 
     async def sleep(self, seconds):
         await asyncio.sleep(seconds)

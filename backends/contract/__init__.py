@@ -7,7 +7,7 @@ Every model here may be stored as JSON, so a new field needs a default.
 """
 
 from backends.contract.addresses import REPLICAS, SUSPENDED, Address
-from backends.contract.base import Clock, FieldPath, Json, Settings, SystemClock, Value
+from backends.contract.base import Clock, FieldPath, Json, SettableClock, Settings, SystemClock, Value
 from backends.contract.changes import (
     Abort,
     Allowed,
@@ -95,9 +95,9 @@ __all__ = [
     "ConfigSource", "Coverage", "Deploy", "Difference", "Evidence", "Facts", "FieldPath", "Finder", "Finding",
     "Fix", "Host", "Inspection", "Instance", "Json", "LogSnapshot", "LogStream", "Logs", "Metrics",
     "Observation", "Observer", "Owned", "Planner", "Prepared", "Promote", "PromoteCanary", "PullRequests",
-    "Recorder",
-    "Refused", "RemoveCanary", "Resize", "Restart", "RestartInstance", "Restore", "Run", "RunNow", "Scale",
-    "Schedule", "SetFields", "SetValue", "Settings", "SharedWrite", "Silence", "Silenced", "Silences",
+    "Recorder", "Refused", "RemoveCanary", "Resize", "Restart", "RestartInstance", "Restore", "Run", "RunNow",
+    "Scale", "Schedule", "SetFields", "SetValue", "SettableClock", "Settings", "SharedWrite", "Silence",
+    "Silenced", "Silences",
     "Snapshots", "Stage", "Stale", "StartCanary", "Step", "Suspend", "SystemClock", "Target", "Traffic",
     "Trouble", "TroubleKind", "Unclear", "Undo", "UnknownRevision", "Unreachable", "Value", "Variables",
     "Version", "WatchEvent", "Writer", "amount", "spelled_size", "troubles",

@@ -1,8 +1,9 @@
 """Values, settings and time."""
 
 import asyncio
+import time
 from datetime import UTC, datetime
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 from pydantic import BaseModel, ConfigDict
 
@@ -26,9 +27,19 @@ class Clock(Protocol):
     async def sleep(self, seconds: float) -> None: ...
 
 
+@runtime_checkable
+class SettableClock(Protocol):
+    """A clock that can be set, as by NTP, and so also counts the seconds that really pass."""
+
+    def monotonic(self) -> float: ...
+
+
 class SystemClock:
     def now(self) -> datetime:
         return datetime.now(UTC)
+
+    def monotonic(self) -> float:
+        return time.monotonic()
 
     async def sleep(self, seconds: float) -> None:
         await asyncio.sleep(seconds)

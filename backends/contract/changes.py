@@ -113,7 +113,7 @@ class Promote(Change):
 
 
 class Abort(Change):
-    """Have the controller of a staged release go back to the stable instances."""
+    """Have the controller of a staged release go back to the stable instances, or clear a stuck run."""
 
 
 class SetFields(Change):
@@ -152,6 +152,9 @@ class Step(Value):
     description: str
     precondition: Json
     payload: Json
+    # Removes what it made, if the plan stops before its end.
+    # It is described as "Remove Job x", and is safe to repeat.
+    cleanup: "Step | None" = None
 
 
 class SharedWrite(Value):
@@ -207,6 +210,8 @@ class ChangeStatus(Value):
     # Of a change that is live, in full sentences:
     unfinished: str | None = None  # what is still to come, such as a hook; nothing succeeds till then
     failure: str | None = None  # how it has failed, whatever the instances say
+    shortfall: str | None = None  # what healthy instances lack of it; that fails it, and blames no release
+    doubt: str | None = None  # why they may lack it, which no waiting will settle
     result: str = ""  # what the verdict should add
     evidence: Evidence | None = None  # of the failure, or of a `failed` state
 

@@ -88,10 +88,11 @@ class Stage(Value):
 class Run(Value):
     name: str
     revision: str
-    state: Literal["running", "succeeded", "failed"]
+    state: Literal["running", "suspended", "succeeded", "failed"]
     began: datetime
     current: bool  # it was made from what is live
     cause: str = ""  # of a failure
+    stuck: str = ""  # why it cannot start, though it counts as running: "its pod could not pull …"
 
 
 class Schedule(Value):
@@ -108,7 +109,12 @@ class Schedule(Value):
     @property
     def last_result(self) -> Run | None:
         """The latest run of what is live that has ended."""
-        return next((run for run in self.runs if run.current and run.state != "running"), None)
+        return next((run for run in self.runs if run.current and run.state in ("succeeded", "failed")), None)
+
+    @property
+    def stuck(self) -> Run | None:
+        """The latest run that cannot start. Unless runs may overlap, no other starts until it is gone."""
+        return next((run for run in self.runs if run.stuck), None)
 
 
 class Observation(Value):

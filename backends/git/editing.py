@@ -21,13 +21,14 @@ from backends.git.reverting import (
     NotFoundInGit,
     Reverted,
     check_unshared,
+    expected,
     facts_of,
     follows,
 )
 from backends.git.survey import Built, Survey
 from backends.git.tree import NotRendered
 from backends.kubernetes.kinds import WORKLOAD_KINDS
-from backends.kubernetes.objects import nested
+from backends.kubernetes.objects import nested, without_hashes
 
 SUSPEND = "suspend"
 Key = tuple[str, str]  # as in `Facts`
@@ -83,7 +84,7 @@ async def edit(survey: Survey, values: Mapping[Key, Any]) -> Reverted:
                 objects = await own.build.render(tree, survey.service.programs, "", "")
                 then = facts_of(own, objects, survey)
                 moved = {key for key in now | then if now.get(key) != then.get(key)}
-                others = sorted(key for key in moved - {w.key for w in wanted} if not follows(key))
+                others = sorted(key for key in moved - {w.key for w in wanted} if not follows(key, now, then))
                 if each.holds(then) and not others:
                     texts[path], now, built = text, then, objects
                     break
@@ -92,13 +93,12 @@ async def edit(survey: Survey, values: Mapping[Key, Any]) -> Reverted:
                 )
     if not all(each.holds(now) for each in wanted):
         raise NotFoundInGit(why)
-    fields = {key[1]: now.get(key) for key in now | start if not key[0] and now.get(key) != start.get(key)}
-    return Reverted(texts, fields, built)
+    return Reverted(texts, expected(start, now, survey), built)
 
 
 def _as_built(key: Key, facts: Facts) -> Key:
     """A generated ConfigMap is known by the stem of its name."""
-    generated = GENERATED, f"{key[0].partition(' ')[2].rpartition('-')[0]} {key[1]}"
+    generated = GENERATED, f"{without_hashes(key[0].partition(' ')[2])} {key[1]}"
     return generated if key not in facts and generated in facts else key
 
 

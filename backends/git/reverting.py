@@ -3,6 +3,7 @@
 No format is assumed. Each hunk is tried, and kept if the build then differs only in what is wanted.
 """
 
+import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -17,7 +18,7 @@ from backends.git.survey import Built, Survey
 from backends.git.tree import NotRendered
 from backends.kubernetes.differences import fields_of
 from backends.kubernetes.kinds import WORKLOAD_KINDS
-from backends.kubernetes.objects import dig, fingerprint
+from backends.kubernetes.objects import dig, fingerprint, without_hashes
 
 MOST_BUILDS = 25
 GENERATED = "generated ConfigMap"
@@ -71,7 +72,7 @@ async def revert(
                 then = facts_of(own, objects, survey)
                 moved = {key for key in now | then if now.get(key) != then.get(key)}
                 if (
-                    others := sorted(key for key in moved - left if not follows(key))
+                    others := sorted(key for key in moved - left if not follows(key, now, then))
                     if moved & left
                     else None
                 ):
@@ -81,8 +82,7 @@ async def revert(
     if _left(wanted, start, now) or not texts:
         raise NotFoundInGit(why)
     await check_unshared(survey, own, texts)
-    following = {key[1]: now.get(key) for key in now | start if not key[0] and now.get(key) != start.get(key)}
-    return Reverted(texts, following | dict(fields), built)
+    return Reverted(texts, expected(start, now, survey) | dict(fields), built)
 
 
 def _left(wanted: Facts, start: Facts, now: Facts) -> set[tuple[str, str]]:
@@ -98,9 +98,30 @@ def _is_exact(key: tuple[str, str]) -> bool:
     return bool(key[0]) or key[1].rpartition(": ")[2].startswith("env ")
 
 
-def follows(key: tuple[str, str]) -> bool:
-    """What a build derives from config: a checksum on the pods, or a ConfigMap named by its content."""
-    return key[0] == GENERATED or (not key[0] and Address.in_template(key[1]).kind == "stamp")
+def follows(key: tuple[str, str], now: Facts, then: Facts) -> bool:
+    """What a build derives from config: a checksum on the pods, or a generated ConfigMap and its name."""
+    if key[0]:
+        return key[0] == GENERATED
+    renamed = without_hashes(now.get(key) or "") == without_hashes(then.get(key) or "")
+    return renamed or Address.in_template(key[1]).kind == "stamp"
+
+
+def expected(start: Facts, now: Facts, survey: Survey) -> dict[str, str | None]:
+    """The fields that the live template will have once the build has gone from `start` to `now`."""
+    template = WORKLOAD_KINDS[survey.live.ref.kind].template(survey.live.item)
+    live, found = fields_of(template, survey.live.container or ""), dict[str, str | None]()
+    for key in (each for each in now | start if not each[0] and now.get(each) != start.get(each)):
+        old, value = start.get(key), now.get(key)
+        if old and value and key[1] in live and without_hashes(old) == without_hashes(value):
+            # The cluster adds defaults, such as a volume's mode, so only the names come from the build.
+            names, value = (
+                zip(*(re.findall(r"[\w.-]+", each) for each in (old, value)), strict=True),
+                live[key[1]],
+            )
+            for before, after in names:
+                value = value.replace(before, after)
+        found[key[1]] = value
+    return found
 
 
 def facts_of(built: Built, objects: list[Json], survey: Survey) -> Facts:
@@ -117,8 +138,8 @@ def facts_of(built: Built, objects: list[Json], survey: Survey) -> Facts:
             )
             found[str(ref), "suspend"] = str(dig(item, "spec", "suspend") or False).lower()
         elif ref.kind == "ConfigMap":
-            stem, _, suffix = ref.name.rpartition("-")
-            generated = ref not in known or (stem and len(suffix) == 10 and not suffix.isalpha())
+            stem = without_hashes(ref.name)
+            generated = ref not in known or stem != ref.name
             data = {key: str(value) for key, value in (item.get("data") or {}).items()}
             data[""] = fingerprint(_without(item, ("data",)))
             found |= {(GENERATED, f"{stem} {k}") if generated else (str(ref), k): x for k, x in data.items()}

@@ -12,6 +12,7 @@ from backends.git.survey import Survey
 from backends.kubernetes.differences import fields_of
 from backends.kubernetes.objects import Ref, fingerprint
 from backends.kubernetes.plans import Goal
+from backends.kubernetes.promises import PROMISED
 
 
 @dataclass(frozen=True)
@@ -108,6 +109,7 @@ async def commit_of(
         version = Version(revision=live.revision, artifact=live.artifact, release=live.release)
         notes = tuple(each for each in plan.notes if "restarted" not in each and "kubectl" not in each)
         goal |= {"identity": start.seen.identity, "base": start.tip, "mark": outlook.mark}
+        goal[PROMISED] = direct.goal.get(PROMISED)
         return plan.model_copy(update={"goal": goal, "version": version, "verify": "rollout", "notes": notes})
     edits = Goal.model_validate(direct.goal).edits
     wait = Step(

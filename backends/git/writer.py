@@ -43,6 +43,7 @@ from backends.git.github import PullRequest
 from backends.git.planner import CommitPlanner
 from backends.git.service import GitService
 from backends.git.undoing import Undoing
+from backends.kubernetes import promises
 from backends.kubernetes.plans import Edit
 from backends.oci import Image, Registries
 
@@ -247,7 +248,8 @@ class GitWriter:
 
     async def change_status(self, goal: Json, receipts: Sequence[Json], seen: Observation) -> ChangeStatus:
         if "git" in goal or "fields" in goal or goal.get("kind") == "images":
-            return await self._follower.status(goal, receipts, seen)
+            status = await self._follower.status(goal, receipts, seen)
+            return await promises.checked(self._service.access.writer.reader, goal, seen, status)
         return await self._cluster.change_status(goal, receipts, seen)
 
 

@@ -13,7 +13,7 @@ from backends.kubernetes.api import Forbidden
 from backends.kubernetes.differences import differences
 from backends.kubernetes.kinds import DEFAULT_KIND
 from backends.kubernetes.location import Location
-from backends.kubernetes.objects import Ref, annotations_of, counted, dig, fingerprint, labels_of, uid_of
+from backends.kubernetes.objects import Ref, annotations_of, counted, dig, labels_of, uid_of
 from backends.kubernetes.observation import WorkloadObjects
 from backends.kubernetes.plans import REPLICAS, Draft, Goal, Guard, Write, rollout_paths
 from backends.kubernetes.rollouts import PlanBuilder, runs_exactly
@@ -157,10 +157,9 @@ async def _run_ours(builder: PlanBuilder, ref: Ref, template: Json, count: int, 
     result, warnings = await builder.api.dry_run("POST", ref._replace(name=""), full_size)
     draft.warnings += warnings
     # A create cannot be fenced, so it starts no pods. The scale that follows can be.
-    draft.add(f"Create {ref} with no pods", Write(verb="create", ref=ref, body=body))
-    fields = ((REPLICAS, fingerprint(0)), (("metadata", "labels", CANARY), fingerprint(ref.name)))
-    scale = Write(verb="patch", ref=ref, body={"spec": {"replicas": count}})
-    draft.add(description, scale, Guard(ref=ref, uid=None, fields=fields))
+    idle = (REPLICAS, 0), (("metadata", "labels", CANARY), ref.name)
+    guard = draft.create(f"Create {ref} with no pods", Write(verb="create", ref=ref, body=body), *idle)
+    draft.add(description, Write(verb="patch", ref=ref, body={"spec": {"replicas": count}}), guard)
     return result
 
 

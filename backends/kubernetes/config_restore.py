@@ -20,6 +20,7 @@ from backends.kubernetes.objects import (
     fingerprint,
     moment,
     name_of,
+    without_hashes,
 )
 from backends.kubernetes.plans import Edit, Guard, Write, patch_of
 from backends.kubernetes.rollouts import PlanBuilder
@@ -74,7 +75,9 @@ async def _draft(
         )
     if check_owner:
         await builder.gitops.check_owner(builder.draft, ref, item)
-    await builder.dry_run(ref, item, write.body)
+    # A commit replaces a generated ConfigMap with a new one, so it does not matter if this one is immutable.
+    if not builder.draft.rehearsal or without_hashes(ref.name) == ref.name:
+        await builder.dry_run(ref, item, write.body)
     guard = Guard.of(ref, item, *(edit.path for edit in edits))
     wanted = tuple((edit.path, fingerprint(edit.after)) for edit in edits)
     builder.draft.add(f"{verb} {keys} of {ref}", write, guard.model_copy(update={"wanted": wanted}))

@@ -59,14 +59,26 @@ class ConfigSources:
             operation=labels_of(item).get(OPERATION, "").partition(".")[0] or None,
         )
 
+    async def keys_of_secret(self, ref: Ref) -> set[str] | None:
+        """By `managedFields`, which name the keys and hold no value. None if they cannot be told."""
+        if not await self.may_watch_secrets(ref.namespace):
+            return None
+        if not (items := await self._metadata(ref)):
+            return set()
+        entries = items[0]["metadata"].get("managedFields", ())
+        parts = [dig(each, "fieldsV1", part) or () for each in entries for part in ("f:data", "f:stringData")]
+        return {key[2:] for part in parts for key in part if key.startswith("f:")} or None
+
     async def _secret(self, ref: Ref) -> ConfigSource | None:
         with contextlib.suppress(Refused):
-            items, _ = await self._api.listing(
-                ref._replace(name=""), fields=f"metadata.name={ref.name}", metadata_only=True
-            )
+            items = await self._metadata(ref)
             order, tools = (_order(items[0]), _tools(items[0], ())) if items else (None, {})
             return ConfigSource(name=str(ref), order=order, secret=True, tools=tools)
         return None
+
+    async def _metadata(self, ref: Ref) -> list[Json]:
+        collection, named = ref._replace(name=""), f"metadata.name={ref.name}"
+        return (await self._api.listing(collection, fields=named, metadata_only=True))[0]
 
 
 def _order(item: Json) -> int:

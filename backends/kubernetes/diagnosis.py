@@ -72,6 +72,22 @@ def diagnose(pod: Json, events: Sequence[Json], now: datetime) -> Diagnosis:
     return min((each for each in found if each.trouble), key=_urgency, default=Diagnosis())
 
 
+def never_starts(pods: Sequence[Json], now: datetime) -> Diagnosis:
+    """Why a Job's pod stays pending. No retry limit ends that, so the Job counts as running for good."""
+    if any(dig(pod, "status", "phase") == "Running" for pod in pods):
+        return Diagnosis()
+    for pod in (each for each in pods if not has_ended(each)):
+        found = diagnose(pod, (), now)
+        if (trouble := found.trouble) and trouble.kind in ("image", "config", "unschedulable", "other"):
+            deadline = found.hopeless_at or created(pod) + LOOP
+            return found if trouble.hopeless else _persisting(trouble.kind, trouble.message, deadline, now)
+    return Diagnosis()
+
+
+def why_stuck(found: Diagnosis) -> str:
+    return f"its pod {found.trouble.message}" if found.trouble and found.trouble.hopeless else ""
+
+
 def refused_pods(message: str, since: datetime, now: datetime, *, moving: bool) -> Diagnosis:
     """The controller could not create a pod. `moving` says that other pods are still coming or going."""
     kind: TroubleKind = "quota" if "quota" in message else "admission"

@@ -16,6 +16,7 @@ from backends.kubernetes.objects import Ref, dig, is_leaving, name_of
 from backends.kubernetes.ownership import sync_owner_of
 from backends.kubernetes.reader import Reader
 from backends.kubernetes.templates import config_uses, sizes_of
+from backends.kubernetes.versions import SIZES
 
 MOST_NODES = 10  # of those with a pod in trouble
 
@@ -53,7 +54,7 @@ class _Inspector:
         return Inspection(
             objects=self._objects,
             unread=self._unread,
-            sizes=sizes_of(self._template, container),
+            sizes=sizes_of(self._template, container) | self._seen.live.version.snapshot.get(SIZES, {}),
             container=container,
             checks=causes.CHECKS,
         )

@@ -3,17 +3,28 @@
 import copy
 import secrets
 
-from backends.contract import ChangeStatus, Difference, Instance, Json, Prepared, Refused, RunNow, Suspend
+from backends.contract import (
+    Abort,
+    ChangeStatus,
+    Difference,
+    Instance,
+    Json,
+    Prepared,
+    Refused,
+    RunNow,
+    Suspend,
+)
 from backends.kubernetes import fields
-from backends.kubernetes.diagnosis import diagnose
+from backends.kubernetes.diagnosis import never_starts, why_stuck
 from backends.kubernetes.kinds.cronjob import is_going
-from backends.kubernetes.objects import Ref, condition, dig, last_seen, name_of, one_line, uid_of
+from backends.kubernetes.objects import Ref, condition, dig, is_leaving, last_seen, name_of, one_line, uid_of
 from backends.kubernetes.plans import Goal, Guard, UndoRecord, Write
 from backends.kubernetes.reader import Reader
 from backends.kubernetes.rollouts import PlanBuilder
 from backends.kubernetes.templates import container_of
 
 SUSPEND = ("spec", "suspend")
+_IF_DUE = {"Forbid": "it waits until this one has ended", "Replace": "Kubernetes stops this one for it"}
 _STATES = {True: "suspended", False: "on schedule"}
 
 
@@ -30,39 +41,70 @@ async def run(builder: PlanBuilder, change: RunNow) -> Prepared:
     """The Job is made suspended and then let go. A create cannot be fenced, and a patch can."""
     main, draft = builder.state.main, builder.draft
     ref = main.ref.beside("Job", f"{main.ref.name[:46].rstrip('.-')}-manual-{secrets.token_hex(3)}")
-    policy, going = (
-        main.workload["spec"].get("concurrencyPolicy", "Allow"),
-        list(filter(is_going, main.revisions)),
-    )
-    names = ", ".join(map(name_of, going))
+    policy = main.workload["spec"].get("concurrencyPolicy", "Allow")
+    going = list(filter(is_going, main.revisions))
+    names, losses = tuple(map(name_of, going)), list[str]()
+    still = f"{', '.join(names)} is still going"
     if going and policy == "Forbid":
-        raise Refused(
-            f"{main.ref} forbids runs side by side, and {names} is still going. Ask again once it ends."
-        )
+        raise Refused(f"{main.ref} forbids runs side by side, and {still}. Ask again once it ends.")
     job = _job(builder, ref, change)
     draft.warnings += (await builder.api.dry_run("POST", ref._replace(name=""), job))[1]
     draft.relies_on(Guard.of(main.ref, main.workload, ("spec", "jobTemplate"), ("spec", "concurrencyPolicy")))
-    for other in going if policy == "Replace" else ():
-        old = ref._replace(name=name_of(other))
-        draft.add(f"Stop {old}", Write(verb="delete", ref=old), Guard.of(old, other))
-    if going:
-        fate = "is stopped first" if policy == "Replace" else "goes on beside it"
-        draft.warnings.append(f"{names} is still going, and {fate}, as its concurrency policy says.")
-    if policy != "Allow":
-        draft.notes.append("Kubernetes does not count a manual run, so a scheduled one may start beside it.")
     alone = None if policy == "Allow" else main.ref
-    draft.add(f"Create {ref}, suspended", Write(verb="create", ref=ref, body=job, workload=alone))
-    start = Write(verb="patch", ref=ref, body={"spec": {"suspend": False}})
+    create = Write(verb="create", ref=ref, body=job, workload=alone, besides=names)
+    idle = draft.create(f"Create {ref}, suspended", create, (SUSPEND, True))
+    if alone and await builder.may("patch", "cronjobs", "status"):
+        enlist = Write(verb="enlist", ref=ref, workload=alone, besides=names)
+        draft.add(f"List it as a run of {main.ref}", enlist, idle)
+        draft.notes.append(f"If a scheduled run comes due meanwhile, {_IF_DUE[policy]}.")
+    elif alone and not main.workload["spec"].get("suspend"):
+        losses.append(
+            f"A scheduled run may start beside this one, against the policy {policy}, because I may not "
+            "patch cronjobs/status. Run `handrail doctor` for the rule to add."
+        )
+    if going and policy == "Replace":
+        losses.append(f"{still}, and is stopped first, as its concurrency policy says.")
+        for old, other in ((ref._replace(name=name_of(each)), each) for each in going):
+            draft.add(f"Stop {old}", Write(verb="delete", ref=old), Guard.of(old, other))
+    elif going:
+        draft.warnings.append(f"{still}, and goes on beside it, as its concurrency policy says.")
+    start = Write(verb="patch", ref=ref, body={"spec": {"suspend": False}}, workload=alone)
     draft.add(f"Start {ref}", start, Guard(ref=ref, uid=None))
     return draft.finish(
         Goal(kind="job", uid="", made=ref),
         before="no manual run",
         after=f"one run of {builder.live.revision}",
         verify="write",
+        losses=tuple(losses),
         differences=tuple(
             Difference(field=f"env {k}", before=None, after=x) for k, x in change.parameters.items()
         ),
     )
+
+
+async def clear(builder: PlanBuilder, change: Abort) -> Prepared:
+    """Delete the runs that cannot start."""
+    main, draft = builder.state.main, builder.draft
+    if not (stuck := builder.state.stuck_runs(builder.reader.clock.now())):
+        raise Refused(f"No run of {main.ref} is stuck, so there is nothing to clear.")
+    draft.relies_on(Guard.of(main.ref, main.workload))
+    refs = [builder.clear_run(name, why) for name, why in stuck.items()]
+    if not main.workload["spec"].get("suspend"):
+        draft.notes.append(
+            "If a scheduled run came due while it was stuck, Kubernetes may start that at once."
+        )
+    return draft.finish(
+        Goal(kind="cleared", uid=uid_of(main.workload), made=refs[-1]),
+        before=f"{', '.join(stuck)} stuck",
+        after="no stuck run",
+        verify="write",
+    )
+
+
+async def clear_status(reader: Reader, ref: Ref) -> ChangeStatus:
+    if (job := await reader.api.find(ref)) and not is_leaving(job):
+        return ChangeStatus(state="superseded", detail=f"{ref} got going after all, so I left it alone.")
+    return ChangeStatus(state="live", detail=f"{ref} is deleted, and holds up no other run.")
 
 
 def _job(builder: PlanBuilder, ref: Ref, change: RunNow) -> Json:
@@ -99,10 +141,9 @@ async def status(reader: Reader, ref: Ref) -> ChangeStatus:
         return ChangeStatus(state="live", detail=f"{ref} has completed.")
     failed = condition(job, "Failed")
     failure = f"{ref} failed: {one_line(failed.get('message'))}." if failed.get("status") == "True" else None
-    for pod in () if failure else await reader.api.items(ref.beside("Pod"), labels=f"job-name={ref.name}"):
-        trouble = diagnose(pod, (), reader.clock.now()).trouble
-        if trouble and trouble.hopeless and trouble.kind in ("image", "config"):  # no retry limit ends these
-            failure = f"{ref} cannot start: its pod {trouble.message}. It goes on trying until it is deleted."
+    pods = [] if failure else await reader.api.items(ref.beside("Pod"), labels=f"job-name={ref.name}")
+    if why := why_stuck(never_starts(pods, reader.clock.now())):
+        failure = f"{ref} cannot start: {why}. It goes on trying until it is deleted."
     if not failure:
         return ChangeStatus(state="pending", detail=f"{ref} has not ended yet.")
     return ChangeStatus(

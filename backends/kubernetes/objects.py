@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -118,6 +119,11 @@ def selects(selector: Json, labels: Mapping[str, str]) -> bool:
 
     equal = selector.get("matchLabels", {}).items() <= labels.items()
     return equal and all(map(holds, selector.get("matchExpressions", ())))
+
+
+def without_hashes(text: str) -> str:
+    """Less the suffix that Kustomize adds to the name of each ConfigMap or Secret that it generates."""
+    return re.sub(r"-[2456789bcdfghkmt]{10}(?![\w.-])", "", text)
 
 
 def address_of(cluster: str, ref: Ref) -> str:

@@ -5,11 +5,21 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
 
-from backends.contract import Cohort, Json, Observation, Stage, Trouble
+from backends.contract import Cohort, Json, Observation, Run, Stage, Trouble
 from backends.kubernetes.autoscalers import describe_autoscaler
-from backends.kubernetes.diagnosis import Diagnosis, diagnose, has_ended, instance_of, is_ready, refused_pods
+from backends.kubernetes.diagnosis import (
+    Diagnosis,
+    diagnose,
+    has_ended,
+    instance_of,
+    is_ready,
+    never_starts,
+    refused_pods,
+    why_stuck,
+)
 from backends.kubernetes.kinds import WORKLOAD_KINDS
 from backends.kubernetes.kinds.base import WorkloadKind
+from backends.kubernetes.kinds.cronjob import is_going
 from backends.kubernetes.location import Location
 from backends.kubernetes.objects import (
     Ref,
@@ -155,7 +165,7 @@ class ServiceState:
         self.deadlines.clear()
         main, serving, stage = self.main, self.serving, self.stage
         if main.kind.scheduled:
-            return self._between_runs()
+            return self._between_runs(now)
         live, previous, trouble = self._cohorts(serving, self.container, now)
         held = sum(cohort.desired for cohort in previous) if serving.partition else 0
         settled = (
@@ -191,11 +201,15 @@ class ServiceState:
             + self._of_removed_canary(),
         )
 
-    def _between_runs(self) -> Observation:
+    def _between_runs(self, now: datetime) -> Observation:
         def revision_of(template: Json) -> str:
             return image_of(template, app_container(template, self.location, strict=False)).revision
 
-        main, container = self.main, self.container
+        def with_cause(run: Run) -> Run:
+            return run.model_copy(update={"stuck": stuck.get(run.name, "")})
+
+        main, container, stuck = self.main, self.container, self.stuck_runs(now)
+        schedule = main.kind.schedule(main.workload, main.revisions, revision_of)
         tool = tool_of(main.kind, main.workload, fingerprint(main.template))
         version = version_of(main.template, container, main.workload, main.running(main.template), tool=tool)
         owner = sync_owner_of(main.ref, main.workload)
@@ -207,8 +221,14 @@ class ServiceState:
             owner=str(owner) if owner else None,
             bundle=self._bundle,
             scale_tool=scale_tool_of(main.workload),
-            schedule=main.kind.schedule(main.workload, main.revisions, revision_of),
+            schedule=schedule and schedule.model_copy(update={"runs": tuple(map(with_cause, schedule.runs))}),
         )
+
+    def stuck_runs(self, now: datetime) -> dict[str, str]:
+        """The Jobs that cannot start, by name, each with why."""
+        going = filter(is_going, self.main.revisions if self.main.kind.scheduled else ())
+        found = {name_of(job): never_starts(self.main.pods_of(job), now) for job in going}
+        return {name: why for name, each in found.items() if self._note(each) and (why := why_stuck(each))}
 
     @property
     def _bundle(self) -> str | None:

@@ -58,12 +58,14 @@ class Guard(Value):
 class Write(Value):
     """A step's payload."""
 
-    verb: Literal["patch", "status", "create", "delete", "unstick", "evict", "end-sync"]
+    verb: Literal["patch", "status", "create", "delete", "unstick", "evict", "end-sync", "enlist"]
     ref: Ref
     body: Json = Field(default_factory=dict)  # a merge patch, or the object to create
     # An autoscaler may have gone past our count by then, and must not be pulled back.
     bound: Bound | None = None
-    workload: Ref | None = None  # whose pod `unstick` deletes, or that must have no other run at a `create`
+    # Whose pod or Job `unstick` deletes. With any other verb, the CronJob that must have no other run.
+    workload: Ref | None = None
+    besides: tuple[str, ...] = ()  # the runs that may still be going, since a later step stops them
     began: str | None = None  # when the sync that `end-sync` ends began; None for whichever runs
 
 
@@ -123,13 +125,13 @@ class UndoRecord(Value):
 
 
 class Goal(Value):
-    kind: Literal["rollout", "canary", "no canary", "edits", "aborted", "images", "evicted", "job"]
+    kind: Literal["rollout", "canary", "no canary", "edits", "aborted", "images", "evicted", "job", "cleared"]
     uid: str  # of the workload; empty where a commit moves one that was not read
     subject: Ref | None = None  # the workload that holds the template
     images: dict[str, str] = {}  # by container; under "", a tag that some container must have
     unnoticed: Edit | None = None  # its controller has not taken the change up while this stands
     rollout: str = ""
-    made: Ref | None = None  # the pod that is evicted, or the Job that is run
+    made: Ref | None = None  # the pod that is evicted, or the Job that is run or cleared
     made_uid: str = ""
     edits: tuple[Edit, ...] = ()
     count: int | None = None
@@ -146,6 +148,14 @@ def patch_of(edits: Sequence[Edit]) -> Json:
     return patch
 
 
+def _step(description: str, write: Write, own: Guard | None, others: Sequence[Guard] = ()) -> Step:
+    precondition = {
+        "own": own.model_dump(mode="json") if own else None,
+        "others": [guard.model_dump(mode="json") for guard in others],
+    }
+    return Step(description=description, precondition=precondition, payload=write.model_dump(mode="json"))
+
+
 @dataclass
 class Draft:
     pause_sync: bool = False
@@ -156,12 +166,22 @@ class Draft:
     resume: UndoRecord | None = None
     _steps: list[tuple[str, Write, Guard | None]] = field(default_factory=list)
     _guards: list[Guard] = field(default_factory=list)
+    _cleanups: dict[int, Step] = field(default_factory=dict)  # by the index of the step
 
     def relies_on(self, guard: Guard) -> None:
         self._guards.append(guard)
 
     def add(self, description: str, write: Write, guard: Guard | None = None) -> None:
         self._steps.append((description, write, guard))
+
+    def create(self, description: str, write: Write, *idle: tuple[Path, Any]) -> Guard:
+        """Draft an object that does nothing while its fields are `idle`, and is removed if it stays so."""
+        guard = Guard(ref=write.ref, uid=None, fields=tuple((path, fingerprint(x)) for path, x in idle))
+        self._cleanups[len(self._steps)] = _step(
+            f"Remove {write.ref}", Write(verb="delete", ref=write.ref), guard
+        )
+        self.add(description, write)
+        return guard
 
     @property
     def is_empty(self) -> bool:
@@ -172,15 +192,8 @@ class Draft:
         steps = []
         for index, (description, write, own) in enumerate(self._steps):
             others = [guard for guard in whole if guard != own] if index == 0 else []
-            precondition = {
-                "own": own.model_dump(mode="json") if own else None,
-                "others": [guard.model_dump(mode="json") for guard in others],
-            }
-            steps.append(
-                Step(
-                    description=description, precondition=precondition, payload=write.model_dump(mode="json")
-                )
-            )
+            step = _step(description, write, own, others)
+            steps.append(step.model_copy(update={"cleanup": self._cleanups.get(index)}))
         return Prepared(
             steps=tuple(steps),
             goal=goal.model_copy(update={"subject": self.subject}).model_dump(mode="json"),

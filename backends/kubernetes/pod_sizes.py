@@ -21,6 +21,12 @@ def sides_of(pod: Json, container: str) -> Sizes:
     return {name: {side: dig(resources, side, name) for side in SIDES} for name in RESOURCES}
 
 
+def sizes_in_force(pods: Sequence[Json], container: str) -> dict[str, str]:
+    """Each resource's limit, or else its request, in the first of these pods."""
+    sides = sides_of(pods[0], container) if pods else {}
+    return {name: size for name, each in sides.items() if (size := each["limits"] or each["requests"])}
+
+
 def of_a_pod(pod: Json, side: str, resource: str) -> Decimal:
     """A request that is left out is as large as the limit. A sidecar counts, since it runs beside the app."""
     sidecars = [e for e in pod["spec"].get("initContainers", ()) if e.get("restartPolicy") == "Always"]

@@ -2,9 +2,10 @@
 
 import copy
 
-from backends.contract import Json, Prepared, Resize, Stale, Undo, amount
-from backends.kubernetes.objects import uid_of
-from backends.kubernetes.pod_sizes import SIDES, Sizes, sides_of
+from backends.contract import Json, Prepared, Refused, Resize, Stale, Undo, amount
+from backends.kubernetes.objects import created, uid_of
+from backends.kubernetes.pod_sizes import SIDES, Sizes, admitted, differing, sides_of
+from backends.kubernetes.promises import Promise
 from backends.kubernetes.rollouts import PlanBuilder
 from backends.kubernetes.templates import container_of, sizes_of
 
@@ -12,19 +13,45 @@ UNDO_KEY = "sizes"
 
 
 async def resize(builder: PlanBuilder, change: Resize) -> Prepared:
+    main, container, notes = builder.state.main, builder.state.container, builder.draft.notes
+    written, in_force = sides_of(main.template, container), await _in_force(builder)
     wanted: Sizes = {}
-    for resource, now in sides_of(builder.state.main.template, builder.state.container).items():
+    promised: Sizes = {}
+    for resource, own in written.items():
         if not (size := getattr(change, resource)):
             continue
+        now = own if own["limits"] else in_force[resource]
         request, limit = (amount(now[side]) for side in SIDES)
         if limit is None:
-            wanted[resource] = {"requests": size, "limits": None}
-            builder.draft.notes.append(f"It has no {resource} limit, so this sets its request and adds none.")
+            wanted[resource], promised[resource] = {"requests": size, "limits": None}, {"requests": size}
+            notes.append(f"It has no {resource} limit, so this sets its request and adds none.")
             continue
+        if not own["limits"]:
+            notes.append(
+                f"Its pods get a default {resource} limit of {now['limits']}. This sets one of its own."
+            )
         # Equal ones stay equal, or the pods would lose their Guaranteed class.
         follows = request is not None and (request == limit or request > (amount(size) or 0))
         wanted[resource] = {"requests": size if follows else now["requests"], "limits": size}
-    return await _plan(builder, wanted)
+        promised[resource] = {"limits": size}
+    plan = await _plan(builder, wanted)
+    if not plan.steps and (lacks := differing(promised, builder.state.running(main.template), container)):
+        raise Refused(
+            f"{lacks} already. An autoscaler or an admission webhook alters the pods. Change it there."
+        )
+    return Promise(sizes=promised).on(plan)
+
+
+async def _in_force(builder: PlanBuilder) -> Sizes:
+    """With the defaults of the namespace's limit ranges. A pod shows those too, if they cannot be listed."""
+    main, container = builder.state.main, builder.state.container
+    try:
+        ranges = await builder.api.items(main.ref.beside("LimitRange"))
+    except Refused:
+        return sides_of(
+            max(builder.state.running(main.template), key=created, default=main.template), container
+        )
+    return sides_of(admitted(main.template, ranges), container)
 
 
 async def put_back(builder: PlanBuilder, undo: Undo) -> Prepared:

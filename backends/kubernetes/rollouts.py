@@ -79,6 +79,34 @@ class PlanBuilder:
             self.draft.warnings.append(pinned.warning)
         return pinned.image
 
+    async def may(self, verb: str, resource: str, subresource: str = "") -> bool:
+        """Of the resources of CronJobs."""
+        where = {"namespace": self.state.main.ref.namespace, "group": "batch"}
+        return await self.api.may(where | {"verb": verb, "resource": resource, "subresource": subresource})
+
+    def clear_run(self, name: str, why: str) -> Ref:
+        main = self.state.main
+        ref = main.ref.beside("Job", name)
+        self.draft.add(
+            f"Delete {ref} if it is still stuck", Write(verb="unstick", ref=ref, workload=main.ref)
+        )
+        self.draft.warnings.append(f"The run {name} cannot start: {why}. This deletes it.")
+        return ref
+
+    async def _clear_the_schedule(self) -> None:
+        """A Job keeps the pod template that it was made from, so a fix does not reach one that is stuck."""
+        main = self.state.main
+        if dig(main.workload, "spec", "concurrencyPolicy") != "Forbid" or self.draft.is_empty:
+            return
+        for name, why in self.state.stuck_runs(self.reader.clock.now()).items():
+            if not self.draft.rehearsal and await self.may("delete", "jobs"):
+                self.clear_run(name, why)
+            else:
+                self.draft.warnings.append(
+                    f"The run {name} cannot start: {why}. It blocks every later run, also after this change, "
+                    f"until you clear it with `abort {self.state.location.service}`."
+                )
+
     async def dry_run(self, ref: Ref, item: Json, patch: Json) -> Json:
         """The object as admission would store it."""
         try:
@@ -136,6 +164,7 @@ class PlanBuilder:
         self.draft.relies_on(Guard.of(main.ref, main.workload, *rollout_paths(main.kind)))
         result = await self.patch_template(main, template, description, extra=extra, check_owner=check_owner)
         self.plan_for_pods(result)
+        await self._clear_the_schedule()
         return result
 
     def plan_for_pods(self, result: Json) -> None:
@@ -176,7 +205,9 @@ class PlanBuilder:
             return
         serving = self.state.serving
         if main.kind.scheduled:
-            self.draft.notes.append(f"{main.ref} takes this from its next run. One under way is left alone.")
+            self.draft.notes.append(
+                f"{main.ref} takes this from its next run. One that has started is left alone."
+            )
         elif not serving.replicas:
             self.draft.warnings.append(f"{serving.ref} has no pods, so nothing will show whether this works.")
         if stage := self.state.stage:

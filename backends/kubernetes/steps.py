@@ -55,7 +55,7 @@ async def apply(api: Api, step: Step, attempt: Attempt) -> Json:
 async def landed(api: Api, step: Step, operation: str, intent: Json) -> Json | Literal["no", "unknown"]:
     write = Write.model_validate(step.payload)
     label, mark = _mark(write, operation)
-    if write.verb == "end-sync":  # a repeat does no more
+    if write.verb in ("end-sync", "enlist"):  # a repeat does no more
         return "no"
     if write.verb in (
         "unstick",
@@ -142,8 +142,15 @@ async def _write(api: Api, write: Write, item: Json | None, attempt: Attempt) ->
     label, mark = _mark(write, attempt.operation)
     metadata = write.body.get("metadata", {})
     metadata = metadata | {"labels": metadata.get("labels", {}) | {label: mark}}
+    if write.verb == "unstick" and write.ref.kind == "Job":
+        return await _delete_stuck_job(api, write, item, attempt)
     if write.verb == "unstick":
         return await _delete_stuck_pod(api, write, attempt)
+    if write.workload:
+        await _check_alone(api, write, write.workload)
+    if write.verb == "enlist":
+        assert item and write.workload
+        return await _enlist(api, write.workload, item, attempt)
     if write.verb == "end-sync":
         await attempt.record({"ref": list(write.ref)})
         await _end_sync(api, write)
@@ -154,8 +161,6 @@ async def _write(api: Api, write: Write, item: Json | None, attempt: Attempt) ->
         await api.evict(write.ref, uid_of(item))
         return _receipt(write)
     if item is None:
-        if write.workload:
-            await _check_alone(api, write.workload)
         await attempt.record({"ref": list(write.ref)})
         item = await api.write("POST", write.ref._replace(name=""), write.body | {"metadata": metadata})
         return _receipt(write, item, await release_fields(api, write.ref, item))
@@ -180,12 +185,37 @@ async def _write(api: Api, write: Write, item: Json | None, attempt: Attempt) ->
     return _receipt(write, item, await release_fields(api, write.ref, item))
 
 
-async def _check_alone(api: Api, cron_job: Ref) -> None:
+async def _check_alone(api: Api, write: Write, cron_job: Ref) -> None:
     for job in filter(is_going, await api.items(cron_job.beside("Job"))):
-        if (controller_of(job).get("kind"), controller_of(job).get("name")) == (cron_job.kind, cron_job.name):
-            raise Stale(
-                f"Job {name_of(job)} has started since the preview, and {cron_job} runs one at a time."
-            )
+        parent, name = controller_of(job), name_of(job)
+        ours = (parent.get("kind"), parent.get("name")) == (cron_job.kind, cron_job.name)
+        if ours and name not in (write.ref.name, *write.besides):
+            raise Stale(f"Job {name} has started since the preview, and {cron_job} runs one at a time.")
+
+
+async def _enlist(api: Api, ref: Ref, job: Json, attempt: Attempt) -> Json:
+    """A CronJob's policy counts only the Jobs in its `status.active`. Its controller takes them off again."""
+    cron_job = await api.find(ref)
+    if cron_job is None:
+        raise Stale(f"{ref} was deleted since the preview.")
+    await attempt.record({"ref": list(ref)})
+    others = [each for each in dig(cron_job, "status", "active") or () if each.get("uid") != uid_of(job)]
+    entry = {"apiVersion": "batch/v1", "kind": "Job", "namespace": ref.namespace}
+    active = [*others, entry | {"name": name_of(job), "uid": uid_of(job)}]
+    version = {"resourceVersion": cron_job["metadata"]["resourceVersion"]}
+    await api.write("PATCH", ref, {"metadata": version, "status": {"active": active}}, part="/status")
+    return {"ref": list(ref), "tidy": await release_fields(api, ref)}
+
+
+async def _delete_stuck_job(api: Api, write: Write, job: Json | None, attempt: Attempt) -> Json:
+    """Delete a Job if it is still going, and none of its pods has started after all."""
+    pods = await api.items(write.ref.beside("Pod"), labels=f"job-name={write.ref.name}")
+    await attempt.record({"ref": list(write.ref), "uid": job and uid_of(job)})
+    phases = {dig(pod, "status", "phase") for pod in pods}
+    if job and is_going(job) and "Pending" in phases and "Running" not in phases:
+        options = {"preconditions": {"uid": uid_of(job)}, "propagationPolicy": "Background"}
+        await api.write("DELETE", write.ref, options)
+    return _receipt(write)
 
 
 async def _delete_stuck_pod(api: Api, write: Write, attempt: Attempt) -> Json:

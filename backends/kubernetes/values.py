@@ -2,12 +2,14 @@
 
 import copy
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from backends.contract import Allowed, ConfigEdit, Difference, Json, Prepared, Refused, SetValue, Stale, Undo
 from backends.kubernetes import config_restore
-from backends.kubernetes.objects import Ref, dig, uid_of
+from backends.kubernetes.config_sources import ConfigSources
+from backends.kubernetes.objects import Ref, dig, uid_of, without_hashes
 from backends.kubernetes.plans import Goal
+from backends.kubernetes.promises import Promise
 from backends.kubernetes.rollouts import PlanBuilder
 from backends.kubernetes.templates import config_uses, container_of
 
@@ -19,15 +21,18 @@ class _Source:
     value: str | None
     config_map: Ref | None = None  # None for a literal in the app's env
     key: str = ""
+    doubt: str = ""  # why the app may get another value all the same
 
     def __str__(self) -> str:
         return f"{self.config_map} {self.key}" if self.config_map else "env"
 
 
 async def set_value(builder: PlanBuilder, change: SetValue) -> Prepared:
-    return await _plan(
-        builder, change.name, await _source(builder, change.name), change.value, change.allowed
-    )
+    source = await _source(builder, change.name)
+    if source.doubt:
+        builder.draft.warnings.append(f"{source.doubt} So this can end as unverified at best.")
+    plan = await _plan(builder, change.name, source, change.value, change.allowed)
+    return Promise(variable=change.name, doubt=source.doubt).on(plan)
 
 
 async def put_back(builder: PlanBuilder, undo: Undo) -> Prepared:
@@ -35,7 +40,7 @@ async def put_back(builder: PlanBuilder, undo: Undo) -> Prepared:
     main, record, source = builder.state.main, undo.record[UNDO_KEY], None
     name, before = record["name"], (undo.record | (undo.back_to or {}))[UNDO_KEY]["before"]
     if record.get("config_map"):
-        source = await _key_of(builder, record["config_map"], record["key"])
+        source = await _key_of(builder, _successor(main.template, record["config_map"]), record["key"])
     else:
         with suppress(Refused):  # the variable is gone, or comes from a Secret now
             source = await _source(builder, name)
@@ -44,6 +49,15 @@ async def put_back(builder: PlanBuilder, undo: Undo) -> Prepared:
             f"Someone has changed {name} of {main.ref} since Handrail set it, so it is left as it is."
         )
     return await _plan(builder, name, source, before, Allowed(**record["allowed"]), check_owner=False)
+
+
+def _successor(template: Json, config_map: str) -> str:
+    """Kustomize gives a generated ConfigMap a new name with each change, ours included."""
+    stem = without_hashes(config_map)
+    heirs = (
+        name for name in config_uses(template, "ConfigMap") if stem != name and without_hashes(name) == stem
+    )
+    return config_map if stem == config_map else next(heirs, config_map)
 
 
 async def _key_of(builder: PlanBuilder, config_map: str, key: str) -> _Source:
@@ -63,19 +77,23 @@ async def _source(builder: PlanBuilder, name: str) -> _Source:
                 f"{main.ref} takes {name} from a Secret or a field, which I never set. Change it there."
             )
         return _Source(variable.get("value", ""))
-    secrets = []
+    unread: list[str] = []
     for entry in reversed(app.get("envFrom", ())):
         if not name.startswith(prefix := entry.get("prefix", "")):
             continue
+        key = name.removeprefix(prefix)
         if "configMapRef" not in entry:
-            secrets.append(dig(entry, "secretRef", "name"))
-        elif (
-            source := await _key_of(builder, entry["configMapRef"]["name"], name.removeprefix(prefix))
-        ).value is not None:
-            builder.draft.warnings += [
-                f"If Secret {each} has {name} too, that wins. I cannot read it." for each in secrets
-            ]
-            return source
+            secret = main.ref.beside("Secret", dig(entry, "secretRef", "name"))
+            if (keys := await ConfigSources(builder.api).keys_of_secret(secret)) is None:
+                unread.append(str(secret))
+            elif key in keys:
+                raise Refused(f"{main.ref} takes {name} from {secret}, which I never set. Change it there.")
+        elif (source := await _key_of(builder, entry["configMapRef"]["name"], key)).value is not None:
+            doubt = (
+                f"If {' or '.join(unread)} has {name} too, the app gets that value, since it comes later in "
+                "`envFrom`. I cannot see its keys, which takes `rbac.watchSecrets` in the chart."
+            )
+            return replace(source, doubt=doubt if unread else "")
     for config_map, key in _mounted(main.template, app, name):
         if (source := await _key_of(builder, config_map, key)).value is not None:
             return source

@@ -16,11 +16,13 @@ from backends.kubernetes.objects import (
     tool_named,
     writers_of,
 )
+from backends.kubernetes.pod_sizes import sizes_in_force
 from backends.kubernetes.templates import BARRIER, config_fingerprint, image_of
 from backends.oci import DIGEST, Image
 
 WRITTEN = "handrail/written"  # a label, since we leave no trace in managedFields
 SCALE_PATHS = ("spec", "replicas"), ("spec", "suspend")
+SIZES = "sizes"  # in a snapshot: those of the newest pod, which the template may not give
 NODE_DIGEST = "node_digest"  # in a snapshot, where the node names the image by another repository
 
 
@@ -58,6 +60,7 @@ def version_of(
             # An image that was loaded onto the node has an id that no registry knows.
             "pullable": bool(image.digest) or "@" in image_id,
             **({NODE_DIGEST: pulled[0]} if pulled and foreign and not image.digest else {}),
+            **({SIZES: sizes} if (sizes := sizes_in_force(oldest_first[::-1], container)) else {}),
             "started": started.isoformat() if started else None,
         },
         barrier=annotations_of(template).get(BARRIER) or barrier or None,

@@ -38,6 +38,7 @@ from backends.kubernetes import (
     eviction,
     fields,
     jobs,
+    promises,
     resizing,
     rollouts,
     scaling,
@@ -68,6 +69,10 @@ async def _undo(builder: PlanBuilder, change: Undo) -> Prepared:
     return await scaling.undo(builder, change)
 
 
+async def _abort(builder: PlanBuilder, change: Abort) -> Prepared:
+    return await (jobs.clear if builder.state.main.kind.scheduled else staged.abort)(builder, change)
+
+
 _Plan = Callable[[PlanBuilder, Any], Awaitable[Prepared]]
 _PLANS: Mapping[type[Change], _Plan] = {
     Deploy: rollouts.deploy,
@@ -85,7 +90,7 @@ _PLANS: Mapping[type[Change], _Plan] = {
     RemoveCanary: canary.remove,
     PromoteCanary: canary.promote,
     Promote: staged.promote,
-    Abort: staged.abort,
+    Abort: _abort,
 }
 
 
@@ -141,6 +146,9 @@ class KubernetesWriter:
         return await steps.landed(self.reader.api, step, operation, intent)
 
     async def change_status(self, goal: Json, receipts: Sequence[Json], seen: Observation) -> ChangeStatus:
+        return await promises.checked(self.reader, goal, seen, await self._status(goal, receipts, seen))
+
+    async def _status(self, goal: Json, receipts: Sequence[Json], seen: Observation) -> ChangeStatus:
         wanted, location = Goal.model_validate(goal), self.reader.location
         for receipt in receipts:
             if not receipt.get("tidy", True):  # the connection broke between the two patches
@@ -151,6 +159,8 @@ class KubernetesWriter:
             return _superseded(f"{main} was deleted and made again.")
         if wanted.kind == "job" and wanted.made:
             return await jobs.status(self.reader, wanted.made)
+        if wanted.kind == "cleared" and wanted.made:
+            return await jobs.clear_status(self.reader, wanted.made)
         if wanted.kind == "evicted" and wanted.rollout in ("", seen.live.version.rollout):
             return await eviction.status(self.reader.api, wanted)
         if wanted.kind == "images":

@@ -1,4 +1,7 @@
-"""Stop a release that its controller runs in steps, and go back to the stable instances."""
+"""Stop a release that its controller runs in steps, and go back to the stable instances.
+
+Of a scheduled job, it clears a run that cannot start.
+"""
 
 from backends.contract import Abort
 from bot.actions.base import ChangeAction, ServiceArguments
@@ -11,7 +14,11 @@ from bot.domain.replies import NotApplicable, call_button
 
 async def plan(arguments: ServiceArguments, view: CoreView) -> Plan:
     service = view.service
-    if not (seen := await view.observe()).stage:
+    if (seen := await view.observe()).schedule:
+        prepared = await view.prepare(Abort())
+        clearing = Plan(title="", prepared=prepared, traits=traits.abort(prepared))
+        return clearing.titled(f"Clear the stuck run of {service.name}", noun="Clearing the stuck run")
+    if not seen.stage:
         raise NotApplicable(
             f"{service} has no staged release to abort. A rollback stops a rollout or removes a canary.",
             buttons=[call_button("rollback", "Preview rollback", call_on(service.target, "rollback"))],
@@ -25,7 +32,7 @@ async def plan(arguments: ServiceArguments, view: CoreView) -> Plan:
 
 ACTION = ChangeAction(
     name="abort",
-    summary="Stop an Argo Rollout that is under way, and go back to its stable pods",
+    summary="Stop an Argo Rollout under way and go back to its stable pods, or clear a stuck CronJob run",
     arguments=ServiceArguments,
     embedded=False,
     plan=plan,

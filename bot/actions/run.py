@@ -7,8 +7,10 @@ from bot.actions import slots
 from bot.actions.base import ChangeAction, ServiceArguments
 from bot.actions.view import CoreView
 from bot.domain import traits
+from bot.domain.calls import call_on
 from bot.domain.plans import Plan
-from bot.domain.replies import NotApplicable
+from bot.domain.replies import NotApplicable, Refusal, call_button
+from bot.domain.summaries import stuck_run
 
 
 class Arguments(ServiceArguments):
@@ -22,6 +24,9 @@ async def plan(arguments: Arguments, view: CoreView) -> Plan:
         raise NotApplicable(
             f"{service} is no scheduled job, so it has no runs. To replace its instances, restart it."
         )
+    if schedule.stuck and not schedule.overlaps:
+        clear = call_button("abort", "Clear the stuck run", call_on(service.target, "abort"))
+        raise Refusal(f"{service} runs one at a time. {stuck_run(schedule.stuck, schedule)}", buttons=[clear])
     prepared = await view.prepare(RunNow(parameters=parameters))
     return Plan(
         title=f"Run {service.name}",

@@ -130,7 +130,10 @@ class Status(ServiceSummary, Report):
             for g in self.older
         ]
         if self.schedule and (runs := self.schedule.runs):
-            rows = (text(when(run.began), ": ", code(run.revision), f" {run.state}") for run in runs)
+            rows = (
+                text(when(run.began), ": ", code(run.revision), " stuck" if run.stuck else f" {run.state}")
+                for run in runs
+            )
             parts.append(line(joined(["Latest runs:", *rows])))
         if canary := self.canary:
             parts.append(

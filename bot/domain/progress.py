@@ -1,6 +1,6 @@
 """What a worker remembers between looks, stored so that another process can carry on."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Literal
 
 from backends.contract import Evidence, Json, Value
@@ -32,10 +32,13 @@ class Watch(Value):
     reported: bool = False  # a rollout that keeps failing is news once
     outage: Outage = Outage()  # outlasts the rollout
     suspended: bool | None = None  # of a schedule
+    clock: tuple[str, datetime] | None = None  # the process that looked last, and its clock's epoch
+    stepped: timedelta = timedelta()  # how far that clock has been set forward during the watch
 
 
 class Progress(Value):
     receipts: tuple[Json, ...] = ()  # one for each step that has landed
+    written_at: datetime | None = None  # when the last of them did
     intent: Json | None = None  # the next step may have been sent
     state_before: str | None = None  # of the service, just before the first write
     watch: Watch | None = None

@@ -82,11 +82,18 @@ def summarize(
 
 def _of_runs(schedule: Schedule, revision: str) -> tuple[State, str]:
     last, suspended = schedule.last_result, "It is suspended. " if schedule.suspended else ""
+    if (stuck := schedule.stuck) and (stuck.current or not schedule.overlaps):
+        return "failing", suspended + stuck_run(stuck, schedule)
     if last and last.state == "failed":
         return "failing", suspended + failed_run(last)
     if last:
         return "stopped" if suspended else "healthy", suspended.strip()
     return "stopped" if suspended else "scheduled", f"{suspended}No run of {revision} has been seen to end."
+
+
+def stuck_run(run: Run, schedule: Schedule) -> str:
+    blocks = "" if schedule.overlaps else " It blocks every later run until it is cleared."
+    return f"Its run {run.name} cannot start: {run.stuck}.{blocks}"
 
 
 def failed_run(run: Run) -> str:

@@ -10,6 +10,7 @@ from bot.domain.summaries import sentence, trouble_in
 
 # Platforms round readiness times to the second, and their clock is not ours.
 SKEW = timedelta(seconds=2)
+LEAST_STEP = timedelta(seconds=1)  # Less than this is the noise of reading two clocks in turn.
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,7 @@ def remember(watch: Watch, cohort: Cohort, settled: bool, now: datetime) -> Watc
     ready = cohort.ready
     steady_since = watch.steady_since or now
     newest = max((each.ready_since for each in ready if each.ready_since), default=None)
-    if newest and newest > max(steady_since + SKEW, watch.newest or steady_since):
+    if newest and newest > (watch.newest or steady_since + SKEW):
         steady_since = now  # one went unready and came back between two looks
     probing = [each for each in cohort.instances if not each.ready and each.name in watch.restarts]
     return watch.model_copy(
@@ -36,6 +37,21 @@ def remember(watch: Watch, cohort: Cohort, settled: bool, now: datetime) -> Watc
                 if each.ready or each.name in watch.restarts
             },
         }
+    )
+
+
+def after_clock_step(watch: Watch, process: str, epoch: datetime) -> Watch:
+    """A hold is of time that really passes, so its start and its deadline move when the clock is set.
+
+    `epoch` is when the process's monotonic clock read zero, which changes only at such a step.
+    """
+    if not watch.clock or watch.clock[0] != process:
+        return watch.model_copy(update={"clock": (process, epoch)})
+    if abs(step := epoch - watch.clock[1]) <= LEAST_STEP:
+        return watch
+    since = watch.steady_since and watch.steady_since + step
+    return watch.model_copy(
+        update={"clock": (process, epoch), "stepped": watch.stepped + step, "steady_since": since}
     )
 
 

@@ -11,7 +11,7 @@ from backends.kubernetes.objects import controller_of, dig
 def pods_of_runs(facts: Facts) -> Iterator[Cause]:
     runs = facts.seen.schedule.runs if facts.seen.schedule else ()
     run = next((each for each in runs if each.current), None)
-    if not run or run.state == "succeeded":
+    if not run or run.state == "succeeded" or run.stuck:  # The core names a run that is stuck.
         return
     for pod in (each for each in objects(facts, "Pod") if controller_of(each).get("name") == run.name):
         for status, spec, _ in statuses_of(pod):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from datetime import timedelta
+from typing import Literal
 
 from backends.contract import Json, Run, Schedule
 from backends.kubernetes.kinds.base import GENERATED, WorkloadKind
@@ -37,6 +38,14 @@ class CronJob(WorkloadKind):
             optional=True,
             switch="runJobs",
         ),
+        Rule(
+            "batch",
+            "cronjobs/status",
+            ("patch",),
+            "keep a scheduled run from starting beside a manual one",
+            optional=True,
+            switch="runJobs",
+        ),
     )
 
     def pod_pattern(self, name: str) -> str:
@@ -67,10 +76,11 @@ class CronJob(WorkloadKind):
     def _run(self, job: Json, template: Json, revision_of: Callable[[Json], str]) -> Run:
         own, failed = self.revision_template(job), condition(job, "Failed")
         done = condition(job, "Complete").get("status") == "True"
+        going: Literal["suspended", "running"] = "suspended" if job["spec"].get("suspend") else "running"
         return Run(
             name=name_of(job),
             revision=revision_of(own),
-            state="failed" if failed.get("status") == "True" else "succeeded" if done else "running",
+            state="failed" if failed.get("status") == "True" else "succeeded" if done else going,
             began=created(job),
             current=self.is_made_from(own, template),
             cause=one_line(failed.get("message")),

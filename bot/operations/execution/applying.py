@@ -17,6 +17,7 @@ from bot.domain.quantities import span
 from bot.domain.replies import Piece, Refusal, Text, flat, member, say, text, when
 from bot.operations import approvals, open_cards, overriding, overtaking, restrictions
 from bot.operations.card import approvers, redraw
+from bot.operations.execution import leftovers
 from bot.operations.lifecycle import Lifecycle
 from bot.operations.members import Moved, moved_by
 from bot.operations.policy import CannotTell, Policy
@@ -71,7 +72,9 @@ class Applying:
             await self._postpone(postponed.why)
             return None
         if outcome:
-            await self._end_with_verdict(outcome)
+            await self._end_with_verdict(
+                await leftovers.removed(self._runtime, self._writer, self._claim, outcome)
+            )
         return None if outcome else self._operation
 
     async def _keep(self) -> None:
@@ -258,7 +261,9 @@ class Applying:
 
     def _too_late_to_go_on(self) -> bool:
         rules, now = self._service.rules, self._runtime.clock.now()
-        return now > (self._operation.started_at or now) + max(rules.approval_expiry, rules.verify.timeout)
+        started_at = self._operation.started_at or now
+        written_at = self._operation.progress.written_at or started_at
+        return now > max(started_at + rules.approval_expiry, written_at + rules.verify.timeout)
 
     async def _record(self, intent: Json) -> None:
         async with self._runtime.store.write() as tx:
@@ -268,7 +273,9 @@ class Applying:
                 await self._clear_the_way(tx, operation)
                 workload = await tx.get(Workload, (operation.service, operation.environment))
                 state = workload.state if workload else None
-            operation.progress = Progress(receipts=receipts, intent=intent, state_before=state)
+            operation.progress = Progress(
+                receipts=receipts, written_at=operation.progress.written_at, intent=intent, state_before=state
+            )
         self._operation = operation
 
     async def _clear_the_way(self, tx: Transaction, operation: Operation) -> None:
@@ -315,6 +322,7 @@ class Applying:
                 await self._lifecycle.under_way(tx, operation)
             operation.progress = Progress(
                 receipts=receipts if receipt is None else (*receipts, receipt),
+                written_at=operation.progress.written_at if receipt is None else tx.now,
                 state_before=operation.progress.state_before,
             )
             if receipt is not None:
@@ -326,9 +334,9 @@ class Applying:
         if now < self._began + min(UNREACHABLE_FOR, self._service.rules.verify.timeout):
             return False
         at_stake = operation.progress.intent is not None or operation.progress.receipts or operation.parent
-        return (
-            not at_stake or now > (operation.started_at or self._began) + self._service.rules.verify.timeout
-        )
+        # Time for which the bot was away does not count against the platform.
+        since = max(operation.progress.written_at or self._began, self._began)
+        return not at_stake or now > since + self._service.rules.verify.timeout
 
     def _stopped(self, cause: str) -> Outcome:
         progress = self._operation.progress

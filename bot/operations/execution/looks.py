@@ -13,6 +13,7 @@ from backends.contract import (
     Observation,
     Refused,
     Schedule,
+    SettableClock,
     Stage,
     Version,
 )
@@ -21,7 +22,7 @@ from bot.domain.history import describe
 from bot.domain.progress import Outcome, Watch
 from bot.domain.quantities import counted, span
 from bot.domain.readings import Readings
-from bot.domain.summaries import main_stays, still_serving, still_stopping
+from bot.domain.summaries import main_stays, still_serving, still_stopping, stuck_run
 from bot.releases import gates, health
 from bot.releases.health import Failure
 from bot.releases.judge import Terms, judge
@@ -49,15 +50,30 @@ class Looks:
         self, runtime: Runtime, service: Service, binding: Binding, operation: Operation, deadline: datetime
     ) -> None:
         self._runtime, self._service, self._binding, self._operation = runtime, service, binding, operation
-        self._verify, self._deadline, now = service.rules.verify, deadline, runtime.clock.now()
-        # Instances that were ready in time may finish their hold, also when we were away at the deadline.
-        self._last_moment = max(deadline, now) + self._verify.hold + timedelta(seconds=1)
+        self._verify, self._due, now = service.rules.verify, deadline, runtime.clock.now()
         self.watch = operation.progress.watch or Watch(began=now)
         self.live: Observation | None = None  # the last look, if it showed our change
+        self._overdue = max(self._now() - self._deadline, timedelta())
+
+    @property
+    def _deadline(self) -> datetime:
+        return self._due + self.watch.stepped
+
+    @property
+    def _last_moment(self) -> datetime:
+        """Instances that were ready in time may finish their hold, also when we were away at the deadline."""
+        return self._deadline + self._overdue + self._verify.hold + timedelta(seconds=1)
+
+    def _now(self) -> datetime:
+        now = (clock := self._runtime.clock).now()
+        if isinstance(clock, SettableClock):
+            epoch = now - timedelta(seconds=clock.monotonic())
+            self.watch = health.after_clock_step(self.watch, self._runtime.process, epoch)
+        return now
 
     async def look(self) -> Outcome | Waiting:
         prepared, self.live = self._operation.plan.prepared, None
-        now, of_workload = self._runtime.clock.now(), self._operation.plan.traits.of_workload
+        now, of_workload = self._now(), self._operation.plan.traits.of_workload
         try:
             seen = await self._binding.observer.observe() if of_workload else _UNSEEN
             status = await self._binding.writer.change_status(
@@ -135,6 +151,8 @@ class Looks:
 
     async def _rest(self, success: Outcome, status: ChangeStatus, now: datetime) -> Outcome | Waiting:
         """The instances are well. The platform, and every other service that moved, must agree."""
+        if status.shortfall:
+            return Outcome(verdict="failed", summary=f"{status.shortfall} {success.summary}")
         others: Sequence[Operation] = ()
         if self._operation.plan.members:
             async with self._runtime.store.read() as tx:
@@ -149,6 +167,8 @@ class Looks:
                 summary=f"{self._service.name} is well, but {worst.service} moved too, and did not succeed.",
                 evidence=worst.outcome.evidence,
             )
+        if status.doubt and not status.unfinished:
+            return Outcome(verdict="unverified", summary=f"{status.doubt} {success.summary}")
         if not status.unfinished:
             return success
         if now < self._last_moment:
@@ -180,8 +200,13 @@ class Looks:
         wanted = seen.live.desired if plan.replicas is None else plan.replicas
         instances = tuple(each for cohort in (seen.live, *seen.previous) for each in cohort.instances)
         everything = Cohort(version=seen.live.version, desired=wanted, instances=instances)
+        # A rollout that is paused or aborted holds up no scale: the pods that serve are scaled all the same.
+        halted = bool(
+            (seen.trouble and seen.trouble.kind == "paused") or (seen.stage and seen.stage.state == "aborted")
+        )
+        surges = seen.previous and (seen.live.instances or not halted)
         surplus = plan.traits.shrinks and (
-            seen.live.desired > wanted or (len(instances) > wanted and not seen.previous)
+            seen.live.desired > wanted or (len(instances) > wanted and not surges)
         )
         if len(everything.ready) >= wanted and not surplus:
             ready = f"{len(everything.ready)} of {counted(max(wanted, seen.live.desired), seen.noun)} ready."
@@ -201,10 +226,10 @@ class Looks:
         terms = Terms(
             verify=self._verify, noun=seen.noun, relapse=False, blocked=not surplus, ready_by=self._deadline
         )
-        unfinished = seen.model_copy(update={"settled": False})
+        unfinished = seen.model_copy(update={"settled": False, "trouble": None if halted else seen.trouble})
         if failure := judge(unfinished, everything, self.watch, None, terms, now).failure:
             return await self._failed(failure, seen)
-        return Waiting(health.not_ready(everything, seen, seen.noun).cause)
+        return Waiting(health.not_ready(everything, unfinished, seen.noun).cause)
 
     async def _staged(self, seen: Observation, stage: Stage, now: datetime) -> Outcome | Waiting:
         """The controller sets the pace, so only the instances that it has started are judged."""
@@ -245,8 +270,8 @@ class Looks:
                 verdict="unverified",
                 summary=f"{waiting} I waited {span(self._verify.timeout)}. {still_serving(seen)}".strip(),
             )
+        answered = self._now()
         terms = Terms(verify=self._verify, noun=noun, ready_by=self._deadline, held_by=self._last_moment)
-        answered = self._runtime.clock.now()
         # First without the gates, so that slow metrics never delay the news of a crash.
         if failure := judge(seen, cohort, self.watch, None, terms, answered).failure:
             return await self._failed(failure, seen)
@@ -300,6 +325,8 @@ def _scheduled(revision: str, schedule: Schedule) -> Outcome:
     """The write is all that can be verified. The tracker reports a first run that fails."""
     then = "It is suspended, so no run is due." if schedule.suspended else f"Its schedule is {schedule.when}."
     summary = f"It is set to {revision}, which has not run yet since this change. {then}"
+    if schedule.stuck and not schedule.overlaps:
+        return Outcome(verdict="unverified", summary=f"{summary} {stuck_run(schedule.stuck, schedule)}")
     if going := next((run for run in schedule.runs if run.state == "running" and not run.current), None):
         summary += f" A run of {going.revision} is still going."
     return Outcome(verdict="succeeded", summary=summary)

@@ -36,7 +36,8 @@ class Runner:
                 return queues.release(tx, await claim.current(tx), tx.now + open_cards.PACE)
         service = fleet.service(operation.service, operation.environment)
         began = (
-            operation.started_at
+            operation.progress.written_at
+            or operation.started_at
             or operation.progress.held_at
             or operation.plan.run_at
             or operation.approved_at

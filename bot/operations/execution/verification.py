@@ -41,7 +41,8 @@ class Verification:
     ) -> None:
         self._runtime, self._tracker, self._service = runtime, tracker, service
         self._claim, self._binding = claim, binding
-        deadline = (operation.started_at or runtime.clock.now()) + service.rules.verify.timeout
+        written_at = operation.progress.written_at or operation.started_at or runtime.clock.now()
+        deadline = written_at + service.rules.verify.timeout
         self._looks = Looks(runtime, service, binding, operation, deadline)
 
     async def run(self) -> None:

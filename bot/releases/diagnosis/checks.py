@@ -20,7 +20,7 @@ from bot.domain import log_patterns
 from bot.domain.diagnosis import HARMLESS, LATELY
 from bot.domain.history import Period
 from bot.domain.quantities import counted, percent, span
-from bot.domain.summaries import ERRORS_WINDOW, failed_run, recurring, sentence, still_serving
+from bot.domain.summaries import ERRORS_WINDOW, failed_run, recurring, sentence, still_serving, stuck_run
 
 AT_THE_START = timedelta(seconds=10)  # an app that runs out of memory this soon lacks far more than a little
 LONG_ENOUGH = timedelta(minutes=2)  # for a ready instance to show that what it runs can work
@@ -169,6 +169,14 @@ def quota_and_admission(facts: Facts) -> Iterator[Cause]:
 
 
 def runs(facts: Facts) -> Iterator[Cause]:
+    if facts.seen.schedule and (stuck := facts.seen.schedule.stuck):
+        yield Cause(
+            kind="stuck-run",
+            summary=stuck_run(stuck, facts.seen.schedule),
+            weight=90 if stuck.current or not facts.seen.schedule.overlaps else HARMLESS - 1,
+            fixes=(Fix(label="Clear the stuck run", action="abort"),),
+            fields={"image": "any"} if stuck.current and "pull" in stuck.stuck else {},
+        )
     if facts.seen.schedule and (run := facts.seen.schedule.last_result) and run.state == "failed":
         yield Cause(
             kind="job",

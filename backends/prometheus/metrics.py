@@ -3,13 +3,16 @@
 import math
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from backends.cancellation import gather
 from backends.contract import Coverage, Refused, Traffic
+from backends.prometheus import coverage
 from backends.prometheus.client import Prometheus
-from backends.prometheus.queries import allows_no_data, fill, literal_pattern, selectors
+from backends.prometheus.expressions import Expression, Selector
+from backends.prometheus.queries import fill, literal_pattern
 
 CHART_POINTS = 120
 CHART_WINDOW = timedelta(minutes=1)  # holds the two samples that a rate needs at common scrape intervals
@@ -41,6 +44,10 @@ class ServiceMetrics:
     async def value(self, query: str, instances: Sequence[str] | None, window: timedelta) -> float | None:
         if instances is not None and not instances:
             return None
+        with suppress(
+            Refused
+        ):  # The server says best what is wrong with a query, and `coverage` refuses it too.
+            query = self._read(query, window).counting_from_zero(self._requested(window))
         numbers = await self.source.instant(self._fill(query, instances, window))
         if len(numbers) > 1:
             raise Refused(
@@ -49,49 +56,37 @@ class ServiceMetrics:
         return numbers[0] if numbers else None
 
     async def coverage(self, query: str | None, instances: Sequence[str], window: timedelta) -> Coverage:
-        if query is not None and allows_no_data(query):
+        def filled(text: str, names: Sequence[str] | None = instances) -> str:
+            return self._fill(text, names, window)
+
+        if not (text := query or self.requests):
             return Coverage(until=None)
-        found = selectors(query or self.requests or "")
-        found = [each for each in found if each.pod_label] or found
-        asked = [f"max by ({each.pod_label}) (timestamp({each.text}))" for each in found]
-        asked += self._first_samples() if query is None else ()
-        answers = await self.source.vectors([self._fill(each, instances, window) for each in asked])
-        newest: dict[str, datetime] = {}
-        for selector, samples in zip(found, answers, strict=False):
-            for sample in samples:
-                name = sample.labels.get(selector.pod_label, "")
-                newest[name] = max(newest.get(name, sample.as_time), sample.as_time)
-        by_pod = bool(found and found[0].pod_label)
-        sampled = {name: newest.get(name if by_pod else "") for name in instances}
-        early, unread = [sum(each.value for each in samples) for samples in answers[len(found) :]] or (0, 0)
+        read = self._read(text, window)
+        found = read.selectors
+        asked = [coverage.newest_of(each.text, each.pod_label) for each in found]
+        if query is None and self.errors:
+            errors = self._read(self.errors, window)
+            asked += [errors.as_sum(errors.counting_from_zero(found, samples)) for samples in (2, 1)]
+        answers = await self.source.vectors([filled(each) for each in asked])
+        newest = coverage.sampled(found, answers[: len(found)], instances)
+        if query and found and read.has_default and len(newest) < len(instances):
+            witnessed = await coverage.scraped(self.source, found, self._requested(window), instances, filled)
+            newest = witnessed | newest
+        counted, seen = [sum(each.value for each in samples) for samples in answers[len(found) :]] or (0, 0)
         return Coverage(
-            until=min(filter(None, sampled.values()), default=None),
-            missing=tuple(name for name, until in sampled.items() if found and not until),
-            early_errors=early,
-            unread_errors=unread,
+            until=min((newest[name] for name in instances if name in newest), default=None),
+            missing=tuple(name for name in instances if found and name not in newest),
+            early_errors=counted,
+            unread_errors=max(0, seen - counted),
         )
 
     async def has_counted_errors(self, window: timedelta) -> bool | None:
         if self.errors is None:
             return None
-        queries = [f"count(last_over_time({each.text}[$window]))" for each in selectors(self.errors)]
+        found = self._read(self.errors, window).selectors
+        queries = [f"count(last_over_time({each.text}[$window]))" for each in found]
         asked = (self.source.instant(self._fill(each, None, window)) for each in queries or [self.errors])
         return any(await gather(*asked))
-
-    def _first_samples(self) -> list[str]:
-        """`increase` starts from a counter's first sample, but one that appears late began at zero."""
-        requests, errors = selectors(self.requests or ""), selectors(self.errors or "")
-        if not (
-            len(requests) == len(errors) == 1 and re.match(r"\s*sum\s*\(\s*increase\b", self.errors or "")
-        ):
-            return []
-        (every, label), failed = requests[0], errors[0].text
-        samples = f"count_over_time({failed}[$window])"
-        scrapes = f"max by ({label}) (count_over_time({every}[$window]))"
-        late = f"({samples} < on ({label}) group_left {scrapes})"
-        return [
-            f"sum({failed} and ({late} {test}) unless {failed} offset $window)" for test in ("> 1", "== 1")
-        ]
 
     async def error_rates(self, start: datetime, end: datetime) -> Sequence[tuple[datetime, float]]:
         if self.requests is None or self.errors is None or end <= start:
@@ -108,7 +103,19 @@ class ServiceMetrics:
             if count > 0
         ]
 
+    def _read(self, query: str, window: timedelta) -> Expression:
+        return Expression(query, {**self.variables, "window": _seconds(window)})
+
+    def _requested(self, window: timedelta) -> Sequence[Selector]:
+        """Requests are counted at every scrape, so they show when an instance was scraped."""
+        with suppress(Refused):
+            return self._read(self.requests, window).selectors if self.requests else ()
+        return ()
+
     def _fill(self, query: str, instances: Sequence[str] | None, window: timedelta) -> str:
         pods = "|".join(map(literal_pattern, instances)) if instances else self.variables.get("pods", ".*")
-        seconds = max(1, math.ceil(window.total_seconds()))
-        return fill(query, {**self.variables, "pods": pods, "window": f"{seconds}s"})
+        return fill(query, {**self.variables, "pods": pods, "window": _seconds(window)})
+
+
+def _seconds(window: timedelta) -> str:
+    return f"{max(1, math.ceil(window.total_seconds()))}s"

@@ -1,43 +1,15 @@
-"""Fills in a query's variables, and finds its selectors. No I/O."""
+"""Fills in a query's variables. No I/O."""
 
 import re
-from collections.abc import Mapping, Sequence
-from functools import lru_cache
-from typing import NamedTuple
+from collections.abc import Mapping
 
 from backends.contract import Refused
 
 _VARIABLE = re.compile(r"\$(?:([A-Za-z_]\w*)|\{([A-Za-z_]\w*)\})")
-_STRING = r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|`[^`]*`"""
+STRING = r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|`[^`]*`"""
 _TOKEN = re.compile(
-    rf"(?P<comment>#[^\n]*)|(?P<match>[=!]~\s*)?(?P<string>{_STRING})|\$(?:\w+|\{{\w+\}})", re.DOTALL
+    rf"(?P<comment>#[^\n]*)|(?P<match>[=!]~\s*)?(?P<string>{STRING})|\$(?:\w+|\{{\w+\}})", re.DOTALL
 )
-_SELECTOR = re.compile(
-    rf"\#[^\n]*|{_STRING}|(?P<selector>(?>(?:[\w:$]|(?<=\$)\{{\w+\}})*)"
-    rf"\{{(?>(?:{_STRING}|\$\{{\w+\}}|[^{{}}\"'`])*)\}})"
-    r"(?P<earlier>\s*(?:\[[^\]]*\]\s*)?(?:offset\b|@))?|\w+",
-    re.DOTALL,
-)
-_PODS = re.compile(r"""(\w+)\s*=~\s*(["'`])\$(?:pods|\{pods\})\2""")
-
-
-class Selector(NamedTuple):
-    text: str
-    pod_label: str  # the label that is matched against `$pods`, or ""
-
-
-@lru_cache(maxsize=256)
-def selectors(query: str) -> Sequence[Selector]:
-    """Those that have braces and read the present."""
-    found = (
-        each["selector"] for each in _SELECTOR.finditer(query) if each["selector"] and not each["earlier"]
-    )
-    return [Selector(each, pods[1] if (pods := _PODS.search(each)) else "") for each in dict.fromkeys(found)]
-
-
-def allows_no_data(query: str) -> bool:
-    """Whether its author has said what a missing series means."""
-    return bool(re.search(r"\bor\s+(on\s*\(\s*\)\s*)?vector\b|\babsent", re.sub(_STRING, "", query)))
 
 
 def literal_pattern(text: str) -> str:

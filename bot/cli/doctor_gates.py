@@ -16,6 +16,7 @@ WINDOW = timedelta(minutes=5)
 ERRORS_SOUGHT = timedelta(days=7)
 AT_ONCE = 8
 _NO_DATA = "There is no data from the last 5 minutes, so a rollout would end unverified."
+_SCHEDULED = "They are not used, since it is a scheduled job. A run is judged by whether it completes."
 
 
 class GateChecks:
@@ -25,14 +26,18 @@ class GateChecks:
 
     async def run(self) -> list[Finding]:
         checks = []
+        notes: list[Finding] = []
         for service in self._fleet.config.services.values():
             verify = service.rules.verify
+            if gates.has_gates(verify) and getattr(service.target.placement, "scheduled", False):
+                notes.append(Finding(subject=f"Gates of {service}", ok=True, detail=_SCHEDULED))
+                continue
             if verify.error_rate:
                 checks.append(self._check(service, "error_rate", verify.error_rate))
             checks += [self._check(service, name, gate) for name, gate in verify.gates.items() if gate]
         detail = "None is set, so rollouts are judged on readiness alone."
         nothing = Note(subject="Gates", detail=detail, fix="Set `metrics` and `verify.error_rate`.")
-        return await asyncio.gather(*checks) or [nothing]
+        return [*await asyncio.gather(*checks), *notes] or [nothing]
 
     async def _check(self, service: Service, name: str, gate: ErrorRate | Gate) -> Finding:
         subject, metrics = f"Gate {name} of {service}", self._fleet.binding(service).metrics
@@ -58,6 +63,7 @@ async def _value(subject: str, name: str, gate: Gate, metrics: Metrics) -> Findi
     if reading.state == "inconclusive":
         fix = "Correct its `query`, or switch the gate off for this service with null."
         return Finding(subject=subject, ok=False, detail=_NO_DATA, fix=fix)
+    await metrics.coverage(gate.query, (), WINDOW)  # It refuses a query whose data's age cannot be checked.
     return _judged(subject, reading)
 
 
@@ -68,6 +74,7 @@ async def _error_rate(subject: str, gate: ErrorRate, metrics: Metrics) -> Findin
             "Set or correct `requests` and `errors`. For a service with no requests, set `error_rate: null`."
         )
         return Finding(subject=subject, ok=False, detail=_NO_DATA, fix=fix)
+    await metrics.coverage(None, (), WINDOW)
     if not traffic.errors and await metrics.has_counted_errors(ERRORS_SOUGHT) is False:
         detail = f"Its `errors` query has matched nothing in {span(ERRORS_SOUGHT)}, so it reads as 0%."
         fix = (

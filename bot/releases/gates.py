@@ -51,7 +51,7 @@ def judge_counted(
     """With the errors that a new counter had at its first sample."""
     if traffic is None:
         return judge_errors(gate, None)
-    traffic = _plus_errors(traffic, max(0, covered.early_errors - traffic.errors))
+    traffic = _with_first_errors(traffic, covered)
     reading = judge_errors(gate, traffic, main)
     if reading.state == "passed" and _plus_errors(traffic, covered.unread_errors).rate > gate.max:
         words = (
@@ -59,6 +59,10 @@ def judge_counted(
         )
         return Reading("inconclusive", words)
     return reading
+
+
+def _with_first_errors(traffic: Traffic, covered: Coverage) -> Traffic:
+    return _plus_errors(traffic, max(0, covered.early_errors - traffic.errors))
 
 
 def _plus_errors(traffic: Traffic, errors: float) -> Traffic:
@@ -152,6 +156,7 @@ async def errors_now(
         return ErrorsNow(gate.max, problem=str(error))
     if covered.until and now - covered.until > OLDEST_SAMPLE:
         return ErrorsNow(gate.max, problem=f"an instance has had no sample for {span(now - covered.until)}")
+    traffic = traffic and _with_first_errors(traffic, covered)
     reading = judge_errors(gate.model_copy(update={"min_requests": 0}), traffic)
     return ErrorsNow(gate.max, traffic, too_high=reading.state == "failed")
 

@@ -153,3 +153,13 @@ def test_500_services_stay_readable(fix):
     assert len(short) < 50 and all(line.isprintable() for line in short)
     assert f"and {500 - sum('FAIL' in line for line in short)} more" in "".join(short)
     assert sum("good-" in line or "bad-" in line for line in whole) == 1000
+
+
+async def test_a_cronjobs_gates_are_said_not_to_apply(cluster, tmp_path, capsys):
+    await cluster.kubectl("create", "cronjob", "invoices", "--image=localhost/none", "--schedule=0 3 1 1 *")
+    job = {"workload": "cronjob/invoices", "verify": {"gates": {"lag": {"query": "no_such", "max": 2}}}}
+    async with on_cluster(cluster, tmp_path) as world:
+        config = world.config(services={"invoices": job})
+    await doctor.run(config, world.registry, {})
+    out = capsys.readouterr().out
+    assert "ok    Gates of invoices in production: They are not used" in out and "Gate lag" not in out

@@ -99,6 +99,14 @@ class ServiceObserver:
                 raise
             return []
 
+    async def count_at(self, moment: datetime) -> int | None:
+        """The instance count at that time, if the events show that it has been changed since."""
+        params = {"type": "instance_count_changed", "startTime": stamp(moment), "limit": PAGE}
+        found = [entry.event for entry in parse(list[EventEntry], await self._optional("events", params))]
+        changes = [each for each in found if each.type == params["type"]]
+        first = min(changes, key=lambda each: each.timestamp, default=None)
+        return first.details.get("fromInstances") if first else None
+
     def forget(self) -> None:
         self._last = None
         self._writes += 1
@@ -122,8 +130,8 @@ class ServiceObserver:
                 params["type"] = "build"
             elif instance and any(each.id == instance.name for each in reading.instances):
                 params["instance"] = instance.name
-            lines = parse(LogPage, await self.api.get("/logs", params, limit="logs")).logs
-        tail = "\n".join(line.message for line in reversed(lines))
+            lines = parse(LogPage, await self.api.get("/logs", params, limit="logs")).oldest_first
+        tail = "\n".join(line.message for line in lines)
         return Evidence(events=events, log_tail=tail)
 
     def _log_query(self, service: Service, start: datetime) -> Json:
@@ -149,7 +157,7 @@ class ServiceObserver:
                     raise
                 notes.append(f"Older lines could not be read. {error}")
                 break
-            found |= {line.id or line: line for line in page.logs}
+            found |= {line.id or line: line for line in reversed(page.oldest_first)}
             more, size = page.has_more, size + sum(len(line.message) for line in page.logs)
             if not more or size > limit_bytes:
                 break

@@ -25,6 +25,11 @@ from backends.render.observer import ServiceObserver
 from backends.render.reading import CONFIG, Reading, compare
 
 Resolve = Callable[[Image, str, str | None], Awaitable[Pinned]]
+# Besides the build and the instance count, the platform's own rollback takes these from the earlier deploy.
+_ALSO_GOES_BACK = {
+    "Render": "environment variables, start command and health check path",
+    "Bex": "environment variables",
+}
 
 
 def facts(state: Reading) -> Json:
@@ -65,7 +70,7 @@ class CallPlanner:
 
     async def restore(self, change: Restore, pause_sync: bool) -> Prepared:
         state = await self._unsuspended()
-        return self._with_auto_deploy(state, self._restore(state, change.version), pause_sync)
+        return self._with_auto_deploy(state, await self._restore(state, change.version), pause_sync)
 
     async def restart(self, change: Restart, pause_sync: bool) -> Prepared:
         return self._restart(await self._unsuspended())
@@ -131,35 +136,54 @@ class CallPlanner:
         )
         return self._rollout(state, version, {"kind": "deploy", "body": {"commitId": commit}}, (note,))
 
-    def _restore(self, state: Reading, version: Version) -> Prepared:
+    async def _restore(self, state: Reading, version: Version) -> Prepared:
         service, details = state.service, state.service.service_details
+
+        def afresh(note: str) -> Prepared:
+            return self._rollout(state, version, {"kind": "deploy", "body": again}, (note,), interrupt=True)
+
         again = {"commitId": version.artifact}
         if service.image_path:
             image = Image.parse(version.artifact)
             again = {"imageUrl": str(replace(image, digest=image.digest or version.release))}
             if again["imageUrl"] != version.artifact:
                 # The platform's own rollback would pull the tag again, and it may have moved.
-                note = "Deploys the digest that ran before, with today's settings and environment."
-                return self._rollout(
-                    state, version, {"kind": "deploy", "body": again}, (note,), interrupt=True
-                )
-        payload = {"kind": "rollback", "body": {"deployId": version.snapshot["deploy"]}, "otherwise": again}
-        note = f"If {self._platform} no longer keeps that build, {version.revision} is deployed afresh."
-        plan = self._rollout(state, version, payload, (note,), interrupt=True)
+                return afresh("Deploys the digest that ran before, with today's settings and environment.")
+        settings = _ALSO_GOES_BACK[self._platform]
+        fixed_count = service.has_instances and not details.autoscaling.enabled
+        if fixed_count and (then := await self._count_of(state, version)) != details.num_instances:
+            # Scaling again afterwards would first drop the count, just when it was raised to meet a load.
+            how = "deployed" if service.image_path else "built and deployed"
+            plan = afresh(
+                f"{version.revision} is {how} afresh, which keeps {_instances(details.num_instances)} and "
+                f"today's {settings}. {self._platform}'s own rollback would take those back, "
+                f"to {_instances(then)}."
+            )
+            warnings = []
+        else:
+            payload = {
+                "kind": "rollback",
+                "body": {"deployId": version.snapshot["deploy"]},
+                "otherwise": again,
+            }
+            note = f"If {self._platform} no longer keeps that build, {version.revision} is deployed afresh."
+            plan = self._rollout(state, version, payload, (note,), interrupt=True)
+            warnings = [f"{self._platform} also goes back to the {settings} that {version.revision} had."]
         if not plan.replaces_instances:
             return plan
-        warnings, differences = [], list(plan.differences)
         if service.image_path and not version.release:
             warnings.append(f"The digest of {version.revision} is not known, so its tag is pulled again.")
-        if self._platform == "Bex":
-            then, now = version.snapshot["replicas"], details.num_instances
-            warnings.append(
-                f"Bex also restores that deploy's environment variables and replica count ({then} when last "
-                f"seen, {now} now). Changes made to them since are lost."
-            )
-            if then != now:
-                differences.append(Difference(field="replicas", before=str(now), after=str(then)))
-        return plan.model_copy(update={"warnings": tuple(warnings), "differences": tuple(differences)})
+        goal = plan.goal | ({"keeps": details.num_instances} if fixed_count else {})
+        return plan.model_copy(update={"warnings": tuple(warnings), "goal": goal})
+
+    async def _count_of(self, state: Reading, version: Version) -> int:
+        """The count that a deploy went out with. Our record has it only as it was last seen."""
+        now, deploy = state.service.service_details.num_instances, version.snapshot["deploy"]
+        began = next((each.created_at for each in state.deploys if each.id == deploy), version.since)
+        by_events = await self._observer.count_at(began) if began else None
+        return next(
+            (each for each in (by_events, version.snapshot["replicas"]) if each not in (None, now)), now
+        )
 
     def _rollout(
         self,
@@ -181,11 +205,7 @@ class CallPlanner:
             steps.append(_step(state, description, ("head", "serving"), kind="cancel", deploy=deploy.id))
             notes += (f"Cancels the deploy of {deploy.revision}, which is under way.",)
         if not there:
-            bound = (
-                ("head", "replicas")
-                if payload["kind"] == "rollback" and self._platform == "Bex"
-                else ("head",)
-            )
+            bound = ("head", "replicas") if interrupt else ("head",)
             description = f"{'Roll back to' if interrupt else 'Deploy'} {version.revision}"
             steps.append(
                 _step(

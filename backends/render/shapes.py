@@ -154,6 +154,12 @@ class LogPage(Shape):
     next_start_time: str = ""  # kept as text, since it may be finer than a microsecond
     next_end_time: str = ""
 
+    @property
+    def oldest_first(self) -> list[LogLine]:
+        """`direction` says which lines a page has, and not their order. Lines of one moment keep theirs."""
+        descends = self.logs and self.logs[0].timestamp > self.logs[-1].timestamp
+        return sorted(reversed(self.logs) if descends else self.logs, key=lambda line: line.timestamp)
+
 
 class Point(Shape):
     timestamp: AwareDatetime

@@ -173,6 +173,10 @@ class ServiceWriter:
             return ChangeStatus(state="superseded", detail=f"{other} has taken its place.", link=link)
         if ours.status == "canceled":
             return ChangeStatus(state="failed", detail=f"The deploy was cancelled on {name}.", link=link)
+        kept = goal.get("keeps", seen.live.desired)
+        if ours.status == "live" and not seen.autoscaler and seen.live.desired != kept:
+            detail = f"It went live, but the instance count is now {seen.live.desired} and not {kept}."
+            return ChangeStatus(state="superseded", detail=f"{detail} Scale it if that is wrong.", link=link)
         if seen.live.version.rollout == ours.id and ours.status != "queued":
             doing = "" if ours.status == "live" else f"{name} reports: {ours.status.replace('_', ' ')}."
             return ChangeStatus(state="live", detail=doing, link=link)

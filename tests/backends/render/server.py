@@ -54,7 +54,10 @@ def checked(model, data):
 
     parsed = model.from_dict(data)
     if model is models.ServiceEventWithCursor:  # its union takes the first kind of details that fits
-        parsed = models.ServerFailed.from_dict(data["event"]["details"])
+        scaled = data["event"]["type"] == "instance_count_changed"
+        parsed = (models.InstanceCountChanged if scaled else models.ServerFailed).from_dict(
+            data["event"]["details"]
+        )
     walk(parsed)
     return data
 
@@ -112,7 +115,7 @@ class RenderServer:
         self.calls, self.writes, self.mismatches = [], [], []
         # For the next writes: a status to answer with, "lose" (lands, no answer) or "drop" (neither).
         self.mishaps = deque()
-        self.limited_until = None
+        self.limited_until, self.pages_ascend = None, True
         self.down = self.metrics_down = self.old_bex = False
         self._ids = itertools.count(1)
 
@@ -179,6 +182,7 @@ class RenderServer:
 
     def scale(self, service_id, count):
         service = self.services[service_id]
+        self.event(service_id, "instance_count_changed", fromInstances=service.replicas, toInstances=count)
         service.replicas, service.updated = count, self.clock.now()
         self._resize(service, service.updated)
 
@@ -207,7 +211,7 @@ class RenderServer:
                 if other.status == "live":
                     other.status, other.updated = "deactivated", at
             deploy.status, service.instances = "live", []
-            if self.bex and deploy.trigger == "rollback":
+            if deploy.trigger == "rollback" and not service.autoscaling:
                 service.replicas = deploy.replicas
             self._resize(service, at)
 
@@ -404,6 +408,8 @@ class RenderServer:
                 "details": details,
             }
             for n, (at, kind, details) in enumerate(service.events)
+            if kind == request.query.get("type", kind)
+            and at >= datetime.fromisoformat(request.query["startTime"])
         ]
         entries = [{"event": event, "cursor": event["id"]} for event in reversed(listed)]
         return web.json_response([checked(models.ServiceEventWithCursor, entry) for entry in entries])
@@ -425,7 +431,12 @@ class RenderServer:
             and instance == query.get("instance", instance)
         ][::-1]
         page = lines[: int(query["limit"])]
-        body = {"logs": page, "hasMore": len(lines) > len(page), "nextStartTime": stamp(start)}
+        # `backward` picks the newest lines. The reference does not say in which order a page has them.
+        body = {
+            "logs": page[:: -1 if self.pages_ascend else 1],
+            "hasMore": len(lines) > len(page),
+            "nextStartTime": stamp(start),
+        }
         body["nextEndTime"] = page[-1]["timestamp"] if page else stamp(end)
         return web.json_response(checked(models.ListLogsResponse200, body))
 

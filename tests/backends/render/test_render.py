@@ -116,8 +116,8 @@ async def test_auto_deploy_is_warned_of_turned_off_and_put_back_as_it_was(render
     render.service.auto_deploy, render.server.old_bex = trigger, legacy
     old = await moved_on(render)
     plan = await render.prepare(Restore(version=old))
-    assert plan.can_pause and plan.warnings == (
-        "Auto-deploy is on, so the next push to main will undo this.",
+    assert (
+        plan.can_pause and plan.warnings[-1] == "Auto-deploy is on, so the next push to main will undo this."
     )
     plan = await render.prepare(Restore(version=old), pause_sync=True)
     receipts = await apply(render, plan)
@@ -143,17 +143,44 @@ async def test_a_scale_that_would_be_ignored_is_refused(render):
     assert not render.server.writes
 
 
-async def test_bex_shows_what_else_a_rollback_restores(bex):
-    old = await moved_on(bex)
-    bex.server.scale("srv-1", 5)
-    plan = await bex.prepare(Restore(version=old))
-    assert "environment variables and replica count (2 when last seen, 5 now)" in plan.warnings[0]
-    assert [(d.field, d.before, d.after) for d in plan.differences] == [
-        ("commit", V2, V1),
-        ("replicas", "5", "2"),
-    ]
-    await apply(bex, plan)
-    assert (await bex.after(30)).live.desired == 2
+async def test_a_rollback_names_what_else_goes_back(render):
+    plan = await render.prepare(Restore(version=await moved_on(render)))
+    assert "environment variables, start command and health check path" in plan.warnings[0]
+    render.server.scale("srv-1", 3)
+    with pytest.raises(Stale, match="instance count"):
+        await apply(render, plan)
+
+
+@pytest.mark.parametrize("kind", [RENDER, BEX], ids=["render", "bex"])
+@pytest.mark.parametrize("scaled", ["while it was live", "since"])
+async def test_a_rollback_keeps_the_instance_count(tmp_path, kind, scaled):
+    async with started(kind, tmp_path) as world:
+        world.server.scale("srv-1", 2 if scaled == "since" else 10)
+        old = await moved_on(world)
+        world.server.scale("srv-1", 10)
+        plan = await world.prepare(Restore(version=old))
+        assert "keeps 10 instances and today's environment variables" in plan.notes[0]
+        assert "to 2 instances" in plan.notes[0]
+        assert (await world.change_status(plan, await apply(world, plan), 30)).state == "live"
+        live = (await world.after(5)).live
+        assert (live.version.release, len(live.ready)) == (V1, 10)
+
+
+async def test_a_rollback_that_moves_the_count_after_all_is_not_called_a_success(render):
+    old = await moved_on(render)
+    render.service.deploys[0].replicas = 1  # No event tells of it.
+    plan = await render.prepare(Restore(version=old))
+    status = await render.change_status(plan, await apply(render, plan), 30)
+    assert status.state == "superseded" and "now 1 and not 2" in status.detail
+
+
+@pytest.mark.parametrize("ascending", [True, False])
+async def test_log_lines_are_in_order_whichever_way_a_page_has_them(render, ascending):
+    render.server.pages_ascend, now = ascending, render.clock.now()
+    render.service.logs[:] = [(now - timedelta(seconds=50 - n // 3), "a", "app", str(n)) for n in range(150)]
+    [stream] = (await render.logs.read(5 * MINUTE, 10**6)).streams
+    assert stream.lines == [str(n) for n in range(150)]
+    assert (await render.observer.explain(None)).log_tail.split() == [str(n) for n in range(130, 150)]
 
 
 async def test_a_build_that_is_gone_is_deployed_afresh(bex):

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import threading
 import time
 from collections.abc import Mapping
@@ -106,7 +107,9 @@ class Llm:
         turns: list[ModelMessage] = []
         if with_tools:
             offered = [
-                ToolDefinition(name=name, description=words, parameters_json_schema=schema, strict=False)
+                ToolDefinition(
+                    name=name, description=words, parameters_json_schema=self._fitted(schema), strict=False
+                )
                 for name, (words, schema) in prompt.tools(actions).items()
             ]
             parameters = ModelRequestParameters(function_tools=offered, instruction_parts=told)
@@ -125,10 +128,19 @@ class Llm:
             if self.settings.hosted
             else ModelSettings(temperature=0, max_tokens=_MOST_TOKENS)
         )
-        if self.settings.provider == "anthropic":  # it needs a cap, and must be streamed under a large one
+        # Claude needs a cap, whoever hosts it. Left to itself it gets its largest, and must then be streamed.
+        if self.settings.provider == "anthropic" or (
+            self.settings.provider == "bedrock" and re.search("anthropic|claude", self.settings.name)
+        ):
             settings["max_tokens"] = 4 * _MOST_TOKENS
         turns.append(ModelRequest(parts=[UserPromptPart(request)]))
         return await model_request(model, turns, model_settings=settings, model_request_parameters=parameters)
+
+    def _fitted(self, schema: dict[str, Any]) -> dict[str, Any]:
+        """Nova takes only these keys at the top of a schema, and an ARN may hide that a model is Nova."""
+        if self.settings.provider != "bedrock":
+            return schema
+        return {key: schema[key] for key in ("type", "properties", "required") if key in schema}
 
     def _cost(self, response: "ModelResponse") -> float | None:
         if not self.settings.hosted:

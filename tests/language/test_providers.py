@@ -197,3 +197,17 @@ async def test_doctor_makes_one_real_call_and_names_a_missing_key(vendor, connec
     assert "TEAM_KEY is not set" in strong.detail
     vendor.calls = []
     assert "made no call" in (await reader.check())[0].detail
+
+
+@pytest.mark.parametrize("name", ["us.anthropic.claude-haiku-4-5-20251001-v1:0", "anthropic.claude-opus-5-5"])
+async def test_claude_has_the_same_cap_on_bedrock_and_is_not_streamed(name, vendor, connect):
+    await asked(connect, vendor.model("anthropic"))
+    assert (await asked(connect, vendor.model("bedrock", name=name))).by == "default"
+    (_, _, direct), (path, _, body) = vendor.requests
+    assert path.endswith("/converse") and body["inferenceConfig"]["maxTokens"] == direct["max_tokens"]
+
+
+async def test_nova_gets_only_the_schema_keys_that_it_takes(vendor, connect):
+    assert (await asked(connect, vendor.model("bedrock"))).by == "default"
+    tools = [each["toolSpec"] for each in vendor.requests[0][2]["toolConfig"]["tools"] if "toolSpec" in each]
+    assert {key for each in tools for key in each["inputSchema"]["json"]} == {"type", "properties"}

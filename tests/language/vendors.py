@@ -65,6 +65,10 @@ class Vendor:
         if isinstance(self.fault, int):
             error = {"code": self.fault, "type": "error", "message": f"no, {KEY}"}
             return web.json_response({"error": error, "message": f"no, {KEY}"}, status=self.fault)
+        for tool in body.get("toolConfig", {}).get("tools", ()) if "nova" in request.path else ():
+            schema = tool.get("toolSpec", {}).get("inputSchema", {}).get("json", {})
+            if extra := schema.keys() - {"type", "properties", "required"}:
+                return web.json_response({"message": f"extraneous key {extra} is not permitted"}, status=400)
         calls = [
             (call["action"], {name: value for name, value in call.items() if name != "action"})
             for call in self.by_model.get(body.get("model"), self.calls)

@@ -1,18 +1,24 @@
 """The little of GitHub's REST API that a pull request takes."""
 
+import re
 from dataclasses import dataclass
+from datetime import datetime, timedelta
 from typing import Any
 from urllib.parse import quote
 
 import httpx
 
 from backends.cancellation import CLIENT_HOOKS
+from backends.client import retry_after
 from backends.contract import Host, Json, Refused, Unclear, Unreachable
 from backends.git.repository import token_of
 from backends.git.settings import GitSource
 from backends.proxies import Routing
 
 MOST_REDIRECTS = 3
+# A secondary limit may come as a 403 with only its message to tell it by. GitHub asks for a minute's rest.
+_LIMITED = re.compile(r"rate limit|abuse detection|temporarily blocked|submitted too quickly", re.IGNORECASE)
+LEAST_REST, MOST_REST = 60, 3600
 # A ruleset's other rules, such as those against deletion and force pushes, let our commit through.
 _STOP_A_PUSH = {
     "pull_request", "required_status_checks", "merge_queue", "update", "required_deployments",
@@ -34,6 +40,7 @@ class GitHub:
         self._host = host
         self._http: httpx.AsyncClient | None = None
         self._has_moved = False
+        self._rest_until: datetime | None = None
 
     async def close(self) -> None:
         if self._http:
@@ -85,6 +92,7 @@ class GitHub:
 
     async def _call(self, method: str, path: str, **content: Any) -> Any:
         source = self._source
+        self._check_rest()
         headers = {
             "Authorization": f"Bearer {token_of(source, self._host)}",
             "Accept": "application/vnd.github+json",
@@ -107,6 +115,9 @@ class GitHub:
                 raise Refused(
                     f"GitHub says that {source.slug} has moved to another server. Correct `git.url`."
                 )
+            if (seconds := self._rest_asked_for(response)) is not None:
+                self._rest_until = self._host.clock.now() + timedelta(seconds=min(max(seconds, 1), MOST_REST))
+                self._check_rest()
             if response.is_server_error:
                 raise lost(f"GitHub is having trouble ({response.status_code}). Try again shortly.")
             answer = {} if response.status_code == 404 else response.json()
@@ -116,14 +127,27 @@ class GitHub:
             raise lost(f"GitHub's answer was lost ({type(error).__name__}). Try again shortly.") from None
         if response.is_success:
             return answer
-        spent = response.headers.get("X-RateLimit-Remaining") == "0" or "Retry-After" in response.headers
-        if response.status_code == 429 or spent:
-            raise Unreachable("GitHub's rate limit is used up. Try again in a few minutes.")
         said = str(answer.get("message", ""))[:200] if isinstance(answer, dict) else ""
         raise Refused(
             f"GitHub refused the request ({response.status_code} {said}). Check that the token in "
             f"{source.token_env} may write contents and pull requests in {source.slug}."
         )
+
+    def _rest_asked_for(self, response: httpx.Response) -> float | None:
+        if response.status_code not in (403, 422, 429):
+            return None
+        headers = response.headers
+        if (seconds := retry_after(headers)) is not None:
+            return seconds
+        if response.status_code != 422 and headers.get("X-RateLimit-Remaining") == "0":
+            reset = headers.get("X-RateLimit-Reset", "")
+            return float(reset) - self._host.clock.now().timestamp() if reset.isdecimal() else LEAST_REST
+        return LEAST_REST if response.status_code == 429 or _LIMITED.search(response.text) else None
+
+    def _check_rest(self) -> None:
+        """GitHub may ban a client that goes on asking while it is limited."""
+        if self._rest_until and (left := (self._rest_until - self._host.clock.now()).total_seconds()) > 0:
+            raise Unreachable(f"GitHub's rate limit is used up. Try again in {max(left, 1):.0f} s.")
 
 
 def _pull_request(found: Json) -> PullRequest:

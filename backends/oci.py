@@ -28,7 +28,8 @@ MANIFEST_TYPES = (
 TAG = re.compile(r"\w[\w.-]{0,127}", re.ASCII)
 DIGEST = re.compile(r"sha256:[0-9a-f]{64}|sha512:[0-9a-f]{128}")
 LOOPBACK = re.compile(r"(localhost|127(\.\d{1,3}){3}|\[::1\])(:\d+)?")
-MAX_TAG_PAGES = 10
+MOST_TAGS = 20_000
+TAGS_SECONDS = 5
 MOST_REMEMBERED = 500
 OCI = "org.opencontainers.image."
 
@@ -165,22 +166,30 @@ class Registries:
         return (await self._ask("GET", image, f"{kind}/{name}")).json()
 
     async def tags(self, image: Image) -> list[str]:
-        """Up to 10,000 of the repository's tags."""
-        tags: list[str] = []
-        query = "n=1000"
-        for _ in range(MAX_TAG_PAGES):
-            response = await self._ask("GET", image, f"tags/list?{query}")
-            if not response.is_success:
-                break
-            try:
-                tags += response.json().get("tags") or []
-            except (ValueError, AttributeError) as error:
-                raise Unreachable(f"{image.registry} did not answer with a list of tags.") from error
-            # Only the query is followed, so that the login never goes to another host.
-            query = response.links.get("next", {}).get("url", "").partition("?")[2]
-            if not query:
-                break
-        return tags
+        return (await self._tags(image))[0]
+
+    async def _tags(self, image: Image) -> tuple[list[str], bool]:
+        """As many as can be read while a person waits, and whether those are all."""
+        tags: dict[str, None] = {}
+        query = "n=1000"  # A registry may give fewer.
+        try:
+            async with asyncio.timeout(TAGS_SECONDS):
+                while query and len(tags) < MOST_TAGS:
+                    response, before = await self._ask("GET", image, f"tags/list?{query}"), len(tags)
+                    if not response.is_success:
+                        break
+                    try:
+                        tags |= dict.fromkeys(map(str, response.json().get("tags") or []))
+                    except (ValueError, AttributeError, TypeError) as error:
+                        raise Unreachable(f"{image.registry} did not answer with a list of tags.") from error
+                    # Only the query is followed, so that the login never goes to another host.
+                    query = response.links.get("next", {}).get("url", "").partition("?")[2]
+                    if len(tags) == before:
+                        break
+        except (TimeoutError, Unreachable) as error:
+            if not tags:
+                raise Unreachable(f"{image.registry} did not list its tags. {error}".strip()) from error
+        return list(tags), not query
 
     async def pin(
         self, current: Image, revision: str, release: str | None = None, *, immutable_tags: bool = False
@@ -204,10 +213,16 @@ class Registries:
             ) from error
         if digest is None:
             known: list[str] = []
+            whole = True
             with contextlib.suppress(Unreachable):
-                known = [tag for tag in await self.tags(wanted) if tag != "latest"]
+                known, whole = await self._tags(wanted)
             missing = f"image {wanted.digest}" if wanted.digest else f"tag {wanted.tag}"
-            raise UnknownRevision(f"{wanted.name} has no {missing}. Check that it has been pushed.", known)
+            partly = f" I could read only its first {len(known):,} tags, so a nearer one may exist."
+            raise UnknownRevision(
+                f"{wanted.name} has no {missing}. Check that it has been pushed."
+                + ("" if whole or not known else partly),
+                [tag for tag in known if tag != "latest"],
+            )
         return Pinned(replace(wanted, digest=wanted.digest or digest))
 
     async def close(self) -> None:

@@ -56,6 +56,8 @@ async def plan(arguments: Arguments, view: CoreView) -> Plan:
         fallback = _fallback(history)
         if not fallback and not arguments.canary:
             notes += ("No release is known healthy, so a failure cannot be rolled back automatically.",)
+    live = history.live.version.revision if history.live else prepared.before
+    doubt = view.tags().doubt(prepared.version.revision, live) if prepared.version else None
     verb = "Promote the canary of" if isinstance(change, PromoteCanary) else "Deploy"
     return Plan(
         title=f"{'Deploy a canary of' if arguments.canary else verb} {service.name}",
@@ -63,7 +65,7 @@ async def plan(arguments: Arguments, view: CoreView) -> Plan:
         traits=traits.deploy(prepared),
         scope=prepared.after if arguments.canary else "",
         notes=notes,
-        warnings=(*_past_of(prepared, history), *await _canary_trouble(change, view)),
+        warnings=(*filter(None, [doubt]), *_past_of(prepared, history), *await _canary_trouble(change, view)),
         confirm=history.barrier_crossed_by(prepared.version),
         on_failure="remove-canary"
         if arguments.canary and service.rules.verify.on_failure == "rollback"

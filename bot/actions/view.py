@@ -12,6 +12,7 @@ from bot.domain.history import History
 from bot.domain.ledger import Write
 from bot.domain.readings import ErrorsNow
 from bot.domain.summaries import ServiceSummary
+from bot.domain.tags import Tags
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,7 @@ class CoreView(ServiceView):
     """What the built-in actions see as well."""
 
     options: Options
+    tags: Callable[[], Tags]
     history: Callable[[], Awaitable[History]]  # up to date with `observe`
     records: Callable[[], Awaitable[History]]  # as stored, which works when the platform is down
     changes: Callable[[], Awaitable[list[Write]]]  # as stored, newest first

@@ -70,7 +70,7 @@ class Planning:
         )
         await ask_platform(action, call, _check_not_overtaken(action, view))
         try:
-            plan = await ask_platform(action, call, action.plan(arguments, view))
+            plan = await ask_platform(action, call, action.plan(arguments, view), view.tags)
         except NothingToDo as nothing:
             plan = await self._making_it_last(service, action, call, nothing)
         plan = afterwards.with_losses(plan)

@@ -12,12 +12,13 @@ from bot.actions import slots
 from bot.actions.base import Action, Arguments
 from bot.actions.view import CoreView, SyncPause
 from bot.config.resolved import Service
-from bot.domain.calls import Call, nearest
+from bot.domain.calls import Call
 from bot.domain.diagnosis import Diagnosis
 from bot.domain.history import History
 from bot.domain.ledger import Write
 from bot.domain.readings import ErrorsNow
 from bot.domain.replies import NotApplicable, Refusal, call_button, code, listed, text
+from bot.domain.tags import Tags
 from bot.releases import gates, records
 from bot.releases.diagnosis import diagnose
 from bot.releases.tracker import Tracker
@@ -97,6 +98,7 @@ def view_of(
         return await diagnose(runtime, service, await observe(), errors, history, thorough=thorough)
 
     return CoreView(
+        tags=lambda: Tags(service.name, runtime.config.catalogue),
         inspect=inspect,
         diagnose=diagnosed,
         service_errors=service_errors,
@@ -122,7 +124,9 @@ def view_of(
     )
 
 
-async def ask_platform(action: Action, call: Call, work: Awaitable[T]) -> T:
+async def ask_platform(
+    action: Action, call: Call, work: Awaitable[T], tags: Callable[[], Tags] | None = None
+) -> T:
     """Whatever the platform says against a call becomes a refusal."""
     try:
         async with asyncio.timeout(PATIENCE):
@@ -133,10 +137,11 @@ async def ask_platform(action: Action, call: Call, work: Awaitable[T]) -> T:
         ) from None
     except UnknownRevision as error:
         revision = action.slot(slots.Revision)
-        close = nearest((revision and call.arguments.get(revision.name)) or "", error.known)
-        raise Refusal(
-            str(error), text(" Nearest: ", listed(map(code, close)), ".") if close else ""
-        ) from error
+        asked = (revision and call.arguments.get(revision.name)) or ""
+        close = tags().nearest(asked, error.known) if tags else []
+        ours = [code(tag) for tag, other in close if not other]
+        others = [text(" ", code(tag), f" is named for {other}.") for tag, other in close if other]
+        raise Refusal(str(error), text(" Nearest: ", listed(ours), ".") if ours else "", *others) from error
     except Owned as error:
         pause = (
             [call_button("pause_sync", "Preview with sync paused", pausing(call))] if error.can_pause else []

@@ -151,3 +151,28 @@ async def test_a_broken_docker_config_is_named(registry, tmp_path):
     (tmp_path / "config.json").write_text("[")
     with pytest.raises(Unreachable, match=r"config\.json: it is not a valid"):
         await registry.client.digest(registry.image)
+
+
+@pytest.mark.parametrize(
+    ("count", "breaks_at", "read"), [(1500, None, 1500), (1500, 700, 700), (30_000, None, 20_000)]
+)
+async def test_a_registry_that_pages_by_100_gives_all_its_tags_or_the_refusal_says_so(
+    virtual_time, count, breaks_at, read
+):
+    async def handle(request):
+        if not request.path.endswith("/tags/list"):
+            return web.Response(status=404)
+        if (start := int(request.query.get("last", 0))) == breaks_at:
+            return web.Response(status=429)
+        more = (
+            {"Link": f'<{request.path}?last={start + 100}&n=100>; rel="next"'} if start + 100 < count else {}
+        )
+        return web.json_response({"tags": [f"v{n}" for n in range(start, start + 100)]}, headers=more)
+
+    client = Registries(host())
+    async with serving(handle) as address:
+        with pytest.raises(UnknownRevision) as refusal:
+            await client.pin(Image.parse(f"{address}/web:v1"), "nope")
+    await client.close()
+    assert len(refusal.value.known) == read
+    assert (f"only its first {read:,} tags" in str(refusal.value)) == (read < count)

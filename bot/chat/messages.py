@@ -39,8 +39,9 @@ class Messages:
             turn.incoming.addressed or understood.calls or understood.question or understood.by == "command"
         ):
             return  # people talking among themselves
-        if asked:
-            self._close(turn, asked, words if understood.calls or understood.question else None)
+        if asked and around.thread:
+            answer = words if understood.calls or understood.question else None
+            self._close(turn, asked, around.thread.asked, answer)
 
         stood_in = (
             [f"The embedded model stood in to read this. {understood.stood_in}."]
@@ -160,11 +161,17 @@ class Messages:
 
         turn.effects.append(remember)
 
-    def _close(self, turn: Turn, asked: Json, answer: str | None) -> None:
+    def _close(self, turn: Turn, asked: Json, asker: str | None, answer: str | None) -> None:
         closing = note(member(turn.user), f" answered: {answer[:200]}") if answer else note("No longer open.")
         closed = say(prose(asked["question"]["text"])).plus(closing)
-        turn.effects.append(lambda tx: threads.remember(tx, turn.place, question=None, asked=None))
-        turn.effects.append(lambda tx: outbox.post(tx, asked["key"], turn.place, closed))
+
+        async def close(tx: Transaction) -> None:
+            # Someone who is refused must not use up another person's question.
+            if turn.user == asker or not turn.was_refused:
+                await threads.remember(tx, turn.place, question=None, asked=None)
+                await outbox.post(tx, asked["key"], turn.place, closed)
+
+        turn.effects.append(close)
 
 
 def _kind(call: Call) -> object:

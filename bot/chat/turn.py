@@ -27,6 +27,7 @@ class Turn:
     operation: str | None = None  # whose card was pressed
     as_of: datetime | None = None  # when the button that was pressed was shown
     timezone: str = "UTC"  # the person's
+    was_refused: bool = False
     _count: int = 0
 
     @property
@@ -67,6 +68,7 @@ class Turn:
             self.answer(reply)
 
     def refuse(self, refusal: Refusal) -> None:
+        self.was_refused = True
         if refusal.private or self.incoming.kind in ("command", "shortcut"):
             self.whisper(refusal.reply)
         else:

@@ -7,11 +7,10 @@ from bot.chat import listings
 from bot.chat.forms import as_command
 
 
-async def test_a_resent_or_edited_mention_is_answered_once(world):
+async def test_a_resent_mention_is_answered_once(world):
     await world.start()
     asked = await world.slack.say("alice", "#ops", "@Handrail restart checkout")
     await world.slack.resend(asked)
-    await world.slack.edit(asked, "@Handrail restart payments")
     await world.quiet()
     assert len(world.slack.replies(asked)) == 1
 

@@ -331,3 +331,36 @@ def test_the_editor_schema(text, valid):
 def test_the_schemas_defaults_are_written_as_the_loader_reads_them():
     verify = json_schema(REGISTRY)["$defs"]["Verify"]["properties"]
     assert (verify["timeout"]["default"], verify["hold"]["default"]) == ("10m", "30s")
+
+
+def chain(link, first="[a]", length=3000):
+    return (
+        BASE
+        + f"x-0: &a0 {first}\n"
+        + "".join(
+            f"x-{n}: &a{n} {link.replace('§', f'*a{n - 1}').replace('#', str(n))}\n" for n in range(1, length)
+        )
+        + f"plugins: *a{length - 1}\n"
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "limit"),
+    [
+        (chain("[§]"), "over 30 levels deep"),
+        (chain("{k: §}"), "over 30 levels deep"),
+        (chain("{<<: §, k#: v}", "{k: v}"), "over 30 levels deep"),
+        (chain("[§, §, §, §, §, §, §, §, §]", length=12), "over 300,000 values"),
+        (chain("[§, §, §, §, §, §, §, §, §]", "a" * 900_000, length=5), "over 300,000 values"),
+    ],
+    ids=["lists", "blocks", "merges", "many values", "a long text"],
+)
+def test_aliases_count_against_the_limits(text, limit):
+    with pytest.raises(ConfigError, match=limit):
+        parse(text, built_in())
+
+
+def test_a_listed_setting_stays_as_it_was_written():
+    config = parse(BASE + "defaults: {settings: {COUNTRY: [se, no], MODE: [on, Off]}}\n", built_in())
+    service = next(iter(config.services.values()))
+    assert [service.setting(*pair)[1] for pair in (("COUNTRY", "no"), ("MODE", "false"))] == ["no", "Off"]

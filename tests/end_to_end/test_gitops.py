@@ -126,3 +126,32 @@ async def test_a_deploy_and_a_rollback_on_render(world):
         assert "succeeded after" in (await world.approve(card)).text
         assert service.live.artifact == v1
         await world.stop()
+
+
+async def test_a_pull_request_is_followed_past_its_verdict_until_it_is_overtaken_or_merged(synced, cluster):
+    world, remote, _ = synced
+    await world.reconfigure(services={"checkout": {"git": {"pull_request": True}}})
+
+    async def left_open(request):
+        card = await world.card(request)
+        await world.slack.click("bob", card, "approve")
+        await world.hears("is open", thread=card)
+        world.skip(minutes=2)
+        assert "unverified" in (await world.verdict(card)).text
+        return card
+
+    locked = await left_open("deploy checkout v2 to production")
+    await world.ask("lock checkout for 1h", "carol")
+    assert "locked by @carol" in (await world.hears("I closed pull request #1", thread=locked)).text
+    await world.ask("unlock checkout", "carol")
+
+    replaced = await left_open("deploy checkout v2 to production")
+    merged = await left_open("deploy checkout v3 to production")
+    assert "a later change" in (await world.hears("I closed pull request #2", thread=replaced)).text
+    assert [each["state"] for each in remote.pulls] == ["closed", "closed", "open"]
+
+    world.skip(days=3)
+    await remote.merge(3)
+    world.skip(minutes=1)
+    await world.hears("is now confirmed", thread=merged)
+    assert await cluster.image_of("checkout") == cluster.image("v3")

@@ -160,3 +160,39 @@ async def test_an_agent_asks_for_several_changes_and_reads_the_feed(world):
         assert len((await result(client, "rollback", since="1h"))["members"]) == 2
         assert "Name the service" in await refusal(client, "rollback")
         assert "one card holds 30" in await refusal(client, "restart", service=",".join(map(str, range(400))))
+
+
+async def with_holders(world, holders, **rules):
+    await world.reconfigure(mcp={"clients": {"agent": {"holders": holders}}}, production=rules)
+
+
+@pytest.mark.parametrize("user", [{}, {"user": "U0ALICE000"}])
+async def test_a_holder_of_the_token_cannot_approve_what_it_asks_for(world, user):
+    await with_holders(world, ["U0BOB00000"])
+    async with connect(world) as client:
+        await result(client, "restart", service="checkout", **user)
+    card = await world.slack.wait_for("agent agent", button="approve")
+    await with_holders(world, [])
+    assert "You hold the token" in (await world.press("bob", card, "approve")).text
+    assert "succeeded" in (await world.approve(card, "carol")).text
+
+
+@pytest.mark.parametrize("user", [{}, {"user": "U0ALICE000"}])
+async def test_with_no_holders_named_a_card_needs_one_more_approver_and_says_why(world, user):
+    await with_holders(world, None)
+    async with connect(world) as client:
+        await result(client, "restart", service="checkout", **user)
+    card = await world.slack.wait_for("Needs 2 more", button="approve")
+    assert "mcp.clients.agent.holders" in card.text
+    await world.slack.click("bob", card, "approve")
+    await world.quiet()
+    assert not world.platform.writes
+    assert "succeeded" in (await world.approve(card, "carol")).text
+
+
+async def test_it_needs_no_more_where_the_requester_may_approve_anyway(world):
+    await with_holders(world, None, self_approval=["restart"])
+    async with connect(world) as client:
+        await result(client, "restart", service="checkout")
+    card = await world.slack.wait_for("agent agent", button="approve")
+    assert "one more approver" not in card.text and "succeeded" in (await world.approve(card)).text

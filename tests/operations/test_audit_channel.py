@@ -4,10 +4,12 @@ import asyncio
 import json
 import sqlite3
 from contextlib import closing
+from functools import partial
 
 import pytest
 
 from bot.app.reloading import Reloader
+from bot.operations import restores
 from bot.operations.audit_channel import AuditWatch
 from bot.store import audit
 from bot.store.database import StoreError
@@ -71,7 +73,7 @@ async def test_a_cut_or_a_rewrite_is_raised_once_and_nothing_there_is_edited(wor
 
 async def test_a_break_that_is_found_while_the_database_refuses_writes_is_raised_afterwards(world, log):
     runtime = world.bot.runtime
-    watch = AuditWatch(runtime)
+    watch = AuditWatch(runtime, partial(restores.hold_everything, runtime))
     cut(log)
     with runtime.store.database.writers.connect() as connection:
         connection.exec_driver_sql("PRAGMA query_only = ON")

@@ -20,9 +20,10 @@ ENDINGS = pytest.mark.parametrize(("how", "ending"), [("removed", "cancelled"), 
 @ENDINGS
 @pytest.mark.parametrize("approved", [False, True])
 async def test_a_waiting_card_ends_with_its_workload(world, how, ending, approved):
-    await world.start()
+    await world.start(production={"approval_expiry": "1h"})
     card = (await scheduled(world))[0] if approved else await world.card("restart checkout")
     await change(world, how)
+    world.skip(minutes=15 if how == "removed" else 0)
     assert f": {ending}." in (await world.verdict(card)).text
     await world.quiet()
     assert not card.buttons and not world.platform.writes
@@ -32,12 +33,43 @@ async def test_a_waiting_card_ends_with_its_workload(world, how, ending, approve
 @ENDINGS
 @pytest.mark.parametrize("press", ["approve", "deny", "its time"])
 async def test_so_does_one_that_another_replica_made_after_the_reload(world, monkeypatch, how, ending, press):
-    await world.start()
+    await world.start(production={"approval_expiry": "1h"})
     card, left = await scheduled(world) if press == "its time" else (await world.card("restart checkout"), 0)
     monkeypatch.setattr(open_cards, "review", lambda _: asyncio.sleep(0))
     await change(world, how)
-    world.skip(seconds=left) if left else await world.slack.click("bob", card, press)
+    world.skip(seconds=left or 15 * 60)
+    if not left:
+        await world.slack.click("bob", card, press)
     assert f": {ending}." in (await world.verdict(card)).text and not world.platform.writes
+
+
+@pytest.mark.parametrize("how", ["removed", "moved"])
+async def test_cards_and_timers_outlast_half_of_a_config(world, how):
+    await world.start()
+    await world.change("scale checkout to 6 for 1m")
+    card, whole = await world.card("restart checkout"), world.settings
+    await change(world, how)
+    assert "This card waits" in (await world.press("bob", card, "approve")).text
+    await asyncio.sleep(2)
+    world.settings = whole
+    await world.reconfigure()
+
+    assert "succeeded" in (await world.approve(card)).text
+    await asyncio.sleep(70)
+    assert world.live().desired == 3
+
+
+async def test_a_change_that_comes_due_while_its_service_is_missing_waits_for_it(world):
+    await world.start()
+    card, left = await scheduled(world)
+    world.skip(seconds=left - 5)
+    whole = world.settings
+    await change(world, "removed")
+    await asyncio.sleep(30)
+    assert not world.platform.writes
+    world.settings = whole
+    await world.reconfigure()
+    assert "succeeded" in (await world.verdict(card)).text
 
 
 @pytest.mark.parametrize("how", ["removed", "moved"])

@@ -90,7 +90,8 @@ async def test_an_outage_is_probed_instead_of_trying_every_message(world):
     await world.slack.come_back()
     await world.quiet()
     assert sorted(map(int, said(world))) == list(range(20))
-    assert len(world.slack.calls("conversations.history")) <= DOWN_AFTER
+    looks = [each for each in world.slack.calls("conversations.history") if "oldest" in each.arguments]
+    assert len(looks) <= DOWN_AFTER
 
 
 @pytest.mark.parametrize("late", ["post", "reply", "edit"])

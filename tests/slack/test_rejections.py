@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 
+from backends.demo.workload import Behaviour
 from bot.domain.place import Place
 from bot.sandbox.workspace import BOB, Channel
 from tests.slack.test_outbox import post, said
@@ -27,7 +28,7 @@ async def test_a_verdict_that_its_channel_will_not_take_goes_to_the_requester_an
     world.slack.workspace.channel("#ops").archived = True
     await world.slack.click("bob", card, "approve")
     for channel in ("alice", "#audit"):
-        told = await world.slack.wait_for("would not take its verdict (is_archived)", channel=channel)
+        told = await world.slack.wait_for("could not post this in #ops (is_archived)", channel=channel)
         assert "Restart of checkout in production succeeded" in told.text
 
 
@@ -102,3 +103,35 @@ async def test_a_dm_whose_answer_is_lost_is_there_once(world, may_open, posts):
     await post(world, ("dm", "Hello", Place(channel=BOB)))
     await world.quiet()
     assert said(world, "bob") == ["Hello"] and len(world.slack.calls("chat.postMessage")) == posts
+
+
+async def test_a_groups_summary_and_a_waiting_put_back_are_rerouted_too(world):
+    await world.start()
+    await world.change("scale checkout to 6 for 5m")
+    card = await world.card("restart checkout and payments")
+    world.slack.workspace.channel("#ops").archived = True
+    await world.slack.click("bob", card, "approve")
+    await world.slack.wait_for("2 of 2", channel="alice")
+    await world.ask("lock checkout", "carol", "#incident")
+    world.skip(minutes=6)
+    waiting = await world.slack.wait_for("and that waits", channel="alice", button="keep")
+    assert "locked by @carol" in waiting.text
+
+
+@pytest.mark.parametrize(
+    ("archived", "slack", "service", "told_in"),
+    [
+        (["#incident"], {}, {}, ["#audit"]),
+        (["#incident", "#audit"], {}, {}, ["bob", "carol"]),
+        ([], {"audit_channel": None}, {"channel": None}, ["bob", "carol"]),
+    ],
+)
+async def test_an_outage_reaches_somebody(world, archived, slack, service, told_in):
+    await world.start(slack=slack, services={"checkout": service})
+    await world.recorded("v1")
+    for name in archived:
+        world.slack.workspace.channel(name).archived = True
+    world.platform.misbehave("checkout", behaviour=Behaviour(fault="crash"))
+    for channel in told_in:
+        told = await world.slack.wait_for("checkout in production is down", channel=channel, timeout=200)
+        assert "I could not post this" in told.text

@@ -62,6 +62,7 @@ class Remote:
                 web.get(api + "/pulls", self._list),
                 web.post(api + "/pulls", self._open),
                 web.get(api + "/pulls/{number}", self._get),
+                web.patch(api + "/pulls/{number}", self._update),
                 web.route("*", f"/{self._path}/{{rest:.*}}", self._smart_http),
             ]
         )
@@ -175,6 +176,12 @@ class Remote:
     async def _get(self, request):
         self._authorise(request)
         return web.json_response(self.pulls[int(request.match_info["number"]) - 1])
+
+    async def _update(self, request):
+        self._authorise(request)
+        pull = self.pulls[int(request.match_info["number"]) - 1]
+        pull.update(await request.json())
+        return web.json_response(pull)
 
     async def _open(self, request):
         self._authorise(request)

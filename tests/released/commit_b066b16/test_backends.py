@@ -35,7 +35,7 @@ async def test_renders_plans_run_and_the_others_load_without_a_cluster(world, tm
         world.settings = world.settings | {"services": {}}
         await old.start()
         for name in ("kubernetes deploy", "kubernetes rollback", "git deploy"):
-            assert "has left the config" in (await world.verdict(old.messages[name])).text
+            assert "has left the config" in (await world.press("bob", old.messages[name], "approve")).text
         listed = (await world.ask("scheduled")).text
         timed = ("mailer", "storefront", "images", "invoices", "shop", "checkout")
         assert [name for name in timed if name not in listed] == []

@@ -8,9 +8,12 @@ So the alerts decide: the same labels with the same start are the same firing, w
 from bot.domain.alerts import Alerts
 
 
+def shares_an_alert(known: Alerts, new: Alerts) -> bool:
+    return bool(known.starts.items() & new.starts.items())
+
+
 def continues(known: Alerts, new: Alerts) -> bool:
-    both = known.starts.keys() & new.starts.keys()
-    if any(known.starts[each] == new.starts[each] for each in both):
+    if shares_an_alert(known, new):
         return True
     if not known.starts:  # It was stored before starts were.
         is_newer = known.since and new.since and new.since > known.since and new.firing
@@ -19,7 +22,7 @@ def continues(known: Alerts, new: Alerts) -> bool:
         return False
     if not any(known.starts.values()) or not any(new.starts.values()):  # The sender gives no starts.
         return _could_be_one(known, new)
-    if both:
+    if known.starts.keys() & new.starts.keys():
         # A later firing that is over has ended ours too. An earlier start is a correction of ours.
         return _has_fired_again(known, new) == new.over
     # With no alert in common, only those that a notification left out can link the two.

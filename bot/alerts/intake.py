@@ -39,8 +39,12 @@ async def _keep(tx: Transaction, key: str, group: Alerts) -> None:
     group = group.model_copy(update={"heard_at": tx.now})
     rows = await tx.all(AlertGroup, order="-id", limit=MOST_OF_A_KEY, key=key)
     same = [each for each in rows if episodes.continues(each.group, group)]
-    row = next((each for each in same if not each.resolved_at), None)
-    if not row and same and not group.firing:  # A peer or a retry repeats what is known.
+    exact = [each for each in same if episodes.shares_an_alert(each.group, group)]
+    row = next((each for each in exact or same if not each.resolved_at), None)
+    goes_on = any(not each.resolved_at for each in same)
+    if (
+        not row and same and (goes_on or not group.firing)
+    ):  # A peer or a retry tells of a firing that is over.
         return
     if not row:
         for old in rows:

@@ -22,7 +22,9 @@ async def test_a_newer_start_is_a_new_page(world):
     await send(world, at(THURSDAY))
     expected = ["fired earlier: checkout in production", "is firing: checkout in production"]
     assert await titles(world) == expected
-    await send(world, at(MONDAY, "resolved"))  # It comes late, and is about the first firing.
+    for late in (at(MONDAY), at(MONDAY, "resolved")):
+        await send(world, late)
+    await send(world, at(THURSDAY))
     assert await titles(world) == expected
     assert "Resolved after" not in world.slack.transcript()
     assert [each.details["status"] for each in await world.audit(event="alert")] == ["firing"] * 2

@@ -32,6 +32,7 @@ from backends.contract import (
     Writer,
 )
 from backends.http import TIMEOUT_SECONDS, Server
+from backends.redaction import shortened
 
 UNDO_KEY = "silence"
 # Alertmanager has no conditional write, so a request counts as lost only once it must have timed out.
@@ -145,9 +146,7 @@ class Alertmanager:
         response = await self.server.send(method, f"/api/v2/{path}", writes=method != "GET", **options)
         if response.is_success or (response.status_code == 404 and path.startswith("silence/")):
             return response
-        said = (
-            f"{self.server.name} answered {response.status_code} ({' '.join(response.text.split())[:200]})."
-        )
+        said = f"{self.server.name} answered {response.status_code} ({shortened(response.text, 200)})."
         if response.status_code < 500:
             raise Refused(f"{said} Check it and `{self.server.key}`.")
         raise (Unreachable if method == "GET" else Unclear)(f"{said} Try again shortly.")

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from backends.contract import Host, Json, Unreachable
+from backends.redaction import shortened
 
 Cloud = Literal["aws", "google", "azure", "none"]  # whose identity logs in to a registry
 DOCKER_HUB = "docker.io"
@@ -92,7 +93,9 @@ class DockerCredentials:
         said = (out + err).decode(errors="replace").strip()
         if "credentials not found" in said.lower():
             return None
-        raise Unreachable(f"{name} failed for {registry}: {said[:200].rstrip('.')}. Check its own login.")
+        raise Unreachable(
+            f"{name} failed for {registry}: {shortened(said, 200).rstrip('.')}. Check its own login."
+        )
 
 
 def _entry(entries: Json | None, registry: str) -> Any:

@@ -11,6 +11,7 @@ import httpx
 
 from backends.contract import Host, Unreachable
 from backends.docker_credentials import Cloud, Login
+from backends.redaction import shortened
 
 Issued = tuple[Login, datetime]  # and when it expires
 
@@ -83,7 +84,7 @@ class CloudLogins:
             self._known[registry] = login, expires - RENEWED_BEFORE
             self._issued_at[registry] = self._host.clock.now()
         except Exception as error:  # each cloud's library has many of its own
-            cause = " ".join(str(error).split())[:200].rstrip(".") or type(error).__name__
+            cause = shortened(str(error), 200).rstrip(".") or type(error).__name__
             self._known[registry] = cause, self._host.clock.now() + FAILURE_LASTS
         finally:
             del self._asking[registry]

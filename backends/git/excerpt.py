@@ -3,10 +3,13 @@
 import difflib
 import re
 
+from backends.redaction import built_in
+
 LONGEST_LINE = 200
 _START = r"[\s\ufeff]*(- +)*"
 _NAMES = re.compile(_START + r"""["']?(kind|name|namespace|newName|repository|releaseName)["']?:\s[^{\[]*$""")
 _OPENS = re.compile(_START + r"""(["']?[\w./-]+["']?:)?\s*(&\S+)?\s*[{\[]?\s*(#.*)?$""")
+_HOLDS_MORE = re.compile(r"\b(?:env|command|args|data|stringData)[\"']?: *[\[{]")
 _METADATA = re.compile(r"""\s*["']?metadata["']?:\s*(\{( *(name|namespace): [\w"'.-]+,?)* *\}|\{)?\s*$""")
 
 
@@ -21,7 +24,7 @@ def excerpt(path: str, before: str, after: str) -> str:
     rows: dict[tuple[int, int], list[str]] = {}
     for old_start, old_end, start, end in hunks:
         gone, come = old[old_start:old_end], new[start:end]
-        if len(gone) == len(come) == 1 and len(come[0]) > LONGEST_LINE:
+        if len(gone) == len(come) == 1 and (len(come[0]) > LONGEST_LINE or _HOLDS_MORE.search(come[0])):
             gone, come = [_around_change(gone[0], come[0])], [_around_change(come[0], gone[0])]
         rows[start, 0] = [*(f"-{line}" for line in gone), *(f"+{line}" for line in come)]
         for number in _context(new, parents, start if come else start - 1):
@@ -78,4 +81,5 @@ def _around_change(line: str, other: str) -> str:
     if len(parts) == len(others):
         return "… " + " … ".join(a.strip() for a, b in zip(parts, others, strict=True) if a != b) + " …"
     same = next((n for n, (a, b) in enumerate(zip(parts, others, strict=False)) if a != b), 0)
-    return "… " + "".join(parts[same : same + 1 + max(0, len(parts) - len(others))])[-LONGEST_LINE:] + " …"
+    changed = "".join(parts[same : same + 1 + max(0, len(parts) - len(others))])
+    return f"… {built_in(changed)[-LONGEST_LINE:]} …"

@@ -14,6 +14,7 @@ from backends.contract import Host, Json, Refused, Unclear, Unreachable
 from backends.git.repository import token_of
 from backends.git.settings import GitSource
 from backends.proxies import Routing
+from backends.redaction import shortened
 
 MOST_REDIRECTS = 3
 # A secondary limit may come as a 403 with only its message to tell it by. GitHub asks for a minute's rest.
@@ -127,7 +128,7 @@ class GitHub:
             raise lost(f"GitHub's answer was lost ({type(error).__name__}). Try again shortly.") from None
         if response.is_success:
             return answer
-        said = str(answer.get("message", ""))[:200] if isinstance(answer, dict) else ""
+        said = shortened(str(answer.get("message", "")), 200) if isinstance(answer, dict) else ""
         raise Refused(
             f"GitHub refused the request ({response.status_code} {said}). Check that the token in "
             f"{source.token_env} may write contents and pull requests in {source.slug}."

@@ -22,6 +22,7 @@ from backends.cancellation import CLIENT_HOOKS
 from backends.contract import BackendError, Host, Refused, Unclear, Unreachable
 from backends.git.settings import GitSource
 from backends.proxies import Routing
+from backends.redaction import shortened
 
 TIMEOUT = 60  # seconds
 LARGEST_FILE = 1_000_000
@@ -358,4 +359,4 @@ class Repository:
 
 def _gist(err: str) -> str:
     lines = [re.sub(r"^((remote|fatal|error): *)+", "", line).strip() for line in err.splitlines()]
-    return " ".join(filter(None, lines[:3]))[:300].rstrip(". ") or "no reason given"
+    return shortened("\n".join(lines[:3]), 300).rstrip(". ") or "no reason given"

@@ -20,14 +20,14 @@ from backends.kubernetes.api import Api, NotFound
 from backends.kubernetes.checks import permission
 from backends.kubernetes.kinds import WORKLOAD_KINDS
 from backends.kubernetes.location import Location
-from backends.kubernetes.logs import log_tail, variables_of
+from backends.kubernetes.logs import log_tail
 from backends.kubernetes.objects import Ref, controller_of, created, dig, is_leaving, name_of
 from backends.kubernetes.owners.base import Owner
 from backends.kubernetes.ownership import owner_of, sync_owner_of
 from backends.kubernetes.reader import Reader
 from backends.kubernetes.rollouts import not_validated
 from backends.kubernetes.settings import Placement
-from backends.kubernetes.templates import with_image
+from backends.kubernetes.templates import variables_of, with_image
 from backends.kubernetes.writer import KubernetesWriter
 
 

@@ -17,6 +17,7 @@ from backends.kubernetes.api_versions import API_VERSIONS
 from backends.kubernetes.objects import Ref, dig, one_line
 from backends.kubernetes.session import Session, log_in
 from backends.kubernetes.settings import ClusterSettings
+from backends.redaction import shortened
 
 MANAGER = "handrail"
 SILENCE_SECONDS = 15
@@ -330,7 +331,7 @@ def _failure(response: Answer, method: str, ref: Ref, writes: bool) -> BackendEr
         said = str(response.json()["message"])
     except (ValueError, KeyError, TypeError):
         said = response.reason
-    said = " ".join(said.split())[:600].rstrip(".")
+    said = shortened(said, 600).rstrip(".")
     if status == 401:
         return _Unauthorized("Kubernetes rejected Handrail's credentials. Renew its kubeconfig or token.")
     if status == 403 and " cannot impersonate " in said:

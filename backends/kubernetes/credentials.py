@@ -14,6 +14,7 @@ from pathlib import Path
 
 from backends.contract import Json
 from backends.kubernetes.kubeconfig import Cluster, Plugin, Provider, Unusable, User
+from backends.redaction import shortened
 
 PLUGIN_SECONDS = 20
 PLUGIN_EXTENSION = "client.authentication.k8s.io/exec"
@@ -115,7 +116,7 @@ async def _ask(plugin: Plugin, folder: Path, cluster: Cluster, environ: Mapping[
                 process.kill()
             await process.wait()
     if process.returncode:
-        said = " ".join(err.decode(errors="replace").split())[:300].rstrip(".")
+        said = shortened(err.decode(errors="replace"), 300).rstrip(".")
         raise PluginFailed(said or f"it exited with code {process.returncode}")
     return _issued(out)
 

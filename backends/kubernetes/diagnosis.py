@@ -6,7 +6,9 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from backends.contract import Instance, Json, Trouble, TroubleKind
-from backends.kubernetes.objects import condition, created, dig, last_seen, moment, name_of
+from backends.kubernetes.objects import condition, created, dig, last_seen, moment, name_of, one_line
+from backends.kubernetes.templates import variables_of
+from backends.redaction import built_in, with_variables
 
 CONFIG_PATIENCE = timedelta(seconds=15)  # an operator may be about to create the Secret
 LOGIN_PATIENCE = timedelta(seconds=60)  # a pull secret may be about to be renewed
@@ -58,18 +60,23 @@ def diagnose(pod: Json, events: Sequence[Json], now: datetime) -> Diagnosis:
     status, disruption = pod.get("status", {}), condition(pod, "DisruptionTarget")
     if has_ended(pod) or disruption.get("status") == "True":
         why = status.get("message") or disruption.get("message") or status.get("reason") or "no reason given"
-        return _waiting("evicted", f"got evicted: {_brief(why)}")
+        return _waiting("evicted", f"got evicted: {one_line(why)}")
     scheduled = condition(pod, "PodScheduled")
     if scheduled.get("status") == "False":
         why = (scheduled.get("message") or scheduled.get("reason", "")).partition(" preemption:")[0]
         why = why.replace("no new claims to deallocate", "").rstrip(" ,")
-        return _waiting("unschedulable", f"could not be scheduled yet: {_brief(why)}")
+        return _waiting("unschedulable", f"could not be scheduled yet: {one_line(why)}")
     found = [
         _container(pod, status, spec, init, events, now)._replace(container=status["name"])
         for status, spec, init in statuses_of(pod)
     ]
     found.append(_mount(pod, events, now))
-    return min((each for each in found if each.trouble), key=_urgency, default=Diagnosis())
+    worst = min((each for each in found if each.trouble), key=_urgency, default=Diagnosis())
+    if not worst.trouble:
+        return worst
+    # The runtime may quote the pod's command or variables.
+    message = with_variables(built_in, variables_of(pod))(worst.trouble.message)
+    return worst._replace(trouble=worst.trouble.model_copy(update={"message": message}))
 
 
 def never_starts(pods: Sequence[Json], now: datetime) -> Diagnosis:
@@ -91,7 +98,7 @@ def why_stuck(found: Diagnosis) -> str:
 def refused_pods(message: str, since: datetime, now: datetime, *, moving: bool) -> Diagnosis:
     """The controller could not create a pod. `moving` says that other pods are still coming or going."""
     kind: TroubleKind = "quota" if "quota" in message else "admission"
-    cause = _brief(message.rpartition("is forbidden: ")[2].removeprefix("Error creating: "))
+    cause = one_line(message.rpartition("is forbidden: ")[2].removeprefix("Error creating: "))
     text = f"Kubernetes refuses to create the pods: {cause}."
     if moving or not re.search("forbidden|denied|invalid", message, re.IGNORECASE):
         return _waiting(kind, text)
@@ -127,7 +134,7 @@ def _container(
     if "Image" in reason or reason in ("RegistryUnavailable", "SignatureValidationFailed"):
         return _pull(pod, status.get("image", "its image"), reason, said, events, now)
     if reason == "CreateContainerConfigError":
-        return _persisting("config", f"could not start: {_brief(said)}", _began(pod) + CONFIG_PATIENCE, now)
+        return _persisting("config", f"could not start: {one_line(said)}", _began(pod) + CONFIG_PATIENCE, now)
     if run := _failed_run(status, init):
         ended = moment(run.get("finishedAt")) or now
         began = moment(run.get("startedAt")) or ended
@@ -139,7 +146,7 @@ def _container(
             lost = "Unknown" in run.get("reason", "")  # its node restarted
             return Diagnosis(_exit(pod, run, spec, init, hopeless=crashes >= 2 and short and not lost))
     if reason.endswith("Error"):
-        return _persisting("other", f"could not start: {_brief(said)}", _began(pod) + LOGIN_PATIENCE, now)
+        return _persisting("other", f"could not start: {one_line(said)}", _began(pod) + LOGIN_PATIENCE, now)
     if "running" in state and not init:
         probe = "startup" if status.get("started") is False and "startupProbe" in spec else "readiness"
         return _waiting("probe", f"started but did not pass the {probe} probe yet{_where(pod, spec)}")
@@ -154,7 +161,7 @@ def _exit(pod: Json, run: Json, spec: Json, init: bool, *, hopeless: bool) -> Tr
         limit = dig(spec, "resources", "limits", "memory")
         kind, text = "oom", "ran out of memory (OOMKilled" + (f", limit {limit})" if limit else ")")
     elif run.get("reason") in ("StartError", "ContainerCannotRun"):
-        text = f"could not run the command: {_brief(run.get('message', '').rpartition('exec: ')[2])}"
+        text = f"could not run the command: {one_line(run.get('message', '').rpartition('exec: ')[2])}"
     elif code in (0, 137, 143) and (probes := [p for p in ("liveness", "startup") if f"{p}Probe" in spec]):
         kind, text = "probe", f"{text}, probably stopped by a failing {' or '.join(probes)} probe"
     if init:
@@ -176,7 +183,7 @@ def _pull(pod: Json, image: str, reason: str, said: str, events: Sequence[Json],
     image = image.partition("@")[0]
     if reason in ("InvalidImageName", "ErrImageNeverPull"):
         return Diagnosis(
-            Trouble(kind="image", message=f"could not use {image}: {_brief(said)}", hopeless=True)
+            Trouble(kind="image", message=f"could not use {image}: {one_line(said)}", hopeless=True)
         )
     if _NO_SUCH_IMAGE.search(said):
         text = f"could not pull {image}: the registry has no such image"
@@ -185,7 +192,7 @@ def _pull(pod: Json, image: str, reason: str, said: str, events: Sequence[Json],
         text = f"could not pull {image}: the registry denied access, or has no such repository"
         return _persisting("image", text, _began(pod) + LOGIN_PATIENCE, now)
     cause = said.rpartition('": ')[2] or reason
-    return _waiting("image", f"could not pull {image} yet: {_brief(cause)}")
+    return _waiting("image", f"could not pull {image} yet: {one_line(cause)}")
 
 
 def is_mounting(pod: Json) -> bool:
@@ -202,10 +209,10 @@ def _mount(pod: Json, events: Sequence[Json], now: datetime) -> Diagnosis:
     failures = [each for each in events if each.get("reason") == "FailedMount"] if is_mounting(pod) else []
     for event in failures:
         if missing := _MISSING_CONFIG.search(event.get("message", "")):
-            text = f"could not mount a volume: {_brief(missing[0])}"
+            text = f"could not mount a volume: {one_line(missing[0])}"
             return _persisting("config", text, _began(pod) + CONFIG_PATIENCE, now)
     if failures:
-        return _waiting("other", f"could not mount a volume yet: {_brief(failures[-1].get('message', ''))}")
+        return _waiting("other", f"could not mount a volume yet: {one_line(failures[-1].get('message', ''))}")
     return Diagnosis()
 
 
@@ -227,8 +234,3 @@ def _waiting(kind: TroubleKind, message: str) -> Diagnosis:
 def _persisting(kind: TroubleKind, message: str, deadline: datetime, now: datetime) -> Diagnosis:
     over = now >= deadline
     return Diagnosis(Trouble(kind=kind, message=message, hopeless=over), None if over else deadline)
-
-
-def _brief(text: str) -> str:
-    text = " ".join(text.split()).rstrip(".")
-    return text if len(text) <= 300 else text[:300].rpartition(" ")[0] + " …"

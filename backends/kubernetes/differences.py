@@ -1,15 +1,18 @@
 """What differs between two pod templates, in a form that is safe to show."""
 
 import json
+import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from backends.contract import Address, Difference, Json
 from backends.kubernetes.objects import Path
-from backends.kubernetes.templates import RESTARTED_AT, keyed, with_annotation
+from backends.kubernetes.templates import RESTARTED_AT, keyed, variables_of, with_annotation
+from backends.redaction import built_in, shown_beside, with_variables
 
 _HIDDEN_LISTS = ("env", "httpHeaders")  # their literal values may be secrets of any shape
+_SPACED = re.compile(r"""^$|[\s"']""")
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 
@@ -17,23 +20,41 @@ class _Hidden(str):
     """Compared, and never shown."""
 
 
+class _Arguments(str):
+    """Compared as a shell would spell them. That spelling breaks up quoted secrets, so it is never shown."""
+
+    words: list[str]
+
+
 def differences(before: Json, after: Json, container: str) -> tuple[Difference, ...]:
     old, new = fields_of(before, container), fields_of(after, container)
+    changed = [field for field in old.keys() | new.keys() if old.get(field) != new.get(field)]
+    redact = with_variables(built_in, (*variables_of(before), *variables_of(after)) if changed else ())
     found = []
-    for field in sorted(old.keys() | new.keys(), key=_images_first):
+    for field in sorted(changed, key=_images_first):
         was, now = old.get(field), new.get(field)
-        if was != now:
-            changed = "(hidden, changed)" if isinstance(was, _Hidden) else "(hidden)"
-            was = "(hidden)" if isinstance(was, _Hidden) else was
-            found.append(
-                Difference(
-                    field=field,
-                    before=was,
-                    after=changed if isinstance(now, _Hidden) else now,
-                    address=Address.in_template(field),
-                )
+        both_hidden = isinstance(was, _Hidden) and isinstance(now, _Hidden)
+        found.append(
+            Difference(
+                field=field,
+                before=_shown(field, was, redact),
+                after="(hidden, changed)" if both_hidden else _shown(field, now, redact),
+                address=Address.in_template(field),
             )
+        )
     return tuple(found)
+
+
+def _shown(field: str, value: str | None, redact: Callable[[str], str]) -> str | None:
+    if value is None or Address.in_template(field).is_image:
+        return value
+    if isinstance(value, _Hidden):
+        return "(hidden)"
+    if isinstance(value, _Arguments):
+        # Each alone first, and then on one line, so that the redactor sees a flag beside its value.
+        words = map(redact, value.words)
+        return redact(" ".join(json.dumps(e, ensure_ascii=False) if _SPACED.search(e) else e for e in words))
+    return shown_beside(field, value, redact) if field.startswith("annotation ") else redact(value)
 
 
 def _images_first(name: str) -> tuple[bool, str]:
@@ -79,7 +100,9 @@ def _flatten(name: str, path: Path, value: Any) -> Iterator[tuple[str, Path, str
             shown = json.dumps({k: v for k, v in item.items() if v != part}, sort_keys=True)
             yield f"{name} {part}", (*path, part), shown
     elif isinstance(value, list) and all(isinstance(item, str) for item in value):
-        yield name, path, shlex.join(value)  # one line, so that the redactor sees a flag beside its value
+        arguments = _Arguments(shlex.join(value))
+        arguments.words = value
+        yield name, path, arguments
     else:
         yield name, path, value if isinstance(value, str) else json.dumps(value, sort_keys=True)
 

@@ -13,7 +13,7 @@ from backends.kubernetes.api import Api, Forbidden
 from backends.kubernetes.diagnosis import diagnose, is_ready
 from backends.kubernetes.location import Location
 from backends.kubernetes.objects import Ref, annotations_of, dig, is_leaving, name_of
-from backends.kubernetes.templates import DEFAULT_CONTAINER, app_container, containers
+from backends.kubernetes.templates import DEFAULT_CONTAINER, app_container, variables_of
 
 MAX_PODS = 50
 READS_AT_ONCE = 8
@@ -84,12 +84,6 @@ class PodLogs:
         """The kubelet serves only the file that it has not rotated yet."""
         _, times = _parse(await _fetch(self.api, run, {"limitBytes": "64"}, 64))
         return datetime.fromisoformat(times[0]) if times else self.clock.now()
-
-
-def variables_of(pod: Json) -> Variables:
-    """The literal ones. Handrail cannot read a Secret."""
-    listed = (variable for each in containers(pod) for variable in each.get("env") or ())
-    return tuple((each["name"], each["value"]) for each in listed if each.get("value"))
 
 
 async def log_tail(api: Api, location: Location, pod: Json, now: datetime) -> str:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from urllib.parse import quote
 
 from backends.contract import Json
+from backends.redaction import shortened
 
 Path = tuple[str, ...]  # of a field within an object
 
@@ -133,7 +134,7 @@ def address_of(cluster: str, ref: Ref) -> str:
 
 def one_line(message: object, most: int = 300) -> str:
     """A controller's message, fit to end a sentence of ours."""
-    return " ".join(str(message or "").split())[:most].rstrip(". ")
+    return shortened(str(message or ""), most).rstrip(". ")
 
 
 def counted(count: int, noun: str) -> str:

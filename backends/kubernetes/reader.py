@@ -24,13 +24,14 @@ from backends.kubernetes.diagnosis import is_mounting
 from backends.kubernetes.differences import differences
 from backends.kubernetes.kinds import WORKLOAD_KINDS
 from backends.kubernetes.location import Location, holder_of
-from backends.kubernetes.logs import log_tail, variables_of
+from backends.kubernetes.logs import log_tail
 from backends.kubernetes.objects import Ref, controller_of, created, dig, last_seen, uid_of
 from backends.kubernetes.observation import ServiceState, WorkloadObjects
 from backends.kubernetes.releaser_lists import ReleaserLists
 from backends.kubernetes.releasers import RELEASERS
 from backends.kubernetes.releasers.base import Released
 from backends.kubernetes.tag_names import TagNames
+from backends.kubernetes.templates import variables_of
 from backends.oci import Registries
 
 MANY_AUTOSCALERS = 25

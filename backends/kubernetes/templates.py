@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass, field
 from typing import Any
 
-from backends.contract import Json, Refused
+from backends.contract import Json, Refused, Variables
 from backends.kubernetes.location import Location
 from backends.kubernetes.objects import annotations_of, dig, fingerprint
 from backends.oci import Image
@@ -141,3 +141,12 @@ def keyed(name: str, items: Any) -> dict[str, Json] | None:
         return None
     found = {str(item[key]): item for item in items}
     return found if len(found) == len(items) else None
+
+
+def variables_of(pod: Json) -> Variables:
+    """The literal ones and each command line, which may hold secrets too. Handrail cannot read a Secret."""
+    found = []
+    for each in containers(pod):
+        found += [(one["name"], one["value"]) for one in each.get("env") or () if one.get("value")]
+        found.append(("command", " ".join((*(each.get("command") or ()), *(each.get("args") or ())))))
+    return tuple(found)

@@ -9,6 +9,7 @@ import promql_parser as promql
 
 from backends.contract import Refused
 from backends.prometheus.queries import STRING, fill
+from backends.redaction import shortened
 
 MOST_OPERATORS = 100  # The parser takes time that grows steeply with the depth of a query.
 _OPERATOR = re.compile(r"""[-+*/%^(<>]|==|!=(?!\s*")|\b(?:and|or|unless|atan2)\b|:\w*\]""", re.IGNORECASE)
@@ -54,8 +55,8 @@ class Expression:
             self._tree = promql.parse(self._masked)
         except ValueError as error:
             raise Refused(
-                f"The query is not PromQL that I can read ({str(error)[:200]}), so I cannot check the age of "
-                "its data. Write it in standard PromQL."
+                f"The query is not PromQL that I can read ({shortened(str(error), 200)}), so I cannot "
+                "check the age of its data. Write it in standard PromQL."
             ) from None
         self.selectors: list[Selector] = []  # Only those that read the present are listed.
         self.has_default = False  # It says what no data means, as `or vector(0)` does.

@@ -13,6 +13,7 @@ import httpx
 from backends.cancellation import CLIENT_HOOKS
 from backends.contract import Host, Json, Refused, Unclear, Unreachable
 from backends.proxies import Routing
+from backends.redaction import shortened
 from backends.render.settings import ApiSettings, BexSettings, RenderSettings
 
 LONGEST_WAIT = 10  # seconds; past this, say so instead of keeping a person waiting
@@ -148,7 +149,7 @@ class Api:
         if response.is_success:
             return response
         try:
-            said = f"{status}: {str(response.json()['message'])[:300].rstrip('.')}"
+            said = f"{status}: {shortened(str(response.json()['message']), 300).rstrip('.')}"
         except (ValueError, LookupError, TypeError):
             said = str(status)
         if status >= 500 or status == 408:

@@ -21,6 +21,7 @@ from backends.contract import (
     Version,
 )
 from backends.oci import Image, Pinned
+from backends.redaction import shortened
 from backends.render.observer import ServiceObserver
 from backends.render.reading import CONFIG, Reading, compare
 
@@ -128,7 +129,7 @@ class CallPlanner:
         version = Version(
             revision=commit[:7], artifact=commit, release=commit if len(commit) >= 40 else None, config=CONFIG
         )
-        note = known[commit].partition("\n")[0][:120] if matches else ""
+        note = shortened(known[commit].partition("\n")[0], 120) if matches else ""
         note = (
             f"Commit: {note}"
             if note

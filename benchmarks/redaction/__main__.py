@@ -8,10 +8,10 @@ import time
 from collections import Counter
 from pathlib import Path
 
+from backends.redaction import Redactor
 from benchmarks.redaction import forms
 from benchmarks.redaction.forms import BEGIN, END, chars, is_hidden, rng
 from benchmarks.redaction.ordinary import ORDINARY, ordinary
-from bot.domain.redaction import Redactor
 
 SAMPLES, SHOWN = 10, 20
 redact = Redactor()

@@ -6,9 +6,9 @@ import time
 from statistics import median
 
 from backends.contract import LogStream
+from backends.redaction import Redactor
 from benchmarks.speed.rig import INHERITED, SIMULATED, Row, ms, on, p99, running, timed
 from bot.domain.log_text import page, readable
-from bot.domain.redaction import Redactor
 from bot.sandbox import Sandbox
 from tests.lab.cluster import Cluster
 from tests.world import merged

@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Annotated
 
 from backends.contract import Instance, Observation, Restart, RestartInstance, Trouble
+from backends.redaction import redact_evidence
 from bot.actions import base, slots
 from bot.actions.base import ChangeAction
 from bot.actions.slots.texts import WHICH_POD
@@ -12,7 +13,6 @@ from bot.actions.view import CoreView
 from bot.domain import traits
 from bot.domain.calls import call_on
 from bot.domain.plans import Alternative, Plan
-from bot.domain.redaction import redact_evidence
 from bot.domain.replies import NotApplicable, Refusal, call_button, code
 from bot.domain.summaries import recurring, trouble_in
 

@@ -8,8 +8,8 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from backends.contract import Clock
+from backends.redaction import Redactor
 from bot.config.resolved import Config
-from bot.domain.redaction import Redactor
 from bot.store.database import Store
 
 _SECRET_NAME = re.compile(r"(TOKEN|SECRET|PASSWORD|_KEY)$")

@@ -8,6 +8,7 @@ from backends.alertmanager import Alertmanager, SilencingWriter, Subject
 from backends.contract import Backend, BackendKind, Binding, Host, Settings
 from backends.prometheus import Prometheus, ServiceMetrics
 from bot.app.deadlines import with_deadlines
+from bot.app.known_secrets import with_known_secrets
 from bot.app.registry import Registry
 from bot.config.resolved import Config, Service
 from bot.config.settings import MetricsSource, Server
@@ -40,7 +41,7 @@ class Platforms:
         }
         silences = self._add_silences(config, bindings, kept)
         for key in bindings.keys() - kept.keys():
-            bindings[key] = with_deadlines(bindings[key], self._host.clock)
+            bindings[key] = with_deadlines(with_known_secrets(bindings[key]), self._host.clock)
         return Fleet(config, registry.actions, backends, bindings, registry.checks, silences)
 
     async def close(self) -> None:

@@ -11,6 +11,7 @@ from dataclasses import replace
 from importlib.metadata import EntryPoint, entry_points
 
 from backends.contract import BackendKind, Change, Check, Settings
+from backends.redaction import shortened
 from bot.actions import from_plugins, slots
 from bot.actions.base import Action, Actions, Arguments
 from bot.app import plugin_backends
@@ -103,7 +104,7 @@ def _blaming(plugin: str, problem: str) -> Iterator[None]:
     except BadPlugin:
         raise
     except (Exception, SystemExit) as error:
-        cause = " ".join(f"{type(error).__name__}: {error}".split())[:300].rstrip(".")
+        cause = shortened(f"{type(error).__name__}: {error}", 300).rstrip(".")
         raise BadPlugin(
             f"The plug-in {plugin} {problem} ({cause}). Fix it, or remove it from the list"
         ) from error

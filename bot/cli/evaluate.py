@@ -9,9 +9,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from backends.contract import SystemClock
+from backends.redaction import Redactor
 from bot.actions.base import Actions
 from bot.config.resolved import Config
-from bot.domain.redaction import Redactor
 from bot.language import Context, Interpreter, plain_text
 from bot.language.evaluation import BadFile, Case, Outcome, changes_among, read_cases, shapes, summary
 

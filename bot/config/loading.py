@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 
 from backends.contract import BackendKind, Settings, Target
+from backends.redaction import Redactor
 from bot.config import names
 from bot.config.installed import BadPlugin, Installed
 from bot.config.names import blocks, texts
@@ -16,7 +17,6 @@ from bot.config.settings import ConfigFile, Rules
 from bot.config.shape import ANY, Shape, Tidier, file_shape, service_shape, shape_of, suggest
 from bot.config.yaml_tree import Block, Items, Place, Problem, Unreadable, decode, read
 from bot.domain.quantities import counted
-from bot.domain.redaction import Redactor
 
 __all__ = ["ConfigError", "json_schema", "load", "parse"]
 

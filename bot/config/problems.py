@@ -7,9 +7,9 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from backends.redaction import Redactor
 from bot.config.shape import suggest
 from bot.config.yaml_tree import Block, Items, Place, Problem
-from bot.domain.redaction import Redactor
 
 MOST_SHOWN = 40
 _BLOCK = "must be a block of keys. Indent them under it, or write {{key: value}}"

@@ -14,9 +14,9 @@ from typing import Annotated, Any, Union, get_args, get_origin
 from pydantic import BaseModel
 
 from backends.contract import BackendKind
+from backends.redaction import Redactor
 from bot.config.settings import ConfigFile, Rules
 from bot.config.yaml_tree import Blank, Block, Items, Place, Problem, bare_channel
-from bot.domain.redaction import Redactor
 
 _SWITCHES = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 # Null lifts these limits, which a forgotten value must never do.
@@ -203,7 +203,7 @@ def _is_secret(value: str) -> bool:
         return False
     # Without its labels, so that `http://auth:9090` and `up{token="x"}` are judged by shape alone.
     words = re.sub(r"[:=]", ";", value)
-    return bool(_URL_SECRET.search(value)) or Redactor()(words) != words
+    return bool(_URL_SECRET.search(value)) or Redactor(guesses=False)(words) != words
 
 
 def _blank_fault(key: str, blank: Blank, shape: Shape) -> str | None:

@@ -11,7 +11,7 @@ from itertools import groupby
 from operator import itemgetter
 
 from backends.contract import LogStream
-from bot.domain.redaction import with_variables
+from backends.redaction import with_variables
 
 PAGE = 2800  # characters, within what one Slack block takes
 LONGEST_LINE = 1500

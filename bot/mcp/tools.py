@@ -10,6 +10,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError, create_model
 
 from backends.contract import Evidence, Json, Value
+from backends.redaction import redact_values
 from bot.actions import slots
 from bot.actions.base import Action, Actions, ReadAction
 from bot.actions.logs import LogsReport
@@ -18,7 +19,6 @@ from bot.domain.calls import Call
 from bot.domain.people import Actor
 from bot.domain.place import Place
 from bot.domain.plans import OPEN_STATES
-from bot.domain.redaction import redact_values
 from bot.domain.replies import Refusal, flat
 from bot.operations import unlisted
 from bot.operations.card import approvers, asked

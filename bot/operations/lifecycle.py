@@ -7,11 +7,11 @@ or, having changed nothing:      denied | expired | stale | cancelled
 from collections.abc import Sequence
 
 from backends.contract import PULL_REQUEST, Json
+from backends.redaction import redact_evidence
 from bot.cards import groups, previews, verdicts
 from bot.domain.people import SYSTEM, Actor
 from bot.domain.plans import OPEN_STATES, EarlyEnd
 from bot.domain.progress import Outcome, Progress
-from bot.domain.redaction import redact_evidence
 from bot.domain.replies import Piece, Reply, Text, bold, flat, say, text
 from bot.operations import notices, overriding, scheduling
 from bot.operations.card import approvers, asked, draw, redraw

@@ -1,12 +1,12 @@
 """Says what the tracker has found, in the transaction that records it."""
 
 from backends.contract import Evidence, Observation
+from backends.redaction import redact_evidence
 from bot.cards import news, verdicts
 from bot.config.resolved import Service
 from bot.config.settings import Verify
 from bot.domain.people import SYSTEM
 from bot.domain.place import Place
-from bot.domain.redaction import redact_evidence
 from bot.domain.replies import flat
 from bot.releases import records, tracking
 from bot.releases.tracking import Record

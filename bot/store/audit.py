@@ -14,8 +14,8 @@ from sqlalchemy.orm import Session, class_mapper
 from sqlmodel import col
 
 from backends.contract import Json
+from backends.redaction import redact_values
 from bot.domain.heads import Head
-from bot.domain.redaction import redact_values
 from bot.store.database import Store, Transaction
 from bot.store.tables import AuditEntry
 

@@ -15,7 +15,7 @@ from typing import Any
 from sqlalchemy import URL, exc, make_url, select, update
 
 from backends.contract import Clock
-from bot.domain.redaction import Redactor
+from backends.redaction import Redactor
 from bot.store import schema
 from bot.store.errors import StoreError
 from bot.store.interrupts import PATIENCE

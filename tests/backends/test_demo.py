@@ -18,8 +18,8 @@ from backends.contract import (
 )
 from backends.demo import Behaviour, DemoPlacement, DemoPlatform
 from backends.demo.telemetry import PASSWORD
+from backends.redaction import Redactor
 from backends.testing import Journal, apply
-from bot.domain.redaction import Redactor
 from tests.backends.virtual_time import VirtualClock
 
 TARGET = Target("shop", "production", DemoPlacement())

@@ -6,9 +6,9 @@ import pytest
 import yaml
 from typer.testing import CliRunner
 
+from backends.redaction import Redactor
 from bot.app import log_format
 from bot.cli.main import app
-from bot.domain.redaction import Redactor
 from bot.telemetry import current_operation
 from tests.postgres import free_port
 from tests.world import CONFIG

@@ -2,8 +2,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from backends.contract import LogStream
+from backends.redaction import Redactor
 from bot.domain.log_text import PAGE, page, readable
-from bot.domain.redaction import Redactor
 
 
 def stream(name, *lines, start=0, step=2, previous=False):

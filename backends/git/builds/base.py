@@ -12,6 +12,7 @@ from backends.contract import Json
 from backends.git import parsing
 from backends.git.programs import BuildFailed, Programs
 from backends.git.tree import Tree
+from backends.redaction import built_in
 
 _VARIABLE = re.compile(r"\$\{(\w+)(?::?[=-]([^}]*))?\}")
 _MAY_BE_SECRET = re.compile(r"Secret\b|secretGenerator|\A(?![\s\S]*^\W*kind\W)", re.MULTILINE)
@@ -71,4 +72,5 @@ def _safe(said: str, tree: Tree, files: Collection[str]) -> str:
                 is_file = value.endswith((".yaml", ".yml", ":")) or value.startswith(".")
                 if len(value) >= 6 and value in said and not is_file:
                     said = said.replace(value, "(hidden)")
+    said = built_in(said)
     return (said if len(said) <= 400 else f"{said[:150]} … {said[-240:]}").rstrip(". ")

@@ -1,12 +1,12 @@
 """Keeps an eye on a canary after its verdict, until someone promotes or removes it."""
 
 from backends.contract import Observation
+from backends.redaction import redact_evidence
 from bot.cards import news, verdicts
 from bot.config.resolved import Service
 from bot.domain.people import SYSTEM
 from bot.domain.progress import Watch
 from bot.domain.quantities import span
-from bot.domain.redaction import redact_evidence
 from bot.domain.replies import say
 from bot.operations.scheduling import CANARY_PACE
 from bot.operations.trail import record

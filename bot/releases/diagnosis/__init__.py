@@ -7,12 +7,12 @@ from datetime import datetime, timedelta
 
 from backends.cancellation import gather
 from backends.contract import BackendError, Cause, Check, Facts, Json, Observation
+from backends.redaction import redact_values
 from bot.config.resolved import Service
 from bot.domain.diagnosis import Diagnosis, Found, recent
 from bot.domain.history import History
 from bot.domain.ledger import Write
 from bot.domain.readings import ErrorsNow
-from bot.domain.redaction import redact_values
 from bot.releases.diagnosis import blame, checks, fixes
 from bot.releases.diagnosis.gathering import PATIENCE, Gathering
 from bot.runtime import Runtime

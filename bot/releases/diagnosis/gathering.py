@@ -7,11 +7,11 @@ from typing import TypeVar
 
 from backends.cancellation import gather
 from backends.contract import BackendError, Facts, Inspection, Instance, Observation, Traffic
+from backends.redaction import redact_evidence, with_variables
 from bot.config.resolved import Service
 from bot.domain.history import History
 from bot.domain.log_text import clean_lines
 from bot.domain.readings import ErrorsNow
-from bot.domain.redaction import redact_evidence, with_variables
 from bot.domain.summaries import ERRORS_WINDOW
 from bot.releases.diagnosis.checks import judged_cohorts
 from bot.runtime import Runtime

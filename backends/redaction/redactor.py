@@ -9,13 +9,16 @@ from urllib.parse import quote
 import re2
 
 from backends.contract import Evidence
-from bot.domain.redaction import commands, pairs, shapes, sql
-from bot.domain.redaction.private_keys import private_keys
-from bot.domain.redaction.spans import REDACTED, Span, replace, searcher
+from backends.redaction import commands, nearby, pairs, shapes, sql
+from backends.redaction.private_keys import private_keys
+from backends.redaction.spans import MARK, REDACTED, Span, replace, searcher
 
 _SHORTEST_SECRET = 4  # A shorter literal would blank parts of ordinary words.
 _PASSES = 4
+_LONGEST_QUOTE = 20_000  # characters
+_NEAR = 1000  # bytes
 _RULES = (shapes.tokens, shapes.logins, private_keys, pairs.values, commands.passwords, sql.passwords)
+_GUESSES = (nearby.after_names, nearby.by_position, nearby.by_looks, nearby.quoted_hashes)
 
 Redact = Callable[[str], str]
 
@@ -24,28 +27,49 @@ class Redactor:
     """Replaces secrets with `[redacted]`, keeping the number of lines. Safe to share between threads.
 
     `patterns` are the team's RE2 expressions, whose whole match is replaced. `secrets` are literal values,
-    also found when URL-encoded, in JSON or in base64; those under four characters are ignored.
+    also found when URL-encoded, in JSON or in base64; those under four characters are ignored. Without
+    `guesses`, nothing is hidden for its look alone.
     """
 
-    def __init__(self, patterns: Sequence[str] = (), secrets: Iterable[str] = ()) -> None:
+    def __init__(
+        self, patterns: Sequence[str] = (), secrets: Iterable[str] = (), *, guesses: bool = True
+    ) -> None:
+        self._rules = (*_RULES, *_GUESSES) if guesses else _RULES
         self._patterns = [_team_pattern(pattern) for pattern in patterns]
         self._literals = {form for secret in secrets for form in _spellings(secret)}
 
     def __call__(self, text: str) -> str:
         data = original = text.encode("utf-8", "surrogatepass")
         # A replacement changes its neighbours' context, so go on until nothing more is found.
-        for _ in range(_PASSES):
-            before, data = data, replace(data, self._spans(data))
+        for turn in range(_PASSES):
+            spans = [
+                (at + start, at + end)
+                for at, until in (_around_marks(data) if turn else [(0, len(data))])
+                for start, end in self._spans(data[at:until])
+            ]
+            before, data = data, replace(data, spans)
             if data == before:
                 return text if data == original else data.decode("utf-8", "surrogatepass")
         # Only text built to unfold one secret a pass gets here. Withhold it rather than take quadratic time.
         return "\n".join(REDACTED for _ in text.split("\n"))
 
     def _spans(self, data: bytes) -> list[Span]:
-        spans = [span for rule in _RULES for span in rule(data)]
+        spans = [span for rule in self._rules for span in rule(data)]
+        spans += list(nearby.repeated(data, spans))
         for pattern in self._patterns:
             spans += (match.span() for match in pattern.finditer(data))
         return spans + list(_occurrences(data, self._literals))
+
+
+def _around_marks(data: bytes) -> Iterator[Span]:
+    """The whole lines near what has been replaced. The rest of a long log need not be read again."""
+    end = 0
+    while (mark := data.find(MARK, end)) >= 0:
+        start = max(end, data.rfind(b"\n", end, max(0, mark - _NEAR)) + 1)
+        while mark >= 0:
+            end = data.find(b"\n", mark + _NEAR) + 1 or len(data)
+            mark = data.rfind(MARK, max(mark + 1, end - _NEAR), end + _NEAR)
+        yield start, end
 
 
 def _team_pattern(pattern: str) -> Any:
@@ -78,15 +102,18 @@ def _occurrences(data: bytes, literals: Iterable[bytes]) -> Iterator[Span]:
             at = data.find(literal, at + len(literal))
 
 
-def with_variables(redact: Redact, variables: Iterable[tuple[str, str]]) -> Redact:
-    """Also hides, wherever it stands, what would be hidden of a workload's variables beside their names."""
-    literals: set[bytes] = set()
-    for name, value in set(variables):
+def secrets_in(variables: Iterable[tuple[str, str]]) -> Iterator[str]:
+    """What would be hidden of these values beside their names. A value may be a whole file."""
+    for name, value in dict.fromkeys(variables):
         raw = value.encode("utf-8", "surrogatepass")
         parts = [raw[start:end] for rule in _RULES for start, end in rule(raw)]
         parts += [raw] if pairs.is_secret(name.encode(errors="replace"), raw) else []
-        for part in parts:
-            literals.update(_spellings(part.decode(errors="replace")))
+        yield from (part.decode(errors="replace") for part in parts)
+
+
+def with_variables(redact: Redact, variables: Iterable[tuple[str, str]]) -> Redact:
+    """Also hides the secrets in a workload's variables, wherever they stand."""
+    literals = {form for secret in secrets_in(variables) for form in _spellings(secret)}
     if not literals:
         return redact
 
@@ -115,3 +142,21 @@ def redact_values(value: Any, redact: Redact) -> Any:
     if isinstance(value, list | tuple):
         return [redact_values(item, redact) for item in value]
     return redact(value) if isinstance(value, str) else value
+
+
+def shortened(text: str, most: int) -> str:
+    """Another program's words on one line, for a message of ours. Half a secret would not be recognised.
+
+    It ends between two words, so that the bot's own secrets and a team's patterns are still found later.
+    """
+    words = " ".join(built_in(text[:_LONGEST_QUOTE]).split())
+    return words if len(words) <= most else words[: most + 1].rpartition(" ")[0] + " …"
+
+
+def shown_beside(name: str, value: str, redact: Redact) -> str:
+    """A value that is shown apart from its name."""
+    is_secret = pairs.is_secret(name.encode(errors="replace"), value.encode(errors="replace"))
+    return REDACTED if is_secret else redact(value)
+
+
+built_in = Redactor()

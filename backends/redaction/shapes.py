@@ -12,7 +12,8 @@ from detect_secrets.plugins.sendgrid import SendGridDetector
 from detect_secrets.plugins.square_oauth import SquareOAuthDetector
 from detect_secrets.plugins.telegram_token import TelegramBotTokenDetector
 
-from bot.domain.redaction.spans import Span, searcher
+from backends.redaction.looks import look
+from backends.redaction.spans import Span, searcher
 
 # The library's other detectors need look-around or quadratic time, or match less than the shapes below.
 _DETECTORS = (
@@ -53,6 +54,7 @@ _URL_TOKEN = searcher(r"https?://[\w%~.+=-]{8,}(?::|:x-oauth-basic)?@")
 _A_PERSON = re.compile(rb"[a-zA-Z][a-z._-]{0,30}\d{0,4}(?:%40.*)?")
 _PORT = re.compile(rb"\d{2,5}[/?,]")
 _GO_DSN = searcher(r"\w:[^\s:]{1,100}@(?:tcp|unix)\(")
+_BARE_LOGIN = searcher(r"""\w:[^\s:"']{6,100}@[a-z][\w-]*(?:\.[a-z][\w.-]*|:\d)""")  # with no scheme
 _ORACLE_DSN = searcher(r"(?:jdbc:oracle:\w{1,8}:|\bsqlplus )\w{1,30}/[^\s@]{1,100}@")
 
 
@@ -81,5 +83,11 @@ def logins(data: bytes) -> Iterator[Span]:
             yield start, start + len(user)
     for match in _GO_DSN.finditer(data):
         yield match.start() + 2, data.rindex(b"@", *match.span())
+    for match in _BARE_LOGIN.finditer(data):
+        start, end = match.start() + 2, data.rindex(b"@", *match.span())
+        # In `user:dana2@example.org` it is an address, and no port or path follows.
+        found = None if data.startswith(b"//", start) else look(data[start:end])
+        if found and (found != "numbered" or b":" in data[end : match.end() + 1]):
+            yield start, end
     for match in _ORACLE_DSN.finditer(data):
         yield data.index(b"/", *match.span()) + 1, match.end() - 1

@@ -4,11 +4,11 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from bot.domain.redaction import extents, harmless, names
-from bot.domain.redaction.extents import QUOTE, bare, quoted
-from bot.domain.redaction.harmless import NO_VALUE, TAG, WORD, is_harmless
-from bot.domain.redaction.names import Name
-from bot.domain.redaction.spans import Span, searcher
+from backends.redaction import extents, harmless, names
+from backends.redaction.extents import QUOTE, bare, quoted
+from backends.redaction.harmless import NO_VALUE, TAG, WORD, is_harmless
+from backends.redaction.names import Name
+from backends.redaction.spans import Span, searcher
 
 _CANDIDATE = searcher(rf"(?i)[\w.-]*(?:{names.STEMS}|basic)[\w.-]*")
 _LONGEST_HEAD = 200  # Only this much is judged, so that a harmless value costs little however long it is.
@@ -105,6 +105,8 @@ def _strings(found: _Found) -> Sequence[Span] | None:
             start = scheme.end()
         head = data[start : min(end, start + _LONGEST_HEAD)]
         doubtful = found.name.kind in ("possible", "rare")
+        if harmless.is_a_message(head):
+            return spans or [(start, start)]
         if NO_VALUE.fullmatch(head) or (doubtful and (b" " in head or is_harmless(found.name, head))):
             return spans
         spans.append((start, end))
@@ -128,6 +130,9 @@ def _assigned(found: _Found) -> Sequence[Span]:
     shape = extents.IN_ENCODED_QUERY if b"%" in joint else extents.IN_QUERY if in_query else extents.BARE
     head, head_end = found.head(shape)
     if NO_VALUE.fullmatch(head) or head.startswith((b'{"', b"{'", b"[{")) or data.startswith(b"::", at - 1):
+        return ()
+    after = data[at + len(head) : at + len(head) + 40]
+    if found.joint == b": " and harmless.is_a_cause(found.before, head, after):
         return ()
     is_word = bool(WORD.fullmatch(head))
     if name.kind == "cookie":

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator
 
-from bot.domain.redaction import extents, pairs
-from bot.domain.redaction.harmless import NO_VALUE
-from bot.domain.redaction.spans import Span, searcher
+from backends.redaction import extents, pairs
+from backends.redaction.harmless import NO_VALUE
+from backends.redaction.spans import Span, searcher
 
 _KEYWORDS = searcher(
     r"(?i)\bidentified (?:with \w{1,40} )?by (?:password )?|\bset password for [^\s=]{1,80} ?= ?"

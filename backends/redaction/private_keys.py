@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from bot.domain.redaction.spans import TIMESTAMP, Span, searcher
+from backends.redaction.spans import TIMESTAMP, Span, searcher
 
 _LONGEST_KEY = 16_384
 _KEY_EDGE = searcher(r"-{4,5} ?(?:BEGIN|END) [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)? ?-{4,5}")

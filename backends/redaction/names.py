@@ -10,7 +10,10 @@ Kind = Literal["password", "secret", "possible", "rare", "authorization", "cooki
 
 LONGEST = 120
 # Every name that can have a kind holds one of these.
-STEMS = "pass|pw|psk|secret|token|cred|key|auth|cookie|sess|sig|jwt|bearer|pepper|hmac|dockerconfigjson"
+STEMS = (
+    "pass|pw|psk|secret|token|cred|key|auth|cookie|sess|sig|jwt|bearer|pepper|hmac|dockerconfigjson"
+    "|kennwort|senha"
+)
 
 _WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _WHOSE_KEY = (
@@ -30,6 +33,7 @@ def _words(text: str) -> frozenset[str]:
 
 _KINDS: dict[str, Kind] = {
     **dict.fromkeys(_words("password passwords passwd passphrase passcode pass pwd pw"), "password"),
+    **dict.fromkeys(_words("passwort kennwort passe senha"), "password"),
     **dict.fromkeys(_words("secret token credential credentials psk pepper dockerconfigjson"), "secret"),
     **dict.fromkeys(_words("secrets tokens cred creds jwt bearer"), "possible"),
     **dict.fromkeys(_words("auth sig signature hmac"), "rare"),
@@ -80,6 +84,11 @@ def read(name: bytes) -> Name | None:
             return None
         return Name(kind, len(words) == 1, not after)
     return None
+
+
+def is_plain(name: bytes) -> bool:
+    """Whether it has a telling word and still names no secret, as `next_page_token` does."""
+    return bool(re.search(STEMS.encode(), name.lower())) and not read(name)
 
 
 def _kind(before: str, word: str, after: list[str]) -> Kind | None:

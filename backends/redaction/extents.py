@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from bot.domain.redaction.spans import MARK, Span
+from backends.redaction.spans import MARK, Span
 
 # Plain, escaped inside another string any number of times, URL-encoded, or as an entity.
 QUOTE = rb"""(?:\\{0,15}["']|%(?:25)?2[27]|&quot;|&#(?:3[49]|x2[27]);|\\{1,4}u002[27])"""

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator
 
-from bot.domain.redaction import extents
-from bot.domain.redaction.harmless import NO_VALUE
-from bot.domain.redaction.spans import Span, searcher
+from backends.redaction import extents
+from backends.redaction.harmless import NO_VALUE
+from backends.redaction.spans import Span, searcher
 
 _REACH = 400  # bytes of one command
 _GAP = rb"""(?: +|\\{0,3}["'], ?(?=\\{0,3}["']))"""

@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from backends.redaction import Redactor, with_variables
 from benchmarks.redaction import forms
 from benchmarks.redaction.ordinary import ORDINARY, ordinary
-from bot.domain.redaction import Redactor, with_variables
 
 redact = Redactor()
 RANDOM = "q7Zp2LmX9vRt4KcW8nYb3HdF6sJg1AeU5oIx"

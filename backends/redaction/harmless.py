@@ -3,14 +3,15 @@
 import base64
 import re
 
-from bot.domain.redaction.names import Name
+from backends.redaction.looks import look
+from backends.redaction.names import Name
 
 WORD = re.compile(rb"[A-Za-z][a-z]*+(?>(?:[-_'/][a-z]++)*)|\d{1,5}(?:/\d+|\.\d+)?(?:%|[a-z]{1,2})?")
 TAG = re.compile(rb"v?\d++(?>(?:\.\d++)+)[\w.+-]*+(?:@sha256:\w+)?|v\d+|latest|\d{1,5}")
 NO_VALUE = re.compile(
     rb"(?i)|true|false|yes|no|on|off|ok|null|nil|none|undefined|empty|unset|set|not|is|a|an|the|missing"
     rb"|required|invalid|expired|incorrect|wrong|valid|unknown|denied|failed|error|enabled|disabled|must"
-    rb"|cannot|too|\*+|<[a-z _-]+>?|\$\{\w+\}?|\$\(\w+\)?|[{\[(=?]+|\$\d\d?|%s|\[filtered\]?"
+    rb"|cannot|too|malformed|\*+|<[a-z _-]+>?|\$\{\w+\}?|\$\(\w+\)?|[{\[(=?]+|\$\d\d?|%s|\[filtered\]?"
     rb"|(?:true|false),\w+:.*"  # In a Go struct, with no space before the next field
 )
 _STATE = re.compile(rb"(?:[A-Z][a-z]{2,}+){2,}")
@@ -24,6 +25,33 @@ _PHRASE = re.compile(rb"(?>(?>(?:[A-Za-z][a-z]*+|\d++|[A-Z]++)(?:[-_.:/]++|$))+)
 _IDENTIFIER = re.compile(rb"(?>(?>[A-Z][a-z]++|[a-z]{2,}+|[A-Z]{2,}(?![a-z])|[vV]\d|[xX]|[-_.])+)")
 _OBJECT = re.compile(rb"[a-z0-9][a-z0-9.-]*+(?>(?:[/:][a-z0-9.-]++)+)")  # shop/web-7d9f8, cart:12
 _LOWER_CASE_ID = re.compile(rb"[a-z0-9][a-z0-9.:/@-]*")
+_CAUSE = re.compile(rb"[A-Za-z]++(?>(?:[-_.'][A-Za-z]++)*)|[a-z]{1,6}\d{1,3}")  # timeout, NotFound, x509
+_FAILED_TO = re.compile(
+    rb"(?i)(?:\b(?:to|not|cannot|can't|couldn't|error|failed|while)"
+    rb"(?: (?!for |with |using )[a-z'-]{1,20}){1,4} |/)$"
+)
+_FAILED = re.compile(rb"(?i)(?:fail(?:ed|ure)?|error|exception|invalid|unexpected|missing|bad):? $")
+_GOES_ON = re.compile(rb":? (?:[A-Za-z(]+(?:[\s,.:;)}]|$)|[a-z]+\d+ [a-z])")
+_MESSAGE = re.compile(
+    rb"(?i)(?:^| )(?:is|be|must|should|cannot|can't|does|may|required|too) .* |^\w+ is \w+$|can't be "
+)
+
+
+def is_a_cause(before: bytes, value: bytes, after: bytes) -> bool:
+    """Errors are joined by colons, so in "could not read password: EOF" the name ends a clause."""
+    if not _CAUSE.fullmatch(value) or (value[-1:].isdigit() and not after.startswith(b": ")):
+        return False
+    if len(value) >= 12 and look(value):
+        return False
+    goes_on = bool(_GOES_ON.match(after))
+    return bool(_FAILED_TO.search(before)) or (
+        goes_on and (after[:1] == b":" or bool(_FAILED.search(before)))
+    )
+
+
+def is_a_message(value: bytes) -> bool:
+    """What a form says about a field: {"password": "is too short"}."""
+    return bool(_MESSAGE.search(value))
 
 
 def _fits(value: bytes, *shapes: re.Pattern[bytes]) -> bool:

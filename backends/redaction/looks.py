@@ -1,0 +1,50 @@
+"""What a value looks like, apart from whatever names it."""
+
+import re
+from functools import lru_cache
+from typing import Literal
+
+# `random` is mixed-case noise, and `composed` is how people make passwords: Winter2024! or s3cr3t-Pa55.
+# `opaque` may as well be a hash or an id, and `numbered`, such as hunter2, may as well be a name.
+Look = Literal["random", "composed", "opaque", "numbered"]
+
+_LONGEST_HEAD = 120
+_WORDS = re.compile(rb"[A-Z]?[a-z]{3,}|[A-Z]{3,}(?![a-z])")
+_UNSPEAKABLE = re.compile(rb"(?i)^[^aeiouy]+$|[^aeiouy]{5}|q[^ul]|[jxz][^aeiouyptmwcs]")
+_CLASSES = tuple(map(re.compile, (rb"[a-z]", rb"[A-Z]", rb"\d")))
+_SYMBOL = re.compile(rb"[!@#$%^&*]")
+_DIGIT_FOR_A_LETTER = re.compile(rb"(?<=[A-Za-z])[013457@$](?=[a-z])")
+_KNOWN = re.compile(
+    rb"[\w.+-]+@[a-z0-9-]+(?:\.[a-z0-9-]+)+"  # An address
+    rb"|[\w.$/]+@[0-9a-f]{5,16}|[\w.]+(?:\$+\w+)+(?:[./][\w$]+)*"  # What Java calls objects and inner classes
+    rb"|\*?[a-z][a-z\d./-]*\.[A-Z][A-Za-z]+"  # A type in Go
+    rb"|[\w./-]+[@#]v?\d[\w.+-]*|[\w./-]+@sha\d+"  # A version, or an issue's number
+    rb"|\d{4}-\d\d-\d\d.*|[\d.]+[a-zA-Z]{1,3}(?:/s)?|0x[0-9a-fA-F]+"  # A time, an amount, an address
+    rb"|(?:[\w./+-]*%[0-9A-F]{2})+[a-z\d./+_-]*"  # Ordinary text, URL-encoded
+)
+UUID = re.compile(rb"(?i)[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_NUMBERED = re.compile(rb"[A-Za-z][A-Za-z_-]{2,}\d[\w-]*")
+
+
+def look(value: bytes) -> Look | None:
+    return _look(value[:_LONGEST_HEAD])
+
+
+@lru_cache(maxsize=8192)
+def _look(value: bytes) -> Look | None:
+    lower, upper, digit = (bool(each.search(value)) for each in _CLASSES)
+    if len(value) < 6 or not (lower or upper) or _KNOWN.fullmatch(value):
+        return None
+    letters = len(re.sub(rb"[^A-Za-z]", b"", value))
+    spoken = sum(len(word) for word in _WORDS.findall(value) if not _UNSPEAKABLE.search(word))
+    # The names of classes and objects are mostly words, with a digit or two at most.
+    is_noise = spoken < letters * (0.7 if digit else 0.45)
+    if lower and upper and is_noise and len(value) >= 12:
+        return "random"
+    if len(value) >= 8 and lower and (digit or upper):
+        disguised = len(_DIGIT_FOR_A_LETTER.findall(value)) >= 2 and upper
+        if disguised or (digit and _SYMBOL.search(value)) or (upper and digit and is_noise):
+            return "composed"
+    if UUID.fullmatch(value) or (digit and len(value) >= 16 and value.isalnum() and not (lower and upper)):
+        return "opaque"
+    return "numbered" if digit and _NUMBERED.fullmatch(value) else None

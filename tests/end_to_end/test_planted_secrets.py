@@ -40,7 +40,8 @@ def planted(cluster, tag, round_):
         f"export DB_PASSWORD='{own('quoted')}'; "
         'echo "trying $DB_PASSWORD, $API_TOKEN and $MAP_PASSWORD"; '
         f"cat /etc/app/app.yaml | cut -d' ' -f2; echo 'password={own('log')}'; "
-        "[ $TAG != crash ] || exit 1; touch /tmp/healthz; exec httpd -f -p 8080 -h /tmp"
+        "[ $TAG != crash ] || exit 1; [ $TAG != unready ] || exec sleep 999; "
+        "touch /tmp/healthz; exec httpd -f -p 8080 -h /tmp"
     )
     container = {
         "command": ["sh", "-c", script],
@@ -58,6 +59,27 @@ def planted(cluster, tag, round_):
     workload["metadata"]["annotations"] = {"kubernetes.io/change-cause": f"deploy --token={own('cause')}"}
     files = cluster.config_map("files", **{"app.yaml": f"password: {own('file')}\n"})
     return [cluster.config_map("settings", MAP_PASSWORD=own("map"), POOL="5"), files, workload]
+
+
+async def plant_an_event(cluster, tag):
+    async def started():
+        pods = await cluster.pods("checkout")
+        return next(
+            (each["metadata"] for each in pods if tag in each["spec"]["containers"][0]["image"]), None
+        )
+
+    pod = await eventually(started)
+    await cluster.apply(
+        {
+            "apiVersion": "v1",
+            "kind": "Event",
+            "metadata": {"name": "planted"},
+            "involvedObject": {key: pod[key] for key in ("name", "namespace", "uid")} | {"kind": "Pod"},
+            "type": "Warning",
+            "reason": "FailedPostStartHook",
+            "message": f"hook said {secret('enva')} " + at_the_cut("event", 270),
+        }
+    )
 
 
 async def failing(request):
@@ -115,13 +137,6 @@ async def test_on_kubernetes(cluster, tmp_path, caplog):
         await world.slack.say("alice", "#incident", "@Handrail incident start checkout")
         await cluster.apply(*planted(cluster, "crash", "b"))
         await world.recorded("crash", "failed")
-        for number, pod in enumerate(await cluster.pods("checkout")):
-            about = {key: pod["metadata"][key] for key in ("name", "namespace", "uid")} | {"kind": "Pod"}
-            event = {"apiVersion": "v1", "kind": "Event", "metadata": {"name": f"planted-{number}"}}
-            message = f"hook said {secret('envb')} " + at_the_cut("event", 270)
-            await cluster.apply(
-                event | {"involvedObject": about, "type": "Warning", "reason": "Failed", "message": message}
-            )
         await send(
             world,
             alert(
@@ -148,6 +163,12 @@ async def test_on_kubernetes(cluster, tmp_path, caplog):
         await world.slack.open_home("bob")
         assert "succeeded" in (await world.change("rollback checkout")).text
         await world.ask("logs checkout")
+
+        card = await world.card("deploy checkout unready to production")
+        await world.slack.click("bob", card, "approve")
+        await plant_an_event(cluster, "unready")
+        world.skip(minutes=2)
+        await world.verdict(card)
         await world.slack.say("alice", "#incident", "@Handrail incident end")
         await world.slack.wait_for_file("postmortem")
     assert all(world.exits.values())
@@ -158,7 +179,7 @@ async def test_on_kubernetes(cluster, tmp_path, caplog):
         "hook said",
         "answered 400",
     ):
-        assert place in shown
+        assert shown.count(place), place
 
 
 async def test_in_git(cluster, tmp_path, caplog):

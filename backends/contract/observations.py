@@ -83,6 +83,8 @@ class Stage(Value):
     state: Literal["idle", "running", "waiting", "aborted"]  # it is `waiting` for a person
     detail: str = ""  # a full sentence: "Argo Rollouts is at step 2 of 5."
     steerable: bool = False  # it takes Promote and Abort
+    standby: str = ""  # a full sentence on the instances that it keeps without traffic; they are in no cohort
+    pods: str = ""  # a pattern for the names of the instances that it serves from, if those are its own
 
 
 class Run(Value):

@@ -36,7 +36,7 @@ from backends.contract import (
     Undo,
     Unreachable,
 )
-from backends.git import fixing
+from backends.git import fixing, resuming
 from backends.git.controllers import controller_of, manual_sync
 from backends.git.follower import Follower
 from backends.git.github import PullRequest
@@ -111,7 +111,9 @@ class GitWriter:
         if fixing.UNDO_KEY in change.record:
             return await self._fixing.put_back(change, await self._service.cluster.observer.observe())
         if "git" not in change.record:
-            return await self._on_cluster(change, pause_sync)
+            plan = await self._on_cluster(change, pause_sync)
+            resumes = plan.steps and plan.goal.get("resumes")
+            return await resuming.compared_with_git(self._planner, plan) if resumes else plan
         return await self._planner.undo(change, await self._service.cluster.observer.observe())
 
     async def apply(self, step: Step, attempt: Attempt) -> Json:

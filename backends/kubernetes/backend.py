@@ -16,7 +16,7 @@ from backends.kubernetes.kinds import WORKLOAD_KINDS
 from backends.kubernetes.location import Location, holder_of
 from backends.kubernetes.logs import PodLogs
 from backends.kubernetes.objects import address_of
-from backends.kubernetes.reader import HpaLists, Reader, Remembered
+from backends.kubernetes.reader import HpaLists, Labels, Reader, Remembered
 from backends.kubernetes.releaser_lists import ReleaserLists
 from backends.kubernetes.settings import ClusterSettings
 from backends.kubernetes.snapshots import Templates
@@ -50,7 +50,7 @@ class Kubernetes:
             writer=writer,
             observer=writer.reader,
             logs=PodLogs(self.api, location, self._clock, writer.reader.pods),
-            labels={"namespace": location.workload.namespace, "pods": location.pod_pattern},
+            labels=Labels(location, self._remembered),
             refusals=refusals(location),
             addresses=frozenset({address_of(self._cluster, location.workload)}),
             sync_is_off=partial(writer.gitops.sync_is_off, location.workload),

@@ -42,8 +42,11 @@ class Location:
     @property
     def pod_pattern(self) -> str:
         """Matches this service's pods, and not those of `checkout-worker` beside `checkout`."""
-        refs = filter(None, (self.workload, self.canary))
-        return "|".join(WORKLOAD_KINDS[ref.kind].pod_pattern(ref.name) for ref in refs).replace(".", "[.]")
+        return "|".join(map(pattern_of, filter(None, (self.workload, self.canary))))
+
+
+def pattern_of(workload: Ref) -> str:
+    return WORKLOAD_KINDS[workload.kind].pod_pattern(workload.name).replace(".", "[.]")
 
 
 def holder_of(ref: Ref, workload: Json) -> Ref | None:

@@ -20,11 +20,12 @@ from backends.kubernetes.diagnosis import (
 from backends.kubernetes.kinds import WORKLOAD_KINDS
 from backends.kubernetes.kinds.base import WorkloadKind
 from backends.kubernetes.kinds.cronjob import is_going
-from backends.kubernetes.location import Location
+from backends.kubernetes.location import Location, pattern_of
 from backends.kubernetes.objects import (
     Ref,
     condition,
     controller_of,
+    counted,
     created,
     dig,
     fingerprint,
@@ -69,7 +70,14 @@ class WorkloadObjects:
 
     @cached_property
     def active(self) -> list[Json]:
-        return [pod for pod in self.pods if not is_leaving(pod) and not has_ended(pod)]
+        idle = set(map(uid_of, self.standby))
+        return [pod for pod in self.pods if not (is_leaving(pod) or has_ended(pod) or uid_of(pod) in idle)]
+
+    @cached_property
+    def standby(self) -> list[Json]:
+        """The pods that its controller keeps without traffic. They neither serve nor hold up a rollout."""
+        kept = (each for each in self.revisions if self.kind.is_standby(self.workload, each))
+        return [pod for each in kept for pod in self.pods_of(each)]
 
     @property
     def replicas(self) -> int:
@@ -143,13 +151,19 @@ class ServiceState:
 
     @property
     def stage(self) -> Stage | None:
-        main = self.main
-        if not self.released:
-            return main.kind.stage(main.workload)
-        arrived = self.is_served(main.template)
-        return self.released.releaser.stage(
-            self.released.item, main.workload, main.revisions, arrived=arrived
-        )
+        main, serving, released = self.main, self.serving, self.released
+        if released:
+            arrived = self.is_served(main.template)
+            stage: Stage | None = released.releaser.stage(
+                released.item, main.workload, main.revisions, arrived=arrived
+            )
+        else:
+            stage = main.kind.stage(main.workload)
+        if not stage:
+            return None
+        kept = f"It keeps {counted(len(serving.standby), 'pod')} running without traffic, as it is set to."
+        pods = pattern_of(serving.ref) if serving.ref != self.location.workload else ""
+        return stage.model_copy(update={"standby": kept if serving.standby else "", "pods": pods})
 
     def is_served(self, template: Json) -> bool:
         """Whether the serving workload is set to this template of the main one."""
@@ -287,7 +301,7 @@ class ServiceState:
         previous = []
         kind = objects.kind
         for revision in sorted(objects.revisions, key=kind.revisions.number):
-            pods = objects.pods_of(revision)
+            pods = [] if kind.is_standby(objects.workload, revision) else objects.pods_of(revision)
             if not (pods and objects.has_template(revision)) and not kind.revisions.wants_pods(revision):
                 continue
             if objects.is_current(revision):

@@ -134,6 +134,7 @@ class Goal(Value):
     made: Ref | None = None  # the pod that is evicted, or the Job that is run or cleared
     made_uid: str = ""
     edits: tuple[Edit, ...] = ()
+    resumes: bool = False  # an owner's sync
     count: int | None = None
     bound: Bound | None = None
 

@@ -2,8 +2,8 @@
 
 import contextlib
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 
 from backends.cancellation import gather
 from backends.contract import (
@@ -68,6 +68,26 @@ class Remembered:
     hpas: HpaLists
     releasers: ReleaserLists
     names: TagNames
+    served_by: dict[Ref, str] = field(default_factory=dict)  # by workload, its `Stage.pods` when last seen
+
+
+@dataclass(frozen=True)
+class Labels(Mapping[str, str]):
+    """A binding's labels. Which pods serve for a workload is known only once it has been read."""
+
+    location: Location
+    remembered: Remembered
+
+    def __getitem__(self, name: str) -> str:
+        workload = self.location.workload
+        patterns = filter(None, (self.location.pod_pattern, self.remembered.served_by.get(workload)))
+        return {"namespace": workload.namespace, "pods": "|".join(patterns)}[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(("namespace", "pods"))
+
+    def __len__(self) -> int:
+        return 2
 
 
 class Reader:
@@ -82,7 +102,8 @@ class Reader:
         return await self.named((await self.state()).observe(self.clock.now()))
 
     async def named(self, seen: Observation) -> Observation:
-        """With its tag checked against its digest."""
+        """With its tag checked against its digest. Every observation passes here, the watch's too."""
+        self._remembered.served_by[self.location.workload] = seen.stage.pods if seen.stage else ""
         version = await self._remembered.names.confirmed(self.registries, seen.live.version)
         return seen.model_copy(update={"live": seen.live.model_copy(update={"version": version})})
 

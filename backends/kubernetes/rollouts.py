@@ -210,7 +210,11 @@ class PlanBuilder:
             )
         elif not serving.replicas:
             self.draft.warnings.append(f"{serving.ref} has no pods, so nothing will show whether this works.")
-        if stage := self.state.stage:
+        released, stage = self.state.released, self.state.stage
+        returns = released and stage and self.state.is_served(main.kind.template(result))
+        if released and stage and returns and (words := released.releaser.on_return(stage)):
+            (self.draft.warnings if stage.state == "running" else self.draft.notes).append(words)
+        elif stage:
             self.draft.notes.append(
                 f"{stage.controller} will run the release, by its own steps and analysis."
             )

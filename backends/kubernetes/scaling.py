@@ -12,6 +12,7 @@ from backends.kubernetes.autoscalers.base import ScalePlan, ScaleRequest, scaler
 from backends.kubernetes.autoscalers.hpa import HPA
 from backends.kubernetes.objects import dig, name_of, uid_of
 from backends.kubernetes.owners import OWNER_MARKS
+from backends.kubernetes.owners.argocd import out_of_sync
 from backends.kubernetes.plans import (
     CLAIM_RETENTION,
     REPLICAS,
@@ -88,15 +89,20 @@ async def undo(builder: PlanBuilder, change: Undo) -> Prepared:
         await _set(builder, patch, check_owner=False)
     count = next((edit.after for edit in back.edits if edit.path == REPLICAS), None)
     resumes = any(edit.path not in (REPLICAS, *AUTOSCALER_PATHS) for edit in back.edits)
-    if resumes:
-        builder.draft.warnings.append("The next sync undoes any change that Git does not have.")
     return builder.draft.finish(
         # Once resumed, Flux is free to rewrite the annotation, and the pause is over all the same.
-        Goal(kind="edits", uid=uid_of(main.workload), edits=() if resumes else back.edits, count=count),
+        Goal(
+            kind="edits",
+            uid=uid_of(main.workload),
+            edits=() if resumes else back.edits,
+            count=count,
+            resumes=resumes,
+        ),
         before=back.before,
         after=back.after,
         verify="write" if count is None else "count",
         differences=_differences(back.edits),
+        losses=tuple(filter(None, map(out_of_sync, filter(None, items.values())))) if resumes else (),
         replaces_instances=None if resumes else False,
         undo=None if resumes else back.model_dump(mode="json"),
     )

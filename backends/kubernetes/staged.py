@@ -23,7 +23,7 @@ def _under_way(builder: PlanBuilder, verb: str) -> WorkloadObjects:
     if serving.ref.kind != Rollout.name:
         raise Refused(
             f"{stage.controller} promotes or stops a release by its own analysis and gates. "
-            "To stop this one, roll back."
+            "A rollback takes the new release out of its pods, and the analysis then runs to its end."
         )
     if not stage.steerable:
         raise Refused(f"{serving.ref} has no release under way to {verb}. {stage.detail}")
@@ -90,11 +90,12 @@ def abort_status(seen: Observation) -> ChangeStatus:
         left = f"{counted(len(seen.live.instances), 'new pod')} left"
         detail = f"The release is stopped, with {ready} of {seen.live.desired} stable pods ready and {left}."
         return ChangeStatus(state="pending", detail=detail)
+    kept = f"{seen.stage.standby} " if seen.stage.standby else ""
     names = " and ".join(dict.fromkeys(cohort.version.revision for cohort in seen.previous))
     return ChangeStatus(
         state="live",
         detail=f"The release is stopped. Serving: {counted(ready, 'pod')} of {names}. "
-        f"Roll back to take {seen.live.version.revision} out of the template too.",
+        f"{kept}Roll back to take {seen.live.version.revision} out of the template too.",
     )
 
 
@@ -102,7 +103,7 @@ async def report(reader: Reader, seen: Observation) -> str:
     """What a verdict adds of the steps and the analysis."""
     if not seen.stage:
         return ""
-    said = [seen.stage.detail] if seen.stage.state == "idle" else []
+    said = [f"{seen.stage.detail} {seen.stage.standby}".strip()] if seen.stage.state == "idle" else []
     with contextlib.suppress(BackendError):
         serving = (await reader.state()).serving
         if serving.ref.kind == Rollout.name:

@@ -257,7 +257,8 @@ async def _sync(view: CoreView) -> tuple[str | None, str | None]:
         return f"Automatic sync of {owner} is off, so commits wait for someone to sync them.", None
     lasted = span(view.now - pause.since)
     return (
-        f"Automatic sync of {owner} has been paused for {lasted}, by operation {pause.operation}.",
+        f"Automatic sync of {owner} has been paused for {lasted}, by operation {pause.operation}. "
+        "Resuming it undoes every change since then that Git does not have.",
         pause.operation,
     )
 

@@ -1,7 +1,9 @@
 """Binds a config to its backends."""
 
-from collections.abc import Container, Mapping
+from collections import ChainMap
+from collections.abc import Container, Mapping, MutableMapping
 from dataclasses import replace
+from typing import cast
 
 from backends import http
 from backends.alertmanager import Alertmanager, SilencingWriter, Subject
@@ -106,7 +108,9 @@ class Platforms:
                 source.url, self._host, **source.model_dump(exclude={"kind", "url"})
             )
         queries = (gate.requests, gate.errors) if gate else (None, None)
-        variables = {"service": service.name, "environment": service.environment, **binding.labels}
+        # No copy is made, since the pattern of its pods grows once a controller is seen to serve it.
+        names = {"service": service.name, "environment": service.environment}
+        variables = ChainMap(cast(MutableMapping[str, str], binding.labels), names)
         return replace(
             binding,
             metrics=ServiceMetrics(self._sources[source], variables, *queries),

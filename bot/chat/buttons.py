@@ -29,6 +29,7 @@ ON_A_CARD = (
     "cancel",
     "break_glass",
     "resume",
+    "resume_anyway",
     "lock",
     "keep",
     "confirm",
@@ -105,8 +106,8 @@ class Buttons:
                 await timer_buttons.keep(runtime, name, turn.user, typed.get("confirm"))
             elif action == "confirm":
                 await restores.confirm(runtime, name, turn.user)
-            elif action == "resume":
-                await self._follow_ups.resume(name, turn.user, turn.key)
+            elif action in ("resume", "resume_anyway"):
+                await self._follow_ups.resume(name, turn.user, turn.key, anyway=action != "resume")
             elif action == "lock":
                 await lock_commands.after_rollback(runtime, turn, *await find_operation(runtime, name))
             else:

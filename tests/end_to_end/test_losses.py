@@ -2,7 +2,8 @@
 
 from tests.backends.git.estate import text_of
 from tests.backends.git.remote import Remote
-from tests.backends.kubernetes.rig import NO_NODE
+from tests.backends.kubernetes.rig import NO_NODE, define
+from tests.backends.kubernetes.test_gitops import ARGO, application, tracked
 from tests.end_to_end.rig import on_cluster
 
 TYPED = "The approver types the service's name."
@@ -42,3 +43,46 @@ async def test_a_commit_is_refused_unless_its_sync_brings_what_the_pods_lack(clu
             refusal = await world.ask(words)
             assert "ConfigMap checkout, which" in refusal.text and "approve" not in refusal.action_ids
         assert "only if the sync brings it back" in (await world.card("deploy search v2 to production")).text
+
+
+async def test_resume_says_what_it_will_undo_until_git_has_the_fix(cluster, tmp_path):
+    def in_git(tag):
+        return {"app.yaml": text_of(cluster.manifest("checkout", tag))}
+
+    await define(cluster, (ARGO, "Application"))
+    manifest = cluster.manifest("checkout")
+    manifest["metadata"]["annotations"] = tracked(cluster, "shop", "checkout")
+    await cluster.apply(application("shop"), manifest)
+    async with Remote(tmp_path, in_git("v1")) as remote, on_cluster(cluster, tmp_path) as world:
+        world.environ, git = remote.environ, {**remote.source, "path": "app.yaml"}
+        await world.start(services={"checkout": {"git": git, "emergency_pause": True}}, verify={"hold": "1s"})
+        offer = await world.ask("deploy checkout v2 to production")
+        await world.slack.click("alice", offer, "instead")
+        verdict = await world.approve(await world.hears("Git is not changed", button="approve"))
+
+        refusal = await world.press("bob", verdict, "resume")
+        assert "the sync undoes this: image v2 → v1" in refusal.text
+        assert (await world.press("dave", refusal, "resume_anyway")).visible_to
+        assert "automated" not in (await cluster.get("applications.argoproj.io/shop"))["spec"]["syncPolicy"]
+
+        await remote.commit(in_git("v2"))
+        await world.slack.click("bob", verdict, "resume")
+        await world.hears("Git has the image, settings, sizes and count that run now")
+        await world.hears("Resuming sync of checkout in production succeeded")
+
+
+async def test_resume_goes_on_at_a_second_press_where_argo_cd_says_that_git_differs(cluster, tmp_path):
+    await define(cluster, (ARGO, "Application"))
+    manifest = cluster.manifest("checkout", replicas=0)
+    manifest["metadata"]["annotations"] = tracked(cluster, "shop", "checkout")
+    await cluster.apply(application("shop"), manifest)
+    async with on_cluster(cluster, tmp_path) as world:
+        await world.start(services={"checkout": {"emergency_pause": True}})
+        card = await world.press("alice", await world.ask("scale checkout to 1"), "pause_sync")
+        verdict = await world.approve(card)
+        differs = {"resources": [{"kind": "Deployment", "name": "checkout", "status": "OutOfSync"}]}
+        await cluster.patch("applications.argoproj.io/shop", {"status": differs}, "merge")
+        refusal = await world.press("bob", verdict, "resume")
+        assert "the sync undoes changes to Deployment checkout" in refusal.text
+        await world.slack.click("bob", refusal, "resume_anyway")
+        await world.hears("Resuming sync of checkout in production succeeded")

@@ -1,5 +1,7 @@
 """Argo Rollouts and Flagger from chat, with real pods. Their controllers are stand-ins."""
 
+import re
+
 import pytest
 
 from backends.kubernetes.discovery import survey
@@ -107,3 +109,48 @@ async def test_a_flagger_target_is_read_from_the_pods_that_serve(cluster, tmp_pa
         assert await cluster.tag_of("checkout") == "v2"
 
         assert await listed(cluster) == ([("Deployment", "checkout", 2, "Flagger")], [])
+
+
+async def test_pods_that_a_rollout_keeps_without_traffic_hold_up_no_verdict(cluster, tmp_path):
+    delays = {"scaleDownDelaySeconds": 900, "abortScaleDownDelaySeconds": 0}
+    objects = rollout(cluster, PAUSED, trafficRouting={"nginx": {}}, **delays)
+    async with ArgoRollouts(cluster, *objects), on_cluster(cluster, tmp_path) as world:
+        await start(world, "rollout/checkout")
+        has(await world.change(DEPLOY.format("v2")), "is unverified")
+        has(await world.change("promote checkout"), "succeeded after", "keeps 2 pods running without traffic")
+        assert await tags(cluster) == ["v1", "v1", "v2", "v2"]
+        assert "v1" not in has(await world.ask("status checkout"), "is healthy").text
+
+        has(await world.change(DEPLOY.format("v3")), "is unverified")
+        has(await world.change("abort checkout"), "succeeded after", "Serving: 2 pods of v2", "keeps 3 pods")
+        assert await tags(cluster) == ["v1", "v1", "v2", "v2", "v3"]
+        has(await world.change("scale checkout to 3"), "succeeded after")
+
+
+async def test_flagger_is_waited_for_whatever_changes_and_a_rollback_does_not_stop_it(cluster, tmp_path):
+    async def phase():
+        return (await cluster.get("canaries.flagger.app/checkout")).get("status", {}).get("phase")
+
+    async def analysing():
+        return await phase() == "Progressing"
+
+    async with Flagger(cluster, *canary(cluster)) as flagger, on_cluster(cluster, tmp_path) as world:
+        await eventually(phase, every=1)
+        await start(world, "deployment/checkout")
+        (binding,) = world.bot.runtime.fleet.bindings.values()
+        names = [pod["metadata"]["name"] for pod in await cluster.pods("checkout-primary")]
+        assert names and all(re.fullmatch(binding.labels["pods"], name) for name in names)
+
+        flagger.looks = flagger.concludes = False
+        await cluster.patch("checkout", {"spec": {"template": {"metadata": {"annotations": {"team": "a"}}}}})
+        seen = await binding.observer.observe()
+        assert not seen.settled and seen.stage.detail == "Flagger has not started the release yet."
+        flagger.looks = True
+        await eventually(analysing)
+
+        card = has(await world.card("rollback checkout"), "This does not stop Flagger's analysis")
+        await world.slack.click("bob", card, "approve")
+        await world.hears("Flagger is analysing the release", thread=card)
+        assert await analysing()
+        flagger.concludes = True
+        has(await world.verdict(card), "succeeded after")

@@ -257,7 +257,7 @@ OTHERS = {
     ),
     "press continue": Way("steer", pressed("continue", unsure), "continued"),
     "press keep": Way("steer", pressed("keep", TIMERS), "kept"),
-    "press resume": Way("steer", pressed("resume", paused), "requested"),
+    "press resume": Way("steer", pressed("resume", paused), "requested", covers=("press resume_anyway",)),
     "press lock": Way("lead", pressed("lock", rolled_back), "locked"),
     "meaning extend": Way("steer", pressed("extend", TIMERS), "extended"),
     "meaning approval-form": Way(

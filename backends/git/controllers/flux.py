@@ -1,6 +1,7 @@
 """Flux's objects: a Kustomization, or a HelmRelease and the Kustomization that applies it."""
 
 import contextlib
+import posixpath
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -90,7 +91,22 @@ class FluxObjects:
                     raise self._owned(
                         f"Flux {ref} does not read {self.service.path} of {git.slug}. Check `git.path`."
                     )
+        if chain.release and not outlook.build:
+            self._check_chart(*chain.release)
         return outlook
+
+    def _check_chart(self, ref: Ref, release: Json) -> None:
+        """By default Flux packages a chart from Git again only when the version in its Chart.yaml changes."""
+        chart, path = dig(release, "spec", "chart", "spec") or {}, self.service.path
+        folder = posixpath.normpath(f"/{chart.get('chart', '')}".replace("//", "/")).strip("/")
+        files = (posixpath.normpath(each).lstrip("/") for each in chart.get("valuesFiles") or ())
+        packaged = path in files or posixpath.commonpath([folder, path]) == folder
+        from_git = dig(chart, "sourceRef", "kind") == "GitRepository"
+        if from_git and packaged and chart.get("reconcileStrategy") != "Revision":
+            raise self._owned(
+                f"Flux {ref} would ignore a commit to {path} until the version in its Chart.yaml changes. "
+                "Set `spec.chart.spec.reconcileStrategy: Revision` on it, or put the value in `spec.values`."
+            )
 
     def _owned(self, words: str) -> Owned:
         return Owned(words, can_pause=self.service.placement.emergency_pause)

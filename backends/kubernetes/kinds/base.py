@@ -86,6 +86,10 @@ class WorkloadKind(ABC):
         """Whether the controller takes this revision for the live one, although their templates differ."""
         return False
 
+    def is_standby(self, workload: Json, revision: Json) -> bool:
+        """Whether its controller keeps this revision's pods on purpose, and sends them no traffic."""
+        return False
+
     def replicas(self, workload: Json) -> int:
         return int(dig(workload, "spec", "replicas") or 0)
 

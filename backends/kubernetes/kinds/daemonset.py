@@ -7,6 +7,7 @@ from backends.kubernetes.objects import annotations_of, dig
 from backends.kubernetes.rbac import READ, Rule
 
 _TEMPLATE_GENERATION = "deprecated.daemonset.template.generation"
+_RESTING = "flagger.app/scale-to-zero"
 
 
 class DaemonSet(WorkloadKind):
@@ -20,6 +21,14 @@ class DaemonSet(WorkloadKind):
 
     def pod_pattern(self, name: str) -> str:
         return f"{name}-"[:LONGEST_STEM] + f"{GENERATED}{{5}}"
+
+    def _cleaned(self, stored: Json) -> Json:
+        """Flagger rests a DaemonSet by a selector that no node matches, and leaves that out of its hash."""
+        template = super()._cleaned(stored)
+        selector = dig(template, "spec", "nodeSelector") or {}
+        if selector.pop(_RESTING, None) and not selector:
+            del template["spec"]["nodeSelector"]
+        return template
 
     def is_current(self, workload: Json, revision: Json) -> bool:
         # A ControllerRevision stored by an older Kubernetes lacks the defaults that were added since.

@@ -54,6 +54,22 @@ class Rollout(WorkloadKind):
         current = dig(workload, "status", "currentPodHash")
         return is_observed(workload) and current is not None and labels_of(revision).get(POD_HASH) == current
 
+    def is_standby(self, workload: Json, revision: Json) -> bool:
+        """Where a Service or a router directs the traffic, pods outlive it by `scaleDownDelaySeconds`.
+
+        The pods of an aborted release do so by `abortScaleDownDelaySeconds`, and for good where that is 0.
+        """
+        strategy, status = dig(workload, "spec", "strategy") or {}, workload.get("status") or {}
+        own, stable = labels_of(revision).get(POD_HASH), status.get("stableRS")
+        routed = "blueGreen" in strategy or dig(strategy, "canary", "trafficRouting") is not None
+        if not (routed and stable) or own in (stable, dig(status, "blueGreen", "activeSelector")):
+            return False
+        if own != status.get("currentPodHash"):
+            return True
+        # Anyone may set `abort`. These two show that the controller has acted on it.
+        aborted = status.get("abort") and (status.get("abortedAt") or status.get("phase") == "Degraded")
+        return bool(aborted) and not dig(status, "canary", "weights", "canary", "weight")
+
     def stage(self, workload: Json) -> Stage:
         status, steps = workload.get("status") or {}, steps_of(workload)
         if not is_observed(workload):

@@ -35,6 +35,10 @@ class Releaser(ABC):
     def same(self, served: Json, template: Json) -> bool:
         """Whether a template of the serving pods is its copy of the workload's."""
 
+    def on_return(self, stage: Stage) -> str | None:
+        """What it does when the workload goes back to the template that serves, if that is no release."""
+        return None
+
     @abstractmethod
     def stage(self, item: Json, workload: Json, revisions: Sequence[Json], *, arrived: bool) -> Stage:
         """`arrived`: the serving object has the workload's template."""

@@ -1,11 +1,11 @@
 """Flagger tries a new template on the workload's own pods, then copies it to NAME-primary."""
 
-import json
 from collections.abc import Sequence
 from typing import Any
 
 from backends.contract import Json, Stage
 from backends.kubernetes.objects import (
+    Path,
     Ref,
     annotations_of,
     condition,
@@ -13,6 +13,7 @@ from backends.kubernetes.objects import (
     created,
     dig,
     is_observed,
+    labels_of,
     moment,
     one_line,
 )
@@ -20,6 +21,10 @@ from backends.kubernetes.rbac import READ, Rule
 from backends.kubernetes.releasers.base import Releaser
 
 SUFFIX = "-primary"
+_RESTARTED_AT = "kubectl.kubernetes.io/restartedAt"
+_SUFFIXED = frozenset(
+    ("labels", "labelSelector", "configMap", "secret", "envFrom", "configMapKeyRef", "secretKeyRef")
+)
 _DOING = {
     "Progressing": "is analysing the release",
     "Waiting": "waits for a gate before it starts the analysis",
@@ -46,10 +51,26 @@ class Flagger(Releaser):
         return primary_of(workload)
 
     def same(self, served: Json, template: Json) -> bool:
-        return _essence(served) == _essence(template)
+        """Flagger hashes the whole template, so a change to any field of it is a release."""
+        ours, theirs = _copied(template), _copied(served)
+        # Someone may have restarted the primary itself since, and that is no other release.
+        restarted = theirs["annotations"].pop(_RESTARTED_AT, "") >= ours["annotations"].pop(_RESTARTED_AT, "")
+        return restarted and _is_copy(theirs, ours)
+
+    def on_return(self, stage: Stage) -> str:
+        if stage.state != "running":
+            return "Flagger has promoted this pod template already, so it starts no analysis."
+        return (
+            "This does not stop Flagger's analysis. It goes on to its end, and the traffic that it sends to "
+            "the new pods goes to pods of this release, once those have replaced them."
+        )
 
     def stage(self, item: Json, workload: Json, revisions: Sequence[Json], *, arrived: bool) -> Stage:
         status = item.get("status") or {}
+        if dig(item, "spec", "suspend") and not (arrived and status.get("phase") not in _DOING):
+            return _stage(
+                "waiting", "has this Canary suspended, so the release waits until someone resumes it."
+            )
         if doing := _DOING.get(status.get("phase", "")):
             most = dig(item, "spec", "analysis", "threshold")
             checks = f"failed checks: {status.get('failedChecks', 0)}" + (f" of {most}" if most else "")
@@ -80,8 +101,20 @@ def _stage(state: Any, words: str) -> Stage:
     return Stage(controller=Flagger.controller, state=state, detail=f"{Flagger.controller} {words}")
 
 
-def _essence(template: Json) -> str:
-    """Its copy has other labels, one more annotation, and reads copies of the ConfigMaps and Secrets."""
-    annotations = {key: value for key, value in annotations_of(template).items() if "restartedAt" in key}
-    containers = [template["spec"].get(key) for key in ("containers", "initContainers")]
-    return json.dumps([annotations, containers], sort_keys=True).replace(SUFFIX, "")
+def _copied(template: Json) -> Json:
+    """What Flagger copies. It adds an id of its own to the annotations, and leaves out Flux's."""
+    annotations = {
+        key: value
+        for key, value in annotations_of(template).items()
+        if key != "flagger-id" and "toolkit.fluxcd.io" not in key
+    }
+    return {"annotations": annotations, "labels": labels_of(template), "spec": template["spec"]}
+
+
+def _is_copy(served: Any, own: Any, path: Path = ()) -> bool:
+    """The copy has a suffix on its label, wherever that is selected, and on its ConfigMaps and Secrets."""
+    if isinstance(served, dict) and isinstance(own, dict):
+        return served.keys() == own.keys() and all(_is_copy(served[k], own[k], (*path, k)) for k in own)
+    if isinstance(served, list) and isinstance(own, list):
+        return len(served) == len(own) and all(_is_copy(a, b, path) for a, b in zip(served, own, strict=True))
+    return served == own or (served == f"{own}{SUFFIX}" and not _SUFFIXED.isdisjoint(path))

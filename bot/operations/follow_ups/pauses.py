@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 
-from backends.contract import Undo
+from backends.contract import Prepared, Undo
 from bot.cards import verdicts
 from bot.config.resolved import Service
 from bot.domain.people import SYSTEM
@@ -33,6 +33,21 @@ async def before_resuming(tx: Transaction, paused: Operation) -> str:
     if any(write.life == "timed" for write in own):
         return f"The change to {value} is for a set time. Resuming applies what is in Git, and ends it early."
     return f"Put {value} in Git first, or resuming will undo it."
+
+
+async def what_resuming_undoes(tx: Transaction, paused: Operation, resume: Prepared) -> str:
+    """What the platform knows that Git lacks, or else each change that we have made since the pause."""
+    if resume.losses:
+        return " ".join(resume.losses)
+    began, latest = paused.created_at, await lookups.latest(tx, paused.service, paused.environment)
+    made = (
+        e for e in latest if e.created_at >= began and e.outcome and e.outcome.written and e.plan.addresses
+    )
+    changes = [
+        f"{each.plan.title} ({each.plan.prepared.before} → {each.plan.prepared.after})" for each in made
+    ]
+    listed = "; ".join(reversed(changes)) or paused.plan.title
+    return f"The next sync undoes whatever Git does not have of this: {listed}."
 
 
 class Pauses:
@@ -72,7 +87,8 @@ class Pauses:
     async def remind(self, claim: Claim[FollowUp], operation: Operation, service: Service) -> None:
         # Stale, and so the end of the reminders, once sync is back on.
         resume = Undo(record=operation.plan.prepared.resume or {})
-        paused = (await self._runtime.fleet.binding(service).prepare(resume)).steps
+        plan = await self._runtime.fleet.binding(service).prepare(resume)
+        paused = plan.steps
         async with self._runtime.store.write() as tx:
             queues.release(
                 tx, await claim.current(tx), tx.now + service.rules.reminder_every if paused else None
@@ -81,6 +97,7 @@ class Pauses:
                 reply = say(
                     f"Automatic sync of {service} is still paused. ",
                     await before_resuming(tx, operation),
+                    *(f" {each}" for each in plan.losses),
                     tone="waiting",
                 ).plus(buttons=[verdicts.resume_button(operation)])
                 key = f"errand:{claim.row.id}:{tx.now.timestamp()}"

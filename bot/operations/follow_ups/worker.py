@@ -17,13 +17,13 @@ from bot.domain import afterwards, going_back, traits
 from bot.domain.calls import call_on
 from bot.domain.people import SYSTEM, Actor
 from bot.domain.plans import OPEN_STATES
-from bot.domain.replies import Refusal, Reply, call_button, say, text
+from bot.domain.replies import Button, Refusal, Reply, call_button, say, text
 from bot.operations import members, open_cards
 from bot.operations.decisions import find_operation
 from bot.operations.follow_ups import covered
 from bot.operations.follow_ups.canaries import Canaries
 from bot.operations.follow_ups.corrections import Corrections
-from bot.operations.follow_ups.pauses import Pauses
+from bot.operations.follow_ups.pauses import Pauses, what_resuming_undoes
 from bot.operations.follow_ups.pull_requests import PullRequests
 from bot.operations.follow_ups.put_backs import PutBacks
 from bot.operations.steering import Proposal, agreed
@@ -88,7 +88,7 @@ class FollowUps:
             told = say(f"{not_done} ", said.title, tone="unsure").plus(buttons=said.buttons)
             await self._done(claim, operation, told if not_done else None)
 
-    async def resume(self, name: str, user: str, origin: str) -> None:
+    async def resume(self, name: str, user: str, origin: str, *, anyway: bool = False) -> None:
         operation, service = await find_operation(self._runtime, name)
         deed = text(f"resume the automatic sync of {service}")
         proposal = Proposal([operation], "resume", deed, verdicts.resume_button(operation))
@@ -99,6 +99,15 @@ class FollowUps:
             plan = await covered.plan(self._runtime, service, "Resume sync of", undo, traits.resume_sync)
         except BackendError as error:
             raise Refusal(str(error)) from error
+        async with self._runtime.store.read() as tx:
+            undone = await what_resuming_undoes(tx, operation, plan.prepared)
+        if plan.prepared.losses and not anyway:  # No form asks this, since reading Git may outlast a trigger.
+            go_on = Button(action="resume_anyway", label="Resume and undo that", value=name, style="danger")
+            raise Refusal(
+                f"I have not resumed the sync of {service}. {undone} Commit it, then press Resume again.",
+                buttons=[go_on],
+            )
+        plan = plan.model_copy(update={"warnings": (undone,)})
         async with self._runtime.store.write() as tx:
             if await tx.first(Operation, parent=name, state=OPEN_STATES):
                 raise Refusal("A follow-up to that change is under way. Wait for its verdict.", private=True)

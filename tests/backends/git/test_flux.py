@@ -3,7 +3,7 @@
 import pytest
 
 from backends.contract import Deploy, Owned, Refused, Restore
-from tests.backends.git.estate import said, text_of
+from tests.backends.git.estate import CHART, said, text_of
 from tests.backends.kubernetes.rig import define, set_status
 
 V2, PATH = Deploy(revision="v2"), "apps/kustomization.yaml"
@@ -158,3 +158,20 @@ async def test_what_would_keep_the_commit_from_landing_is_said_at_preview(estate
     await cluster.patch("gitrepository/ops", {"spec": {"ref": {"tag": "1.0"}}}, "merge")
     with pytest.raises(Owned, match=r"pinned to 1\.0"):
         await shop.prepare(V2)
+
+
+async def test_a_commit_to_a_chart_that_flux_would_not_package_again_is_refused(estate):
+    template = text_of(estate.workload("shop")).replace(":v1", ":{{ .Values.image.tag }}")
+    files = {
+        "charts/shop/Chart.yaml": CHART,
+        "charts/shop/templates/app.yaml": template,
+        "charts/shop/values.yaml": "image: {tag: v1}\n",
+    }
+    release = flux("HelmRelease", "shop", chart={"spec": {"chart": "./charts/shop", "sourceRef": SOURCE}})
+    await start(estate, files, {"helm.toolkit.fluxcd.io/name": "shop"}, release)
+    shop = estate.bind("charts/shop/values.yaml")
+    with pytest.raises(Owned, match=r"until the version in its Chart.yaml changes.*reconcileStrategy"):
+        await shop.prepare(V2)
+    strategy = {"spec": {"chart": {"spec": {"reconcileStrategy": "Revision"}}}}
+    await estate.cluster.patch("helmrelease/shop", strategy, "merge")
+    assert (await shop.prepare(V2)).steps

@@ -1,6 +1,7 @@
 """Stand-ins for the controllers of Argo Rollouts and Flagger, on the real API server and with real pods.
 
-They write the fields that those projects' API references describe. The analysis of the tag `errors` fails.
+They follow those projects' source for the fields that they write, and for what starts a release or keeps a
+pod. The analysis of the tag `errors` fails.
 """
 
 import asyncio
@@ -9,6 +10,7 @@ import copy
 import hashlib
 import json
 import math
+import secrets
 from datetime import UTC, datetime
 
 from tests.backends.kubernetes.rig import define, set_status
@@ -87,10 +89,10 @@ class Controller:
         return False
 
 
-def rollout(cluster, steps, *, by_reference=False):
+def rollout(cluster, steps, *, by_reference=False, **canary):
     """The objects of a Rollout of two pods."""
     deployment = cluster.manifest(NAME, replicas=0)
-    spec = deployment["spec"] | {"replicas": 2, "strategy": {"canary": {"steps": steps}}}
+    spec = deployment["spec"] | {"replicas": 2, "strategy": {"canary": {"steps": steps, **canary}}}
     if by_reference:
         del spec["template"]
         spec["workloadRef"] = {"apiVersion": "apps/v1", "kind": "Deployment", "name": NAME}
@@ -115,18 +117,26 @@ class ArgoRollouts(Controller):
             status["workloadObservedGeneration"] = str(holder["metadata"]["generation"])
         if status.get("currentPodHash") != current:
             first = len(steps) if status.setdefault("stableRS", current) == current else 0
-            status |= dict.fromkeys(("abort", "message", "pauseConditions", "controllerPause"))
+            status |= dict.fromkeys(("abort", "abortedAt", "message", "pauseConditions", "controllerPause"))
             status |= {"currentPodHash": current, "currentStepIndex": first}
         index, stable = status["currentStepIndex"], status["stableRS"]
         weights = [0, *(step["setWeight"] for step in steps[: index + 1] if "setWeight" in step)]
         new = count if index == len(steps) else math.ceil(count * weights[-1] / 100)
         wanted = {stable: count} | {current: 0 if status.get("abort") else new}
+        if "trafficRouting" in (canary := spec["strategy"]["canary"]):
+            # Pods without traffic stay for a delay, which in these tests is longer than the test.
+            weight = 0 if status.get("abort") or stable == current else weights[-1]
+            status["canary"] = {"weights": {"canary": {"weight": weight}}}
+            kept = {key for key in sets if key not in wanted and canary.get("scaleDownDelaySeconds")}
+            kept |= {current} if status.get("abort") and "abortScaleDownDelaySeconds" in canary else set()
+            wanted |= {key: sets[key]["spec"]["replicas"] for key in kept}
         there = all([await self.scaled(each, wanted.get(key, 0)) for key, each in sets.items()])
         status["availableReplicas"] = sum(
             each.get("status", {}).get("availableReplicas", 0) for each in sets.values()
         )
         if status.get("abort"):
             status |= {"pauseConditions": None, "controllerPause": None, "currentStepIndex": 0}
+            status["abortedAt"] = status.get("abortedAt") or now()
             status.setdefault("message", f"RolloutAborted: Rollout aborted update to revision {len(sets)}")
         elif there and index == len(steps):
             status["stableRS"] = current
@@ -188,6 +198,8 @@ def canary(cluster):
 class Flagger(Controller):
     definitions = ((FLAGGER, "Canary"),)
     resource = "canaries.flagger.app"
+    looks = True  # False stands for the minute between two of its looks
+    concludes = True  # False stands for an analysis that has more steps to go
 
     async def reconcile(self, item, status):
         target, primary = self.items["Deployment", NAME], self.items.get(("Deployment", f"{NAME}-primary"))
@@ -196,14 +208,20 @@ class Flagger(Controller):
         def enter(phase, **more):
             status.update(phase=phase, lastTransitionTime=now(), **more)
 
+        # It hashes the whole template, and takes a return to the promoted one for no change.
+        changed = hash_of(template) not in (status.get("lastAppliedSpec"), status.get("lastPromotedSpec"))
+        if not self.looks:
+            return
         if not primary:
             await self._copy(item, template, target["spec"]["replicas"])
         elif not phase:
             if is_ready(primary) and await self.scaled(target, 0):
-                enter("Initialized", lastAppliedSpec=hash_of(template))
-        elif status["lastAppliedSpec"] != hash_of(template):
+                enter("Initialized", lastAppliedSpec=hash_of(template), lastPromotedSpec=hash_of(template))
+        elif changed and phase not in ("Promoting", "Finalising"):
             enter("Progressing", lastAppliedSpec=hash_of(template), failedChecks=0, canaryWeight=50)
-        elif phase == "Progressing" and await self.scaled(target, 1):
+        elif phase == "Failed":
+            status["lastAppliedSpec"] = hash_of(template)
+        elif phase == "Progressing" and await self.scaled(target, 1) and self.concludes:
             if passes(template):
                 await self._copy(item, template, primary["spec"]["replicas"])
                 enter("Promoting")
@@ -219,7 +237,7 @@ class Flagger(Controller):
 
     async def _copy(self, item, template, count):
         labels = {self.cluster.label: f"{NAME}-primary"}
-        notes = template["metadata"].get("annotations", {}) | {"flagger-id": hash_of(template)}
+        notes = template["metadata"].get("annotations", {}) | {"flagger-id": secrets.token_hex(8)}
         template = template | {"metadata": {"labels": labels, "annotations": notes}}
         spec = {"replicas": count, "selector": {"matchLabels": labels}, "template": template}
         metadata = child_of(item, f"{NAME}-primary")

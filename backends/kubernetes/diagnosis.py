@@ -13,6 +13,7 @@ from backends.redaction import built_in, with_variables
 CONFIG_PATIENCE = timedelta(seconds=15)  # an operator may be about to create the Secret
 LOGIN_PATIENCE = timedelta(seconds=60)  # a pull secret may be about to be renewed
 CREATE_PATIENCE = timedelta(seconds=10)  # quota frees up as old pods leave
+FIRST_POD_PATIENCE = timedelta(minutes=1)  # of a Job, which quota or admission may be refusing
 LOOP = timedelta(minutes=10)  # after a run this long, the kubelet too forgets earlier crashes
 
 _NO_SUCH_IMAGE = re.compile(
@@ -79,8 +80,15 @@ def diagnose(pod: Json, events: Sequence[Json], now: datetime) -> Diagnosis:
     return worst._replace(trouble=worst.trouble.model_copy(update={"message": message}))
 
 
-def never_starts(pods: Sequence[Json], now: datetime) -> Diagnosis:
-    """Why a Job's pod stays pending. No retry limit ends that, so the Job counts as running for good."""
+def has_had_pods(job: Json) -> bool:
+    return any(dig(job, "status", count) for count in ("active", "failed", "succeeded"))
+
+
+def never_starts(job: Json, pods: Sequence[Json], now: datetime) -> Diagnosis:
+    """Why a Job gets no pod going. No retry limit ends that, so the Job counts as running for good."""
+    if not (pods or has_had_pods(job) or job["spec"].get("suspend")):
+        since = moment(dig(job, "status", "startTime")) or created(job)
+        return _persisting("admission", "has not been created", since + FIRST_POD_PATIENCE, now)
     if any(dig(pod, "status", "phase") == "Running" for pod in pods):
         return Diagnosis()
     for pod in (each for each in pods if not has_ended(each)):

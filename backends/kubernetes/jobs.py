@@ -142,7 +142,7 @@ async def status(reader: Reader, ref: Ref) -> ChangeStatus:
     failed = condition(job, "Failed")
     failure = f"{ref} failed: {one_line(failed.get('message'))}." if failed.get("status") == "True" else None
     pods = [] if failure else await reader.api.items(ref.beside("Pod"), labels=f"job-name={ref.name}")
-    if why := why_stuck(never_starts(pods, reader.clock.now())):
+    if not failure and (why := why_stuck(never_starts(job, pods, reader.clock.now()))):
         failure = f"{ref} cannot start: {why}. It goes on trying until it is deleted."
     if not failure:
         return ChangeStatus(state="pending", detail=f"{ref} has not ended yet.")

@@ -241,7 +241,7 @@ class ServiceState:
     def stuck_runs(self, now: datetime) -> dict[str, str]:
         """The Jobs that cannot start, by name, each with why."""
         going = filter(is_going, self.main.revisions if self.main.kind.scheduled else ())
-        found = {name_of(job): never_starts(self.main.pods_of(job), now) for job in going}
+        found = {name_of(job): never_starts(job, self.main.pods_of(job), now) for job in going}
         return {name: why for name, each in found.items() if self._note(each) and (why := why_stuck(each))}
 
     @property

@@ -13,11 +13,8 @@ Sizes = dict[str, dict[str, str | None]]  # by resource, then by side
 
 
 def sides_of(pod: Json, container: str) -> Sizes:
-    """Of a pod or a pod template. After a resize in place, a pod's status has the sizes that are in force."""
-    listed = (*(dig(pod, "status", "containerStatuses") or ()), *containers(pod))
-    resources: Json = next(
-        (e["resources"] for e in listed if e["name"] == container and e.get("resources")), {}
-    )
+    """Of a pod or a pod template."""
+    resources = next((each.get("resources") for each in containers(pod) if each["name"] == container), None)
     return {name: {side: dig(resources, side, name) for side in SIDES} for name in RESOURCES}
 
 

@@ -19,6 +19,7 @@ from backends.kubernetes.templates import (
     BARRIER,
     RESTARTED_AT,
     config_uses,
+    container_of,
     containers,
     image_of,
     with_annotation,
@@ -159,6 +160,12 @@ async def _pin_if_needed(builder: PlanBuilder, template: Json, container: str, t
         verbatim = (running and not moved) or builder.state.location.placement.immutable_tags
     else:
         by_tag, by_digest = answers
+        always_pulls = container_of(template, container).get("imagePullPolicy") == "Always"
+        if by_digest is None and always_pulls and not _serves_in_full(builder, template):
+            raise Refused(
+                f"The image of {target.revision} is gone from the registry, and its pull policy is Always, "
+                "so no pod could start. Push it again, or roll back to another release."
+            )
         if by_digest is None:
             draft.warnings.append(
                 f"The image of {target.revision} is gone from the registry. "

@@ -361,8 +361,7 @@ async def _restart_in_place(builder: PlanBuilder, edit: Edit) -> Prepared:
     draft.relies_on(Guard.of(main.ref, main.workload, main.kind.template_path))
     draft.add(f"Restart {edit.ref}", write, Guard.of(edit.ref, item, edit.path))
     draft.notes.append("Its controller deletes pods before it replaces them, and skips the release's steps.")
-    if builder.state.serving.replicas == 1:
-        draft.warnings.append(f"{edit.ref} has one pod, so nothing serves while that restarts.")
+    alone = builder.state.serving.replicas == 1 and any(map(is_ready, builder.state.serving.active))
     done = ("status", "restartedAt")
     unnoticed = Edit.of(edit.ref, item, done, dig(item, *done))
     goal = Goal(kind="rollout", uid=uid_of(main.workload), rollout=live.rollout, unnoticed=unnoticed)
@@ -373,4 +372,5 @@ async def _restart_in_place(builder: PlanBuilder, edit: Edit) -> Prepared:
         verify="rollout",
         version=live,
         replaces_instances=True,
+        losses=(f"{edit.ref} has one pod, so nothing serves while that restarts.",) if alone else (),
     )

@@ -13,7 +13,7 @@ from typing import Literal
 from backends.cancellation import gather
 from backends.contract import Attempt, BackendError, Json, Refused, Stale, Step, Unclear, Unreachable
 from backends.kubernetes.api import JSON_PATCH, MANAGER, Api, Conflict, Forbidden, NotFound
-from backends.kubernetes.diagnosis import is_ready
+from backends.kubernetes.diagnosis import has_had_pods, is_ready
 from backends.kubernetes.kinds import WORKLOAD_KINDS
 from backends.kubernetes.kinds.cronjob import is_going
 from backends.kubernetes.objects import (
@@ -212,7 +212,7 @@ async def _delete_stuck_job(api: Api, write: Write, job: Json | None, attempt: A
     pods = await api.items(write.ref.beside("Pod"), labels=f"job-name={write.ref.name}")
     await attempt.record({"ref": list(write.ref), "uid": job and uid_of(job)})
     phases = {dig(pod, "status", "phase") for pod in pods}
-    if job and is_going(job) and "Pending" in phases and "Running" not in phases:
+    if job and is_going(job) and ("Pending" in phases or not has_had_pods(job)) and "Running" not in phases:
         options = {"preconditions": {"uid": uid_of(job)}, "propagationPolicy": "Background"}
         await api.write("DELETE", write.ref, options)
     return _receipt(write)

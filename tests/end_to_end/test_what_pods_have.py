@@ -23,7 +23,7 @@ async def test_a_change_that_admission_overrides_in_the_pods_fails(cluster, tmp_
         """The lab has no webhook, so the pods are altered as they are read."""
         found = await items(self, ref, **options)
         for pod in found if ref.kind == "Pod" else ():
-            for app in (*pod["spec"]["containers"], *pod["status"].get("containerStatuses", ())):
+            for app in pod["spec"]["containers"]:
                 app |= {"resources": {"limits": {"memory": "32Mi"}}, "env": [{"name": "MODE", "value": "a"}]}
         return found
 

@@ -1,5 +1,6 @@
 """Whether everything that the new pods refer to still exists. Optional references are left out."""
 
+import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -60,11 +61,9 @@ async def lacking(builder: PlanBuilder, effect: Effect) -> tuple[list[Lack], lis
         gather(*(_fault(builder.api, ref) for ref in others)),
     )
     found = dict(zip(others, faults, strict=True))
-    for ref, keys in wanted.items():
-        if source := sources.get(str(ref)):
-            found[ref] = _config_fault(
-                source, keys, {e.path[-1]: e.after for e in effect.edits if e.ref == ref}
-            )
+    config = {ref: sources[str(ref)] for ref in wanted if str(ref) in sources}
+    checks = (_config_fault(builder.api, ref, source, wanted[ref], effect) for ref, source in config.items())
+    found |= zip(config, await gather(*checks), strict=True)
     lacks = [
         Lack(ref, f"{ref}, which {effect.revision} needs, {fault}") for ref, fault in found.items() if fault
     ]
@@ -93,12 +92,16 @@ async def _sources(api: Api, workload: Ref, template: Json) -> dict[str, ConfigS
         return {}
 
 
-def _config_fault(source: ConfigSource, keys: set[str], written: Json) -> str:
+async def _config_fault(api: Api, ref: Ref, source: ConfigSource, keys: set[str], effect: Effect) -> str:
     if source.order is None:
         return GONE
-    values = source.values | source.unkept | written
-    absent = [] if source.secret else sorted(key for key in keys if values.get(key) is None)
-    return f"has no key {', '.join(absent)}" if absent else ""
+    values = source.values | source.unkept | {e.path[-1]: e.after for e in effect.edits if e.ref == ref}
+    has = {key for key, value in values.items() if value is not None}
+    if source.secret and keys:
+        has = keys
+        with contextlib.suppress(BackendError):
+            has = await ConfigSources(api).keys_of_secret(ref) or keys
+    return f"has no key {', '.join(sorted(keys - has))}" if keys - has else ""
 
 
 async def _fault(api: Api, ref: Ref) -> str | None:

@@ -1,8 +1,22 @@
 """The check before a preview, against the real API server."""
 
+from datetime import timedelta
+
 import pytest
 
-from backends.contract import Allowed, Deploy, Refused, Resize, Restart, RunNow, Scale, SetValue, StartCanary
+from backends.contract import (
+    Abort,
+    Allowed,
+    Deploy,
+    Refused,
+    Resize,
+    Restart,
+    Restore,
+    RunNow,
+    Scale,
+    SetValue,
+    StartCanary,
+)
 from backends.kubernetes.kinds import WORKLOAD_KINDS
 from tests.backends.kubernetes.rig import NO_NODE, define
 from tests.lab.cluster import eventually
@@ -34,6 +48,9 @@ async def test_no_change_is_previewed_whose_pods_could_not_start(cluster, rig):
             configMap={"name": "app", "items": [{"key": key, "path": key} for key in "AB"]}
         ),
         "Secret gone": volume(projected={"sources": [{"secret": {"name": "gone"}}]}),
+        "Secret db, which v. needs, has no key B": volume(
+            secret={"secretName": "db", "items": [{"key": key, "path": key} for key in "AB"]}
+        ),
         "PersistentVolumeClaim gone": volume(persistentVolumeClaim={"claimName": "gone"}),
         "ServiceAccount gone": {"serviceAccountName": "gone"},
         "PriorityClass gone": {"priorityClassName": "gone"},
@@ -44,6 +61,7 @@ async def test_no_change_is_previewed_whose_pods_could_not_start(cluster, rig):
         for at, pod in enumerate(needs.values())
     )
     await cluster.apply(cluster.config_map("app", A="1"), *workloads)
+    await cluster.kubectl("create", "secret", "generic", "db", "--from-literal=A=1")
     for at, words in enumerate(needs):
         for change in CHANGES:
             with pytest.raises(Refused, match=f"{words}.*new pods could not start"):
@@ -124,3 +142,25 @@ async def test_others_that_write_the_same_field_are_named(cluster, rig):
     assert (await rig.service().prepare(Resize(cpu="100m"))).warnings == ()
     (warning,) = (await rig.service("owned").prepare(Scale(replicas=2))).warnings
     assert warning.startswith("ConfigMap parent controls Deployment owned")
+
+
+async def test_a_run_whose_pod_is_never_created_is_stuck_and_can_be_cleared(cluster, rig):
+    manifest = cluster.cron_job("invoices")
+    manifest["spec"]["jobTemplate"]["spec"]["template"]["spec"]["serviceAccountName"] = "gone"
+    await cluster.apply(manifest)
+    await cluster.kubectl("create", "job", "nightly", "--from=cronjob/invoices")
+    invoices = rig.service("invoices", workload="cronjob/invoices")
+    rig.host.clock.ahead = timedelta(minutes=2)
+    assert (await invoices.observe()).schedule.stuck.stuck == "its pod has not been created"
+    await invoices.change(Abort())
+    assert (await cluster.get("jobs"))["items"] == []
+
+
+async def test_a_rollback_to_an_image_that_is_gone_and_always_pulled_is_refused(cluster, rig):
+    image = await cluster.publish("old", like="v1")
+    await cluster.create("web", image, container={"imagePullPolicy": "Always"})
+    old = (await rig.service().settled()).live.version
+    await cluster.set_image("web", "v2", wait=True)
+    await cluster.unpublish("old")
+    with pytest.raises(Refused, match="gone from the registry, and its pull policy is Always"):
+        await rig.service().prepare(Restore(version=old))

@@ -25,6 +25,7 @@ from bot.domain.replies import (
     text,
     warning,
 )  # fmt: skip
+from bot.store.audit import Entry
 from bot.store.tables import Card, Operation
 
 ROWS_IN_A_PART = 6
@@ -82,7 +83,9 @@ def ending(
     )
 
 
-def receipt(card: Card) -> Part:
+def receipt(card: Card, noted: Entry | None = None) -> Part:
+    if noted:
+        return note(f"Audit entry {noted.seq}, hash ", code(noted.hash[:16]), f", batch {card.id}")
     return note(f"Each change has its own audit entries, which name the batch {card.id}")
 
 

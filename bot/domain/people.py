@@ -56,7 +56,7 @@ class Directory(Protocol):
     async def opening(self, channel: str, thread: str) -> str:
         """The words of a thread's first message, attachments included. Untrusted."""
 
-    async def said_in(self, channel: str) -> list[str]:
+    async def said_in(self, channel: str, thread: str | None = None) -> list[str]:
         """The words of our own latest messages there, newest first."""
 
     def link(self, channel: str, ts: str, thread: str | None) -> str: ...

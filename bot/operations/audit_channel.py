@@ -6,19 +6,22 @@ import secrets
 from collections.abc import Awaitable, Callable
 from datetime import datetime, timedelta
 
+from backends.cancellation import gather
 from bot.domain.heads import Head
 from bot.domain.people import SYSTEM, LookupFailed
 from bot.domain.place import Place
+from bot.domain.plans import OPEN_STATES
 from bot.domain.replies import Text, bold, code, line, say, text
 from bot.runtime import Runtime
-from bot.store import audit, outbox
+from bot.store import audit, lookups, outbox
 from bot.store.audit import Entry
 from bot.store.database import Transaction
 from bot.store.outbox import Priority
-from bot.store.tables import Message
+from bot.store.tables import Message, Operation
 
 log = logging.getLogger(__name__)
 TICK = 2.0  # seconds; a tick reads nothing unless a check is due
+MOST_THREADS = 40  # Slack allows 50 reads of threads a minute
 HEADS_EVERY = timedelta(minutes=1)
 PATIENCE = timedelta(seconds=90)  # at a start, changes wait this long for Slack to show the heads
 FIRST_WALK, WALK_EVERY = timedelta(minutes=10), timedelta(days=1)
@@ -62,6 +65,14 @@ async def note_new_key(runtime: Runtime) -> None:
             log.warning("%s", words)
             noted = await audit.append(tx, "keyed", SYSTEM, {"summary": words})
             await publish(runtime, tx, noted, text(words), Priority.URGENT)
+
+
+async def _thread_of(tx: Transaction, message: Message) -> str | None:
+    """Slack's id of the thread that the message is in, or opens."""
+    if ":" not in (message.thread or ""):
+        return message.thread or message.ts
+    parent = await tx.first(Message, key=message.thread)
+    return parent.ts if parent else None
 
 
 class AuditWatch:
@@ -135,15 +146,40 @@ class AuditWatch:
                 heads.append(head)
                 if head.after_break:
                     break
+        elif not self._has_compared.is_set():
+            heads = await self._receipts()
         return heads
+
+    async def _receipts(self) -> list[Head]:
+        """With no audit channel, the threads of all that could still act show whether it has ended since."""
+        async with self._runtime.store.read(long=True) as tx:
+            cards = [each.card for each in await tx.all(Operation, state=OPEN_STATES)]
+            cards += [each.card for _, each in await lookups.put_backs(tx)]
+            shown = await tx.all(Message, key=tuple(f"op:{name}" for name in cards))
+            threads = {(each.channel, await _thread_of(tx, each)) for each in shown}
+            known = [each.details.get("lost", []) for each in await audit.latest(tx, 20, event=audit.BROKEN)]
+
+        async def read(channel: str, thread: str) -> list[str]:
+            try:
+                return await self._runtime.directory.said_in(channel, thread)
+            except LookupFailed as error:
+                if error.temporary:
+                    raise
+                return []
+
+        found = await gather(*(read(*each) for each in [(c, t) for c, t in threads if t][:MOST_THREADS]))
+        heads = filter(None, (Head.in_message(words) for said in found for words in said))
+        return [head for head in heads if not any(head.hash in lost for lost in known)]
 
     async def _raise(self, problem: str) -> None:
         log.error("The audit log is broken. %s", problem)
+        # A receipt stays in its thread, so the next start must know that it has been dealt with.
+        lost = sorted(e.hash for e in self._told if isinstance(e, Head) and len(e.hash) < 64)
         async with self._runtime.store.write() as tx:
             # Another replica may have held everything already, and people may have confirmed some of it.
             if self._cut and not await audit.latest(tx, 1, since=self._whole_at, event=audit.BROKEN):
                 await self._after_a_cut(tx)
-            noted = await audit.append(tx, audit.BROKEN, SYSTEM, {"summary": problem})
+            noted = await audit.append(tx, audit.BROKEN, SYSTEM, {"summary": problem, "lost": lost})
             if where := self._runtime.config.file.slack.audit_channel:
                 reply = say(bold("The audit log is broken."), f" {problem}", tone="alarm").plus(
                     line(

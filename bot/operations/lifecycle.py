@@ -211,7 +211,7 @@ class Lifecycle:
         queues.release(tx, card, tx.now if again or card.call.then else None)
         title = bold(f"{card.plan.title}: {state}.")
         told = say(title, " ", card.progress.halted, " ", previews.unchanged(card.progress), tone="ended")
-        receipt = verdicts.receipt(first, noted) if card.is_single else groups.receipt(card)
+        receipt = verdicts.receipt(first, noted) if card.is_single else groups.receipt(card, noted)
         await outbox.post(tx, f"{card.key}:verdict", card.thread, told.plus(receipt), Priority.URGENT)
 
     async def _post_verdict(

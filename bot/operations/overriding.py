@@ -9,6 +9,7 @@ from datetime import datetime, timedelta
 
 from backends.contract import Address, Json
 from bot.cards.previews import movement
+from bot.cards.verdicts import receipt
 from bot.domain.calls import Located
 from bot.domain.meanings import Extend
 from bot.domain.people import SYSTEM, Actor
@@ -117,7 +118,7 @@ async def end(
         if not rest and (timer := await tx.get(FollowUp, f"{name}:revert")):
             timer.waiting = words
         noted = await record(tx, timed, "overtaken", SYSTEM, {"summary": flat(words)})
-        reply = say(timed.requester.shown, ": ", words, tone="ended")
+        reply = say(timed.requester.shown, ": ", words, tone="ended").plus(receipt(timed, noted))
         await outbox.post(
             tx, f"{timed.key}:overtaken:{noted.seq}", timed.thread, reply, outbox.Priority.URGENT
         )

@@ -122,15 +122,21 @@ class SlackDirectory:
 
         return str(await self._cached(f"thread/{channel}/{thread}", CHANNEL_NAMES, ask))
 
-    async def said_in(self, channel: str) -> list[str]:
+    async def said_in(self, channel: str, thread: str | None = None) -> list[str]:
         where = await self.channel_id(channel)
 
         async def ask() -> list[str]:
             us = await self._api.identity()
-            found = await sorted_out(self._api.client.conversations_history(channel=where, limit=100))
-            return [words_of(each) for each in found["messages"] if each.get("user") == us.user]
+            client = self._api.client
+            found = await sorted_out(
+                client.conversations_replies(channel=where, ts=thread, limit=200)
+                if thread
+                else client.conversations_history(channel=where, limit=100)
+            )
+            messages = sorted(found["messages"], key=lambda each: float(each["ts"]), reverse=True)
+            return [words_of(each) for each in messages if each.get("user") == us.user]
 
-        return list(await self._cached(f"history/{where}", FRESH, ask))
+        return list(await self._cached(f"history/{where}/{thread}", FRESH, ask))
 
     def link(self, channel: str, ts: str, thread: str | None) -> str:
         within = f"?thread_ts={thread}&cid={channel}" if thread else ""

@@ -94,7 +94,8 @@ async def append(
 
 
 async def holds(tx: Transaction, head: Head) -> bool:
-    return bool(await tx.count(AuditEntry, seq=head.seq, hash=head.hash))
+    found = (await tx.execute(select(AuditEntry.hash).where(AuditEntry.seq == head.seq))).scalar()
+    return bool(found and found.startswith(head.hash))
 
 
 def stamp(moment: datetime) -> str:

@@ -20,6 +20,7 @@ FIRING = {
     "slow": {"alertname": "HighLatency", "service": "checkout"},
     "staging": {"alertname": "HighErrorRate", "service": "checkout", "environment": "staging"},
     "by namespace": {"alertname": "HighErrorRate", "service": "checkout", "namespace": "stage"},
+    "another team's": {"alertname": "CacheDown", "service": "checkout", "namespace": "elsewhere"},
     "another": {"alertname": "HighErrorRate", "service": "checkout-worker"},
 }
 
@@ -64,7 +65,10 @@ async def manager(tmp_path, world):
             state.client, state.silenced = client, silenced
             world.environ["HANDRAIL_ALERTS_TOKEN"] = TOKEN
             alerts = {"channel": "C0OPS00000", "alertmanager": {"url": f"http://{proxy}"}}
-            await world.start(alerts=alerts, environments={"staging": {"namespace": "stage"}})
+            await world.start(
+                alerts=alerts,
+                environments={"production": {"namespace": "shop"}, "staging": {"namespace": "stage"}},
+            )
             yield state
             await world.stop()
     finally:
@@ -77,6 +81,7 @@ async def test_a_silence_covers_one_service_in_one_place_until_it_is_undone(worl
     assert "the most is 1 day" in (await world.ask("silence checkout for 25h")).text
     card = await world.card("silence checkout for 1h")
     assert "firing now: HighErrorRate, HighLatency" in card.text and not await manager.silenced()
+    assert "It does not cover CacheDown in the namespace elsewhere" in card.text
     world.platform.unreachable = True
     assert "succeeded" in (await world.approve(card)).text and await manager.silenced() == {"ours", "slow"}
     world.platform.unreachable = False

@@ -166,6 +166,9 @@ async def locks(world):
         ("lock checkout payments migration", {("checkout", "production", 240, "payments migration")}),
         ("lock checkout for the weekend", set()),
         ("lock checkout until monday", set()),
+        ("lock checkout indefinitely", set()),
+        ("lock production until further notice", set()),
+        ("lock checkout for good", set()),
         ("lock checkout and inventory", set()),
         ("lock checkout on qa", set()),
     ],
@@ -173,6 +176,13 @@ async def locks(world):
 async def test_a_lock_is_as_typed_or_refused(text, expected, world):
     await world.ask(text)
     assert await locks(world) == expected
+
+
+async def test_a_lock_is_never_offered_with_no_limit(world):
+    asked = await world.ask("freeze production until monday")
+    assert [each.label for each in asked.buttons] == ["1h", "4h", "Cancel"]
+    await world.ask("no limit", thread=asked.thread)
+    assert not any("run" in each.action_ids for each in world.slack.messages())
 
 
 async def test_a_lock_until_a_time_and_an_unlock_in_one_place(world):

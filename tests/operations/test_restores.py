@@ -8,7 +8,12 @@ import pytest
 
 from tests.operations.test_schedule import scheduled
 
-WHEN = pytest.mark.parametrize("running", [False, True], ids=["stopped", "running"])
+
+@pytest.fixture(params=["stopped", "running", "stopped, with no audit channel"])
+def running(request, world):
+    if "no audit channel" in request.param:
+        world.settings = world.settings | {"slack": {}}
+    return request.param == "running"
 
 
 def copy(source, target):
@@ -31,10 +36,9 @@ async def restore(world, running, **later):
     if not running:
         await world.start()
     await asyncio.sleep(70)
-    await world.slack.wait_for("audit log is broken", channel="#audit")
+    assert await world.audit(event="log-broken")
 
 
-@WHEN
 async def test_a_change_that_was_cancelled_since_does_not_run(world, running):
     await world.start()
     card, left = await scheduled(world)
@@ -46,7 +50,6 @@ async def test_a_change_that_was_cancelled_since_does_not_run(world, running):
     assert "succeeded" in (await world.approve(fresh)).text
 
 
-@WHEN
 async def test_a_card_that_has_run_since_cannot_be_approved_again(world, running):
     await world.start()
     card = await world.card("restart checkout")
@@ -58,7 +61,6 @@ async def test_a_card_that_has_run_since_cannot_be_approved_again(world, running
     assert "may have run after the backup" in card.text and "Nothing was changed" not in card.text
 
 
-@WHEN
 async def test_a_card_that_was_under_way_goes_no_further(world, running):
     await world.start(verify={"hold": "10s"})
     card = await world.card("deploy checkout v2 to staging then production")
@@ -72,7 +74,6 @@ async def test_a_card_that_was_under_way_goes_no_further(world, running):
     assert not world.platform.writes and world.live().version.revision == "v1"
 
 
-@WHEN
 async def test_an_old_timer_waits_for_a_person(world, running):
     await world.start()
     verdict = await world.change("scale checkout to 6 for 1h")
@@ -86,6 +87,7 @@ async def test_an_old_timer_waits_for_a_person(world, running):
     await world.start()
     await asyncio.sleep(70)
     assert world.live().desired == 6
+    assert len(await world.audit(event="log-broken")) == 1
     await world.press("alice", asked, "confirm")
     await asyncio.sleep(10)
     assert world.live().desired == 3

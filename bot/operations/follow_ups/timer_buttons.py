@@ -2,6 +2,7 @@
 
 from datetime import datetime
 
+from bot.cards.verdicts import receipt
 from bot.domain.people import Actor
 from bot.domain.plans import LONGEST_TIMED
 from bot.domain.replies import Refusal, member, say, text, when
@@ -42,7 +43,7 @@ async def extend(runtime: Runtime, name: str, ends: datetime, user: str, typed: 
         await scheduling.put_back(tx, timed, until)
         noted = await record(tx, timed, "extended", user, {"until": until.isoformat()})
         words = text(member(user), f" extended it. {service} keeps {after} until ", when(until), ".")
-        await outbox.post(tx, warning_key(timed, ends), timed.thread, say(words))
+        await outbox.post(tx, warning_key(timed, ends), timed.thread, say(words).plus(receipt(timed, noted)))
         await publish(runtime, tx, noted, words)
 
 
@@ -70,7 +71,8 @@ async def keep(runtime: Runtime, name: str, user: str, typed: str | None) -> Non
         if any([await overriding.on_top(tx, timed, each) for each in timed.plan.addresses]):
             what = f"{timed.service} gets {after} for good when the later timed change ends"
         key, timer.waiting = waiting_key(timed) if timer.waiting else f"{timed.key}:kept", None
-        await outbox.post(tx, key, timed.thread, say(member(user), f" dropped the put-back, so {what}."))
+        told = say(member(user), f" dropped the put-back, so {what}.").plus(receipt(timed, noted))
+        await outbox.post(tx, key, timed.thread, told)
         await publish(runtime, tx, noted, text(member(user), f" made {after} on {subject} last."))
 
 

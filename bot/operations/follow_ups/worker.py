@@ -91,8 +91,10 @@ class FollowUps:
     async def resume(self, name: str, user: str, origin: str, *, anyway: bool = False) -> None:
         operation, service = await find_operation(self._runtime, name)
         deed = text(f"resume the automatic sync of {service}")
-        proposal = Proposal([operation], "resume", deed, verdicts.resume_button(operation))
-        if not await agreed(self._runtime, proposal, user):
+        go_on = Button(action="resume_anyway", label="Resume and undo that", value=name, style="danger")
+        button = go_on if anyway else verdicts.resume_button(operation)
+        deed += text(", although that undoes what Git lacks") if anyway else ()
+        if not await agreed(self._runtime, Proposal([operation], button.action, deed, button), user):
             return
         try:
             undo = Undo(record=operation.plan.prepared.resume or {})
@@ -102,7 +104,6 @@ class FollowUps:
         async with self._runtime.store.read() as tx:
             undone = await what_resuming_undoes(tx, operation, plan.prepared)
         if plan.prepared.losses and not anyway:  # No form asks this, since reading Git may outlast a trigger.
-            go_on = Button(action="resume_anyway", label="Resume and undo that", value=name, style="danger")
             raise Refusal(
                 f"I have not resumed the sync of {service}. {undone} Commit it, then press Resume again.",
                 buttons=[go_on],

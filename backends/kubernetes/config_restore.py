@@ -87,8 +87,10 @@ def _pods_have_it(builder: PlanBuilder, ref: Ref, item: Json) -> bool:
     """Env and a subPath are read once, at the start. Whether an app rereads a file cannot be known."""
     main, pods = builder.state.main, builder.state.serving.active
     use = config_uses(main.template, CONFIG_MAP).get(ref.name)
-    if not use or main.kind.scheduled or not pods:
+    if not use or main.kind.scheduled:
         return False
+    if not pods:  # As in the middle of a Recreate. The pods that are wanted may start before the approval.
+        return builder.state.serving.replicas > 0
     return use.refreshed or any(not is_ready(pod) or _started(pod) >= last_change(item) for pod in pods)
 
 

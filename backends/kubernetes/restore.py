@@ -60,7 +60,8 @@ async def restore(builder: PlanBuilder, change: Restore) -> Prepared:
     config = await put_back(builder, change.config)
     if config.edits and template == main.template and not config.restart:
         return _config_alone(builder, config)
-    restarts = config.restart and bool(builder.state.running(template))  # or every pod is new anyway
+    # With a template that no pod has, every pod is new anyway.
+    restarts = config.restart and (template == main.template or bool(builder.state.running(template)))
     if restarts:
         template = restarted(builder, template)
     # A barrier belongs to the release that it came with.

@@ -7,6 +7,7 @@ import pytest
 from backends.contract import (
     Abort,
     Allowed,
+    ConfigEdit,
     Deploy,
     Refused,
     Resize,
@@ -164,3 +165,16 @@ async def test_a_rollback_to_an_image_that_is_gone_and_always_pulled_is_refused(
     await cluster.unpublish("old")
     with pytest.raises(Refused, match="gone from the registry, and its pull policy is Always"):
         await rig.service().prepare(Restore(version=old))
+
+
+async def test_config_that_is_put_back_restarts_pods_that_have_yet_to_start(cluster, rig):
+    reading = {"envFrom": [{"configMapRef": {"name": "app"}}]}
+    # Admission refuses its pods, which holds it where a Recreate is only for a moment.
+    await cluster.kubectl(
+        "label", "namespace", cluster.namespace, "pod-security.kubernetes.io/enforce=restricted"
+    )
+    await cluster.apply(cluster.config_map("app", PORT="9999"), cluster.manifest("web", container=reading))
+    live = (await rig.service().observe()).live.version
+    edit = ConfigEdit(source="ConfigMap app", key="PORT", before="8080", after="9999")
+    plan = await rig.service().prepare(Restore(version=live, only="edits", config=(edit,)))
+    assert (plan.verify, plan.steps[-1].description) == ("rollout", "Restart Deployment web")

@@ -21,6 +21,7 @@ from bot.domain.quantities import counted
 __all__ = ["ConfigError", "json_schema", "load", "parse"]
 
 LARGEST = 2_000_000  # bytes
+MOST_WORKLOADS = 50_000
 S = TypeVar("S", bound=Settings)
 
 
@@ -116,6 +117,7 @@ class _Loader:
         self._lacking: dict[tuple[str, str], list[Place]] = {}
 
     def config(self, folder: Path) -> Config | None:
+        self._check_size()
         file = self._validate(ConfigFile, self._tree, Place(1))
         backends = self._backends()
         self._problems += names.problems(self._tree)
@@ -123,6 +125,18 @@ class _Loader:
         self._check_references()
         services = self._services()
         return Config(file, folder, backends, services) if file else None
+
+    def _check_size(self) -> None:
+        listed = (block.get("only_in") for block in blocks(self._tree, "services").values())
+        if (
+            sum(len(each if isinstance(each, Items) else self._environments) for each in listed)
+            > MOST_WORKLOADS
+        ):
+            raise Unreadable(
+                self._tree.places["services"],
+                f"has over {MOST_WORKLOADS:,} workloads, counting a service once for each environment "
+                "that it runs in. Narrow them with `only_in`, or run several bots",
+            )
 
     def _report(self, place: Place, message: str) -> None:
         self._problems.append(Problem(place, message))

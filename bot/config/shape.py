@@ -16,8 +16,9 @@ from pydantic import BaseModel
 from backends.contract import BackendKind
 from backends.redaction import Redactor
 from bot.config.settings import ConfigFile, Rules
-from bot.config.yaml_tree import Blank, Block, Items, Place, Problem, bare_channel
+from bot.config.yaml_tree import Blank, Block, Items, Place, Problem, Unreadable, bare_channel
 
+MOST_PROBLEMS = 1000
 _SWITCHES = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 # Null lifts these limits, which a forgotten value must never do.
 _LIMITS = {"channels": "any channel", "readers": "everyone", "requesters": "everyone", "only_in": "all"}
@@ -193,6 +194,10 @@ class Tidier:
         return "holds a secret. Remove it, and name an environment variable in the block's `_env` key"
 
     def _report(self, place: Place, message: str) -> object:
+        if len(self._problems) >= MOST_PROBLEMS:
+            raise Unreadable(
+                place, f"The file has over {MOST_PROBLEMS} problems, so I stopped here. Fix those first"
+            )
         self._problems.append(Problem(place, message))
         return _DROPPED
 

@@ -19,6 +19,7 @@ from ruamel.yaml.reader import ReaderError
 # Both count what aliases stand for, since those can make a short file very deep or very large.
 DEEPEST = 30
 MOST_VALUES = 300_000
+_LONGEST_HINT = 500  # characters of a line that are searched for a likely slip
 _NULLS = frozenset({"null", "Null", "NULL", "~"})
 _CORE_TAG = "tag:yaml.org,2002:"
 _BARE_CHANNEL = re.compile(r"(?:[\[,:]|^\s*-)\s*(#[\w-]+)")
@@ -220,7 +221,7 @@ class _Builder:
         if event.style or tag == _CORE_TAG + "str":
             return str(event.value).strip("\n")
         if not event.value:
-            found = _BARE_CHANNEL.search(self._lines[min(line, len(self._lines) - 1)])
+            found = _BARE_CHANNEL.search(self._lines[min(line, len(self._lines) - 1)], 0, _LONGEST_HINT)
             return Blank(found[1] if found else None)
         return None if event.value in _NULLS else event.value
 
@@ -229,9 +230,10 @@ class _Builder:
         while not isinstance(event := next(self._stream), self._kinds.SequenceEndEvent):
             items.put(self._node(event, f"{path}[{len(items)}]", depth), _place(event))
         if start.flow_style:  # a list over several lines is still valid with its `#ops` gone
+            filled = {place.line for place in items.places}
             for number in range(start.start_mark.line, event.start_mark.line):
                 if found := re.search(r"(?:^|\[|,)\s*(#[\w-]+)\s*(,|$)", self._lines[number]):
-                    alone = not any(place.line == number + 1 for place in items.places)
+                    alone = number + 1 not in filled
                     if path.endswith("channels") and (alone or found[2]):
                         items.put(Blank(found[1]), Place(number + 1))
         return items

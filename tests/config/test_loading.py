@@ -360,6 +360,27 @@ def test_aliases_count_against_the_limits(text, limit):
         parse(text, built_in())
 
 
+@pytest.mark.parametrize(
+    ("more", "limit"),
+    [
+        ("".join(f"k{n}: 1\n" for n in range(1100)), "more problems follow"),
+        (
+            "environments: {"
+            + ",".join(f"e{n}: {{}}" for n in range(300))
+            + "}\nservices: {"
+            + ",".join(f"s{n}: {{}}" for n in range(300))
+            + "}",
+            "over 50,000 workloads",
+        ),
+    ],
+    ids=["problems", "workloads"],
+)
+def test_a_config_past_a_limit_is_refused_before_all_of_it_is_checked(more, limit):
+    with pytest.raises(ConfigError, match=limit) as refused:
+        parse("backends: {main: {kind: demo}}\n" + more, built_in())
+    assert len(refused.value.problems) <= 1001
+
+
 def test_a_listed_setting_stays_as_it_was_written():
     config = parse(BASE + "defaults: {settings: {COUNTRY: [se, no], MODE: [on, Off]}}\n", built_in())
     service = next(iter(config.services.values()))

@@ -251,7 +251,9 @@ class GitWriter:
     async def change_status(self, goal: Json, receipts: Sequence[Json], seen: Observation) -> ChangeStatus:
         if "git" in goal or "fields" in goal or goal.get("kind") == "images":
             status = await self._follower.status(goal, receipts, seen)
-            return await promises.checked(self._service.access.writer.reader, goal, seen, status)
+            if goal.get(promises.PROMISED):
+                return await promises.checked(self._service.access.writer.reader, goal, seen, status)
+            return status
         return await self._cluster.change_status(goal, receipts, seen)
 
 

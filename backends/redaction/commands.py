@@ -19,6 +19,7 @@ _FLAGS = {
     rb"sqlcmd|bcp|mosquitto_[ps]ub|(?:un)?zip|ipmitool": rb"-P" + _GAP,
     rb"ldap(?:search|add|modify|delete|whoami)": rb"-w" + _GAP,
     rb"curl": rb"(?:-[uU]|--user|--proxy-user)(?:=|" + _GAP + rb")?" + _USER + rb":",
+    rb"snmp(?:walk|get|set|bulkwalk|trap)": rb"-[AXc]" + _GAP,
     rb"smbclient": rb"-U" + _GAP + _USER + rb"%",
     rb"rabbitmqctl": rb"(?:add_user|change_password)" + _GAP + _USER + _GAP,
     rb"htpasswd": rb"-\w{0,5}b\w{0,5}" + _GAP + rb"\S{1,100}?" + _GAP + _USER + _GAP,
@@ -38,8 +39,9 @@ def passwords(data: bytes) -> Iterator[Span]:
         if start < done:
             continue
         flag = next(flag for program, flag in _BY_PROGRAM if program.match(data, start))
-        found = flag.search(data, start, extents.end_of(_COMMAND, data, start, start + _REACH))
-        if found and not data.startswith(b"-", found.end()):
+        for found in flag.finditer(data, start, extents.end_of(_COMMAND, data, start, start + _REACH)):
+            if data.startswith(b"-", found.end()):
+                continue
             span = extents.quoted(data, found.end()) or extents.bare(data, found.end())
             done = span[1]
             if not NO_VALUE.fullmatch(data, *span):

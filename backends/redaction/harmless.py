@@ -20,7 +20,7 @@ _CODE = re.compile(
     rb"|[a-z][a-z-]*/[a-z]+(?:-[a-z]+)*"  # A Kubernetes namespace and name
     rb"|(?:[a-z]+_)*(?:invalid|expired|revoked|missing|denied|inactive|not)(?:_[a-z]+)*"  # An error code
 )
-_PATH = re.compile(rb"[.~]?(?:/[a-z_.][a-z0-9_.-]*+){2,}|arn:aws\S+")
+_PATH = re.compile(rb"[.~]?(?:/[a-z_.][a-z0-9_.-]*+){2,}|arn:aws\S+|https?://[\w.:/-]+")
 _PHRASE = re.compile(rb"(?>(?>(?:[A-Za-z][a-z]*+|\d++|[A-Z]++)(?:[-_.:/]++|$))+)")  # orders-12, app.mode
 _IDENTIFIER = re.compile(rb"(?>(?>[A-Z][a-z]++|[a-z]{2,}+|[A-Z]{2,}(?![a-z])|[vV]\d|[xX]|[-_.])+)")
 _OBJECT = re.compile(rb"[a-z0-9][a-z0-9.-]*+(?>(?:[/:][a-z0-9.-]++)+)")  # shop/web-7d9f8, cart:12
@@ -46,6 +46,13 @@ def is_a_cause(before: bytes, value: bytes, after: bytes) -> bool:
     goes_on = bool(_GOES_ON.match(after))
     return bool(_FAILED_TO.search(before)) or (
         goes_on and (after[:1] == b":" or bool(_FAILED.search(before)))
+    )
+
+
+def is_a_state(value: bytes) -> bool:
+    """What a sentence says of a setting: "DB_PASSWORD unchanged"."""
+    return bool(
+        NO_VALUE.fullmatch(value) or value.endswith((b"ed", b"ing", b"able", b"match", b"ure", b"tion"))
     )
 
 

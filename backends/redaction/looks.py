@@ -5,14 +5,14 @@ from functools import lru_cache
 from typing import Literal
 
 # `random` is mixed-case noise, and `composed` is how people make passwords: Winter2024! or s3cr3t-Pa55.
-# `opaque` may as well be a hash or an id, and `numbered`, such as hunter2, may as well be a name.
-Look = Literal["random", "composed", "opaque", "numbered"]
+# `opaque` may as well be a hash or an id, and `weak`, such as hunter2 or blue-velvet-harbor, may as well be a name.
+Look = Literal["random", "composed", "opaque", "weak"]
 
 _LONGEST_HEAD = 120
 _WORDS = re.compile(rb"[A-Z]?[a-z]{3,}|[A-Z]{3,}(?![a-z])")
 _UNSPEAKABLE = re.compile(rb"(?i)^[^aeiouy]+$|[^aeiouy]{5}|q[^ul]|[jxz][^aeiouyptmwcs]")
 _CLASSES = tuple(map(re.compile, (rb"[a-z]", rb"[A-Z]", rb"\d")))
-_SYMBOL = re.compile(rb"[!@#$%^&*]")
+_SYMBOL = re.compile(rb"[!@#$%^&*?]")
 _DIGIT_FOR_A_LETTER = re.compile(rb"(?<=[A-Za-z])[013457@$](?=[a-z])")
 _KNOWN = re.compile(
     rb"[\w.+-]+@[a-z0-9-]+(?:\.[a-z0-9-]+)+"  # An address
@@ -23,7 +23,10 @@ _KNOWN = re.compile(
     rb"|(?:[\w./+-]*%[0-9A-F]{2})+[a-z\d./+_-]*"  # Ordinary text, URL-encoded
 )
 UUID = re.compile(rb"(?i)[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
-_NUMBERED = re.compile(rb"[A-Za-z][A-Za-z_-]{2,}\d[\w-]*")
+_WEAK = re.compile(
+    rb"[A-Za-z][A-Za-z._-]{2,}\d[\w-]*|[A-Za-z]{3,}(?:[-.][A-Za-z]{3,}){2,}"
+    rb"|[A-Za-z]{3,}(?:[-._][A-Za-z]{2,})*[-._]\d{1,4}"
+)
 
 
 def look(value: bytes) -> Look | None:
@@ -47,4 +50,4 @@ def _look(value: bytes) -> Look | None:
             return "composed"
     if UUID.fullmatch(value) or (digit and len(value) >= 16 and value.isalnum() and not (lower and upper)):
         return "opaque"
-    return "numbered" if digit and _NUMBERED.fullmatch(value) else None
+    return "weak" if _WEAK.fullmatch(value) else None

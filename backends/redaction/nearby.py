@@ -4,13 +4,14 @@ import re
 from collections.abc import Iterator
 
 from backends.redaction import names
+from backends.redaction.harmless import NO_VALUE
 from backends.redaction.looks import UUID, look
 from backends.redaction.spans import MARK, Span, searcher
 
 _REACH = 80  # bytes between a name and its value
 _LINE = 200  # bytes on either side of a value that say what its line is about
 _LONGEST = 4096
-_C = r"[\w+/.!$%^*~@#&-]"  # what a value is made of
+_C = r"[\w+/.!$%^*~@#&?-]"  # what a value is made of
 _VALUE = re.compile(rb"%b{1,%d}(?:={1,2}(?![\w\"'\[({]))?" % (_C.encode(), _LONGEST))
 # Only a value that mixes cases, digits or symbols can go by its look alone.
 _MIXED = searcher(
@@ -18,21 +19,41 @@ _MIXED = searcher(
     rf"|[a-z]\d[a-z]{_C}*[A-Z!@#$%^&*]|[A-Za-z]\d+[!@#$%^&*]|[A-Za-z][!@#$%^&*]{_C}*\d){_C}*={{0,2}}"
 )
 _NAME = searcher(rf"(?i)[\w.-]*(?:{names.STEMS})[\w.-]*")
-_NO_WORD = re.compile(rb"[A-Za-z]\d|\d[A-Za-z]|[a-z][A-Z]|[A-Za-z][-_!@#$%^&*]\d")
+_NO_WORD = re.compile(rb"[A-Za-z]\d|\d[A-Za-z]|[a-z][A-Z]|[A-Za-z][-_.!@#$%^&*]\d|[a-z][-.][a-z]+[-.][a-z]")
 _WORD_BEFORE = re.compile(rb"[A-Za-z]{1,12} $")
 # These, and names in other scripts, name a secret only if its value looks like one.
 _HINTS = r"code|sid|session|ticket|salt|seed|pin|otp|licen[cs]e|community|signature"
-# Where a password stands by its position: after a user's name, or after a protocol's verb.
-_LEAD = (
-    rf"(?i:\b(?:{_HINTS})|[\x80-\xff]+\w*)\\?[\"']? ?[:=] ?\\?[\"']?"
-    r"|[A-Za-z]\\?[\"'](?:, ?| )\\?[\"']"
-    r"|\b(?:AUTH|LOGIN)\b(?: [a-z][\w.@-]{0,30})? |[\s'\"\[(][a-z][\w.-]{1,30}:"
+_Q = r"\\?[\"']"
+_USER = rf"(?:{_Q})?[a-zA-Z][\w.@\\-]{{0,60}}(?:{_Q})?"
+# Where a password stands by its position. Each has the weakest value that counts there, and says whether its
+# line must be about logging in.
+_PLACES = (
+    (rf"(?i:\b(?:{_HINTS}))(?:{_Q})? ?[:=] ?(?:{_Q})?", "opaque", False),
+    (r"(?i:/(?:web)?hooks?|/invit\w+|/reset|/verify|/share)(?:/[\w-]{1,12})?/", "opaque", False),
+    (rf"(?i:\b(?:pin|otp)|[\x80-\xff]+\w*)(?:{_Q})? ?[:=] ?(?:{_Q})?", "weak", False),
+    (rf"\b(?:AUTH|PASS)(?:{_Q})? (?:{_Q})?", "word", False),
+    (rf"\b(?:AUTH|LOGIN|IDENTIFY)(?:{_Q})? {_USER} (?:{_Q})?", "word", False),
+    (rf"(?i:\b(?:login|unseal|identify) (?:{_USER} ?/ ?)?)", "composed", False),
+    (
+        rf"(?i:\b(?:user(?:name)?|login)[ =]{_USER},? (?:and |with )?(?:password|secret|pass) )(?:{_Q})?",
+        "word",
+        False,
+    ),
+    (rf" (?:-u|-U|--user|--auth|-a)[ =]{_USER}[,:%]", "word", False),
+    (rf"(?i:(?:auth|login|credentials?|bind)\w{{0,20}} ?=? ?[(\[]b?{_USER}), ?b?{_Q}", "word", False),
+    (rf"[A-Za-z]{_Q}(?:, ?| )b?{_Q}", "weak", True),
+    (r"[\s'\"\[(][a-z][\w.-]{1,30}:", "opaque", True),
 )
-_LEADS_IN = re.compile(_LEAD.encode())
-_IN_PLACE = searcher(rf"(?:{_LEAD}){_C}*(?:[A-Za-z!@#$%^&*_-]\d|\d[A-Za-z]|[a-z][A-Z])")
-_QUOTED_OPAQUE = re.compile(rb"['\"\[( ][0-9a-f]{20,}['\"\]()]")
+_STRENGTHS = ("word", "weak", "opaque", "composed", "random")
+_LEADS = [
+    (searcher(rf"(?:{lead}){_C}{{8}}"), re.compile(rf"(?:{lead})(?={_C}{{8}})".encode()), *rest)
+    for lead, *rest in _PLACES
+]
+_A_WORD = re.compile(rb"[a-z]{8,}(?<!ed)(?<!ing)(?<!tion)(?<!ure)|[A-Z][a-z]+(?:[A-Z][a-z]+)+\d*")
+_GOES_ON = re.compile(rb" (?:[a-z]{2,}|ID)[ :.,]|:")
+_QUOTED = re.compile(rb"['\"\[(]([\w.!@#$%*-]{8,100})['\"\])]| ([\w.!@#$%*-]{8,100})\([A-Z]")
 _PATH = re.compile(rb"/*(?:[a-z][a-z._-]*\d{0,4}/)*")
-_NEXT_FIELD = re.compile(rb"&[\w.-]+=?$")
+_NEXT_FIELD = re.compile(rb"[&?][\w.-]+=?$")
 _HOST = re.compile(rb"@[a-z][a-z0-9-]+(?:\.[a-z0-9-]+)*(?:/[^@]*)?$")
 _LABEL = re.compile(rb"([A-Za-z\x80-\xff][\w\x80-\xff.-]*)\\?[\"'\]]?( ?[:=] ?| |\()?[\\\"'\[(<]{0,4}$")
 _SAYS_NOTHING = re.compile(
@@ -45,9 +66,14 @@ _IDENTIFIES = re.compile(
     rb"|nonce|state|cursor|name|user|node|cluster|version|revision|commit|bean|class|tenant|account|client"
     rb"|customer|jti|sub|serial)"
 )
-_PREFIXED_ID = re.compile(rb"[a-z]{1,8}_[A-Za-z0-9]+|sha\d+-.*")  # cus_Nq3Xk9Lm2Zp8Wv
+_PREFIXED_ID = re.compile(rb"[a-z]{1,8}_[A-Za-z0-9]{10,}|sha\d+-.*")  # cus_Nq3Xk9Lm2Zp8Wv
 _LOGS_IN = re.compile(rb"(?i)pass|secret|cred|auth|token|log ?[io]n|connect|unseal|bind|param|userinfo|PDO")
 _ABOUT_A_SECRET = searcher(r"(?i)passw|secret|credential|api.?(?:key|token)|parameter")
+_QUALIFIER = re.compile(rb""" ?(?:(?:for|of|from) [^=\n]{1,60}|\([^()\n]{1,30}\)) ?(?::| =|=>| is) ["']?""")
+_NOISE_BEFORE = re.compile(rb"(%b+)[;:|<>(){}\[\],]{1,2}$" % _C.encode())
+_NOISE_AFTER = re.compile(rb"[;:|=<>(){}\[\],]{1,2}(%b+)" % _C.encode())
+_PLAIN = re.compile(rb"[\W\d_]*(?:[a-z\d\W_]*|[A-Z\d\W_]*|(?>(?:[A-Z]*+[a-z]{2,}+[\W\d_]*+)+)[A-Z]*\d*)")
+_VALUE_OF = re.compile(rb"(?i).*value|got|given|provided|entered|tried|parsing|input")
 _TYPES = frozenset(b"string str text char varchar bytes value sensitive s".split())
 
 
@@ -65,67 +91,78 @@ def after_names(data: bytes) -> Iterator[Span]:
             name = names.read(word[0] + data[start:end])  # "API key", "next token"
         if not (name and name.ends and name.kind in ("password", "secret", "authorization")):
             continue
-        if span := _first_value(data, end, is_password=name.kind == "password"):
+        is_a_name = (
+            data[start:end].lower().endswith((b"secret", b"credentials"))
+        )  # of an object that holds one
+        if span := _first_value(
+            data, end, may_be_weak=name.kind == "password" or not (name.alone or is_a_name)
+        ):
             done = span[1]
             yield span
 
 
-def _first_value(data: bytes, at: int, *, is_password: bool) -> Span | None:
+def _first_value(data: bytes, at: int, *, may_be_weak: bool) -> Span | None:
     """A value on the next line counts only if nothing but the name ends this one."""
     if not _NO_WORD.search(data, at, at + _REACH + 8):
         return None
     adjacent, before = True, at
     for match in _VALUE.finditer(data, at, at + _REACH):
-        gap, whole = data[before : match.start()], _VALUE.match(data, match.start()) or match
+        gap, entire = data[before : match.start()], _VALUE.match(data, match.start()) or match
         if data.startswith(MARK, match.start() - 1) or (b"\n" in gap and not adjacent):
             return None
-        if (len(whole[0]) >= 6 and not whole[0].isalpha()) or _NO_WORD.search(whole[0]):
-            span = _trimmed(data, *whole.span())
-            if _is_the_value(data, span, at, gap, adjacent=adjacent, is_password=is_password):
+        if (len(entire[0]) >= 6 and not entire[0].isalpha()) or _NO_WORD.search(entire[0]):
+            span = _trimmed(data, *entire.span())
+            if _is_the_value(data, span, at, gap, adjacent=adjacent, may_be_weak=may_be_weak):
                 return span
-        adjacent &= not whole[0].strip(b".-*#~0123456789") or whole[0].lower() in _TYPES
-        before = whole.end()
+        adjacent &= (
+            not entire[0].strip(b".-*#~0123456789") or entire[0].lower() in _TYPES or entire[0][:2] == b"0x"
+        )
+        before = entire.end()
     return None
 
 
 def _is_the_value(
-    data: bytes, span: Span, name_end: int, gap: bytes, *, adjacent: bool, is_password: bool
+    data: bytes, span: Span, name_end: int, gap: bytes, *, adjacent: bool, may_be_weak: bool
 ) -> bool:
     value = data[span[0] : span[1]]
     if not (found := look(value)):
         return False
     label = _label(data, span[0], name_end)
-    if _is_an_id(value, label):
+    if _is_an_id(value, label) and not adjacent:
         return False
     if found in ("random", "composed"):
         return True
-    # As in "password for deploy: …", where the colon belongs to the name.
-    answers = label and label[2] == b": " and data.startswith(b" for ", name_end)
+    # As in "password for deploy: …" and "key (hex) = …", where the sign belongs to the name.
+    answers = _QUALIFIER.fullmatch(data, name_end, span[0])
     if not (adjacent or answers or (label and _SAYS_NOTHING.fullmatch(label[1]))):
         return False
     if found == "opaque":
         return gap != b" " or not UUID.fullmatch(value)
-    return is_password and b"\n" not in gap and data[span[0] - 1 : span[0]] != b"/"
+    in_a_sentence = gap == b" " and _GOES_ON.match(data, span[1])
+    return may_be_weak and not in_a_sentence and data[span[0] - 1 : span[0]] != b"/"
 
 
 def by_position(data: bytes) -> Iterator[Span]:
-    """A value that is no word, where a login has its password, or after a name that only hints at one."""
-    for match in _IN_PLACE.finditer(data):
-        leading = _LEADS_IN.match(data, *match.span())
-        if not (leading and (value := _VALUE.match(data, leading.end()))):
-            continue
-        start, end = _trimmed(data, *value.span())
-        if not (found := look(data[start:end])) or start > value.start() or UUID.fullmatch(data, start, end):
-            continue
-        lead = leading[0]
-        is_argument, is_login = lead[1:2] in b"\"'\\", lead[:1] in b" \t\n'\"[(" and lead.endswith(b":")
-        if is_argument or is_login:
+    """A value where a login has its password, or after a name that only hints at one."""
+    for finder, lead, weakest, needs_login in _LEADS:
+        for match in finder.finditer(data):
+            leading = lead.match(data, match.start(), match.end() + _REACH)
+            value = _VALUE.match(data, leading.end()) if leading else None
+            if not (leading and value) or (needs_login and not _NO_WORD.search(value[0], 0, _REACH)):
+                continue
+            start, end = _trimmed(data, *value.span())
+            text, follows = data[start:end], _GOES_ON.match(data, end)
+            found = look(text) or ("word" if _A_WORD.fullmatch(text) and not follows else None)
+            if not found or _STRENGTHS.index(found) < _STRENGTHS.index(weakest) or NO_VALUE.fullmatch(text):
+                continue
+            named = (
+                _IDENTIFIES.fullmatch(leading[0][1:-1])
+                or data.startswith((b":", b'":'), end)
+                or UUID.fullmatch(text)
+            )
             logs_in = _LOGS_IN.search(_line_around(data, start, end).replace(b"auth:", b""))
-            named = is_login and (_IDENTIFIES.fullmatch(lead[1:-1]) or data.startswith(b":", end))
-            if logs_in and not named and (found != "numbered" or (is_argument and data[start:end].isalnum())):
+            if start == value.start() and not (needs_login and (named or not logs_in)):
                 yield start, end
-        elif found != "numbered" or lead.startswith((b"AUTH", b"LOGIN")):
-            yield start, end
 
 
 def by_looks(data: bytes) -> Iterator[Span]:
@@ -151,18 +188,40 @@ def by_looks(data: bytes) -> Iterator[Span]:
             yield start, end
 
 
-def quoted_hashes(data: bytes) -> Iterator[Span]:
-    """What could be a hash, where a line about a secret or about parameters quotes it with no name."""
+def quoted_values(data: bytes) -> Iterator[Span]:
+    """A value that is no word, where a line about a secret or about parameters quotes it with no name."""
     done = 0
     for word in _ABOUT_A_SECRET.finditer(data):
         at = word.start()
         first = max(done, data.rfind(b"\n", max(0, at - _LINE), at), at - _LINE)
         done = at + len(data[at : at + _LINE].partition(b"\n")[0])
-        for match in _QUOTED_OPAQUE.finditer(data, first, done):
-            start, end = match.start() + 1, match.end() - 1
-            label = _label(data, start, 0)
-            if (not label or _SAYS_NOTHING.fullmatch(label[1])) and look(data[start:end]):
+        for match in _QUOTED.finditer(data, first, done):
+            start, end = match.span(match.lastindex or 0)
+            label, found = _label(data, start, 0), look(data[start:end])
+            # A weak one is more often the name of a user, a host or a Secret.
+            may_be_weak = word.group().lower() in (b"passw", b"parameter") and (
+                not label or _VALUE_OF.fullmatch(label[1])
+            )
+            if (
+                found
+                and (found != "weak" or may_be_weak)
+                and (not label or _SAYS_NOTHING.fullmatch(label[1]))
+            ):
                 yield start, end
+
+
+def whole(data: bytes, span: Span) -> Span:
+    """A generated password may hold brackets and signs, so a guess takes in the noise on either side of it."""
+    start, end = span
+    while (left := _NOISE_BEFORE.search(data, max(0, start - 40), start)) and _is_noise(left[1]):
+        start = left.start()
+    while (right := _NOISE_AFTER.match(data, end, end + 40)) and _is_noise(right[1]):
+        end = right.end()
+    return start, end
+
+
+def _is_noise(piece: bytes) -> bool:
+    return not _PLAIN.fullmatch(piece)
 
 
 def repeated(data: bytes, spans: list[Span]) -> Iterator[Span]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from backends.redaction import extents, harmless, names
 from backends.redaction.extents import QUOTE, bare, quoted
 from backends.redaction.harmless import NO_VALUE, TAG, WORD, is_harmless
+from backends.redaction.looks import look
 from backends.redaction.names import Name
 from backends.redaction.spans import Span, searcher
 
@@ -16,6 +17,8 @@ _AFTER_QUOTE = rb"(?:" + QUOTE + rb")?"
 _SCHEME = re.compile(
     rb"(?i)\[?(?:bearer|basic|token|bot|apikey|negotiate|ntlm|digest|oauth|aws4-hmac-sha256)(?: +|%20|\+)"
 )
+_CHALLENGE = re.compile(rb"[a-z_]+=(?:\\?\"|[a-z])")  # Bearer realm="api"
+_ENDS_SETTING = re.compile(rb" ?(?:[;}\r\n]|\Z)")
 _ARROW = re.compile(_AFTER_QUOTE + rb" (?:->|\xe2\x86\x92) ")
 _YAML_KEY = re.compile(rb"""[ \t+-]*["']?""")
 _MORE_WORDS = re.compile(rb' (?:[a-z(]+(?:[\s,.:;)]|$)|\\?")')
@@ -94,7 +97,8 @@ def _after_scheme(data: bytes, scheme: bytes, at: int) -> Sequence[Span]:
     head = data[at : bare(data, at, limit=at + _LONGEST_HEAD)[1]].rstrip(b".,:;!?)`*\"'")
     if scheme == b"basic":
         return [bare(data, at)] if len(head) >= 6 and harmless.is_login(head) else ()
-    return () if len(head) < 6 or WORD.fullmatch(head) or NO_VALUE.fullmatch(head) else [bare(data, at)]
+    is_plain = len(head) < 6 or WORD.fullmatch(head) or NO_VALUE.fullmatch(head) or _CHALLENGE.match(head)
+    return () if is_plain else [bare(data, at)]
 
 
 def _strings(found: _Found) -> Sequence[Span] | None:
@@ -141,7 +145,10 @@ def _assigned(found: _Found) -> Sequence[Span]:
     if is_password:
         # A working directory, and a count of tests.
         is_plain = (found.spelled.lower() in (b"pwd", b"oldpwd") and head.startswith(b"/")) or (
-            is_word and found.spelled.lower() == b"pass" and joint == b":"
+            is_word
+            and found.spelled.lower() == b"pass"
+            and joint == b":"
+            and not (tight_colon and len(head) > 5)
         )
     elif tight_colon and (b"/" in word_before or word_before.endswith(b":") or _PORT_OR_TAG.fullmatch(head)):
         is_plain = True  # An image reference, a host and port, or an ARN.
@@ -197,7 +204,7 @@ def _in_prose(found: _Found) -> Sequence[Span]:
         return spans
     return (
         ()
-        if len(head) < 6 or WORD.fullmatch(head) or NO_VALUE.fullmatch(head)
+        if len(head) < 6 or (WORD.fullmatch(head) and not look(head)) or NO_VALUE.fullmatch(head)
         else [bare(found.data, found.at)]
     )
 
@@ -210,7 +217,13 @@ def _after_space(found: _Found) -> Sequence[Span]:
     is_key = (name.ends and (name.kind == "password" or not name.alone)) or found.before.endswith(b":")
     if quoted(found.data, found.at):
         return (_strings(found) or ()) if is_key else ()
-    return [bare(found.data, found.at)] if harmless.looks_generated(name, found.head()[0]) else ()
+    head, end = found.head()
+    # In a config file's `auth_pass word`, the name is an identifier, and nothing follows the value.
+    is_setting = (
+        name.kind == "password" and name.ends and not name.alone and _ENDS_SETTING.match(found.data, end)
+    )
+    is_value = is_setting and len(head) >= 8 and not harmless.is_a_state(head)
+    return [bare(found.data, found.at)] if is_value or harmless.looks_generated(name, head) else ()
 
 
 _VALUE = rb"(?:[A-Za-z]{0,12}V|v)alue" + _AFTER_QUOTE + rb" ?[:=] *"

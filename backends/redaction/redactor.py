@@ -18,7 +18,7 @@ _PASSES = 4
 _LONGEST_QUOTE = 20_000  # characters
 _NEAR = 1000  # bytes
 _RULES = (shapes.tokens, shapes.logins, private_keys, pairs.values, commands.passwords, sql.passwords)
-_GUESSES = (nearby.after_names, nearby.by_position, nearby.by_looks, nearby.quoted_hashes)
+_GUESSES = (nearby.after_names, nearby.by_position, nearby.by_looks, nearby.quoted_values)
 
 Redact = Callable[[str], str]
 
@@ -34,7 +34,7 @@ class Redactor:
     def __init__(
         self, patterns: Sequence[str] = (), secrets: Iterable[str] = (), *, guesses: bool = True
     ) -> None:
-        self._rules = (*_RULES, *_GUESSES) if guesses else _RULES
+        self._guesses = _GUESSES if guesses else ()
         self._patterns = [_team_pattern(pattern) for pattern in patterns]
         self._literals = {form for secret in secrets for form in _spellings(secret)}
 
@@ -54,7 +54,8 @@ class Redactor:
         return "\n".join(REDACTED for _ in text.split("\n"))
 
     def _spans(self, data: bytes) -> list[Span]:
-        spans = [span for rule in self._rules for span in rule(data)]
+        spans = [span for rule in _RULES for span in rule(data)]
+        spans += (nearby.whole(data, span) for guess in self._guesses for span in guess(data))
         spans += list(nearby.repeated(data, spans))
         for pattern in self._patterns:
             spans += (match.span() for match in pattern.finditer(data))

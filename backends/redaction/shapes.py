@@ -48,7 +48,7 @@ def _library_shapes() -> Iterator[str]:
 
 
 _SHAPE = searcher("|".join((*_OWN_SHAPES, *_library_shapes())))
-_URL_LOGIN = searcher(r"""://[^\s/:@"']*:[^\s/"]+(?:/[^\s/@"]*){0,3}@""")
+_URL_LOGIN = searcher(r"""://[^\s/:@"']*(?:@[\w.-]+\.[a-z]+)?:[^\s/"]+(?:/[^\s/@"]*){0,3}@""")
 # A token often takes the user's place. A person's name there is short, or has no digit.
 _URL_TOKEN = searcher(r"https?://[\w%~.+=-]{8,}(?::|:x-oauth-basic)?@")
 _A_PERSON = re.compile(rb"[a-zA-Z][a-z._-]{0,30}\d{0,4}(?:%40.*)?")
@@ -87,7 +87,7 @@ def logins(data: bytes) -> Iterator[Span]:
         start, end = match.start() + 2, data.rindex(b"@", *match.span())
         # In `user:dana2@example.org` it is an address, and no port or path follows.
         found = None if data.startswith(b"//", start) else look(data[start:end])
-        if found and (found != "numbered" or b":" in data[end : match.end() + 1]):
+        if found and (found != "weak" or b":" in data[end : match.end() + 1]):
             yield start, end
     for match in _ORACLE_DSN.finditer(data):
         yield data.index(b"/", *match.span()) + 1, match.end() - 1

@@ -11,7 +11,8 @@ TAG = re.compile(rb"v?\d++(?>(?:\.\d++)+)[\w.+-]*+(?:@sha256:\w+)?|v\d+|latest|\
 NO_VALUE = re.compile(
     rb"(?i)|true|false|yes|no|on|off|ok|null|nil|none|undefined|empty|unset|set|not|is|a|an|the|missing"
     rb"|required|invalid|expired|incorrect|wrong|valid|unknown|denied|failed|error|enabled|disabled|must"
-    rb"|cannot|too|malformed|\*+|<[a-z _-]+>?|\$\{\w+\}?|\$\(\w+\)?|[{\[(=?]+|\$\d\d?|%s|\[filtered\]?"
+    rb"|cannot|too|malformed|and|or|to|for|in|with|was|has|can|may|flag|option|requires|needs"
+    rb"|\*+|<[a-z _-]+>?|\$\{\w+\}?|\$\(\w+\)?|[{\[(=?]+|\$\d\d?|%s|\[filtered\]?"
     rb"|(?:true|false),\w+:.*"  # In a Go struct, with no space before the next field
 )
 _STATE = re.compile(rb"(?:[A-Z][a-z]{2,}+){2,}")
@@ -77,13 +78,13 @@ def is_harmless(name: Name, value: bytes, *, in_sentence: bool = False) -> bool:
     if name.kind == "possible":
         return len(value) < 6 or _fits(value, _PHRASE, _OBJECT, TAG)
     if name.kind == "password":
-        return is_word and in_sentence
+        return is_word and (in_sentence or value[:1].isdigit())
     return (is_word and (in_sentence or value[:1].isdigit())) or bool(TAG.fullmatch(value))
 
 
 def looks_generated(name: Name, value: bytes) -> bool:
     """For a value that only a space parts from its name, where most are the next word of a sentence."""
-    if len(value) < 8 or _fits(value, _PHRASE, _STATE, _CODE, _PATH, TAG):
+    if len(value) < 8 or b"****" in value or _fits(value, _PHRASE, _STATE, _CODE, _PATH, TAG):
         return False
     if re.search(rb"^(?:[(\[<{]|--)|\w=[^=]|://", value) or name.kind == "rare":
         return False

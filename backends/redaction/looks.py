@@ -5,12 +5,13 @@ from functools import lru_cache
 from typing import Literal
 
 # `random` is mixed-case noise, and `composed` is how people make passwords: Winter2024! or s3cr3t-Pa55.
-# `opaque` may as well be a hash or an id, and `weak`, such as hunter2 or blue-velvet-harbor, may as well be a name.
+# `opaque` could be a hash or an id. `weak`, such as hunter2 or blue-velvet-harbor, could be a name.
 Look = Literal["random", "composed", "opaque", "weak"]
 
 _LONGEST_HEAD = 120
 _WORDS = re.compile(rb"[A-Z]?[a-z]{3,}|[A-Z]{3,}(?![a-z])")
 _UNSPEAKABLE = re.compile(rb"(?i)^[^aeiouy]+$|[^aeiouy]{5}|q[^ul]|[jxz][^aeiouyptmwcs]")
+_ORDERLY = re.compile(rb"[a-z\d]*|[A-Z\d]*|(?>(?:[A-Z]*+[a-z]{2,}+)+)[A-Z]*\d*")
 _CLASSES = tuple(map(re.compile, (rb"[a-z]", rb"[A-Z]", rb"\d")))
 _SYMBOL = re.compile(rb"[!@#$%^&*?]")
 _DIGIT_FOR_A_LETTER = re.compile(rb"(?<=[A-Za-z])[013457@$](?=[a-z])")
@@ -20,6 +21,7 @@ _KNOWN = re.compile(
     rb"|\*?[a-z][a-z\d./-]*\.[A-Z][A-Za-z]+"  # A type in Go
     rb"|[\w./-]+[@#]v?\d[\w.+-]*|[\w./-]+@sha\d+"  # A version, or an issue's number
     rb"|\d{4}-\d\d-\d\d.*|[\d.]+[a-zA-Z]{1,3}(?:/s)?|0x[0-9a-fA-F]+"  # A time, an amount, an address
+    rb"|.*\*{4}.*"  # Masked already
     rb"|(?:[\w./+-]*%[0-9A-F]{2})+[a-z\d./+_-]*"  # Ordinary text, URL-encoded
 )
 UUID = re.compile(rb"(?i)[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
@@ -42,11 +44,15 @@ def _look(value: bytes) -> Look | None:
     spoken = sum(len(word) for word in _WORDS.findall(value) if not _UNSPEAKABLE.search(word))
     # The names of classes and objects are mostly words, with a digit or two at most.
     is_noise = spoken < letters * (0.7 if digit else 0.45)
-    if lower and upper and is_noise and len(value) >= 12:
+    # A tag such as JIRA-12-a1b2c3d has both cases too, but no part of it jumbles them.
+    is_jumbled = not all(map(_ORDERLY.fullmatch, re.split(rb"[-_.+/]", value)))
+    if is_jumbled and lower and upper and is_noise and len(value) >= 12:
         return "random"
     if len(value) >= 8 and lower and (digit or upper):
         disguised = len(_DIGIT_FOR_A_LETTER.findall(value)) >= 2 and upper
-        if disguised or (digit and _SYMBOL.search(value)) or (upper and digit and is_noise):
+        if (digit and _SYMBOL.search(value)) or (
+            is_jumbled and (disguised or (digit and upper and is_noise))
+        ):
             return "composed"
     if UUID.fullmatch(value) or (digit and len(value) >= 16 and value.isalnum() and not (lower and upper)):
         return "opaque"

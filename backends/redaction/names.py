@@ -23,7 +23,7 @@ _WHOSE_KEY = (
 # Words that are often written with no break before or after them, as in PGPASSWORD or secretkeybase.
 _RUN_TOGETHER = re.compile(
     r"(pass(?:words?|wd|phrase|code)|secrets?|tokens?|credentials?|authorization|dockerconfigjson"
-    rf"|sess(?:ion)?(?=id$)|(?:{_WHOSE_KEY})(?=key)|(?<!by)(?<!com)(?<!sur)(?<!ver)(?<!tres)pass$|pwd$)"
+    rf"|sess(?:ion)?(?=id$)|(?:{_WHOSE_KEY})(?=key)|(?<!by)(?<!com)(?<!sur)(?<!ver)(?<!tres)pass$|pwd?$)"
 )
 
 

@@ -9,7 +9,7 @@ from urllib.parse import quote
 import re2
 
 from backends.contract import Evidence
-from backends.redaction import commands, nearby, pairs, shapes, sql
+from backends.redaction import commands, nearby, pairs, places, shapes, sql, unnamed, words
 from backends.redaction.private_keys import private_keys
 from backends.redaction.spans import MARK, REDACTED, Span, replace, searcher
 
@@ -18,7 +18,7 @@ _PASSES = 4
 _LONGEST_QUOTE = 20_000  # characters
 _NEAR = 1000  # bytes
 _RULES = (shapes.tokens, shapes.logins, private_keys, pairs.values, commands.passwords, sql.passwords)
-_GUESSES = (nearby.after_names, nearby.by_position, nearby.by_looks, nearby.quoted_values)
+_GUESSES = (nearby.after_names, nearby.quoted, places.passwords, unnamed.by_looks)
 
 Redact = Callable[[str], str]
 
@@ -55,8 +55,8 @@ class Redactor:
 
     def _spans(self, data: bytes) -> list[Span]:
         spans = [span for rule in _RULES for span in rule(data)]
-        spans += (nearby.whole(data, span) for guess in self._guesses for span in guess(data))
-        spans += list(nearby.repeated(data, spans))
+        spans += (words.whole(data, span) for guess in self._guesses for span in guess(data))
+        spans += list(unnamed.repeated(data, spans))
         for pattern in self._patterns:
             spans += (match.span() for match in pattern.finditer(data))
         return spans + list(_occurrences(data, self._literals))
@@ -150,8 +150,8 @@ def shortened(text: str, most: int) -> str:
 
     It ends between two words, so that the bot's own secrets and a team's patterns are still found later.
     """
-    words = " ".join(built_in(text[:_LONGEST_QUOTE]).split())
-    return words if len(words) <= most else words[: most + 1].rpartition(" ")[0] + " …"
+    line = " ".join(built_in(text[:_LONGEST_QUOTE]).split())
+    return line if len(line) <= most else line[: most + 1].rpartition(" ")[0] + " …"
 
 
 def shown_beside(name: str, value: str, redact: Redact) -> str:

@@ -94,7 +94,7 @@ async def append(
 
 
 async def holds(tx: Transaction, head: Head) -> bool:
-    found = (await tx.execute(select(AuditEntry.hash).where(AuditEntry.seq == head.seq))).scalar()
+    found = (await tx.execute(select(col(AuditEntry.hash)).where(col(AuditEntry.seq) == head.seq))).scalar()
     return bool(found and found.startswith(head.hash))
 
 

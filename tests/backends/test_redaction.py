@@ -146,6 +146,8 @@ def test_awkward_values_go_whole(template, secret):
         "password=${DB_PASSWORD}",
         "password reset sent",
         'key="shop-5f7c9/checkout-6cdccc4df6" err="failed to list *v1.Secret: secrets \\"db\\" is forbidden"',
+        "deploy checkout JIRA-1234-a1b3c5d7e5f6 to production",
+        "20260102T030405Z-a1b2c3d → v1.4.2-RC1+Build5, PR-12-FixLogin-9f8e7d6c",
         "&Helm{PassCredentials:false,SkipCrds:false}",
     ],
 )

@@ -8,6 +8,7 @@ from backends.redaction.looks import look
 from backends.redaction.spans import Span, searcher
 from backends.redaction.words import Label
 
+_KEY_LINE = 60  # characters; a private key may be logged line by line, with no BEGIN or END
 # A value that mixes cases, digits or symbols. `_` stands for any run of its characters.
 _MIXES = (
     "[a-z\\d][A-Z]_[a-z]", "[a-z]_[A-Z\\d][A-Z]", "[A-Z]_[a-z]\\d+[A-Za-z]", "[A-Z]\\d+[a-z]",
@@ -28,7 +29,8 @@ def by_looks(data: bytes) -> Iterator[Span]:
             continue
         unnamed = label.says_nothing or label.joint == b":"
         in_prose = label.joint in (b" ", b"(")
-        if not label.word or (found == "random" and (unnamed or (in_prose and end - start >= 16))):
+        is_long = end - start >= (16 if in_prose else _KEY_LINE)
+        if not label.word or (found == "random" and (unnamed or is_long)):
             yield start, end
         elif unnamed or b"=" not in label.joint:
             yield from [(start, end)] if words.is_about_logging_in(data, start, end) else ()

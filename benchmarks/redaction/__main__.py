@@ -9,7 +9,7 @@ from collections import Counter
 from pathlib import Path
 
 from backends.redaction import Redactor
-from benchmarks.redaction import forms
+from benchmarks.redaction import forms, written
 from benchmarks.redaction.forms import BEGIN, END, chars, is_hidden, rng
 from benchmarks.redaction.ordinary import ORDINARY, ordinary
 
@@ -18,6 +18,9 @@ redact = Redactor()
 
 
 def recall():
+    for path in sorted(written.SETS.glob("*.jsonl")):
+        missed, spoiled = written.score(path, redact)
+        print(f"{path.stem}: {100 - len(missed)} of 100 hidden, {len(spoiled)} of 100 harmless lines changed")
     samples = list(forms.samples(SAMPLES))
     missed = [each for each in samples if not is_hidden(redact(each[2]), each[3])]
     count = len({each[:2] for each in samples})

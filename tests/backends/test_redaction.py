@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from backends.redaction import Redactor, with_variables
-from benchmarks.redaction import forms
+from backends.redaction import Redactor, shortened, with_variables
+from benchmarks.redaction import forms, written
 from benchmarks.redaction.ordinary import ORDINARY, ordinary
 
 redact = Redactor()
@@ -131,6 +131,9 @@ def test_awkward_values_go_whole(template, secret):
         "invalid token: signature has expired",
         "The password is incorrect. Basic authentication needs a bearer token.",
         "password: required",
+        "could not read password: permission denied",
+        "failed to refresh token: timeout",
+        '{"errors":{"password":["is too short"]}}',
         "Is it guarded (by a bearer token)? The token is expired! See auth::token::refresh.",
         "Slack refused SLACK_BOT_TOKEN: invalid_auth",
         "error syncing secret: shop/checkout-tls",
@@ -164,6 +167,36 @@ def test_generated_forms_are_hidden_and_ordinary_lines_stay():
     assert [line for line in lines if redact(line) != line] == []
 
 
+@pytest.mark.parametrize("path", sorted(written.SETS.glob("*.jsonl")), ids=lambda path: path.stem)
+def test_of_lines_written_blind_95_are_hidden_and_at_most_3_spoiled(path):
+    missed, spoiled = written.score(path, redact)
+    assert len(missed) <= 5, missed
+    assert len(spoiled) <= 3, spoiled
+
+
+@pytest.mark.parametrize("secret", [RANDOM, "Winter2024!", "4bf92f3577b34da6a3ce929d0e0e4736"])
+@pytest.mark.parametrize(
+    "template",
+    [
+        "HikariConfig - dataSource.password.............§",
+        'parse "postgres://shop:§#x@db/shop": invalid port ":§" after host',
+        "command: { name: 'auth', args: [ 'default', '§' ] }",
+        "PDO->__construct('mysql:host=db', 'shop', '§', Array)",
+        's:8:"password";s:20:"§";',
+        "DETAIL:  Key (api_key)=(§) already exists.",
+        "GET /oauth/callback?code=§&state=xyz",
+        '["password"]=>\n  string(20) "§"',
+    ],
+)
+def test_notations_that_no_rule_lists(template, secret):
+    assert forms.is_hidden(redact(template.replace("§", secret)), secret)
+
+
+def test_words_are_redacted_before_they_are_cut():
+    cut = shortened(f"cannot reach postgres://shop:swordfish@db/shop {'now ' * 20}", 38)
+    assert cut == "cannot reach …"
+
+
 def test_a_workloads_secret_looking_variables_are_hidden_wherever_they_stand():
     variables = {
         "DB_PW": "open sesame",
@@ -179,7 +212,7 @@ def test_a_workloads_secret_looking_variables_are_hidden_wherever_they_stand():
 
 
 @pytest.mark.parametrize("prefix", ["", "2026-01-02T03:04:05.678Z ", "[pod-1] INFO "])
-@pytest.mark.parametrize("key", [[BEGIN, *BODY, END], [BEGIN, *BODY], [*BODY, END]])
+@pytest.mark.parametrize("key", [[BEGIN, *BODY, END], [BEGIN, *BODY], [*BODY, END], BODY])
 def test_each_line_of_a_private_key_is_blanked(key, prefix):
     lines = [prefix + line for line in ["loading the key", *key, "listening on :80"]]
     got = redact("\n".join(lines)).split("\n")

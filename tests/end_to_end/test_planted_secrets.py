@@ -58,7 +58,11 @@ def planted(cluster, tag, round_):
     }
     workload["metadata"]["annotations"] = {"kubernetes.io/change-cause": f"deploy --token={own('cause')}"}
     files = cluster.config_map("files", **{"app.yaml": f"password: {own('file')}\n"})
-    return [cluster.config_map("settings", MAP_PASSWORD=own("map"), POOL="5"), files, workload]
+    script = 'echo "trying $API_TOKEN"; exit 1'
+    job = cluster.cron_job(
+        "invoices", command=["sh", "-c", script], env=[{"name": "API_TOKEN", "value": own("job")}]
+    )
+    return [job, cluster.config_map("settings", MAP_PASSWORD=own("map"), POOL="5"), files, workload]
 
 
 async def plant_an_event(cluster, tag):
@@ -128,7 +132,7 @@ async def test_on_kubernetes(cluster, tmp_path, caplog):
         await cluster.ready("checkout")
         world.environ |= TOKENS | ENVIRON | {"HANDRAIL_ALERTS_TOKEN": TOKEN}
         await world.start(
-            services={"checkout": RULES},
+            services={"checkout": RULES, "invoices": {"workload": "cronjob/invoices"}},
             mcp=MCP | {"clients": {"agent": MCP["clients"]["agent"]}},
             models={"default": vendor.model("openai")},
             alerts={"channel": "C0OPS00000", "alertmanager": {"url": f"http://{broken}"}},
@@ -161,6 +165,9 @@ async def test_on_kubernetes(cluster, tmp_path, caplog):
             await world.ask(words)
         await world.ask(f"my token={secret('chat')} fails, is checkout ok?")
         await world.slack.open_home("bob")
+        assert "trying [redacted]" in (await world.change("run invoices")).text
+        for words in ("suspend invoices", "diagnose invoices", "logs invoices"):
+            await world.ask(words)
         assert "succeeded" in (await world.change("rollback checkout")).text
         await world.ask("logs checkout")
 

@@ -11,14 +11,15 @@ TAG = re.compile(rb"v?\d++(?>(?:\.\d++)+)[\w.+-]*+(?:@sha256:\w+)?|v\d+|latest|\
 NO_VALUE = re.compile(
     rb"(?i)|true|false|yes|no|on|off|ok|null|nil|none|undefined|empty|unset|set|not|is|a|an|the|missing"
     rb"|required|invalid|expired|incorrect|wrong|valid|unknown|denied|failed|error|enabled|disabled|must"
-    rb"|cannot|too|malformed|and|or|to|for|in|with|was|has|can|may|flag|option|requires|needs"
+    rb"|cannot|too|malformed"
+    rb"|unavailable|unreachable|unauthorized|forbidden|revoked|rejected|unchanged|timeout|and|or|to|for|in|with|was|has|can|may|flag|option|requires|needs"
     rb"|\*+|<[a-z _-]+>?|\$\{\w+\}?|\$\(\w+\)?|[{\[(=?]+|\$\d\d?|%s|\[filtered\]?"
     rb"|(?:true|false),\w+:.*"  # In a Go struct, with no space before the next field
 )
 _STATE = re.compile(rb"(?:[A-Z][a-z]{2,}+){2,}")
 _CODE = re.compile(
     rb"[a-z_.]+\([a-z_]*"  # A call, in a stack trace's line of source
-    rb"|[a-z][a-z-]*/[a-z]+(?:-[a-z]+)*"  # A Kubernetes namespace and name
+    rb"|[a-z][a-z-]*(?:/[a-z]+(?:[-_][a-z]+)*)+"  # A namespace and a name, or a path in a vault
     rb"|(?:[a-z]+_)*(?:invalid|expired|revoked|missing|denied|inactive|not)(?:_[a-z]+)*"  # An error code
 )
 _PATH = re.compile(rb"[.~]?(?:/[a-z_.][a-z0-9_.-]*+){2,}|arn:aws\S+|https?://[\w.:/-]+")
@@ -33,8 +34,12 @@ _FAILED_TO = re.compile(
 )
 _FAILED = re.compile(rb"(?i)(?:fail(?:ed|ure)?|error|exception|invalid|unexpected|missing|bad):? $")
 _GOES_ON = re.compile(rb":? (?:[A-Za-z(]+(?:[\s,.:;)}]|$)|[a-z]+\d+ [a-z])")
+_NEW_PHRASE = re.compile(rb" (?:from|for|on|at|to|in|as|is|was|and|but|or|with|user\w*|host|via)\b")
+_SOURCE = re.compile(
+    rb"[a-z_]+(?:\.[a-zA-Z_]+)*[(\[].*|(?:self|this|[a-z_]*(?:conf|env|set|arg|opt)[a-z]*)\.[\w.]+"
+)
 _MESSAGE = re.compile(
-    rb"(?i)(?:^| )(?:is|be|must|should|cannot|can't|does|may|required|too) .* |^\w+ is \w+$|can't be "
+    rb"(?i)(?:^| )(?:is|be|must|should|cannot|can't|does|may|required|too|not) .*\w|^\w+ is \w+$|can't be "
 )
 
 
@@ -45,9 +50,22 @@ def is_a_cause(before: bytes, value: bytes, after: bytes) -> bool:
     if len(value) >= 12 and look(value):
         return False
     goes_on = bool(_GOES_ON.match(after))
+    # A plain YAML value may be several words too, but its key starts the line.
+    if (
+        goes_on
+        and value.islower()
+        and not _NEW_PHRASE.match(after)
+        and (before.strip(b" \t+-") or is_a_message(value + after))
+    ):
+        return True
     return bool(_FAILED_TO.search(before)) or (
         goes_on and (after[:1] == b":" or bool(_FAILED.search(before)))
     )
+
+
+def is_source_code(value: bytes) -> bool:
+    """A stack trace quotes the line that reads a password, and not the password."""
+    return bool(_SOURCE.fullmatch(value))
 
 
 def is_a_state(value: bytes) -> bool:

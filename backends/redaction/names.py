@@ -59,7 +59,8 @@ _FACTS = _words(
     " reset changed change prefix issuer audience scope scopes user username login email owner namespace"
     " service svc server api manager controller worker store operator filter encoder validator handler"
     " bucket rate ratio seconds ms bytes less izer ize ized ization ary fingerprint domain java py go js ts"
-    " rb"
+    " rb stdin env fd command cmd helper attempts failures retries hits misses history"
+    " label tag hint family class slot role group reason stage"
 )
 
 

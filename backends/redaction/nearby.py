@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator
 
 from backends.redaction import names, words
-from backends.redaction.looks import UUID, look
+from backends.redaction.harmless import NO_VALUE
+from backends.redaction.looks import UUID, could_be_a_password, look
 from backends.redaction.spans import MARK, Span, searcher
 from backends.redaction.words import LINE, NO_WORD, VALUE, Label
 
@@ -15,11 +16,21 @@ _WORD_BEFORE = re.compile(rb"[A-Za-z]{1,12} $")
 _NAMES_OBJECTS = re.compile(rb"(?i).*(?:secret|credentials)|token")
 # As in "password for deploy: …" and "key (hex) = …", where the sign belongs to the name.
 _QUALIFIER = re.compile(
-    rb""" ?(?:(?:for|of|from) [^=\n]{1,60}|\([^()\n]{1,30}\)) ?(?::| =|=>| is) ["']?|[^\n]{0,60}:\s*\n\s*"""
+    rb""" ?(?:(?:is \w+ed )?(?:for|of|from) [^=\n]{1,60}|\([^()\n]{1,30}\)) ?(?::| =|=>| is) ["']?"""
+    rb"|[^\n]{0,60}:\s*\n\s*"
 )
+_SCHEME = re.compile(rb"""["']?[:=] ?["']?[A-Za-z]{3,20}(?= )""")
 _FILLER = re.compile(rb"(?i)[.*#~\d-]+|0x\w+|string|str|text|char|varchar|bytes|value|sensitive|s")
-_ABOUT_A_SECRET = searcher(r"(?i)passw|secret|credential|api.?(?:key|token)|_key|_token|parameter")
-_QUOTED = re.compile(rb"['\"\[(]([\w.!@#$%*-]{8,100})['\"\])]| ([\w.!@#$%*-]{8,100})\([A-Z]")
+# A word that quotes, a table or a blank line set apart, with only marks and types before it.
+_SET_APART = re.compile(
+    rb"""(?:[\s\]"'=>:(),\d]|string|0x\w{1,16}){0,30}?(?:[ (]["']|\r?\n\r?\n| \| | \xe2\x94\x82 )(\w+)"""
+    rb"""(?=["'][^:]|["']?\r?$| \|| \xe2\x94\x82)""",
+    re.MULTILINE,
+)
+_ABOUT_A_SECRET = searcher(
+    r"(?i)passw|secret|credential|api.?(?:key|token)|_key|_token|parameter|securestring"
+)
+_QUOTED = re.compile(rb"['\"\[(](?:[a-z]{2,30}:)?([\w.!@#$%*-]{8,100})['\"\])]| ([\w.!@#$%*-]{8,100})\([A-Z]")
 
 
 def after_names(data: bytes) -> Iterator[Span]:
@@ -36,6 +47,8 @@ def after_names(data: bytes) -> Iterator[Span]:
             name = names.read(word[0] + spelled)  # "API key", "next token"
         if not (name and name.ends and name.kind in ("password", "secret", "authorization")):
             continue
+        if name.kind == "authorization" and (scheme := _SCHEME.match(data, end)):
+            end = scheme.end()
         if span := _first_value(data, end, may_be_weak=not _NAMES_OBJECTS.fullmatch(spelled)):
             done = span[1]
             yield span
@@ -43,6 +56,8 @@ def after_names(data: bytes) -> Iterator[Span]:
 
 def _first_value(data: bytes, at: int, *, may_be_weak: bool) -> Span | None:
     """The weaker a value looks, the more directly the name must lead to it."""
+    if may_be_weak and (alone := _SET_APART.match(data, at, at + _REACH)) and _is_a_word(alone[1]):
+        return alone.span(1)
     if not NO_WORD.search(data, at, at + _REACH + 8):
         return None
     adjacent, linked, before = True, True, at
@@ -72,16 +87,30 @@ def _first_value(data: bytes, at: int, *, may_be_weak: bool) -> Span | None:
 
 
 def quoted(data: bytes) -> Iterator[Span]:
-    """A value that is no word, where a line about a secret or about parameters quotes it with no name."""
+    """A value that a line about a secret or about parameters quotes with no name."""
     done = 0
     for word in _ABOUT_A_SECRET.finditer(data):
-        at, about_a_password = word.start(), word.group().lower() in (b"passw", b"parameter")
+        at, about_a_password = word.start(), word.group().lower().startswith((b"passw", b"param", b"secure"))
         first = max(done, data.rfind(b"\n", max(0, at - LINE), at), at - LINE)
         done = at + len(data[at : at + LINE].partition(b"\n")[0])
-        for match in _QUOTED.finditer(data, first, done):
+        # A validator names the field on one line, and quotes its value on the next.
+        for match in _QUOTED.finditer(data, first, at + LINE):
             start, end = match.span(match.lastindex or 0)
-            label, found = Label.before(data, start), look(data[start:end])
+            label, found = Label.before(data, match.start() + 1), look(data[start:end])
+            if start > done and not label.word.endswith(b"value"):
+                continue
             # A weak one is more often the name of a user, a host or a Secret.
-            may_be_weak = about_a_password and (label.introduces or not label.word)
-            if found and label.says_nothing and (found != "weak" or may_be_weak):
+            if found and found != "weak":
+                counts = label.says_nothing
+            elif found:
+                counts = about_a_password and (label.introduces or not label.word)
+            else:
+                counts = about_a_password and label.introduces and _is_a_word(data[start:end])
+            if counts:
                 yield start, end
+
+
+def _is_a_word(value: bytes) -> bool:
+    return could_be_a_password(value) and not (
+        NO_VALUE.fullmatch(value) or _NAME.search(value) or b"_" in value
+    )

@@ -25,8 +25,8 @@ _MORE_WORDS = re.compile(rb' (?:[a-z(]+(?:[\s,.:;)]|$)|\\?")')
 _BLOCK = re.compile(rb"[|>][-+]?(?=[\r\n])")
 _PORT_OR_TAG = re.compile(rb"\d{2,5}/\S*|" + TAG.pattern)
 _WORD_BEFORE = re.compile(rb"[A-Za-z]{1,12} $")
-_OPENS_PAIR = re.compile(rb"[(\[{](?:<<|[bu])?" + _AFTER_QUOTE + rb":?$")
-_CLOSES_PAIR = re.compile(QUOTE + rb"(?:>>)?[)\]}]")
+_OPENS_PAIR = re.compile(rb"[(\[{] ?(?:<<|[bu])?" + _AFTER_QUOTE + rb":?$")
+_CLOSES_PAIR = re.compile(QUOTE + rb"(?:>>)? ?[)\]}]")
 _OPENS_ELEMENT = re.compile(rb"<(?:\w{1,20}:)?$|(?:name|key)=" + QUOTE + rb"$")
 
 
@@ -138,6 +138,8 @@ def _assigned(found: _Found) -> Sequence[Span]:
     after = data[at + len(head) : at + len(head) + 40]
     if found.joint == b": " and harmless.is_a_cause(found.before, head, after):
         return ()
+    if found.joint == b" = " and harmless.is_source_code(head):
+        return ()
     is_word = bool(WORD.fullmatch(head))
     if name.kind == "cookie":
         return [bare(data, at, extents.COOKIES)] if b"=" in head or not is_word else ()
@@ -147,8 +149,7 @@ def _assigned(found: _Found) -> Sequence[Span]:
         is_plain = (found.spelled.lower() in (b"pwd", b"oldpwd") and head.startswith(b"/")) or (
             is_word
             and found.spelled.lower() == b"pass"
-            and joint == b":"
-            and not (tight_colon and len(head) > 5)
+            and (head.isdigit() or (joint == b":" and not (tight_colon and len(head) > 5)))
         )
     elif tight_colon and (b"/" in word_before or word_before.endswith(b":") or _PORT_OR_TAG.fullmatch(head)):
         is_plain = True  # An image reference, a host and port, or an ARN.
@@ -181,6 +182,8 @@ def _in_element(found: _Found) -> Sequence[Span] | None:
         end = extents.end_of(extents.IN_ELEMENT, data, at)
         if found.joint.endswith(b"[CDATA["):
             end = extents.end_of(extents.IN_CDATA, data, at)
+        if data.startswith(b" ", at - 1) and not data.startswith(b"<", end):
+            return ()  # a placeholder, as in "AUTH <password> is required"
         if found.name.kind != "cookie" and not is_secret(found.spelled, data[at:end]):
             return ()
         return [(at, end)]

@@ -6,12 +6,11 @@ from typing import Literal
 
 from backends.redaction import words
 from backends.redaction.harmless import NO_VALUE
-from backends.redaction.looks import UUID, Look, look
+from backends.redaction.looks import UUID, Look, could_be_a_password, look
 from backends.redaction.spans import Span, searcher
 from backends.redaction.words import CHARACTER, HINTS, Label
 
 _STRENGTHS = ("word", "weak", "opaque", "composed", "random")
-_A_WORD = re.compile(rb"[a-z]{8,}(?<!ed)(?<!ing)(?<!tion)(?<!ure)|[A-Z][a-z]+(?:[A-Z][a-z]+)+\d*")
 _QUOTE = r"(?:\\?[\"'])"
 _USER = rf"{_QUOTE}?[a-zA-Z][\w.@\\-]{{0,60}}{_QUOTE}?"
 _SLACK = 80  # bytes that a lead may run past where RE2 ended it
@@ -21,7 +20,11 @@ class _Place:
     """What leads to a password, and the weakest value that counts as one there."""
 
     def __init__(self, lead: str, weakest: Look | Literal["word"], *, only_in_a_login: bool = False) -> None:
-        self.pattern = rf"(?:{lead}){CHARACTER}{{8}}"
+        # RE2 passes over most plain words, which spares a long log a step of Python for each.
+        value = (
+            rf"{CHARACTER}{{8}}" if weakest == "word" else rf"{CHARACTER}+(?:[\dA-Z]|[-.]{CHARACTER}+[-.])"
+        )
+        self.pattern = rf"(?:{lead}){value}"
         self._finder, self._lead = (
             searcher(self.pattern),
             re.compile(rf"(?:{lead})(?={CHARACTER}{{8}})".encode()),
@@ -37,7 +40,7 @@ class _Place:
             start, end = words.trimmed(data, *value.span())
             text = data[start:end]
             is_word = (
-                _A_WORD.fullmatch(text)
+                could_be_a_password(text)
                 and not words.GOES_ON.match(data, end)
                 and not NO_VALUE.fullmatch(text)
             )
@@ -55,7 +58,7 @@ def _is_something_else(data: bytes, start: int, end: int) -> bool:
 _PLACES = (
     # A name that only hints, a name in another script, and an address that is its own key
     _Place(rf"(?i:\b(?:{HINTS})){_QUOTE}? ?[:=] ?{_QUOTE}?", "opaque"),
-    _Place(rf"(?i:\b(?:pin|otp)|[\x80-\xff]+\w*){_QUOTE}? ?[:=] ?{_QUOTE}?", "weak"),
+    _Place(rf"(?i:\b(?:pin|otp)|_auth|[\x80-\xff]+\w*){_QUOTE}? ?[:=] ?{_QUOTE}?", "weak"),
     _Place(r"(?i:/(?:web)?hooks?|/invit\w+|/reset|/verify|/share)(?:/[\w-]{1,12})?/", "opaque"),
     # Protocols and config files
     _Place(rf"\b(?:AUTH|PASS){_QUOTE}? {_QUOTE}?", "word"),
@@ -67,12 +70,21 @@ _PLACES = (
     ),
     _Place(r"[\w.*-]:[\d*]{1,5}:[\w*-]{1,30}:\w{1,30}:", "word"),  # host:port:database:user:
     # Any program's command line that names a user
-    _Place(rf"(?i:\b(?:login|unseal|identify) (?:{_USER} ?/ ?)?)", "composed"),
+    _Place(r"(?i:\b(?:login|unseal|identify) )", "composed"),
+    _Place(rf"(?i:\b(?:login|credentials|creds)(?::| are| is)? {_USER} / )", "word"),
+    _Place(rf"(?i:\b(?:auth|login|credentials?)[ =]){_USER}:", "word"),
+    _Place(rf"\b(?:echo|printf)(?: -n)? {_QUOTE}?(?:[a-z]{{2,30}}:)?", "word", only_in_a_login=True),
     _Place(rf" (?:-[uU]|--user(?:name)?)[ =]?\S{{1,80}}(?: \S{{1,60}}){{0,4}}? -[pPw] {_QUOTE}?", "word"),
     _Place(rf" (?:-u|-U|--user|--auth|-a)[ =]{_USER}[,:%]|/user:{_USER} ", "word"),
     # The arguments of a call, and user:password
-    _Place(rf"(?i:(?:auth|login|credentials?|bind)\w{{0,20}} ?=? ?[(\[]b?{_USER}), ?b?{_QUOTE}", "word"),
-    _Place(rf"[A-Za-z]{_QUOTE}(?:, ?| )b?{_QUOTE}", "weak", only_in_a_login=True),
+    _Place(
+        rf"(?i:(?:auth|login|credentials?|bind)\w{{0,20}}{_QUOTE}? ?[=:]? ?[(\[]b?{_USER}), ?b?{_QUOTE}",
+        "word",
+    ),
+    _Place(
+        rf"(?i:construct|connect)\w{{0,20}}\({_QUOTE}[^\n'\"]{{1,200}}{_QUOTE}, ?{_USER}, ?{_QUOTE}", "word"
+    ),
+    _Place(rf"[A-Za-z.]{_QUOTE}(?:, ?| )b?{_QUOTE}", "weak", only_in_a_login=True),
     _Place(r"[\s'\"\[(][a-z][\w.-]{1,30}:", "opaque", only_in_a_login=True),
 )
 _ANY = searcher("|".join(each.pattern for each in _PLACES))

@@ -55,7 +55,7 @@ _A_PERSON = re.compile(rb"[a-zA-Z][a-z._-]{0,30}\d{0,4}(?:%40.*)?")
 _PORT = re.compile(rb"\d{2,5}[/?,]")
 _GO_DSN = searcher(r"\w:[^\s:]{1,100}@(?:tcp|unix)\(")
 _BARE_LOGIN = searcher(r"""\w:[^\s:"']{6,100}@[a-z][\w-]*(?:\.[a-z][\w.-]*|:\d)""")  # with no scheme
-_ORACLE_DSN = searcher(r"(?:jdbc:oracle:\w{1,8}:|\bsqlplus )\w{1,30}/[^\s@]{1,100}@")
+_ORACLE_DSN = searcher(r"(?:jdbc:oracle:\w{1,8}:|\bsqlplus (?:-\w{1,10} ){0,3})\w{1,30}/[^\s@]{1,100}@")
 
 
 def tokens(data: bytes) -> Iterator[Span]:

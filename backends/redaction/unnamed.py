@@ -8,6 +8,7 @@ from backends.redaction.looks import look
 from backends.redaction.spans import Span, searcher
 from backends.redaction.words import Label
 
+_NAMES_MORE = re.compile(rb"=[\w\"']{6}|\w\(\w+\.\w+:\d")  # a field, or a frame of a stack trace
 _KEY_LINE = 60  # characters; a private key may be logged line by line, with no BEGIN or END
 # A value that mixes cases, digits or symbols. `_` stands for any run of its characters.
 _MIXES = (
@@ -39,8 +40,10 @@ def by_looks(data: bytes) -> Iterator[Span]:
 def _is_an_id(data: bytes, start: int, end: int, label: Label) -> bool:
     if data.startswith(b"@", end) or (label == Label(b"user", b":") and end - start >= 24):
         return False  # it is a login's password
+    if _NAMES_MORE.match(data, end - 1):
+        return True
     in_a_path = data[start - 1 : start] == b"/" and not data.startswith(b"//", start - 2)
-    named = label.identifies(data[start:end]) or names.is_plain(label.word)
+    named = label.identifies(data[start:end]) or (label.joint != b" " and names.is_plain(label.word))
     return in_a_path or named or words.is_in_an_arn(data, start)
 
 

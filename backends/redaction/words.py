@@ -11,18 +11,18 @@ LINE = 200  # bytes on either side of a value that say what its line is about
 VALUE = re.compile(rb"%b{1,%d}(?:={1,2}(?![\w\"'\[({]))?" % (CHARACTER.encode(), LONGEST))
 # Every value that has a look holds one of these, and most words do not.
 NO_WORD = re.compile(rb"[A-Za-z]\d|\d[A-Za-z]|[a-z][A-Z]|[A-Za-z][-_.!@#$%^&*]\d|[a-z][-.][a-z]+[-.][a-z]")
-GOES_ON = re.compile(rb" (?:[a-z]{2,}|ID)(?:[\s:.,]|$)|:")  # after a word of a sentence
+GOES_ON = re.compile(rb" (?:[a-z]{2,}|ID)(?:[\s.,]|:(?!//)|$)|:")  # after a word of a sentence
 # These name a secret only if its value looks like one.
 HINTS = r"code|sid|session|ticket|salt|seed|pin|otp|licen[cs]e|community|signature|encrypt\w*"
 # These only lead from a name to its value.
 LINKS = re.compile(rb"(?i)is|was|has|been|now|(?:re)?set|changed|rotated|updated|generated|to|from|as|of|be")
 
 _INTRODUCES = re.compile(
-    rb"(?i).*value|got|expected|given|provided|entered|received|supplied|sent|tried|input|text|str(?:ing)?"
-    rb"|(?:pars|convert|decod|try)ing"
+    rb"(?i).*value|got|expected|given|provided|entered|received|supplied|sent|tried|input|text|.*str(?:ing)?|fill|type"
+    rb"|(?:pars|convert|decod|try|send|typ)ing|echo|printf"
 )
 _SAYS_NOTHING = re.compile(
-    rb"(?i)with|using|used?|and|but|not|echo|args?|argv|params?|parameters?|data|payload|\w|.*[\x80-\xff].*"
+    rb"(?i)with|using|used?|and|but|not|args?|argv|params?|parameters?|data|payload|\w|.*[\x80-\xff].*"
     rb"|(?:.*[._-])?(?:old|new|key|dsn|%b)" % HINTS.encode()
 )
 _IDENTIFIES = re.compile(
@@ -32,7 +32,9 @@ _IDENTIFIES = re.compile(
     rb"|item|object|event|transaction|reference|ref|filter|member|consumer|worker|stream|record|device)"
 )
 _PREFIXED_ID = re.compile(rb"[a-z]{1,8}_[A-Za-z0-9]{10,}|sha\d+-.*")  # cus_Nq3Xk9Lm2Zp8Wv
-_LOGS_IN = re.compile(rb"(?i)pass|secret|cred|auth|token|log ?[io]n|connect|unseal|bind|param|userinfo|PDO")
+_LOGS_IN = re.compile(
+    rb"(?i)pass|secret|cred|auth|token|log ?[io]n|connect|unseal|bind|param|userinfo|userlist|PDO"
+)
 _LABEL = re.compile(rb"([A-Za-z\x80-\xff][\w\x80-\xff.-]*)\\?[\"'\]]?( ?[:=] ?| |\()?[\\\"'\[(<]{0,4}$")
 _PATH = re.compile(rb"/*(?:[a-z][a-z._-]*\d{0,4}/)*")
 _SHORT_FLAG = re.compile(rb" -[A-Za-z]")
@@ -75,6 +77,8 @@ def trimmed(data: bytes, start: int, end: int) -> Span:
     """Without a path, a flag or dots before it, and without a host, a field or a full stop after it."""
     if (path := _PATH.match(data, start, end)) and b"/" in path[0][1:]:
         start = path.end()
+    elif data.startswith(b"/", start) and data[start - 1 : start].isalpha():
+        start += 1
     if _SHORT_FLAG.match(data, max(0, start - 1)):
         start += 2
     if data[start - 1 : start] == b"\\" and data[start : start + 1] in b"nrt":

@@ -213,6 +213,9 @@ async def _to_release(target: Release, history: History, view: CoreView) -> Plan
         warnings=tuple(warnings),
         alternatives=(*alternatives, *_other_releases(history, view, besides=target)),
     )
+    if target.left and rollback.traits.blocked_by:  # bringing it back is a deploy in all but name
+        held = rollback.traits.model_copy(update={"blocked_by": traits.deploy(rollback.prepared).blocked_by})
+        rollback = rollback.model_copy(update={"traits": held})
     return afterwards.of_restore(restoring.finished(rollback, going, writes), seen)
 
 
@@ -229,9 +232,8 @@ def _doubts(target: Release, history: History, seen: Observation, view: CoreView
     if target.left:
         said.append(f"{target.revision} was itself rolled back from.")
     if live.revert and (age := history.now - live.began) < RECENT_REVERT:
-        said.append(
-            f"{live.version.revision} is itself a rollback, made {span(age)} ago. This goes back further."
-        )
+        further = "" if target.left else " This goes back further."
+        said.append(f"{live.version.revision} is itself a rollback, made {span(age)} ago.{further}")
     return said + [
         f"This also replaces {counted(len(each.ready), seen.noun)} of {each.version.revision}, still serving."
         for each in seen.previous

@@ -10,7 +10,7 @@ from typing import Any, Self, TypeVar
 
 import uvicorn
 
-from backends.contract import Clock, Host, SystemClock
+from backends.contract import Clock, Host, SystemClock, Variables
 from bot.alerts.messages import AlertMessages
 from bot.app.credentials import Secrets, open_store
 from bot.app.platforms import Platforms
@@ -28,6 +28,7 @@ from bot.operations.execution.runner import Runner
 from bot.operations.follow_ups.worker import FollowUps
 from bot.operations.policy_record import record_policy
 from bot.operations.waves import Waves
+from bot.releases import config_changes
 from bot.releases.tracker import Tracker
 from bot.runtime import Fleet, Runtime
 from bot.slack import connection
@@ -57,6 +58,7 @@ class _Server(uvicorn.Server):
 class Handrail:
     """`async with Handrail(config, environ) as bot:` runs it."""
 
+    runtime: Runtime
     tracker: Tracker
     _router: Router
 
@@ -74,7 +76,9 @@ class Handrail:
         self._config, self._environ, self._clock = config, environ, clock or SystemClock()
         self._secrets, self._show_progress, self._drain = secrets or Secrets(), show_progress, drain_seconds
         self._registry = registry
-        self._platforms = Platforms(Host(self._clock, environ, config.folder, self._secrets.learn))
+        self._platforms = Platforms(
+            Host(self._clock, environ, config.folder, self._secrets.learn), self._earlier_config
+        )
         self._background: list[asyncio.Task[None]] = []
         self._models: Connections = {}  # outlast a reload, since a request may be using one
         self._socket: connection.Socket | None = None
@@ -246,6 +250,9 @@ class Handrail:
         self._background[:] = [task for task in self._background if not task.done()]
         self._background.append(asyncio.create_task(interpreter.warm(self._show_progress)))
         return interpreter
+
+    async def _earlier_config(self, service: str, environment: str) -> Variables:
+        return await config_changes.earlier_values(self.runtime.store, service, environment)
 
     async def _close_models(self) -> None:
         for llm in self._models.values():

@@ -1,43 +1,54 @@
 """Sends the secrets in a service's config along with its logs, since a pod may print them with no name."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
+from typing import Literal
 
 from backends import contract
 from backends.cancellation import gather
-from backends.contract import BackendError, Binding, ConfigSource, Variables
+from backends.contract import BackendError, Binding, ConfigSource, Json, Variables
 from backends.redaction import secrets_in
 
 MOST_REMEMBERED = 200  # for each service; a pod that started before an edit still has the old value
 
 
-def with_known_secrets(binding: Binding) -> Binding:
+def with_known_secrets(binding: Binding, recall: Callable[[], Awaitable[Variables]]) -> Binding:
+    """`recall` gives the values that its config had before this process read it."""
     if not binding.config:
         return binding
-    known = _Known(binding.config)
+    known = _Known(binding.config, recall)
     return replace(
         binding,
         config=known.config,
+        writer=_Writer(binding.writer, known),
         observer=_Observer(binding.observer, known),
         logs=binding.logs and _Logs(binding.logs, known),
     )
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class _Known:
     read: Callable[[], Awaitable[Sequence[ConfigSource]]]
+    recall: Callable[[], Awaitable[Variables]]
+    has_recalled: bool = False
     secrets: dict[str, None] = field(default_factory=dict)  # oldest first
 
     async def config(self) -> Sequence[ConfigSource]:
+        if not self.has_recalled:
+            self._learn(await self.recall())
+            self.has_recalled = True
         sources = await self.read()
-        for secret in secrets_in(pair for each in sources for pair in each.values.items()):
+        self._learn(pair for each in sources for pair in each.values.items())
+        return sources
+
+    def _learn(self, variables: Iterable[tuple[str, str]]) -> None:
+        for secret in secrets_in(variables):
             self.secrets.pop(secret, None)
             self.secrets[secret] = None
         for old in list(self.secrets)[:-MOST_REMEMBERED]:
             del self.secrets[old]
-        return sources
 
     async def variables(self) -> Variables:
         with suppress(BackendError):  # the tracker has read it before
@@ -69,3 +80,32 @@ class _Observer:
 
     def compare(self, before: contract.Version, after: contract.Version) -> tuple[contract.Difference, ...]:
         return self.inner.compare(before, after)
+
+
+@dataclass(frozen=True, slots=True)
+class _Writer:
+    """A failed run, a hook and another workload bring their evidence in the status of a change."""
+
+    inner: contract.Writer
+    known: _Known
+
+    @property
+    def changes(self) -> Mapping[type[contract.Change], contract.Planner]:
+        return self.inner.changes
+
+    async def apply(self, step: contract.Step, attempt: contract.Attempt) -> Json:
+        return await self.inner.apply(step, attempt)
+
+    async def landed(
+        self, step: contract.Step, operation: str, intent: Json
+    ) -> Json | Literal["no", "unknown"]:
+        return await self.inner.landed(step, operation, intent)
+
+    async def change_status(
+        self, goal: Json, receipts: Sequence[Json], seen: contract.Observation
+    ) -> contract.ChangeStatus:
+        status = await self.inner.change_status(goal, receipts, seen)
+        if not ((told := status.evidence) and (told.log_tail or told.events)):
+            return status
+        variables = (*told.variables, *await self.known.variables())
+        return status.model_copy(update={"evidence": told.model_copy(update={"variables": variables})})

@@ -1,13 +1,14 @@
 """Binds a config to its backends."""
 
 from collections import ChainMap
-from collections.abc import Container, Mapping, MutableMapping
+from collections.abc import Awaitable, Callable, Container, Mapping, MutableMapping
 from dataclasses import replace
+from functools import partial
 from typing import cast
 
 from backends import http
 from backends.alertmanager import Alertmanager, SilencingWriter, Subject
-from backends.contract import Backend, BackendKind, Binding, Host, Settings
+from backends.contract import Backend, BackendKind, Binding, Host, Settings, Variables
 from backends.prometheus import Prometheus, ServiceMetrics
 from bot.app.deadlines import with_deadlines
 from bot.app.known_secrets import with_known_secrets
@@ -21,8 +22,9 @@ from bot.runtime import Fleet
 class Platforms:
     """Keeps connections across config changes, and open until the end: a running operation may hold one."""
 
-    def __init__(self, host: Host) -> None:
-        self._host = host
+    def __init__(self, host: Host, recall: Callable[[str, str], Awaitable[Variables]] | None = None) -> None:
+        """`recall` gives the earlier values of a service's config, where there is a database."""
+        self._host, self._recall = host, recall or _nothing
         self._backends: list[tuple[str, Settings, Backend]] = []
         self._sources: dict[MetricsSource, Prometheus] = {}
         self._alertmanagers: dict[Server, Alertmanager] = {}
@@ -43,7 +45,9 @@ class Platforms:
         }
         silences = self._add_silences(config, bindings, kept)
         for key in bindings.keys() - kept.keys():
-            bindings[key] = with_deadlines(with_known_secrets(bindings[key]), self._host.clock)
+            bindings[key] = with_deadlines(
+                with_known_secrets(bindings[key], partial(self._recall, *key)), self._host.clock
+            )
         return Fleet(config, registry.actions, backends, bindings, registry.checks, silences)
 
     async def close(self) -> None:
@@ -115,6 +119,10 @@ class Platforms:
             binding,
             metrics=ServiceMetrics(self._sources[source], variables, *queries),
         )
+
+
+async def _nothing(service: str, environment: str) -> Variables:
+    return ()
 
 
 def _unchanged(last: Fleet, config: Config, backends: Mapping[str, Backend]) -> dict[Key, Service]:

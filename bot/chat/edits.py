@@ -25,7 +25,7 @@ async def withdraw_cards(runtime: Runtime, turn: Turn) -> bool:
         ran, withdrawn = False, False
         for card in cards:
             operations = await lookups.on_card(tx, card)
-            scheduled = card.state == "approved" and operations[0].plan.run_at and incoming.text
+            scheduled = card.state == "approved" and operations[0].plan.run_at
             if card.state == "previewed" or scheduled:
                 deed = " edited the request." if incoming.text else " withdrew the request."
                 await Lifecycle(runtime).halt(tx, card, "cancelled", member(turn.user), deed, by=turn.user)

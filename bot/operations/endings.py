@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 
 from backends.cancellation import gather
 from backends.contract import BackendError
@@ -63,13 +64,20 @@ class Endings:
         what = "a stale preview" if card.state == "stale" else "a change that missed its time"
         prepared = first.plan.prepared
         which = f" ({prepared.before} → {prepared.after})" if card.is_single else ""
-        await self._preview(card, self._for_now(card.call), "replaces", f"This replaces {what}{which}.")
+        still_ahead = first.plan.run_at and first.plan.run_at > self._runtime.clock.now()
+        call = self._at(card.call, first.plan.run_at if still_ahead else None)
+        await self._preview(card, call, "replaces", f"This replaces {what}{which}.")
 
-    def _for_now(self, call: Call) -> Call:
-        """A scheduled change's time has come, so its fresh preview has none."""
-        time = self._runtime.fleet.action(call.action).slot(slots.Time)
-        arguments = {key: value for key, value in call.arguments.items() if not time or key != time.name}
-        return call.model_copy(update={"arguments": arguments, "also": tuple(map(self._for_now, call.also))})
+    def _at(self, call: Call, moment: datetime | None) -> Call:
+        """For a fresh preview: at the same moment as before, or for now if that has come."""
+        arguments = dict(call.arguments)
+        if time := self._runtime.fleet.action(call.action).slot(slots.Time):
+            arguments.pop(time.name, None)
+            if moment:
+                day = "tomorrow " if moment - self._runtime.clock.now() > timedelta(days=1) else ""
+                arguments[time.name] = f"{day}{moment.astimezone(UTC):%H:%M} UTC"
+        also = tuple(self._at(each, moment) for each in call.also)
+        return call.model_copy(update={"arguments": arguments, "also": also})
 
     async def _preview_next(self, card: Card) -> None:
         first, *rest = card.call.then

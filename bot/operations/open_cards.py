@@ -17,7 +17,7 @@ from bot.store.outbox import Priority
 from bot.store.tables import Card, Operation
 
 WAIT_FOR_SERVICE = timedelta(minutes=15)  # for one that has left the config
-WAIT_FOR_WORKLOAD = timedelta(seconds=10)  # where the config names another
+SETTLES = timedelta(seconds=10)
 PACE = timedelta(seconds=2)
 
 
@@ -30,12 +30,17 @@ class Void:
     waits: bool
 
 
+def is_settling(runtime: Runtime) -> bool:
+    """Whether the config is so new that a workload or a freeze may only seem to be gone from it."""
+    return runtime.clock.now() - runtime.configured_at < SETTLES
+
+
 def void(runtime: Runtime, operations: Iterable[Operation], *, written: bool = False) -> Void | None:
     fleet, age = runtime.fleet, runtime.clock.now() - runtime.configured_at
     for each in operations:
         if why := fleet.why_unbound(each, each.plan, written=written):
             if (each.service, each.environment) in fleet.config.services:
-                return Void(why, "stale", age < WAIT_FOR_WORKLOAD)
+                return Void(why, "stale", is_settling(runtime))
             return Void(why, "cancelled", age < WAIT_FOR_SERVICE)
     return None
 

@@ -17,13 +17,15 @@ from bot.store.tables import Message, Operation
 
 MOST_PEOPLE = 10
 _DIRECT = ":direct:"
-_BAD_TONES = ("bad", "alarm", "unsure")
+_BAD_TONES = ("bad", "alarm", "unsure", "waiting")
 
 
 def is_news(message: Message) -> bool:
     """A post that people must get: all that is urgent or bad, and that has not been rerouted already."""
     if message.kind != "post" or message.ts or _DIRECT in message.key:
         return False
+    if message.key.startswith("op:") and message.key.count(":") == 1:
+        return False  # a copy of a card would never be edited, and its verdict follows
     urgent = message.priority <= outbox.Priority.URGENT
     return urgent or Reply.model_validate_json(message.body).tone in _BAD_TONES
 

@@ -25,7 +25,8 @@ async def hold_everything(runtime: Runtime, tx: Transaction) -> None:
     lifecycle, operations = Lifecycle(runtime), await tx.all(Operation, order="created_at", state=OPEN_STATES)
     for name in dict.fromkeys(each.card for each in operations):
         card = await tx.one(Card, name)
-        card.progress = card.progress.model_copy(update={"restored": True})
+        due = next(each.plan.run_at for each in operations if each.card == name) or tx.now
+        card.progress = card.progress.model_copy(update={"restored": due <= tx.now})
         # A change that was approved gets a fresh preview. One that only waited is asked for again.
         state: EarlyEnd = "expired" if card.state == "previewed" else "stale"
         await lifecycle.halt(tx, card, state, f"{CAUSE}, so this card no longer counts.")

@@ -26,16 +26,25 @@ class Busy(Held):
     """Another change has the service's one slot."""
 
 
-def lock_text(lock: Lock) -> Text:
+def lock_text(lock: Lock, *, with_reason: bool = True) -> Text:
     scope = f"{lock.service} in {lock.environment}" if lock.service else f"All of {lock.environment}"
-    reason = f": {lock.reason.rstrip('.')}" if lock.reason else ""
+    reason = f": {lock.reason.rstrip('.')}" if lock.reason and with_reason else ""
     return text(f"{scope} is locked by ", member(lock.owner), " until ", when(lock.until), f"{reason}.")
 
 
 async def lock_or_freeze(
-    tx: Transaction, service: Service, at: datetime, kinds: Collection[str] = ("lock", "freeze")
+    tx: Transaction,
+    service: Service,
+    at: datetime,
+    kinds: Collection[str] = ("lock", "freeze"),
+    *,
+    elsewhere: bool = False,
 ) -> Text | None:
-    """Why the service may not be changed at `at`, and the way forward."""
+    """Why the service may not be changed at `at`, and the way forward.
+
+    If that is said `elsewhere`, to another service's readers, a restricted service keeps its lock's reason.
+    """
+    with_reason = not elsewhere or service.rules.readers is None
     for lock in await locks_on(tx, service.name, service.environment) if "lock" in kinds else ():
         if lock.until > at:
             unlock = (
@@ -45,7 +54,7 @@ async def lock_or_freeze(
             )
             # The reader may be the requester, an approver or a whole thread, and any of them may hold it.
             way = text(" To lift it, ", member(lock.owner), " or an approver can type ", code(unlock), ".")
-            return text(lock_text(lock), way)
+            return text(lock_text(lock, with_reason=with_reason), way)
     for freeze in service.rules.freezes if "freeze" in kinds else ():
         if lifts := freeze.lifts_at(at):
             reason = f" ({freeze.reason})" if freeze.reason else ""
@@ -59,7 +68,8 @@ async def lock_or_freeze(
 
 async def incident_hold(tx: Transaction, service: Service, requester: Actor) -> Text | None:
     for incident in await open_incidents(tx, service.name, service.environment):
-        if incident.held_by and incident.held_by != requester.user:
+        # An agent can name anyone as its user, so it never counts as the person who holds them.
+        if incident.held_by and requester != Actor(user=incident.held_by):
             return text(
                 f"Deploys of {service} are held by ", member(incident.held_by), " for the incident in ",
                 channel(incident.channel), ". Ask there, or wait for it to end.",
@@ -67,7 +77,8 @@ async def incident_hold(tx: Transaction, service: Service, requester: Actor) -> 
     return None
 
 
-async def _check_restrictions(tx: Transaction, service: Service, plan: Plan, requester: Actor) -> None:
+async def _check_restrictions(tx: Transaction, moved: Moved, requester: Actor) -> None:
+    service, plan = moved.service, moved.plan
     if plan.replicas is not None:
         try:
             service.check_replicas(plan.replicas)
@@ -81,13 +92,17 @@ async def _check_restrictions(tx: Transaction, service: Service, plan: Plan, req
         service.check_size(resource, size)
     for name, value in plan.settings.items():
         service.setting(name, value)
-    if why := await held(tx, service, plan, requester):
+    if why := await held(tx, moved, requester):
         raise Held(why)
 
 
-async def held(tx: Transaction, service: Service, plan: Plan, requester: Actor) -> Text | None:
-    blocked_by = plan.traits.blocked_by
-    why = await lock_or_freeze(tx, service, max(plan.run_at or tx.now, tx.now), blocked_by)
+async def held(tx: Transaction, moved: Moved, requester: Actor) -> Text | None:
+    service, blocked_by, at = (
+        moved.service,
+        moved.plan.traits.blocked_by,
+        max(moved.plan.run_at or tx.now, tx.now),
+    )
+    why = await lock_or_freeze(tx, service, at, blocked_by, elsewhere=moved.is_member)
     return why or (await incident_hold(tx, service, requester) if "incident" in blocked_by else None)
 
 
@@ -109,7 +124,7 @@ async def check_all(
         with each.explained():
             if each.is_member:
                 check_writable(each.service)
-            await _check_restrictions(tx, each.service, each.plan, requester)
+            await _check_restrictions(tx, each, requester)
             if slot:
                 displaced |= {other.id: other for other in await _check_slot(tx, each.service, each.plan)}
     return list(displaced.values())

@@ -70,7 +70,7 @@ async def agreed(runtime: Runtime, proposal: Proposal, user: str, typed: str | N
         if short:
             who = previews.who_may_approve(proposal.operations, given, fleet.rules)
             rows = (text(f"{label}: ", people) for label, people in who)
-            opening = "That needs the same approval as the change itself, so it is not done yet."
+            opening = "That needs the same approval as the change itself, so it waits for someone else."
             told = told.plus(line(joined([opening, *rows])), buttons=[proposal.button])
         async with runtime.store.write() as tx:
             key = f"{first.key}:proposed:{presses[0].seq}"

@@ -2,18 +2,19 @@
 
 from collections.abc import Sequence
 
-from backends.contract import ConfigEdit, ConfigSource
+from backends.contract import ConfigEdit, ConfigSource, Variables
 from bot.config.resolved import Service
 from bot.domain.history import describe
 from bot.domain.ledger import UNKEPT
 from bot.releases import records
 from bot.releases.ledger import recording
 from bot.runtime import Runtime
-from bot.store import config_values, lookups
-from bot.store.database import Transaction
+from bot.store import config_values, ledger, lookups
+from bot.store.database import Store, Transaction
 from bot.store.tables import ConfigObject, ConfigReader, Operation, Workload
 
 MOST_KEYS = 500  # of one write, whose values are kept
+MOST_RECALLED = 20  # writes, whose old values a running pod may still have
 
 
 async def look(runtime: Runtime, service: Service) -> None:
@@ -39,6 +40,18 @@ async def look(runtime: Runtime, service: Service) -> None:
         for reader in before.values():
             await tx.delete(reader)
             await _forget_if_unread(tx, reader.object)
+
+
+async def earlier_values(store: Store, service: str, environment: str) -> Variables:
+    """By key, oldest first: those that recent changes replaced, and those of the last reading."""
+    async with store.read() as tx:
+        writes = await ledger.of(tx, service, environment, MOST_RECALLED)
+        pairs = [(e.key, e.before) for write in reversed(writes) for e in write.config if e.before]
+        readers = await tx.all(ConfigReader, order="name", service=service, environment=environment)
+        for row in await tx.all(ConfigObject, id=tuple(each.object for each in readers)) if readers else ():
+            pairs += row.source.values.items()
+        values = await config_values.load(tx, [reference for _, reference in pairs])
+    return tuple((key, values[reference]) for key, reference in pairs if reference in values)
 
 
 async def _take_in(

@@ -62,6 +62,13 @@ async def test_tidying_an_old_message_asks_for_nothing(world, asked):
     assert len(world.slack.replies(asked)) == before
 
 
+async def test_a_scheduled_change_that_is_edited_away_is_cancelled(world):
+    await world.start()
+    card, _ = await scheduled(world, "America/New_York")
+    await edit(world, next(each for each in world.slack.messages("#ops") if not each.from_bot), "never mind")
+    assert "cancelled" in (await world.verdict(card)).text
+
+
 async def test_an_edit_replaces_a_change_that_is_scheduled(world):
     await world.start()
     card, _ = await scheduled(world)

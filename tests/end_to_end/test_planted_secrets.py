@@ -58,9 +58,12 @@ def planted(cluster, tag, round_):
     }
     workload["metadata"]["annotations"] = {"kubernetes.io/change-cause": f"deploy --token={own('cause')}"}
     files = cluster.config_map("files", **{"app.yaml": f"password: {own('file')}\n"})
-    script = 'echo "trying $API_TOKEN"; exit 1'
+    script = 'echo "trying $API_TOKEN or $MAP_PASSWORD"; exit 1'
     job = cluster.cron_job(
-        "invoices", command=["sh", "-c", script], env=[{"name": "API_TOKEN", "value": own("job")}]
+        "invoices",
+        command=["sh", "-c", script],
+        envFrom=container["envFrom"],
+        env=[{"name": "API_TOKEN", "value": own("job")}],
     )
     return [job, cluster.config_map("settings", MAP_PASSWORD=own("map"), POOL="5"), files, workload]
 
@@ -150,6 +153,9 @@ async def test_on_kubernetes(cluster, tmp_path, caplog):
             ),
         )
         await world.hears("HighErrorRate")
+        # The pod that still serves has printed values which only the database now knows.
+        await world.stop()
+        await world.start()
 
         async with connect(world) as agent:
             for name, (words, _) in CALLS.items():

@@ -196,3 +196,12 @@ async def test_it_needs_no_more_where_the_requester_may_approve_anyway(world):
         await result(client, "restart", service="checkout")
     card = await world.slack.wait_for("agent agent", button="approve")
     assert "one more approver" not in card.text and "succeeded" in (await world.approve(card)).text
+
+
+async def test_naming_the_person_who_holds_deploys_does_not_pass_the_hold(world):
+    for words in ("incident start checkout", "incident hold"):
+        await world.slack.say("carol", "#incident", f"@Handrail {words}")
+        await world.quiet()
+    deploy = {"service": "checkout", "environment": "production", "revision": "v2"}
+    async with connect(world) as client:
+        assert "are held by" in await refusal(client, "deploy", **deploy, user="U0CAROL000")

@@ -101,3 +101,16 @@ async def test_a_card_needs_the_approvals_that_it_showed_and_shows_who_may_give_
     await world.slack.wait_for("Needs 1 more of\n@dave", thread=card)
     assert not world.platform.writes
     assert "succeeded" in (await world.approve(card, "dave")).text
+
+
+async def test_half_of_a_config_does_not_let_a_put_back_through_a_freeze(world):
+    await world.start()
+    verdict = await world.change("scale checkout to 6 for 1m")
+    always = [{"from": "2020-01-01 00:00", "to": "2099-01-01 00:00", "timezone": "UTC"}]
+    await world.reconfigure(production={"freezes": always})
+    await world.slack.wait_for("change freeze", thread=verdict, timeout=90)
+    await world.reconfigure(production={"freezes": []})
+    await asyncio.sleep(6)
+    await world.reconfigure(production={"freezes": always})
+    await asyncio.sleep(30)
+    assert world.live().desired == 6

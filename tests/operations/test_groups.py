@@ -182,7 +182,7 @@ async def test_an_unverified_wave_waits_for_a_person(shop):
     asked = await shop.slack.wait_for("web in staging is unverified, so the rest waits", timeout=30)
     await asyncio.sleep(60)
     assert written(shop) == ["web staging deploy"]
-    assert "not done yet" in (await shop.press("alice", asked, "continue")).text
+    assert "waits for someone else" in (await shop.press("alice", asked, "continue")).text
     assert written(shop) == ["web staging deploy"]
     await shop.slack.click("bob", asked, "continue")
     again = await shop.slack.wait_for("web in eu is unverified, so the rest waits", timeout=30)

@@ -83,7 +83,7 @@ async def test_only_an_approver_can_make_it_last(world):
     await world.start()
     await world.change("scale checkout to 6 for 2h")
     listed = await world.ask("scheduled")
-    assert "not done yet" in (await world.press("alice", listed, "keep")).text
+    assert "waits for someone else" in (await world.press("alice", listed, "keep")).text
     assert "dropped the put-back" in (await world.press("bob", listed, "keep")).text
     world.skip(hours=3)
     await asyncio.sleep(10)

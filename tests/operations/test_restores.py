@@ -102,3 +102,19 @@ async def test_changes_wait_at_a_start_until_slack_has_shown_the_heads(world):
     world.slack.faults.next("conversations.history", "error", 5)
     await restore(world, False, seconds=left)
     assert not world.platform.writes
+
+
+async def test_a_change_whose_time_is_still_to_come_is_offered_for_that_time(world):
+    await world.start()
+    card, left = await scheduled(world)
+    await back_up(world)
+    await world.ask("lock payments")
+    await restore(world, False, seconds=1)
+    fresh = await world.slack.wait_for("8 replicas", thread=card, button="approve")
+    await world.slack.click("bob", fresh, "approve")
+    await world.quiet()
+    world.skip(seconds=left - 200)
+    await asyncio.sleep(5)
+    assert not world.platform.writes and "Nothing was changed" in card.text
+    world.skip(seconds=200)
+    assert "succeeded" in (await world.verdict(fresh)).text

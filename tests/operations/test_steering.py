@@ -20,7 +20,7 @@ async def listed(world):
 @pytest.mark.parametrize("button", ["extend", "keep"])
 async def test_the_requester_and_one_approver_are_not_two_approvers(world, listed, button):
     asked = await world.press("alice", listed, button)
-    assert "not done yet" in asked.text and "Needs 2 more of: @bob or @carol" in asked.text
+    assert "waits for someone else" in asked.text and "Needs 2 more of: @bob or @carol" in asked.text
     await world.slack.click("bob", asked, button)
     assert "needs someone else too" in (await world.press("bob", asked, button)).text
     assert "Needs 1 more of: @carol" in asked.text
@@ -40,9 +40,9 @@ async def test_two_approvers_are(world, listed, button):
 
 async def test_a_press_counts_for_one_button_and_only_as_long_as_a_preview(world, listed):
     await world.press("bob", listed, "extend")
-    assert "not done yet" in (await world.press("carol", listed, "keep")).text
+    assert "waits for someone else" in (await world.press("carol", listed, "keep")).text
     world.skip(minutes=16)
-    assert "not done yet" in (await world.press("carol", listed, "extend")).text
+    assert "waits for someone else" in (await world.press("carol", listed, "extend")).text
 
 
 async def test_a_risk_that_needed_the_name_typed_needs_it_again(world):
@@ -94,3 +94,24 @@ async def test_a_card_asks_slack_once_about_each_group(world):
         sorted(each.arguments["usergroup"] for each in world.slack.calls("usergroups.users.list")[before:])
         == groups
     )
+
+
+async def test_a_hold_stops_a_rollback_that_brings_back_what_was_removed(world):
+    await world.start()
+    await world.recorded("v1")
+    await world.change("deploy checkout v2 to production")
+    await world.change("rollback checkout to v1")
+    for words in ("incident start checkout", "incident hold"):
+        await world.slack.say("carol", "#incident", f"@Handrail {words}")
+        await world.quiet()
+    assert "are held by @carol" in (await world.ask("rollback checkout to v2")).text
+
+
+async def test_the_reason_of_a_restricted_services_lock_stays_with_its_readers(orders):
+    await orders.change("set web POOL=9 for 1m")
+    await orders.reconfigure(services={"worker": {"readers": [CAROL]}})
+    await orders.ask("lock worker for 2h merger", "carol", "#incident")
+    orders.skip(minutes=2)
+    await orders.slack.wait_for("worker in production is locked", channel="#ops")
+    await orders.ask("scheduled")
+    assert "merger" not in orders.slack.transcript("#ops")

@@ -101,7 +101,9 @@ class Time(Slot):
 
     def parse(self, command: Command, keyword: str) -> str | None:
         before = command.take_if("at" if keyword == "tomorrow" else "tomorrow")
-        clock = measures.time_of_day([command.take().lower()])
+        clock = measures.time_of_day(command.peek()) if command.peek() else None
+        for _ in range(clock[1] if clock else 1):
+            command.take()
         tomorrow = command.take_if("tomorrow") or before or keyword == "tomorrow"
         return ("tomorrow " if tomorrow else "") + clock[0] if clock else None
 

@@ -216,7 +216,10 @@ class Applying:
         except restrictions.Held as refusal:
             raise _Postponed(refusal.cause) from None
         except Refusal:
-            pass  # it ends the change, once the plan has been checked
+            return  # it ends the change, once the plan has been checked
+        progress = self._operation.progress
+        if progress.held_at and open_cards.is_settling(self._runtime):
+            raise _Postponed(progress.words)
 
     async def _postpone(self, why: Text) -> None:
         async with self._runtime.store.write() as tx:

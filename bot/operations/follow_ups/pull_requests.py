@@ -66,7 +66,7 @@ class PullRequests:
                 return text(f"{service} has changed since: ", write.deed, ".")
         # A put-back is still owed after a lock, so its pull request stays.
         for each in () if operation.puts_back else members.moved_by(self._runtime.fleet, service, plan):
-            if why := await restrictions.held(tx, each.service, each.plan, operation.requester):
+            if why := await restrictions.held(tx, each, operation.requester):
                 return why
         return ()
 

@@ -22,7 +22,7 @@ from bot.domain.replies import (
     when,
 )
 from bot.domain.traits import Traits
-from bot.operations import members, overriding, restrictions
+from bot.operations import members, open_cards, overriding, restrictions
 from bot.operations.follow_ups import covered
 from bot.operations.trail import record
 from bot.releases.tracker import Tracker
@@ -43,6 +43,8 @@ class PutBacks:
     async def run(self, claim: Claim[FollowUp], timed: Operation) -> None:
         async with self._runtime.store.write() as tx:
             row = await claim.current(tx)
+            if row.waiting and open_cards.is_settling(self._runtime):
+                return queues.release(tx, row, tx.now + PACE)
             lifts, other = await overriding.due(tx, timed)
             if not (lifts and other):
                 queues.release(tx, row)
@@ -108,7 +110,7 @@ class PutBacks:
         async with self._runtime.store.write() as tx:
             queues.release(tx, await claim.current(tx))
             ends = (await tx.one(FollowUp, f"{timed.id}:revert")).due_at
-            if not (ends and ends > tx.now and timed.plan.revert_after):
+            if not (ends and ends > tx.now and timed.plan.revert_after) or timed.progress.unconfirmed:
                 return
             what = (
                 text(f"{service} goes back to ", code(await overriding.goes_back_to(tx, timed)))
@@ -202,7 +204,9 @@ class PutBacks:
             for each in members.moved_by(fleet, fleet.service(timed.service, timed.environment), plan):
                 if each.service.rules.read_only:
                     return text(f"Handrail is read-only for {each.service}.")
-                if held := await restrictions.lock_or_freeze(tx, each.service, tx.now):
+                if held := await restrictions.lock_or_freeze(
+                    tx, each.service, tx.now, elsewhere=each.is_member
+                ):
                     return held
         return None
 

@@ -28,7 +28,8 @@ _SET_APART = re.compile(
     re.MULTILINE,
 )
 _ABOUT_A_SECRET = searcher(
-    r"(?i)passw|secret|credential|api.?(?:key|token)|_key|_token|parameter|securestring"
+    r"(?i)passw|secret|credential|(?:api|hmac|private|access|signing|encryption).?key|api.?token|_token"
+    r"|parameter|securestring"
 )
 _QUOTED = re.compile(rb"['\"\[(](?:[a-z]{2,30}:)?([\w.!@#$%*-]{8,100})['\"\])]| ([\w.!@#$%*-]{8,100})\([A-Z]")
 

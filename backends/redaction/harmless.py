@@ -13,7 +13,7 @@ NO_VALUE = re.compile(
     rb"|required|invalid|expired|incorrect|wrong|valid|unknown|denied|failed|error|enabled|disabled|must"
     rb"|cannot|too|malformed"
     rb"|unavailable|unreachable|unauthorized|forbidden|revoked|rejected|unchanged|timeout|and|or|to|for|in|with|was|has|can|may|flag|option|requires|needs"
-    rb"|\*+|<[a-z _-]+>?|\$\{\w+\}?|\$\(\w+\)?|[{\[(=?]+|\$\d\d?|%s|\[filtered\]?"
+    rb"|\*+|<[a-z _-]+>?|\$\{\w+\}?|\$\(\w+\)?|[{\[(=?.<>`]+|\$\d\d?|%s|\[filtered\]?"
     rb"|(?:true|false),\w+:.*"  # In a Go struct, with no space before the next field
 )
 _STATE = re.compile(rb"(?:[A-Z][a-z]{2,}+){2,}")
@@ -104,7 +104,7 @@ def looks_generated(name: Name, value: bytes) -> bool:
     """For a value that only a space parts from its name, where most are the next word of a sentence."""
     if len(value) < 8 or b"****" in value or _fits(value, _PHRASE, _STATE, _CODE, _PATH, TAG):
         return False
-    if re.search(rb"^(?:[(\[<{]|--)|\w=[^=]|://", value) or name.kind == "rare":
+    if re.search(rb"^(?:[(\[<{`]|--)|\w=[^=]|://", value) or name.kind == "rare":
         return False
     # "token 3f9c2ab" and "secret db-creds-7f9h2k" name things.
     is_noun = (name.alone and name.kind != "password") or not name.ends

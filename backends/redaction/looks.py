@@ -52,6 +52,7 @@ def _look(value: bytes) -> Look | None:
     is_noise = spoken < letters * (0.7 if digit or _SYMBOL.search(value) or _ODD_CASE.search(value) else 0.45)
     # A tag such as JIRA-12-a1b2c3d has both cases too, but no part of it jumbles them.
     is_jumbled = not all(map(_is_orderly, re.split(rb"[-_.+/]", value)))
+    is_jumbled = is_jumbled and not _is_a_class(value)
     if is_jumbled and lower and upper and is_noise and len(value) >= 12:
         return "random"
     if len(value) >= 8 and lower and (digit or upper):
@@ -68,6 +69,12 @@ def _look(value: bytes) -> Look | None:
 def could_be_a_password(word: bytes) -> bool:
     """For a word with no look, in a place where only a password or a part of a sentence can stand."""
     return bool(_LONG_WORD.fullmatch(word)) and not _ENGLISH.fullmatch(word)
+
+
+def _is_a_class(value: bytes) -> bool:
+    """Such as PyJWKClientError, which is mostly capitalised words."""
+    spoken = [each for each in re.findall(rb"[A-Z][a-z]{2,}", value) if not _UNSPEAKABLE.search(each)]
+    return value.isalnum() and len(spoken) > 1 and sum(map(len, spoken)) > 0.55 * len(value)
 
 
 def _is_orderly(part: bytes) -> bool:

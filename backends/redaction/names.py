@@ -60,7 +60,7 @@ _FACTS = _words(
     " service svc server api manager controller worker store operator filter encoder validator handler"
     " bucket rate ratio seconds ms bytes less izer ize ized ization ary fingerprint domain java py go js ts"
     " rb stdin env fd command cmd helper attempts failures retries hits misses history"
-    " label tag hint family class slot role group reason stage"
+    " label tag hint family class slot role group reason stage sql rego cs php rs sh"
 )
 
 
@@ -81,7 +81,7 @@ def read(name: bytes) -> Name | None:
             continue
         # Vault's secret id is a secret.
         after = [] if (words[index], after) == ("secret", ["id"]) else after
-        if before in _NOT_AFTER or not _FACTS.isdisjoint(after):
+        if before in _NOT_AFTER or words[:2] == ["public", "key"] or not _FACTS.isdisjoint(after):
             return None
         return Name(kind, len(words) == 1, not after)
     return None

@@ -42,6 +42,8 @@ def after_names(data: bytes) -> Iterator[Span]:
         end = start + len(data[start:end].partition(b"..")[0])  # dots may lead from a name to its value
         start = max(start, end - names.LONGEST)
         spelled = data[start:end]
+        if data.startswith(b"@", end):
+            continue  # a module and its version
         if end <= done or not (name := names.read(spelled)) or words.is_in_an_arn(data, start):
             continue
         if name.alone and (word := _WORD_BEFORE.search(data[max(0, start - 13) : start])):

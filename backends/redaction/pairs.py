@@ -215,7 +215,7 @@ def _in_prose(found: _Found) -> Sequence[Span]:
 def _after_space(found: _Found) -> Sequence[Span]:
     name, is_flag = found.name, found.spelled.startswith(b"-") and found.before[-1:] in b" \t\"'`"
     if is_flag:
-        return () if found.data.startswith(b"-", found.at) else _assigned(found)
+        return () if found.data.startswith((b"-", b"("), found.at) else _assigned(found)
     # Messages quote the name of a secret, as in `secret "db-creds" not found`.
     is_key = (name.ends and (name.kind == "password" or not name.alone)) or found.before.endswith(b":")
     if quoted(found.data, found.at):

@@ -39,11 +39,8 @@ class _Place:
                 continue
             start, end = words.trimmed(data, *value.span())
             text = data[start:end]
-            is_word = (
-                could_be_a_password(text)
-                and not words.GOES_ON.match(data, end)
-                and not NO_VALUE.fullmatch(text)
-            )
+            in_a_sentence = data[start - 1 : start] == b" " and words.GOES_ON.match(data, end)
+            is_word = could_be_a_password(text) and not (in_a_sentence or NO_VALUE.fullmatch(text))
             counts = start == value.start() and (look(text) or (is_word and "word")) in self._enough
             if counts and not (self._only_in_a_login and _is_something_else(data, start, end)):
                 yield start, end
@@ -57,7 +54,7 @@ def _is_something_else(data: bytes, start: int, end: int) -> bool:
 
 _PLACES = (
     # A name that only hints, a name in another script, and an address that is its own key
-    _Place(rf"(?i:\b(?:{HINTS})){_QUOTE}? ?[:=] ?{_QUOTE}?", "opaque"),
+    _Place(rf"(?i:(?:\b|_)(?:{HINTS})){_QUOTE}? ?[:=] ?{_QUOTE}?", "opaque"),
     _Place(rf"(?i:\b(?:pin|otp)|_auth|[\x80-\xff]+\w*){_QUOTE}? ?[:=] ?{_QUOTE}?", "weak"),
     _Place(r"(?i:/(?:web)?hooks?|/invit\w+|/reset|/verify|/share)(?:/[\w-]{1,12})?/", "opaque"),
     # Protocols and config files

@@ -126,8 +126,9 @@ class Handrail:
         self._cards_wait = await open_cards.review(self.runtime)
 
     async def _review_waiting_cards(self) -> None:
-        if self._cards_wait:
-            self._cards_wait = await open_cards.review(self.runtime)
+        fleet = self.runtime.fleet
+        if self._cards_wait and not await open_cards.review(self.runtime) and fleet is self.runtime.fleet:
+            self._cards_wait = False
 
     async def _record_policy(self, config: Config, summary: str, sha256: str | None = None) -> None:
         async with self.runtime.store.write() as tx:

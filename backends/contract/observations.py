@@ -127,6 +127,7 @@ class Observation(Value):
     previous: tuple[Cohort, ...] = ()  # older versions that still have instances, oldest first
     canary: Cohort | None = None
     trouble: Trouble | None = None  # of the whole workload: quota, paused, a failed build
+    paused: bool = False  # someone has paused its rollouts, whether or not one is under way
     autoscaler: str | None = None  # "HPA checkout (2 to 10)"
     owner: str | None = None  # "Argo CD application shop"
     bundle: str | None = None  # "Helm release shop": the workloads of one bundle are upgraded together
@@ -233,6 +234,8 @@ class Coverage(Value):
     # Errors that a counter already had at its first sample, which no increase shows:
     early_errors: float = 0  # at least this many in all, from counters that began within the window
     unread_errors: float = 0  # in counters that have only that one sample so far
+    fallback: bool = False  # the query, or a part of it, matched nothing, and its `or vector(…)` stood in
+    unknown_metrics: tuple[str, ...] = ()  # of such a part, those that have had no series at all for a week
 
 
 class Silenced(Value):

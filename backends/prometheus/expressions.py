@@ -60,6 +60,8 @@ class Expression:
             ) from None
         self.selectors: list[Selector] = []  # Only those that read the present are listed.
         self.has_default = False  # It says what no data means, as `or vector(0)` does.
+        self.guarded: list[str] = []  # These are the parts that an `or vector(…)` stands in for.
+        self.metrics: list[str] = []
         self._path: list[promql.Expr] = []
         promql.walk(self._tree, self._note, self._leave)
 
@@ -126,6 +128,10 @@ class Expression:
         self._path.append(node)
         if isinstance(node, promql.Call) and node.func.name in _DEFAULTS:
             self.has_default = True
+        if isinstance(node, promql.BinaryExpr) and str(node.op) == "or" and _is_constant(node.rhs):
+            self.guarded.append(self._unmasked(node.lhs))
+        if isinstance(node, promql.VectorSelector) and node.name:
+            self.metrics.append(self._unmasked(node.name))
         if isinstance(node, promql.VectorSelector) and self._reads_present(self._path):
             self.selectors = list(dict.fromkeys([*self.selectors, self._selector(node)]))
 
@@ -166,6 +172,12 @@ class Expression:
 
     def _unmasked(self, part: object) -> str:
         return _MASK.sub(lambda found: self._strings[int(found[1] or found[2])], str(part))
+
+
+def _is_constant(node: promql.Expr) -> bool:
+    if isinstance(node, promql.ParenExpr):
+        return _is_constant(node.expr)
+    return isinstance(node, promql.Call) and node.func.name == "vector"
 
 
 def _named_as_counter(selector: promql.VectorSelector) -> bool:

@@ -73,12 +73,33 @@ class ServiceMetrics:
             witnessed = await coverage.scraped(self.source, found, self._requested(window), instances, filled)
             newest = witnessed | newest
         counted, seen = [sum(each.value for each in samples) for samples in answers[len(found) :]] or (0, 0)
+        empty = await self._empty_parts(read, instances, window) if query else []
         return Coverage(
+            fallback=bool(empty),
+            unknown_metrics=await self._unknown([name for part in empty for name in part.metrics]),
             until=min((newest[name] for name in instances if name in newest), default=None),
             missing=tuple(name for name in instances if found and name not in newest),
             early_errors=counted,
             unread_errors=max(0, seen - counted),
         )
+
+    async def _empty_parts(
+        self, read: Expression, instances: Sequence[str], window: timedelta
+    ) -> list[Expression]:
+        """The parts of a query that give nothing, so that their `or vector(…)` supplies the value."""
+        if not (parts := [self._read(each, window) for each in read.guarded]):
+            return []
+        queries = (f"count({each.counting_from_zero(self._requested(window))})" for each in parts)
+        answers = await self.source.vectors([self._fill(each, instances, window) for each in queries])
+        return [part for part, samples in zip(parts, answers, strict=True) if not samples]
+
+    async def _unknown(self, metrics: Sequence[str]) -> tuple[str, ...]:
+        """The present is asked first, since a week of a metric that exists is much to read."""
+        names = tuple(dict.fromkeys(metrics))
+        for query in ("count({})", "count(last_over_time({}[7d]))"):
+            answers = await self.source.vectors([query.format(name) for name in names]) if names else []
+            names = tuple(name for name, samples in zip(names, answers, strict=True) if not samples)
+        return names
 
     async def has_counted_errors(self, window: timedelta) -> bool | None:
         if self.errors is None:

@@ -63,7 +63,11 @@ async def _value(subject: str, name: str, gate: Gate, metrics: Metrics) -> Findi
     if reading.state == "inconclusive":
         fix = "Correct its `query`, or switch the gate off for this service with null."
         return Finding(subject=subject, ok=False, detail=_NO_DATA, fix=fix)
-    await metrics.coverage(gate.query, (), WINDOW)  # It refuses a query whose data's age cannot be checked.
+    covered = await metrics.coverage(gate.query, (), WINDOW)  # It refuses a query whose age it cannot check.
+    reading = gates.with_fallback(reading, covered)
+    if covered.unknown_metrics:
+        fix = "Check how the metric is spelled. If it appears only with the first error, all is well."
+        return Note(subject=subject, detail=reading.words, fix=fix)
     return _judged(subject, reading)
 
 

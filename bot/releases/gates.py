@@ -89,6 +89,16 @@ def judge_value(name: str, gate: Gate, value: float | None) -> Reading:
     return Reading("passed", f"Gate {name} is {value:.4g} ({', '.join(limits)}).")
 
 
+def with_fallback(reading: Reading, covered: Coverage) -> Reading:
+    """A misspelt metric reads just as a service with no errors does, so the words say which it may be."""
+    if not covered.fallback or reading.state == "inconclusive":
+        return reading
+    why = "no series matched"
+    if covered.unknown_metrics:
+        why = f"there has been no metric {' or '.join(covered.unknown_metrics)} in the last 7 days"
+    return replace(reading, words=f"{reading.words} That rests on the query's fallback, since {why}.")
+
+
 def _clearly_above(traffic: Traffic, share: float) -> bool:
     expected = traffic.requests * share
     return traffic.errors > expected + SIGMAS * math.sqrt(expected) + 1
@@ -130,7 +140,7 @@ async def sample(
     async def value(name: str, gate: Gate) -> Reading:
         covered = await metrics.coverage(gate.query, names, recent)
         reading = judge_value(name, gate, await metrics.value(gate.query, names, recent))
-        return _with_coverage(f"Gate {name}", reading, covered, names)
+        return _with_coverage(f"Gate {name}", with_fallback(reading, covered), covered, names)
 
     asked = [_patiently("The error rate", errors(verify.error_rate))] if verify.error_rate else []
     asked += [_patiently(f"Gate {name}", value(name, gate)) for name, gate in verify.gates.items() if gate]

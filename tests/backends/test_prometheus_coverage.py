@@ -13,7 +13,7 @@ from aiohttp import web
 from backends.contract import Cohort, Instance, Refused, Unreachable, Version
 from backends.prometheus import Prometheus, ServiceMetrics
 from backends.prometheus.expressions import Expression
-from bot.cli.doctor_gates import _error_rate
+from bot.cli.doctor_gates import _error_rate, _value
 from bot.config.settings import ErrorRate, Gate, Verify
 from bot.releases import gates
 from tests.backends.kubernetes.rig import host
@@ -164,6 +164,28 @@ async def test_doctor_warns_of_an_errors_query_that_has_never_matched(history, c
     metrics = await history({("a", "200"): STEADY, ("a", code): {900: 1}})
     finding = await _error_rate("Gate", ErrorRate(), metrics)
     assert finding.ok and ("has matched nothing" in finding.detail) == warned
+
+
+@pytest.mark.cluster
+@pytest.mark.parametrize(
+    ("selector", "words"),
+    [
+        ('http_reqests_total{pod=~"$pods"}', "since there has been no metric http_reqests_total in"),
+        ('http_requests_total{pod=~"$pods",code="500"}', "fallback, since no series matched."),
+        ('http_requests_total{pod=~"$pods"}', "(max 1e+06)."),
+    ],
+)
+async def test_a_gate_and_doctor_say_when_the_value_is_the_fallback(history, selector, words):
+    began = datetime.now(UTC)
+    metrics = await history({("a", "200"): STEADY, ("b", "200"): STEADY})
+    gate = Gate(query=f"sum(rate({selector}[$window])) or vector(0)", max=1e6)
+    reading, finding = (
+        await judged(metrics, began, gates={"g": gate}),
+        await _value("Gate", "g", gate, metrics),
+    )
+    for said in (reading.words, finding.detail):
+        assert words in said and ("fallback" in said) == ("since" in words)
+    assert bool(finding.fix) == ("no metric" in words)
 
 
 FAILED = 'http_requests_total{pod=~"$pods",code="500"}'

@@ -94,7 +94,7 @@ def ended_overrides(going: Sequence[Entry], writes: Sequence[Write]) -> list[str
     return [
         "It is not suspended again, since the timed suspension has ended."
         if each == SUSPENDED
-        else f"{each.path} does not get its timed value back, since that change has ended."
+        else f"An earlier timed change of {each.path} has ended, so this does not bring that change back."
         for each in dict.fromkeys(fields)
     ]
 

@@ -41,7 +41,7 @@ def verdict(operation: Operation, outcome: Outcome, now: datetime, *, charted: b
     parts = [line(outcome.summary, *((" ", link("Details", outcome.link)) if outcome.link else ()))]
     parts += [line("\n".join(outcome.members))] if outcome.members else []
     if (cause := outcome.likely) and cause.summary:
-        parts.append(line(bold("Likeliest cause: "), cause.summary))
+        parts.append(line(bold("Likeliest cause:"), " ", cause.summary))
     parts += evidence_parts(outcome.evidence)
     if rolls_back(operation, outcome):
         parts.append(line("Rolling back now, as approved."))

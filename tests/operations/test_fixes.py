@@ -230,3 +230,11 @@ GOING = Run(name="a", revision="v1", state="running", began=MONDAY, current=True
 def test_what_a_suspension_misses_and_resuming_starts(schedule, hours, said):
     lasts = hours and timedelta(hours=hours)
     assert said in " ".join(effects(Schedule(**schedule), MONDAY, resume=not hours, lasts=lasts))
+
+
+def test_a_schedule_that_is_far_off_or_never_due_is_told_plainly():
+    def said(when):
+        return " ".join(effects(Schedule(when=when), MONDAY, resume=False, lasts=None))
+
+    assert "Tue 29 Feb 2028 03:00 UTC" in said("0 3 29 2 *")
+    assert said("0 0 30 2 *") == "No run is ever due, so none is missed, and none starts on resuming."

@@ -320,7 +320,7 @@ async def test_reads_and_locks_take_a_group(shop):
 async def test_a_job_is_judged_by_its_runs(shop):
     assert "No run of v1 has been seen to end" in (await shop.ask("status invoices")).text
     card = await shop.card("deploy invoices crash to production")
-    assert "which has not run yet" in (await shop.approve(card)).text
+    assert "and has not run yet" in (await shop.approve(card)).text
     shop.platform.run("invoices")
     news = await shop.slack.wait_for("invoices crash is failing", thread=card)
     assert "crash → v1" in (await follow(shop, news, "rollback")).text

@@ -260,7 +260,7 @@ async def test_asking_for_longer_offers_to_extend(orders):
 
 async def test_an_undo_says_which_timed_values_it_passes_over(orders):
     await do(orders, "set web POOL=20 for 1h", "set web POOL=30")
-    assert "POOL does not get its timed value back" in (await orders.card("undo web")).text
+    assert "timed change of POOL has ended" in (await orders.card("undo web")).text
     await do(orders, "resize web memory 1Gi for 1h", "undo web")
     assert "The last undo only ended a timed change" in (await orders.card("undo web")).text
 
@@ -269,14 +269,14 @@ async def test_a_rollback_says_which_timed_values_the_release_had_ended(orders):
     await do(orders, "set web POOL=20 for 1h")
     await helm(orders, "v2", POOL="40")
     card = await orders.card("rollback orders")
-    assert "POOL: 40 → 10" in card.text and "POOL does not get its timed value back" in card.text
+    assert "POOL: 40 → 10" in card.text and "timed change of POOL has ended" in card.text
 
 
 async def test_undoing_an_undo_claims_only_the_fields_that_it_writes(orders):
     await do(orders, "set web POOL=20 for 1h", "set web NEW_CART=false", "rollback since 1m")
     card = await orders.card("undo web")
     assert "ago: env NEW_CART edited with" in card.text and "ConfigMap orders changed" not in card.text
-    assert "POOL does not get its timed value back" in card.text
+    assert "timed change of POOL has ended" in card.text
 
 
 async def test_a_job_is_not_said_to_be_as_it_was_during_a_suspension_that_has_ended(orders):

@@ -184,7 +184,9 @@ class Looks:
             idle = "" if serves else " Nothing is serving."
             return Outcome(verdict="succeeded", summary=(status.detail or done) + idle, link=status.link)
         if seen.schedule:
-            return _scheduled(seen.live.version.revision, seen.schedule)
+            return _scheduled(
+                self._operation.plan.prepared.after or seen.live.version.revision, seen.schedule
+            )
         if traits.verify == "count":
             return await self._count(seen, now)
         if traits.verify == "rollout" and seen.stage and seen.stage.state in ("running", "waiting"):
@@ -321,10 +323,10 @@ class Looks:
         )
 
 
-def _scheduled(revision: str, schedule: Schedule) -> Outcome:
+def _scheduled(after: str, schedule: Schedule) -> Outcome:
     """The write is all that can be verified. The tracker reports a first run that fails."""
     then = "It is suspended, so no run is due." if schedule.suspended else f"Its schedule is {schedule.when}."
-    summary = f"It is set to {revision}, which has not run yet since this change. {then}"
+    summary = f"It is set to {after}, and has not run yet since this change. {then}"
     if schedule.stuck and not schedule.overlaps:
         return Outcome(verdict="unverified", summary=f"{summary} {stuck_run(schedule.stuck, schedule)}")
     if going := next((run for run in schedule.runs if run.state == "running" and not run.current), None):

@@ -58,7 +58,9 @@ class PutBacks:
         except (Stale, NothingToDo) as error:
             return await self._displaced(claim, timed, [each.address for each in lifts], error, PACE)
         except (BackendError, Refusal) as error:
-            return await self._wait(claim, timed, text(str(error)), PLATFORM_PACE)
+            # A refusal is worded for a person who asked, and nobody has to ask for a put-back.
+            why = text(str(error).replace(", then ask again.", "."))
+            return await self._wait(claim, timed, why, PLATFORM_PACE)
         if why := await self._held(timed, plan):  # a service that has begun to read it since
             return await self._wait(claim, timed, why, PLATFORM_PACE)
         async with self._runtime.store.write() as tx:
@@ -136,7 +138,7 @@ class PutBacks:
         plan = await covered.plan(self._runtime, service, verb, undo, own)
         if plan.prepared.losses and timed.plan.traits.is_scale and not timed.plan.prepared.undo_losses:
             raise Refusal(
-                *plan.prepared.losses, " The card did not say so. If you want that, scale it yourself."
+                *plan.prepared.losses, " Nobody approved that loss. To accept it, scale the service yourself."
             )
         plan = plan.model_copy(update={"lifts": tuple(lifts)})
         plan = await members.with_members(self._runtime, service, plan, puts_back=True)
@@ -223,7 +225,7 @@ class PutBacks:
                 f": {operation.service} in {operation.environment} is due to go back to "
                 f"{await overriding.goes_back_to(tx, operation)}, and that waits. ",
                 why,
-                " It runs as soon as it can.",
+                " The put-back runs by itself once nothing is in its way.",
                 tone="waiting",
             ).plus(buttons=overriding.timer_buttons(operation))
             await outbox.post(tx, waiting_key(operation), operation.thread, told, outbox.Priority.URGENT)

@@ -7,6 +7,7 @@ from backends.git import lines
 from backends.git.formats import DesiredState
 from backends.git.repository import File
 from backends.git.service import GitService, committed_paths
+from backends.kubernetes.foresight import FORESEEN
 
 
 async def join(service: GitService, own: Prepared, joint: Prepared) -> Prepared:
@@ -51,5 +52,9 @@ async def join(service: GitService, own: Prepared, joint: Prepared) -> Prepared:
         )
         for each in joint.steps[: joint.shared.steps]
     ]
+    foreseen = steps[0].precondition.get(FORESEEN, [])
+    if more := [each for each in step.precondition.get(FORESEEN, ()) if each not in foreseen]:
+        precondition = steps[0].precondition | {FORESEEN: [*foreseen, *more]}
+        steps[0] = steps[0].model_copy(update={"precondition": precondition})
     notes = tuple(map(with_every_file, joint.notes))
     return joint.model_copy(update={"steps": (*steps, *joint.steps[len(steps) :]), "notes": notes})

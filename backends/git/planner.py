@@ -36,7 +36,7 @@ from backends.git.service import GitService, committed_paths
 from backends.git.survey import Survey
 from backends.git.tree import NotRendered, Tree
 from backends.kubernetes.access import Live
-from backends.kubernetes.foresight import LACKING
+from backends.kubernetes.foresight import LACKING, carried_over
 from backends.kubernetes.objects import counted, fingerprint
 from backends.oci import Image, Registries
 
@@ -158,7 +158,7 @@ class CommitPlanner:
         review, written = judged.review, Image.parse(judged.review.desired.image or "")
         lines = changed_lines(start.file.text, review.text)
         review.warnings += await automation(service, lines, goes_back=goes_back)
-        bound: Json = {}
+        bound = carried_over(direct)
         if release and resolves == release and not written.digest:
             if not lines and live.artifact == str(written) and live.release not in (None, release):
                 raise Refused(
@@ -231,7 +231,7 @@ class CommitPlanner:
         )
         judged = await self._judge(start, [service.desired_state(seen, start.live, replicas=count)])
         check_provided(direct, judged.objects)
-        return self._commit(plan, start, judged, f"Scale {name} to {count}", {})
+        return self._commit(plan, start, judged, f"Scale {name} to {count}", carried_over(direct))
 
     async def _judge(self, start: Start, choices: list[DesiredState], *, goes_back: bool = False) -> _Judged:
         with self._building():

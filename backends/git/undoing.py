@@ -10,6 +10,7 @@ from backends.git.reverting import NotFoundInGit, Reverted
 from backends.git.service import GitService
 from backends.git.survey import Survey
 from backends.kubernetes.differences import fields_of
+from backends.kubernetes.foresight import carried_over
 from backends.kubernetes.objects import Ref, fingerprint
 from backends.kubernetes.plans import Goal
 from backends.kubernetes.promises import PROMISED
@@ -99,7 +100,7 @@ async def commit_of(
         direct,
         start,
         title,
-        {"reads": reads},
+        {"reads": reads} | carried_over(direct),
         {"reverts": files, "files": files},
         by_pull_request,
         outlook,

@@ -44,6 +44,7 @@ from backends.git.planner import CommitPlanner
 from backends.git.service import GitService
 from backends.git.undoing import Undoing
 from backends.kubernetes import promises
+from backends.kubernetes.foresight import Foreseen
 from backends.kubernetes.plans import Edit
 from backends.oci import Image, Registries
 
@@ -154,6 +155,7 @@ class GitWriter:
                     await self._planner.recheck(step.precondition, seen, tip)
                 if resolves := step.precondition.get("resolves"):
                     await self._check_tag(**resolves)
+                await self._check_pods(step)
                 commit = await service.repository.commit(tip, message, *files)
                 await attempt.record({"commit": commit, "parent": tip})
                 if await service.repository.push(
@@ -166,6 +168,14 @@ class GitWriter:
         raise Unreachable(
             f"{source.branch} of {source.slug} moved on each of {MOST_TRIES} tries. Try again shortly."
         )
+
+    async def _check_pods(self, step: Step) -> None:
+        """A shared commit may move workloads of other clusters too, which this service cannot read."""
+        access = self._service.access
+        for each in Foreseen.of(step):
+            if each.cluster == access.cluster:
+                own = each.workload == access.writer.reader.location.workload
+                await each.check(access.writer.reader if own else access.reader(each.workload))
 
     async def _await_sync(self, edits: Sequence[Edit]) -> Json:
         """Writes nothing. The operation asks again, until its deadline."""

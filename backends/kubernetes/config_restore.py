@@ -42,7 +42,7 @@ async def put_back(
     for source in dict.fromkeys(each.source for each in changes):
         ref = main.ref.beside(CONFIG_MAP, source.partition(" ")[2])
         if (item := await builder.api.find(ref)) is None:
-            raise Refused(f"{ref} no longer exists, and I create none. Apply it again from its source.")
+            raise Refused(f"{ref} does not exist, and I never create one. Create it, then ask again.")
         due = [
             each for each in changes if each.source == source and dig(item, "data", each.key) != each.before
         ]
@@ -61,7 +61,11 @@ async def put_back(
 
 def restarted(builder: PlanBuilder, template: Json) -> Json:
     main, now = builder.state.main, builder.reader.clock.now().astimezone(UTC)
-    builder.draft.notes.append(f"{main.ref} is restarted, so that its pods read the config again.")
+    builder.draft.notes.append(
+        f"No pod of {main.ref} is replaced. Each reads the config again once someone deletes it."
+        if main.on_delete
+        else f"{main.ref} is restarted, so that its pods read the config again."
+    )
     return with_annotation(template, RESTARTED_AT, now.isoformat(timespec="microseconds"))
 
 

@@ -32,7 +32,7 @@ class ConfigSources:
         granted = secrets and await self.may_watch_secrets(workload.namespace)
         found = await gather(
             *(self._config_map(workload.beside(CONFIG_MAP, name), use) for name, use in maps.items()),
-            *(self._secret(workload.beside(SECRET, name)) for name in (secrets if granted else ())),
+            *(self.secret(workload.beside(SECRET, name)) for name in (secrets if granted else ())),
         )
         return [each for each in found if each]
 
@@ -69,7 +69,8 @@ class ConfigSources:
         parts = [dig(each, "fieldsV1", part) or () for each in entries for part in ("f:data", "f:stringData")]
         return {key[2:] for part in parts for key in part if key.startswith("f:")} or None
 
-    async def _secret(self, ref: Ref) -> ConfigSource | None:
+    async def secret(self, ref: Ref) -> ConfigSource | None:
+        """None if it cannot be read. Ask `may_watch_secrets` first."""
         with contextlib.suppress(Refused):
             items = await self._metadata(ref)
             order, tools = (_order(items[0]), _tools(items[0], ())) if items else (None, {})

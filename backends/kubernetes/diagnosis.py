@@ -100,7 +100,13 @@ def never_starts(job: Json, pods: Sequence[Json], now: datetime) -> Diagnosis:
 
 
 def why_stuck(found: Diagnosis) -> str:
-    return f"its pod {found.trouble.message}" if found.trouble and found.trouble.hopeless else ""
+    return why_no_start(found.trouble) if found.trouble and found.trouble.hopeless else ""
+
+
+def why_no_start(trouble: Trouble) -> str:
+    """To follow "The run cannot start:", which must not be said twice."""
+    cause = trouble.message.removeprefix("could not start: ")
+    return f"its pod {cause}" if cause == trouble.message else cause
 
 
 def refused_pods(message: str, since: datetime, now: datetime, *, moving: bool) -> Diagnosis:

@@ -1,6 +1,7 @@
 """Reads what lies around a workload, for the checks. What cannot be read is named, and stops nothing."""
 
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 
 from backends.cancellation import gather
 from backends.contract import BackendError, Inspection, Json, Observation
@@ -9,13 +10,15 @@ from backends.kubernetes.api import Forbidden
 from backends.kubernetes.autoscalers.base import scaler_of
 from backends.kubernetes.autoscalers.hpa import HPA
 from backends.kubernetes.cache import AROUND
-from backends.kubernetes.causes import routing
-from backends.kubernetes.causes.base import SELECTED, WORKLOAD
+from backends.kubernetes.causes import routing, volumes
+from backends.kubernetes.causes.base import LACKS, SELECTED, WORKLOAD
 from backends.kubernetes.diagnosis import is_ready
+from backends.kubernetes.foresight import needs
 from backends.kubernetes.objects import Ref, dig, is_leaving, name_of
 from backends.kubernetes.ownership import sync_owner_of
+from backends.kubernetes.pod_sizes import admitted, shared_sizes
 from backends.kubernetes.reader import Reader
-from backends.kubernetes.templates import config_uses, sizes_of
+from backends.kubernetes.templates import sizes_of
 from backends.kubernetes.versions import SIZES
 
 MOST_NODES = 10  # of those with a pod in trouble
@@ -39,6 +42,8 @@ class _Inspector:
         self._template: Json = seen.live.version.snapshot["template"]
         self._objects: dict[str, Sequence[Json]] = {}
         self._unread: dict[str, str] = {}
+        self._unknown: list[str] = []  # what the next pod needs, and could not be read
+        self._ranges: list[Json] = []
 
     async def run(self, thorough: bool) -> Inspection:
         work = [self._sync()] if self._seen.owner else []
@@ -47,16 +52,19 @@ class _Inspector:
         if self._seen.autoscaler:
             work.append(self._keep(HPA, self._autoscaler()))
         if thorough:
-            work += [self._pods(), self._keep("ConfigMap", self._config_maps())]
+            work += [self._pods(), self._limit_ranges()]
+        if thorough or self._seen.schedule:  # Between its runs, a CronJob has no pod that would show a lack.
+            work.append(self._keep(LACKS, self._lacks()))
         await gather(*work)
         self._objects[WORKLOAD] = [{"kind": self._ref.kind, "metadata": {"name": self._ref.name}}]
         container = self._seen.live.version.snapshot["container"]
+        sizes = shared_sizes(self._template) | sizes_of(admitted(self._template, self._ranges), container)
         return Inspection(
             objects=self._objects,
             unread=self._unread,
-            sizes=sizes_of(self._template, container) | self._seen.live.version.snapshot.get(SIZES, {}),
+            sizes=sizes | self._seen.live.version.snapshot.get(SIZES, {}),
             container=container,
-            checks=causes.CHECKS,
+            checks=(*causes.CHECKS, *volumes.of_the_next_pod(self._unknown)),
         )
 
     async def _keep(self, kind: str, reading: Awaitable[Sequence[Json]]) -> None:
@@ -84,10 +92,27 @@ class _Inspector:
         own = scaler_of(self._ref, hpas)
         return [own] if own else [each for each in hpas if name_of(each) in named[1:2]]
 
-    async def _config_maps(self) -> list[Json]:
-        return await self._found(
-            [self._ref.beside("ConfigMap", each) for each in config_uses(self._template, "ConfigMap")]
+    async def _lacks(self) -> list[Json]:
+        """By the same check as before a preview."""
+        has_claims = any(
+            "persistentVolumeClaim" in each for each in self._template["spec"].get("volumes", ())
         )
+        own = self._reader.location.kind.claim_names(await self._api.get(self._ref)) if has_claims else []
+        found = await needs.faults(self._api, needs.needed(self._ref, self._template, own))
+        for ref in (ref for ref, fault in found.items() if fault is None):
+            self._unknown.append(str(ref))
+            self._unread[str(ref)] = f"Handrail cannot read {ref.plural}"
+        return [{"kind": ref.kind, "name": ref.name, "fault": fault} for ref, fault in found.items() if fault]
+
+    async def _limit_ranges(self) -> None:
+        with suppress(BackendError):  # The pods, if there are any, show the defaults too.
+            self._ranges = await self._cached("LimitRange")
+
+    async def _no_nodes(self) -> list[Json]:
+        """No pod is in trouble, so no node is read. Without the right, nodes must not pass as checked."""
+        if not await self._api.may({"resource": "nodes", "verb": "get"}):
+            raise Forbidden("Handrail may not read Nodes.")
+        return []
 
     async def _services(self) -> None:
         await self._list("Service")
@@ -121,7 +146,8 @@ class _Inspector:
         await self._keep("Pod", read())
         sick = [pod for pod in self._objects.get("Pod", ()) if not is_ready(pod) and not self._seen.schedule]
         if not sick:
-            self._objects |= dict.fromkeys(("Event", "Node", "PersistentVolumeClaim"), ())
+            self._objects |= dict.fromkeys(("Event", "PersistentVolumeClaim"), ())
+            await self._keep("Node", self._no_nodes())
             return
         nodes = list(dict.fromkeys(filter(None, (dig(pod, "spec", "nodeName") for pod in sick))))
         claims = any(

@@ -204,6 +204,7 @@ class ServiceState:
             previous=previous,
             canary=canary,
             trouble=(None if settled else trouble) or canary_trouble,
+            paused=main.kind.is_paused(main.workload),
             autoscaler=describe_autoscaler(self.hpa) if self.hpa else None,
             autoscaler_tool=dig(self.hpa, "tool"),
             owner=str(owner) if owner else None,

@@ -15,6 +15,13 @@ Bound = Literal["at least", "at most"]
 OPERATION = "handrail/operation"  # a label that says which step wrote an object
 REPLICAS: Path = ("spec", "replicas")
 CLAIM_RETENTION: Path = ("spec", "persistentVolumeClaimRetentionPolicy")
+_CALLED: dict[Path, str] = {
+    ("spec", "template"): "pod template",
+    ("strategy", "type"): "strategy",
+    ("spec", "updateStrategy"): "update strategy",
+    ("spec", "paused"): "paused state",
+    REPLICAS: "replica count",
+}
 
 
 def rollout_paths(kind: WorkloadKind) -> tuple[Path, ...]:
@@ -42,9 +49,7 @@ class Guard(Value):
             return f"{self.ref} was deleted and made again"
         for path, seen in self.fields:
             if (now := fingerprint(dig(item, *path))) != seen and (path, now) not in self.wanted:
-                what = (
-                    "owner" if path in OWNER_MARKS else "pod template" if path[-1] == "template" else path[-1]
-                )
+                what = "owner" if path in OWNER_MARKS else _CALLED.get(path[-2:], path[-1])
                 return f"The {what} of {self.ref} changed"
         return None
 

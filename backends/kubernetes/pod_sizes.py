@@ -24,7 +24,20 @@ def sizes_in_force(pods: Sequence[Json], container: str) -> dict[str, str]:
     return {name: size for name, each in sides.items() if (size := each["limits"] or each["requests"])}
 
 
+def shared_sizes(pod: Json) -> dict[str, str]:
+    """Each resource's limit, or else its request, where `spec.resources` gives one for the whole pod."""
+    sides = dig(pod, "spec", "resources") or {}
+    sizes = (sides.get("requests") or {}) | (sides.get("limits") or {})
+    return {name: sizes[name] for name in RESOURCES if name in sizes}
+
+
 def of_a_pod(pod: Json, side: str, resource: str) -> Decimal:
+    """The pod's own size wins over its containers'. Its limit stands in for a request that nothing gives."""
+    own, limit = (amount(dig(pod, "spec", "resources", each, resource)) for each in (side, "limits"))
+    return own or of_its_containers(pod, side, resource) or limit or Decimal()
+
+
+def of_its_containers(pod: Json, side: str, resource: str) -> Decimal:
     """A request that is left out is as large as the limit. A sidecar counts, since it runs beside the app."""
     sidecars = [e for e in pod["spec"].get("initContainers", ()) if e.get("restartPolicy") == "Always"]
     sizes = (

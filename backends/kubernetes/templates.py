@@ -99,6 +99,7 @@ class ConfigUse:
     keys: set[str] | None = field(default_factory=set)  # None for all
     needed: bool = False  # they cannot start without it
     needed_keys: set[str] = field(default_factory=set)  # nor without these
+    text_keys: set[str] = field(default_factory=set)  # those that env reads, which ignores `binaryData`
     refreshed: bool = False  # a volume brings its changes into running pods
 
 
@@ -106,20 +107,24 @@ def config_uses(template: Json, kind: str) -> dict[str, ConfigUse]:
     """By name. `kind` is ConfigMap or Secret."""
     word, found = kind[0].lower() + kind[1:], dict[str, ConfigUse]()
 
-    def add(source: Json | None, keys: list[str], *, refreshed: bool = False) -> None:
+    def add(source: Json | None, keys: list[str], volume: str | None = None) -> None:
         if source and (name := source.get("name") or source.get("secretName")):
             use = found.setdefault(name, ConfigUse())
             use.keys = use.keys | set(keys) if keys and use.keys is not None else None
-            use.needed |= not source.get("optional")
-            use.needed_keys.update(() if source.get("optional") else keys)
-            use.refreshed |= refreshed
+            use.refreshed |= volume in whole
+            # The kubelet ignores a volume that no container mounts.
+            if not source.get("optional") and (volume is None or volume in mounted):
+                use.needed = True
+                use.needed_keys.update(keys)
+                use.text_keys.update(() if volume else keys)
 
     mounts = [mount for container in containers(template) for mount in container.get("volumeMounts", ())]
+    mounted = {mount["name"] for mount in mounts}
     whole = {mount["name"] for mount in mounts if not (mount.get("subPath") or mount.get("subPathExpr"))}
     for volume in template["spec"].get("volumes", ()):
         for source in (volume, *(dig(volume, "projected", "sources") or ())):
             items = [item["key"] for item in dig(source, word, "items") or ()]
-            add(source.get(word), items, refreshed=volume["name"] in whole)
+            add(source.get(word), items, volume["name"])
     for container in containers(template):
         for source in container.get("envFrom", ()):
             add(source.get(f"{word}Ref"), [])

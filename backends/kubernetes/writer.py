@@ -46,7 +46,7 @@ from backends.kubernetes import (
     steps,
     values,
 )
-from backends.kubernetes.foresight import foreseen
+from backends.kubernetes.foresight import Foreseen, foreseen
 from backends.kubernetes.gitops import GitOps
 from backends.kubernetes.kinds import DEFAULT_KIND
 from backends.kubernetes.location import Location
@@ -140,6 +140,8 @@ class KubernetesWriter:
         return await foreseen(builder, await plan(builder, change))
 
     async def apply(self, step: Step, attempt: Attempt) -> Json:
+        for each in Foreseen.of(step):
+            await each.check(self.reader)
         return await steps.apply(self.reader.api, step, attempt)
 
     async def landed(self, step: Step, operation: str, intent: Json) -> Json | Literal["no", "unknown"]:

@@ -108,7 +108,7 @@ DRILLS = (
         set_up=config_map_deleted,
         end=UNTOUCHED,
         true=("refused", "failed"),
-        says="ConfigMap settings, which v2 needs, no longer exists",
+        says="ConfigMap settings, which v2 needs, does not exist",
     ),
     deploy("v2", name="quota is full", set_up=quota_full, end=UNTOUCHED, true=FAILED, says="exceeded quota"),
     deploy(

@@ -22,7 +22,7 @@ async def test_a_cron_job_is_deployed_judged_by_its_runs_and_rolled_back(cluster
 
         card = await world.card("deploy invoices crash to production")
         assert "from its next run" in card.text and "no pods" not in card.text
-        assert "crash, which has not run yet" in (await world.approve(card)).text
+        assert "crash, and has not run yet" in (await world.approve(card)).text
         await cluster.kubectl("create", "job", "second", f"--from={JOB}")
         assert "Its run second failed" in (await world.hears("is failing", thread=card)).text
         status = (await world.ask("status invoices")).text
@@ -67,9 +67,9 @@ async def test_config_that_cannot_go_back_does_not_hold_up_a_rollback(cluster, t
         await world.change("deploy checkout v2 to production")
         await cluster.kubectl("delete", "configmap/app")
         assert "ConfigMap app deleted" in (await world.ask("history")).text
-        assert "no longer exists" in (await world.ask("undo checkout")).text
+        assert "does not exist" in (await world.ask("undo checkout")).text
         card = await world.card("rollback checkout")
-        assert "I cannot undo that. ConfigMap app no longer exists" in card.text
+        assert "I cannot undo that. ConfigMap app does not exist" in card.text
         assert "succeeded" in (await world.approve(card)).text and await cluster.tag_of("checkout") == "v1"
 
 

@@ -42,7 +42,7 @@ async def test_a_commit_is_refused_unless_its_sync_brings_what_the_pods_lack(clu
         for words in ("deploy checkout v2 to production", "scale checkout to 2"):
             refusal = await world.ask(words)
             assert "ConfigMap checkout, which" in refusal.text and "approve" not in refusal.action_ids
-        assert "only if the sync brings it back" in (await world.card("deploy search v2 to production")).text
+        assert "only if the sync creates it" in (await world.card("deploy search v2 to production")).text
 
 
 async def test_resume_says_what_it_will_undo_until_git_has_the_fix(cluster, tmp_path):

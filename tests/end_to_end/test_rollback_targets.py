@@ -38,8 +38,8 @@ async def test_a_rollback_is_refused_until_a_pruned_config_map_is_back(world, cl
     for words in ("rollback checkout", "rollback checkout to v1", "undo checkout"):
         refusal = await world.ask(words)
         assert "approve" not in refusal.action_ids, refusal.text
-        assert "ConfigMap app-7h2k, which v1 needs, no longer exists" in refusal.text
-        assert "Apply it again" in refusal.text
+        assert "ConfigMap app-7h2k, which v1 needs, does not exist" in refusal.text
+        assert "Create what is missing" in refusal.text
     await cluster.apply(cluster.config_map("app-7h2k", MODE="a"))
     approve = world.confirm if strategy == "Recreate" else world.approve
     assert "succeeded" in (await approve(await world.card("rollback checkout"))).text

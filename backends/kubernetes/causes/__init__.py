@@ -9,7 +9,6 @@ CHECKS = (
     Check(name="probes", find=readiness.probes, needs=("Pod",)),
     Check(name="readiness gates", find=readiness.gates, needs=("Pod",)),
     Check(name="missing config", find=volumes.missing_config),
-    Check(name="config for the next pod", find=volumes.absent_config, needs=("ConfigMap",)),
     Check(name="the pods of runs", find=runs.pods_of_runs, needs=("Pod",)),
     Check(name="volume claims", find=volumes.claims, needs=("Pod", "PersistentVolumeClaim")),
     Check(name="mounts", find=volumes.mounts, needs=("Pod", "Event")),
@@ -19,6 +18,7 @@ CHECKS = (
     Check(name="Ingresses", find=routing.ingresses, needs=("Service", "Ingress")),
     Check(name="the autoscaler", find=controllers.autoscaler, needs=(HPA,)),
     Check(name="disruption budgets", find=controllers.budgets, needs=("PodDisruptionBudget",)),
+    Check(name="paused rollouts", find=controllers.paused),
     Check(name="the sync", find=controllers.sync, needs=(SYNC,)),
 )
 

@@ -9,6 +9,7 @@ from backends.kubernetes.objects import counted, last_seen, name_of, one_line, u
 # Keys of the objects that are not a kind
 WORKLOAD = "workload"  # only its kind and name
 SELECTED = "pods that a Service selects instead"
+LACKS = "what the next pod lacks"  # each has a `kind`, a `name` and a `fault`
 SYNC = "sync"  # the workload, and then the object that syncs it
 
 

@@ -70,6 +70,18 @@ def budgets(facts: Facts) -> Iterator[Cause]:
         )
 
 
+def paused(facts: Facts) -> Iterator[Cause]:
+    """A pause in the middle of a rollout is the workload's trouble, which the core names."""
+    seen = facts.seen
+    if seen.paused and not (seen.trouble and seen.trouble.kind == "paused"):
+        yield Cause(
+            kind="paused",
+            summary="Its rollouts are paused, so no deploy, rollback or restart can go out.",
+            weight=28,
+            advice="Resume it with `kubectl rollout resume`.",
+        )
+
+
 def sync(facts: Facts) -> Iterator[Cause]:
     if not objects(facts, SYNC):
         return

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from backends.contract import Cause, Facts, Fix
 from backends.kubernetes.causes.base import objects
-from backends.kubernetes.diagnosis import diagnose, has_ended, statuses_of
+from backends.kubernetes.diagnosis import diagnose, has_ended, statuses_of, why_no_start
 from backends.kubernetes.objects import controller_of, dig
 
 
@@ -33,7 +33,7 @@ def pods_of_runs(facts: Facts) -> Iterator[Cause]:
         if trouble and trouble.kind in ("image", "config", "unschedulable"):
             yield Cause(
                 kind="scheduling" if trouble.kind == "unschedulable" else trouble.kind,
-                summary=f"Its run {run.name} cannot start: its pod {trouble.message}.",
+                summary=f"Its run {run.name} cannot start: {why_no_start(trouble)}.",
                 weight=90,
                 fields={"image": "any"} if trouble.kind == "image" else {},
             )

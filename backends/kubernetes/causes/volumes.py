@@ -1,13 +1,12 @@
 """Config and storage that the pods need, and cannot get."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from backends.contract import Cause, Facts, Json, troubles
-from backends.kubernetes.causes.base import last_event, objects, share, template, unready
+from backends.contract import Cause, Check, Facts, Json, troubles
+from backends.kubernetes.causes.base import LACKS, last_event, objects, share, unready
 from backends.kubernetes.diagnosis import is_mounting
 from backends.kubernetes.objects import condition, counted, dig, name_of
-from backends.kubernetes.templates import config_uses
 
 _MISSING = re.compile(r'"(?P<name>[^"]+)" not found|find key (?P<key>\S+) in \w+ [^/\s]+/(?P<holder>[\w.-]+)')
 
@@ -34,23 +33,30 @@ def missing_config(facts: Facts) -> Iterator[Cause]:
         )
 
 
-def absent_config(facts: Facts) -> Iterator[Cause]:
+def of_the_next_pod(unknown: Sequence[str]) -> list[Check]:
+    """Each object that could not be read gets a check of its own, so that it is named as not checked."""
+    name = "the rest of what the next pod needs" if unknown else "what the next pod needs"
+    unread = (Check(name=each, find=lambda _: (), needs=(each,)) for each in unknown)
+    return [Check(name=name, find=absent, needs=(LACKS,)), *unread]
+
+
+def absent(facts: Facts) -> Iterator[Cause]:
     """Pods that run have what they read at their start, so this shows only at the next one."""
-    if any(each.trouble and each.trouble.kind == "config" for each in facts.seen.live.instances):
-        return
-    found = {name_of(each): each for each in objects(facts, "ConfigMap")}
-    for name, use in config_uses(template(facts), "ConfigMap").items():
-        has = {*(dig(found.get(name), "data") or ()), *(dig(found.get(name), "binaryData") or ())}
-        lacks = sorted(use.needed_keys - has)
-        if use.needed and (name not in found or lacks):
-            what = f"has no key {', '.join(lacks)}" if name in found else "does not exist"
-            yield Cause(
-                kind="config",
-                summary=f"ConfigMap {name} {what}, so the next pod will not start.",
-                weight=38,
-                advice="Put it back before anything restarts.",
-                fields={f"ConfigMap {name} ": "any"},
-            )
+    seen = facts.seen
+    config = any(each.trouble and each.trouble.kind == "config" for each in seen.live.instances)
+    # Once a pod has run into the lack, another check names it, with that pod as its evidence.
+    shown = {"ConfigMap": config, "Secret": config, "PersistentVolumeClaim": bool(unready(facts))}
+    refused = bool(seen.trouble and seen.trouble.kind == "admission")
+    what, due = ("run", "that run is due") if seen.schedule else ("pod", "anything restarts")
+    for lack in (each for each in objects(facts, LACKS) if not shown.get(each["kind"], refused)):
+        name = f"{lack['kind']} {lack['name']}"
+        yield Cause(
+            kind="config",
+            summary=f"{name} {lack['fault']}, so the next {what} will not start.",
+            weight=70 if seen.schedule and not seen.schedule.suspended else 38,
+            advice=f"Create what is missing before {due}.",
+            fields={f"{name} ": "any"},
+        )
 
 
 def claims(facts: Facts) -> Iterator[Cause]:

@@ -1,17 +1,17 @@
 """Whether everything that the new pods refer to still exists. Optional references are left out."""
 
-import contextlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from backends.cancellation import gather
-from backends.contract import BackendError, ConfigSource, Json
+from backends.contract import BackendError, Json
 from backends.kubernetes.api import Api
 from backends.kubernetes.config_sources import CONFIG_MAP, SECRET, ConfigSources
 from backends.kubernetes.foresight.effect import Effect
 from backends.kubernetes.objects import Ref, dig, is_leaving
-from backends.kubernetes.rollouts import PlanBuilder
-from backends.kubernetes.templates import config_uses
+from backends.kubernetes.observation import ServiceState
+from backends.kubernetes.plans import Edit
+from backends.kubernetes.templates import ConfigUse, config_uses
 
 CLAIM = "PersistentVolumeClaim"
 _OF_THE_CLUSTER = {"priorityClassName": "PriorityClass", "runtimeClassName": "RuntimeClass"}
@@ -19,7 +19,8 @@ _BUILT_IN = (
     Ref("PriorityClass", "", "system-cluster-critical"),
     Ref("PriorityClass", "", "system-node-critical"),
 )
-GONE = "no longer exists"
+GONE = "does not exist"
+REMEDY = "Create what is missing"
 
 
 @dataclass(frozen=True)
@@ -28,89 +29,97 @@ class Lack:
     fact: str  # a sentence without its full stop
 
 
-def needed(workload: Ref, template: Json) -> dict[Ref, set[str]]:
-    """Each object that a pod cannot start without, and the keys that it must have."""
+def needed(workload: Ref, template: Json, own_claims: Sequence[str] = ()) -> dict[Ref, ConfigUse]:
+    """Each object that a pod cannot start without. A StatefulSet supplies the volumes in `own_claims`."""
     spec = template["spec"]
     found = {
-        workload.beside(kind, name): use.needed_keys
+        workload.beside(kind, name): use
         for kind in (CONFIG_MAP, SECRET)
         for name, use in config_uses(template, kind).items()
         if use.needed
     }
-    claims = (dig(each, "persistentVolumeClaim", "claimName") for each in spec.get("volumes", ()))
+    # The scheduler waits for every claim, even one that no container mounts.
+    volumes = (each for each in spec.get("volumes", ()) if each["name"] not in own_claims)
+    claims = (dig(each, "persistentVolumeClaim", "claimName") for each in volumes)
     others = [workload.beside(CLAIM, name) for name in claims if name]
     if (account := spec.get("serviceAccountName", "default")) not in ("", "default"):
         others.append(workload.beside("ServiceAccount", account))
     others += [Ref(kind, "", spec[field]) for field, kind in _OF_THE_CLUSTER.items() if spec.get(field)]
-    return found | {ref: set() for ref in others if ref not in _BUILT_IN}
+    return found | {ref: ConfigUse() for ref in others if ref not in _BUILT_IN}
 
 
-async def lacking(builder: PlanBuilder, effect: Effect) -> tuple[list[Lack], list[str]]:
-    """What is known to be missing, and warnings of what could not be checked."""
-    main = builder.state.main
+async def faults(
+    api: Api, wanted: Mapping[Ref, ConfigUse], edits: Sequence[Edit] = ()
+) -> dict[Ref, str | None]:
+    """What is wrong with each, to follow its name. Empty if it is usable, and None if that cannot be told."""
+    sources = ConfigSources(api)
+
+    async def fault(ref: Ref, use: ConfigUse) -> str | None:
+        try:
+            if ref.kind == CONFIG_MAP:
+                return _of_config_map(await api.find(ref), use, [each for each in edits if each.ref == ref])
+            return await (_of_secret(sources, ref, use) if ref.kind == SECRET else _of_another(api, ref))
+        except BackendError:  # A check that cannot be made must not hold up a rollback.
+            return None
+
+    return dict(zip(wanted, await gather(*(fault(*each) for each in wanted.items())), strict=True))
+
+
+async def lacking(api: Api, state: ServiceState, effect: Effect) -> tuple[list[Lack], list[Ref]]:
+    """What is known to be missing, and what could not be checked."""
     if effect.scales and not effect.starts_pods:
         return [], []
-    wanted = needed(main.ref, effect.template)
-    for name in builder.state.serving.kind.claim_names(builder.state.serving.workload):
-        # A StatefulSet puts a claim of its own in place of a volume with that name.
-        volume = next((e for e in effect.template["spec"].get("volumes", ()) if e["name"] == name), None)
-        wanted.pop(main.ref.beside(CLAIM, dig(volume, "persistentVolumeClaim", "claimName") or ""), None)
-    others = [ref for ref in wanted if ref.kind not in (CONFIG_MAP, SECRET)]
-    sources, faults = await gather(
-        _sources(builder.api, main.ref, effect.template),
-        gather(*(_fault(builder.api, ref) for ref in others)),
-    )
-    found = dict(zip(others, faults, strict=True))
-    config = {ref: sources[str(ref)] for ref in wanted if str(ref) in sources}
-    checks = (_config_fault(builder.api, ref, source, wanted[ref], effect) for ref, source in config.items())
-    found |= zip(config, await gather(*checks), strict=True)
+    own_claims = state.serving.kind.claim_names(state.serving.workload)
+    found = await faults(api, needed(state.main.ref, effect.template, own_claims), effect.edits)
     lacks = [
         Lack(ref, f"{ref}, which {effect.revision} needs, {fault}") for ref, fault in found.items() if fault
     ]
-    # What the present template needs too is most likely there, and saying so on every card would be noise.
-    unknown = [
-        str(ref) for ref in wanted if found.get(ref) is None and ref not in needed(main.ref, main.template)
-    ]
-    warning = (
-        f"Not checked: whether {', '.join(unknown)} still exists. I cannot read it, and the pods need it."
-    )
-    return lacks, [warning] if unknown else []
+    return lacks, [ref for ref, fault in found.items() if fault is None]
 
 
-def refusal(lacks: Sequence[Lack], effect: Effect) -> str:
-    them = "it" if len(lacks) == 1 else "them"
-    return (
-        f"{'. '.join(each.fact for each in lacks)}, so new pods could not start. "
-        f"Apply {them} again from the source of {effect.revision}, then ask again."
-    )
+def not_checked(state: ServiceState, unknown: Sequence[Ref], *, stops_all: bool) -> list[str]:
+    """What the present pods need too is most likely there, so it is named only if no pod will be left."""
+    usual = () if stops_all else needed(state.main.ref, state.main.template)
+    if not (names := [str(ref) for ref in unknown if ref not in usual]):
+        return []
+    them, exist = ("it", "it exists") if len(names) == 1 else ("them", "they exist")
+    return [f"Not checked: {', '.join(names)}. The new pods need {them}, and I cannot see whether {exist}."]
 
 
-async def _sources(api: Api, workload: Ref, template: Json) -> dict[str, ConfigSource]:
-    try:
-        return {each.name: each for each in await ConfigSources(api).of(workload, template)}
-    except BackendError:  # A check that cannot be made must not hold up a rollback.
-        return {}
+def consequence(lacks: Sequence[Lack]) -> str:
+    return f"{'. '.join(each.fact for each in lacks)}, so new pods could not start."
 
 
-async def _config_fault(api: Api, ref: Ref, source: ConfigSource, keys: set[str], effect: Effect) -> str:
-    if source.order is None:
+def refusal(lacks: Sequence[Lack]) -> str:
+    return f"{consequence(lacks)} {REMEDY}, then ask again."
+
+
+def _without(keys: set[str]) -> str:
+    return f"has no key {', '.join(sorted(keys))}" if keys else ""
+
+
+def _of_config_map(item: Json | None, use: ConfigUse, edits: Sequence[Edit]) -> str:
+    if item is None:
         return GONE
-    values = source.values | source.unkept | {e.path[-1]: e.after for e in effect.edits if e.ref == ref}
-    has = {key for key, value in values.items() if value is not None}
-    if source.secret and keys:
-        has = keys
-        with contextlib.suppress(BackendError):
-            has = await ConfigSources(api).keys_of_secret(ref) or keys
-    return f"has no key {', '.join(sorted(keys - has))}" if keys - has else ""
+    values = (item.get("data") or {}) | {each.path[-1]: each.after for each in edits}
+    text = {key for key, value in values.items() if value is not None}
+    if absent := use.needed_keys - text - set(item.get("binaryData") or ()):
+        return _without(absent)
+    binary = ", ".join(sorted(use.text_keys - text))
+    return f"has {binary} only in `binaryData`, which env cannot read" if binary else ""
 
 
-async def _fault(api: Api, ref: Ref) -> str | None:
-    """Empty if the object is usable, and None if that cannot be told."""
-    try:
-        items = await api.items(ref._replace(name=""), fields=f"metadata.name={ref.name}")
-    except BackendError:
+async def _of_secret(sources: ConfigSources, ref: Ref, use: ConfigUse) -> str | None:
+    if not (await sources.may_watch_secrets(ref.namespace) and (found := await sources.secret(ref))):
         return None
-    if not items:
+    if found.order is None:
+        return GONE
+    keys = await sources.keys_of_secret(ref) if use.needed_keys else None
+    return _without(use.needed_keys - keys) if keys else ""
+
+
+async def _of_another(api: Api, ref: Ref) -> str:
+    if not (items := await api.items(ref._replace(name=""), fields=f"metadata.name={ref.name}")):
         return GONE
     if ref.kind == CLAIM and is_leaving(items[0]):
         return "is being deleted"

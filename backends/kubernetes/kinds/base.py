@@ -119,6 +119,10 @@ class WorkloadKind(ABC):
         """The volumes for which it makes each pod a claim."""
         return []
 
+    def claims_of(self, workload: Json, pods: range) -> dict[str, Json]:
+        """The spec of each claim that it makes for these pods, counted from 0, by the claim's name."""
+        return {}
+
     def claims_deleted(self, workload: Json, before: int, after: int) -> list[str]:
         """The volume claims that go with their pods when the count falls."""
         return []

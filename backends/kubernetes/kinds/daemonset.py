@@ -45,8 +45,11 @@ class DaemonSet(WorkloadKind):
         return bool(dig(workload, "spec", "updateStrategy", "type") == "OnDelete")
 
     def why_all_stop(self, workload: Json) -> str | None:
-        """In any rollout one node at a time goes without its pod, and that is no outage."""
+        """In any rollout one node at a time goes without its pod. That is an outage if it is the only one."""
         count = self.replicas(workload)
         share = dig(workload, "spec", "updateStrategy", "rollingUpdate", "maxUnavailable") or 0
-        at_once = not self.updates_on_delete(workload) and 1 < count <= pods_in(share, count, round_up=True)
-        return "has a `maxUnavailable` that lets all its pods stop at once" if at_once else None
+        if self.updates_on_delete(workload) or not 0 < count <= pods_in(share, count, round_up=True):
+            return None
+        if count == 1:
+            return "stops its only pod before it starts the new one"
+        return "has a `maxUnavailable` that lets all its pods stop at once"

@@ -39,11 +39,18 @@ class StatefulSet(WorkloadKind):
     def claim_names(self, workload: Json) -> list[str]:
         return list(map(name_of, dig(workload, "spec", "volumeClaimTemplates") or ()))
 
+    def claims_of(self, workload: Json, pods: range) -> dict[str, Json]:
+        start = int(dig(workload, "spec", "ordinals", "start") or 0)
+        return {
+            f"{name_of(each)}-{name_of(workload)}-{start + at}": each.get("spec", {})
+            for at in pods
+            for each in dig(workload, "spec", "volumeClaimTemplates") or ()
+        }
+
     def claims_deleted(self, workload: Json, before: int, after: int) -> list[str]:
         if dig(workload, "spec", "persistentVolumeClaimRetentionPolicy", "whenScaled") != "Delete":
             return []
-        start, names = int(dig(workload, "spec", "ordinals", "start") or 0), self.claim_names(workload)
-        return [f"{name}-{name_of(workload)}-{start + at}" for at in range(after, before) for name in names]
+        return list(self.claims_of(workload, range(after, before)))
 
     def starts_pods_in_order(self, workload: Json) -> bool:
         return bool(dig(workload, "spec", "podManagementPolicy") == "OrderedReady")

@@ -16,6 +16,7 @@ from backends.contract import (
     RunNow,
     Scale,
     SetValue,
+    Stale,
     StartCanary,
 )
 from backends.kubernetes.kinds import WORKLOAD_KINDS
@@ -31,6 +32,7 @@ CHANGES = (
     SET,
     StartCanary(revision="v2", count=1),
 )
+MOUNT = {"volumeMounts": [{"name": "data", "mountPath": "/data"}]}
 
 
 def volume(**source):
@@ -44,7 +46,7 @@ def limit_range(**rule):
 
 async def test_no_change_is_previewed_whose_pods_could_not_start(cluster, rig):
     needs = {
-        "ConfigMap gone, which v. needs, no longer exists": volume(configMap={"name": "gone"}),
+        "ConfigMap gone, which v. needs, does not exist": volume(configMap={"name": "gone"}),
         "ConfigMap app, which v. needs, has no key B": volume(
             configMap={"name": "app", "items": [{"key": key, "path": key} for key in "AB"]}
         ),
@@ -58,7 +60,9 @@ async def test_no_change_is_previewed_whose_pods_could_not_start(cluster, rig):
         "RuntimeClass gone": {"runtimeClassName": "gone"},
     }
     workloads = (
-        cluster.manifest(f"web{at}", env={"MODE": "a"}, pod=pod | NO_NODE)
+        cluster.manifest(
+            f"web{at}", env={"MODE": "a"}, pod=pod | NO_NODE, container=MOUNT if "volumes" in pod else {}
+        )
         for at, pod in enumerate(needs.values())
     )
     await cluster.apply(cluster.config_map("app", A="1"), *workloads)
@@ -77,7 +81,7 @@ async def test_a_run_is_checked_too_and_optional_references_are_not(cluster, rig
     await cluster.apply(
         cluster.cron_job("strict", envFrom=reading()), cluster.cron_job("lax", envFrom=reading(optional=True))
     )
-    with pytest.raises(Refused, match=r"ConfigMap gone.*Secret gone.*Apply them again"):
+    with pytest.raises(Refused, match=r"ConfigMap gone.*Secret gone.*Create what is missing"):
         await rig.service("strict", workload="cronjob/strict").prepare(RunNow())
     assert (await rig.service("lax", workload="cronjob/lax").prepare(RunNow())).warnings == ()
 
@@ -178,3 +182,96 @@ async def test_config_that_is_put_back_restarts_pods_that_have_yet_to_start(clus
     edit = ConfigEdit(source="ConfigMap app", key="PORT", before="8080", after="9999")
     plan = await rig.service().prepare(Restore(version=live, only="edits", config=(edit,)))
     assert (plan.verify, plan.steps[-1].description) == ("rollout", "Restart Deployment web")
+
+
+async def quota(cluster, hard, **spec):
+    async def counted():
+        return (await cluster.get("quota/few"))["status"].get("used")
+
+    spec = {"hard": hard, **spec}
+    await cluster.apply(
+        {"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "few"}, "spec": spec}
+    )
+    await eventually(counted)
+
+
+async def test_a_volume_counts_only_if_mounted_and_env_cannot_read_binary_data(cluster, rig):
+    variable = {"name": "K", "valueFrom": {"configMapKeyRef": {"name": "blob", "key": "k"}}}
+    as_file = volume(configMap={"name": "blob", "items": [{"key": "k", "path": "k"}]})
+    await cluster.apply(
+        cluster.config_map("blob") | {"binaryData": {"k": "YQ=="}},
+        cluster.manifest("unmounted", pod=volume(configMap={"name": "gone"}) | NO_NODE),
+        cluster.manifest("file", pod=as_file | NO_NODE, container=MOUNT),
+        cluster.manifest("env", pod=NO_NODE, container={"env": [variable]}),
+    )
+    for name in ("unmounted", "file"):
+        assert (await rig.service(name).prepare(Restart())).warnings == ()
+    with pytest.raises(Refused, match="has k only in `binaryData`"):
+        await rig.service("env").prepare(Restart())
+
+
+async def test_what_the_pods_need_is_checked_again_at_the_write(cluster, rig):
+    reading = {"envFrom": [{"configMapRef": {"name": "app"}}]}
+    await cluster.apply(cluster.config_map("app"), cluster.manifest("web", container=reading, pod=NO_NODE))
+    web = rig.service()
+    restart, scale = await web.prepare(Restart()), await web.prepare(Scale(replicas=2))
+    await cluster.kubectl("delete", "configmap/app")
+    for plan in (restart, scale):
+        with pytest.raises(Stale, match="ConfigMap app, which v1 needs, does not exist"):
+            await web.apply(plan)
+    assert (await cluster.get("deployment/web"))["metadata"]["generation"] == 1
+    await cluster.apply(cluster.config_map("app"))
+    assert await web.apply(scale)
+    restart = await web.prepare(Restart())
+    await cluster.apply(limit_range(min={"memory": "64Mi"}))
+    with pytest.raises(Stale, match="LimitRange caps"):
+        await web.apply(restart)
+
+
+async def test_sizes_of_the_whole_pod_count(cluster, rig):
+    shared = {"resources": {"limits": {"memory": "64Mi"}}} | NO_NODE
+    await cluster.apply(
+        cluster.manifest("web", pod=shared, container={"resources": {}}), cluster.manifest("own", pod=shared)
+    )
+    if "resources" not in (await cluster.get("deployment/web"))["spec"]["template"]["spec"]:
+        pytest.skip("This Kubernetes has no pod-level resources.")
+    await quota(cluster, {"limits.memory": "300Mi"})
+    assert (await rig.service().prepare(Restart())).steps
+    with pytest.raises(Refused, match=r"allows 300Mi of limits\.memory, and this takes 320Mi"):
+        await rig.service().prepare(Scale(replicas=5))
+    with pytest.raises(Refused, match="each pod as a whole 64Mi of memory"):
+        await rig.service().prepare(Resize(memory="48Mi"))
+    with pytest.raises(Refused, match="pod limits of 64Mi"):
+        await rig.service("own").prepare(Resize(memory="128Mi"))
+    assert (await rig.service("own").prepare(Resize(memory="48Mi"))).steps
+
+
+async def test_a_scoped_quota_counts_or_is_said_to_be_unchecked(cluster, rig):
+    await cluster.apply(cluster.manifest("web", pod=NO_NODE))
+    await quota(cluster, {"limits.memory": "100Mi"}, scopes=["NotBestEffort"])
+    with pytest.raises(Refused, match="ResourceQuota few allows 100Mi"):
+        await rig.service().prepare(Resize(memory="200Mi"))
+    await cluster.kubectl("delete", "quota/few")
+    term = {"scopeName": "PriorityClass", "operator": "In", "values": ["usual"]}
+    await quota(cluster, {"limits.memory": "100Mi"}, scopeSelector={"matchExpressions": [term]})
+    (warning,) = (await rig.service().prepare(Resize(memory="200Mi"))).warnings
+    assert warning.startswith("Not checked: whether the scopes of ResourceQuota few")
+
+
+async def test_a_scale_warns_of_claims_that_the_quota_has_no_room_for(cluster, rig):
+    claim = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Mi"}}}
+    spec = {"volumeClaimTemplates": [{"metadata": {"name": "data"}, "spec": claim}]}
+    await cluster.apply(cluster.manifest("statefulset/db", replicas=0, spec=spec))
+    await quota(cluster, {"persistentvolumeclaims": "1"})
+    db = rig.service("db", workload="statefulset/db")
+    assert (await db.prepare(Scale(replicas=1))).warnings == ()
+    (warning,) = (await db.prepare(Scale(replicas=3))).warnings
+    assert "has 1 of persistentvolumeclaims left, and this takes 3 more" in warning
+
+
+async def test_a_new_strategy_is_named_as_such(cluster, rig):
+    await cluster.apply(cluster.manifest("web", pod=NO_NODE))
+    plan = await rig.service().prepare(Restart())
+    await cluster.patch("web", {"spec": {"strategy": {"type": "Recreate", "rollingUpdate": None}}})
+    with pytest.raises(Stale, match="The strategy of Deployment web changed"):
+        await rig.service().apply(plan)

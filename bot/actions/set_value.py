@@ -3,13 +3,15 @@
 from datetime import timedelta
 from typing import Annotated
 
-from backends.contract import SetValue
+from backends.contract import Prepared, SetValue
 from bot.actions import slots
 from bot.actions.base import ChangeAction, ServiceArguments
 from bot.actions.view import CoreView
 from bot.domain import traits
+from bot.domain.calls import call_on
 from bot.domain.plans import Plan
-from bot.domain.replies import NothingToDo
+from bot.domain.quantities import counted
+from bot.domain.replies import NothingToDo, call_button, code
 
 
 class Arguments(ServiceArguments):
@@ -24,13 +26,7 @@ async def plan(arguments: Arguments, view: CoreView) -> Plan:
     await view.catch_up()  # so that `undo` knows the value before this one
     prepared = await view.prepare(SetValue(name=name, value=value, allowed=allowed))
     if not prepared.steps:
-        raise NothingToDo(
-            f"{service} already has {prepared.after}, so there is nothing to change.",
-            " Pods that started before its config changed read it only after a restart."
-            if any(each.address.source for each in prepared.differences)
-            else "",
-            fields=(each.address for each in prepared.differences),
-        )
+        raise await _already(prepared, view)
     return Plan(
         title=f"Set {name} of {service.name}",
         prepared=prepared,
@@ -38,6 +34,31 @@ async def plan(arguments: Arguments, view: CoreView) -> Plan:
         scope=f"to {value}",
         settings={name: value},
         revert_after=timedelta(seconds=arguments.duration_seconds) if arguments.duration_seconds else None,
+    )
+
+
+async def _already(prepared: Prepared, view: CoreView) -> NothingToDo:
+    """Config can have the value while the instances lack it, as after a `set` of another of its readers."""
+    service, fields = view.service, [each.address for each in prepared.differences]
+    done = f"{service} already has {prepared.after}, so there is nothing to change."
+    if not (source := next((each.source for each in fields if each.source), None)):
+        return NothingToDo(done, fields=fields)
+    seen, writes = await view.observe(), await view.changes()
+    changed = max((each.at for each in writes if set(fields) & set(each.addresses)), default=None)
+    starts = [each.ready_since for each in seen.instances if each.ready_since]
+    # The platform gives a start in whole seconds, so one in the same second may have come after the change.
+    older = sum(start + timedelta(seconds=1) <= changed for start in starts) if changed else 0
+    if not older:
+        hint = " Pods that started before its config changed read it only after a restart."
+        return NothingToDo(done, "" if changed else hint, fields=fields)
+    # It is one sentence, since the answer for a group shows only the first of each service.
+    return NothingToDo(
+        f"{source} already has {prepared.after}, but {counted(older, seen.noun)} of {service} started "
+        "before that change and may have the old value until you ask for ",
+        code(f"restart {service.name} in {service.environment}"),
+        ".",
+        buttons=[call_button("restart", "Restart", call_on(service.target, "restart"))],
+        fields=fields,
     )
 
 

@@ -92,7 +92,7 @@ def view_of(
         return await tracker.latest.read_errors(service, await observe())
 
     async def inspect() -> Inspection:
-        return await binding.inspect(await observe(), False) if binding.inspect else Inspection()
+        return await binding.inspect(await observe(), True) if binding.inspect else Inspection()
 
     async def diagnosed(history: History, errors: ErrorsNow | None, thorough: bool) -> Diagnosis:
         return await diagnose(runtime, service, await observe(), errors, history, thorough=thorough)

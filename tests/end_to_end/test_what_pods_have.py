@@ -8,7 +8,7 @@ from tests.backends.git.remote import Remote
 from tests.backends.git.sync import Sync
 from tests.backends.kubernetes.test_foresight import limit_range
 from tests.end_to_end.rig import on_cluster
-from tests.end_to_end.test_fixes import ALLOWED, app_of, running
+from tests.end_to_end.test_fixes import ALLOWED, JOB, app_of, running
 
 
 async def mode_in_the_pod(cluster, script="echo -n $MODE"):
@@ -111,3 +111,74 @@ async def test_a_paused_deployment_with_a_pending_image_is_scaled(cluster, tmp_p
         for count in (2, 1):
             assert "succeeded" in (await world.change(f"scale checkout to {count}")).text
             assert len(await cluster.pods("checkout")) == count
+
+
+async def test_a_canary_that_keeps_the_old_value_or_size_is_named(cluster, tmp_path):
+    await cluster.create("checkout", env={"MODE": "a"})
+    async with running(cluster, tmp_path) as world:
+        await world.change("deploy checkout v2 to production canary 1")
+        for asked, what in (
+            ("set checkout MODE=b", "value of MODE"),
+            ("resize checkout memory 64Mi", "size"),
+        ):
+            card = await world.card(asked)
+            assert f"keeps its old {what} on 1 pod" in card.text
+            verdict = await world.approve(card)
+            assert "unverified" in verdict.text and f"keeps its old {what} on 1 pod" in verdict.text
+
+
+async def test_pods_that_started_before_shared_config_was_set_are_offered_a_restart(cluster, tmp_path):
+    reading = {"envFrom": [{"configMapRef": {"name": "app"}}]}
+    await cluster.apply(
+        cluster.config_map("app", MODE="a"), *(cluster.manifest(n, container=reading) for n in "ab")
+    )
+    for name in "ab":
+        await cluster.ready(name)
+    async with on_cluster(cluster, tmp_path) as world:
+        world.settings["services"] = {}
+        await world.start(
+            services=dict.fromkeys("ab", ALLOWED),
+            groups={"both": {"services": ["a", "b"]}},
+            verify={"hold": "1s"},
+        )
+        for value in "bab":  # The first two let a second pass since the pod of b started.
+            await world.change(f"set a MODE={value}")
+        stale = "ConfigMap app already has MODE=b, but 1 pod of b in production started before that change"
+        answer = await world.ask("set b MODE=b")
+        assert stale in answer.text and "restart" in answer.action_ids
+        answer = await world.ask("set both MODE=b")
+        assert stale in answer.text and "a in production already has MODE=b" in answer.text
+
+
+async def test_a_cron_job_is_resized_from_the_default_of_a_limit_range(cluster, tmp_path):
+    await cluster.apply(limit_range(default={"memory": "128Mi"}), cluster.cron_job("invoices"))
+    async with running(cluster, tmp_path, workload=JOB) as world:
+        card = await world.card("resize invoices memory 20Mi")
+        assert "memory 128Mi (default) → memory 20Mi" in card.text and "This cuts its memory" in card.text
+        assert "It is set to memory 256Mi" in (await world.change("resize invoices memory x2")).text
+
+
+async def test_diagnose_names_what_the_next_pod_lacks_and_what_it_cannot_read(cluster, tmp_path):
+    await cluster.kubectl("create", "serviceaccount", "app")
+    await cluster.kubectl("create", "secret", "generic", "db", "--from-literal=A=1")
+    options = {
+        "container": {"envFrom": [{"secretRef": {"name": "db"}}]},
+        "pod": {"serviceAccountName": "app"},
+    }
+    await cluster.create("checkout", spec={"strategy": {"type": "Recreate"}}, **options)
+    async with running(cluster, tmp_path) as world:
+        assert "Not checked: Secret db" in (await world.card("restart checkout")).text
+        checked, _, unchecked = (await world.ask("diagnose checkout")).text.partition("Not checked")
+        assert "no fault" in checked and "the health of nodes" not in checked
+        assert "Secret db" in unchecked and "the health of nodes" in unchecked
+        await cluster.kubectl("delete", "serviceaccount/app")
+        await cluster.kubectl("rollout", "pause", "deployment/checkout")
+        answer = (await world.ask("diagnose checkout")).text
+        assert "ServiceAccount app does not exist, so the next pod" in answer and "are paused" in answer
+        assert "Its rollouts are paused" in (await world.ask("status checkout")).text
+
+
+async def test_status_names_the_config_that_a_cron_job_lacks(cluster, tmp_path):
+    await cluster.apply(cluster.cron_job("invoices", envFrom=[{"configMapRef": {"name": "gone"}}]))
+    async with running(cluster, tmp_path, workload=JOB) as world:
+        assert "ConfigMap gone does not exist, so the next run" in (await world.ask("status invoices")).text

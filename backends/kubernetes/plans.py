@@ -20,7 +20,6 @@ _CALLED: dict[Path, str] = {
     ("strategy", "type"): "strategy",
     ("spec", "updateStrategy"): "update strategy",
     ("spec", "paused"): "paused state",
-    REPLICAS: "replica count",
 }
 
 

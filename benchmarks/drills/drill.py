@@ -73,6 +73,7 @@ class Drill:
     config: dict = field(default_factory=dict)  # the service's keys
     meanwhile: Callable | None = None  # what others do during the change
     afterwards: Callable | None = None  # the team's next deploy
+    outage: bool = False  # the change stops every pod by design, so its approver types the name
     bot_starts_late: bool = False
     beyond_kubectl: bool = False  # needs metrics or a convention that kubectl does not claim to know
 

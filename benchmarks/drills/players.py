@@ -97,13 +97,13 @@ async def _start(world, drill):
 
 
 async def _chat(drill, world):
-    """Someone approves at once, takes the next step that a verdict offers, and types no confirmation."""
+    """Someone approves at once, takes the next step that a verdict offers, and types only for an `outage`."""
     began = time.monotonic()
     answer = await world.ask(drill.message)
     if not any(button.label == "Approve" for button in answer.buttons):
         return Result("refused", answer.posted_at - began, answer.text)
     shown = answer.text
-    verdict = await world.approve(answer)
+    verdict = await (world.confirm(answer, "checkout") if drill.outage else world.approve(answer))
     result = Result(verdict_word(verdict), verdict.posted_at - began, f"{shown}\n{verdict.text}")
     offer = {"failed": "rollback", "succeeded": "promote"}.get(result.verdict)
     if offer in verdict.action_ids:

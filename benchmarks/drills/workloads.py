@@ -59,6 +59,7 @@ DRILLS = (
         "crash",
         DAEMON,
         name="DaemonSet crash loop",
+        outage=True,
         status=f"rollout status {DAEMON} {DEADLINE}",
         end=EndState("v1"),
         true=FAILED,

@@ -191,7 +191,8 @@ async def test_other_kinds_under_that_account_and_nothing_more(world, cluster):
     assert "failed after" in (await world.confirm(card, "search")).text  # Its only pod stops first.
     assert "succeeded after" in (await world.change("rollback search")).text  # has to delete the stuck pod
     assert await cluster.tag_of("statefulset/search") == "v1"
-    assert "succeeded after" in (await world.change("deploy agent v2 to production")).text
+    card = await world.card("deploy agent v2 to production")
+    assert "succeeded after" in (await world.confirm(card, "agent")).text  # The lab has one node.
     assert await cluster.tag_of("daemonset/agent") == "v2"
 
     assert await world.as_the_bot.kubectl("auth", "can-i", "patch", "deployments") == "yes\n"

@@ -45,6 +45,21 @@ async def test_a_commit_is_refused_unless_its_sync_brings_what_the_pods_lack(clu
         assert "only if the sync creates it" in (await world.card("deploy search v2 to production")).text
 
 
+async def test_nothing_is_committed_once_what_the_pods_need_is_deleted(cluster, tmp_path):
+    reading = {"envFrom": [{"configMapRef": {"name": "app"}}]}
+    workload = cluster.manifest("checkout", pod=NO_NODE, container=reading)
+    await cluster.apply(workload, cluster.config_map("app"))
+    files = {"app.yaml": text_of(workload)}
+    async with Remote(tmp_path, files) as remote, on_cluster(cluster, tmp_path) as world:
+        world.environ = remote.environ
+        await world.start(services={"checkout": {"git": {**remote.source, "path": "app.yaml"}}})
+        card = await world.card("deploy checkout v2 to production")
+        await cluster.kubectl("delete", "configmap/app")
+        await world.slack.click("bob", card, "approve")
+        assert "stale" in (await world.hears("That is new since the preview")).text
+        assert await remote.read("app.yaml") == files["app.yaml"]
+
+
 async def test_resume_says_what_it_will_undo_until_git_has_the_fix(cluster, tmp_path):
     def in_git(tag):
         return {"app.yaml": text_of(cluster.manifest("checkout", tag))}

@@ -100,10 +100,11 @@ async def _chat(drill, world):
     """Someone approves at once, takes the next step that a verdict offers, and types only for an `outage`."""
     began = time.monotonic()
     answer = await world.ask(drill.message)
-    if not any(button.label == "Approve" for button in answer.buttons):
+    must_type = drill.outage and "approve" in answer.action_ids
+    if not (must_type or any(button.label == "Approve" for button in answer.buttons)):
         return Result("refused", answer.posted_at - began, answer.text)
     shown = answer.text
-    verdict = await (world.confirm(answer, "checkout") if drill.outage else world.approve(answer))
+    verdict = await (world.confirm(answer, "checkout") if must_type else world.approve(answer))
     result = Result(verdict_word(verdict), verdict.posted_at - began, f"{shown}\n{verdict.text}")
     offer = {"failed": "rollback", "succeeded": "promote"}.get(result.verdict)
     if offer in verdict.action_ids:

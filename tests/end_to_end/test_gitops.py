@@ -154,4 +154,4 @@ async def test_a_pull_request_is_followed_past_its_verdict_until_it_is_overtaken
     await remote.merge(3)
     world.skip(minutes=1)
     await world.hears("is now confirmed", thread=merged)
-    assert await cluster.image_of("checkout") == cluster.image("v3")
+    assert await cluster.tag_of("checkout") == "v3"

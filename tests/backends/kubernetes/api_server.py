@@ -29,9 +29,12 @@ class ApiServer:
         self.tell("change")
 
     def tell(self, word, plural=None):
-        """Has the open watches `end`, `break`, `expire`, or go `silent` for good."""
-        for queue, (_, watched) in self._watches.items():
-            if plural in (None, watched):
+        """Has the open watches `end`, `break`, `expire`, or go `silent` for good.
+
+        With `plural` it is that kind's one long watch, and not a probe that happens to be open too.
+        """
+        for queue, long_on in self._watches.items():
+            if plural in (None, long_on):
                 queue.put_nowait(word)
 
     def since(self, moment):
@@ -63,7 +66,7 @@ class ApiServer:
         # Events are not in the API server's watch cache, which is what sends bookmarks.
         bookmarks = request.query.get("allowWatchBookmarks") == "true" and place[1] != "events"
         word = "expire" if version < self.compacted else "change"
-        self._watches[queue := asyncio.Queue()] = place
+        self._watches[queue := asyncio.Queue()] = place[1] if seconds > 1 else ""
         try:
             while word in ("change", "bookmark") and loop.time() < end:
                 for where, item in self.history[version:]:

@@ -101,9 +101,12 @@ class Reader:
     async def observe(self) -> Observation:
         return await self.named((await self.state()).observe(self.clock.now()))
 
-    async def named(self, seen: Observation) -> Observation:
-        """With its tag checked against its digest. Every observation passes here, the watch's too."""
+    def note_who_serves(self, seen: Observation) -> None:
         self._remembered.served_by[self.location.workload] = seen.stage.pods if seen.stage else ""
+
+    async def named(self, seen: Observation) -> Observation:
+        """With its tag checked against its digest."""
+        self.note_who_serves(seen)
         version = await self._remembered.names.confirmed(self.registries, seen.live.version)
         return seen.model_copy(update={"live": seen.live.model_copy(update={"version": version})})
 

@@ -95,6 +95,8 @@ class Watch:
                 for index in sorted(dirty):
                     if (seen := self._look(index)) is None:
                         continue
+                    if isinstance(seen, Observation) and seen.stage:
+                        self._reader_of(self._locations[index]).note_who_serves(seen)
                     if isinstance(seen, Observation) and NODE_DIGEST in seen.live.version.snapshot:
                         # Only the registry knows this release's digest, and only until its tag moves.
                         seen = await self._reader_of(self._locations[index]).named(seen)

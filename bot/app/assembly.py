@@ -6,7 +6,7 @@ import socket
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import AsyncExitStack, contextmanager
 from functools import partial
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import uvicorn
 
@@ -38,11 +38,12 @@ from bot.slack.directory import SlackDirectory
 from bot.slack.listeners import Listeners, build_app
 from bot.store import retention
 from bot.store.database import StoreError
+from bot.store.queues import Claim
 from bot.store.tables import AlertGroup, Card, FollowUp, Operation, Request
 from bot.store.workers import RENEW_EVERY, Worker
 
 log = logging.getLogger(__name__)
-C = TypeVar("C")
+Work = Callable[[Claim[Any]], Awaitable[None]]
 
 
 class CannotStart(Exception):
@@ -140,11 +141,13 @@ class Handrail:
         if await self._audit_watch.tick():  # the policy's own entry may be among those that were lost
             await self._record_policy(self.runtime.config, "This config is in force.")
 
-    def _unless_restored(self, work: Callable[[C], Awaitable[None]]) -> Callable[[C], Awaitable[None]]:
+    def _unless_restored(self, work: Work) -> Work:
         """A row from a backup is held, which ends its worker's lease, before that worker can act on it."""
 
-        async def run(claim: C) -> None:
-            if await self._audit_watch.in_doubt():
+        async def run(claim: Claim[Any]) -> None:
+            # A rollout that has nothing left to write is watched even while Slack cannot be asked.
+            only_watches = isinstance(claim.row, Operation) and claim.row.is_written
+            if not only_watches and await self._audit_watch.in_doubt():
                 await self._check_audit_log()
             await work(claim)
 

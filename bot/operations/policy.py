@@ -90,10 +90,7 @@ class Policy:
         return await self._approves_all(services, user)
 
     async def allowed_in(self, service: Service, where: str, *, since: Operation | None = None) -> None:
-        """An incident's channel is allowed for its service, unless outsiders are in it.
-
-        A card from one outlives the incident's end.
-        """
+        """An incident's channel is allowed for its service. A card from one outlives the incident's end."""
         allowed = service.rules.channels
         if allowed is None or where in allowed:
             return
@@ -102,9 +99,7 @@ class Policy:
                 Incident, order="-id", channel=where, service=service.name, environment=service.environment
             )
         if incident and (not incident.ended_at or (since and since.created_at <= incident.ended_at)):
-            with looking_up("who can read this channel"):
-                if not await self._runtime.directory.is_shared(where):
-                    return
+            return
         with looking_up("the allowed channels"):
             by_name = any(each.startswith("#") for each in allowed)
             if by_name and await self._runtime.directory.channel_name(where) in allowed:

@@ -126,6 +126,10 @@ class Operation(Queued, table=True):
         return self.card not in (self.id, self.plan.lead)
 
     @property
+    def is_written(self) -> bool:
+        return self.state == "started" and len(self.progress.receipts) >= len(self.plan.prepared.steps)
+
+    @property
     def puts_back(self) -> bool:
         return self.origin.startswith(f"{self.parent}:revert")
 

@@ -51,7 +51,8 @@ def test_the_rights_for_diagnosis_and_fixes_are_optional():
     switches = "rbac.diagnose=false,rbac.evictPods=false,rbac.runJobs=false,rbac.readNodes=true"
     objects = rendered("--set", f"rbac.namespaces={{a}},{switches}")
     assert objects["Role"][0]["rules"] == chart_rules()["services"]
-    assert [rule["resources"] for rule in objects["ClusterRole"][0]["rules"]] == [["nodes"]]
+    cluster_wide = [rule["resources"] for rule in objects["ClusterRole"][0]["rules"]]
+    assert cluster_wide == [["nodes"], ["priorityclasses"], ["runtimeclasses"]]
 
 
 def test_only_the_named_pull_secrets_can_be_read():

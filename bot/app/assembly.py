@@ -147,7 +147,7 @@ class Handrail:
         async def run(claim: Claim[Any]) -> None:
             # A rollout that has nothing left to write is watched even while Slack cannot be asked.
             only_watches = isinstance(claim.row, Operation) and claim.row.is_written
-            if not only_watches and await self._audit_watch.in_doubt():
+            if await self._audit_watch.in_doubt(wait_for_slack=not only_watches):
                 await self._check_audit_log()
             await work(claim)
 

@@ -86,9 +86,10 @@ class AuditWatch:
         self._found: str | None = None  # kept until it is raised, since the store may refuse the first try
         self._cut: str | None = None  # the same, where entries were lost
 
-    async def in_doubt(self) -> bool:
-        """Whether the database may have gone back in time. It waits for the first look at the channel."""
-        await self._has_compared.wait()
+    async def in_doubt(self, *, wait_for_slack: bool) -> bool:
+        """Whether the database may have gone back in time. After a start, only Slack can show that."""
+        if wait_for_slack:
+            await self._has_compared.wait()
         store, head = self._runtime.store, self._runtime.store.audit_head
         async with store.read() as tx:
             if head and head not in self._told and not await audit.holds(tx, head):

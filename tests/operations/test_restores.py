@@ -70,7 +70,7 @@ async def test_a_card_that_was_under_way_goes_no_further(world, running):
     await world.slack.click("alice", card, "stop")
     await world.verdict(card, 60)
     await restore(world, running, seconds=1)
-    await world.slack.wait_for("I cannot tell how it ended", thread=card)
+    assert "was restored from a backup" in card.text
     assert not world.platform.writes and world.live().version.revision == "v1"
 
 

@@ -236,6 +236,7 @@ class Coverage(Value):
     unread_errors: float = 0  # in counters that have only that one sample so far
     fallback: bool = False  # the query, or a part of it, matched nothing, and its `or vector(…)` stood in
     unknown_metrics: tuple[str, ...] = ()  # of such a part, those that have had no series at all for a week
+    slip: str | None = None  # why such a part, or the count of errors, looks misspelt and could never match
 
 
 class Silenced(Value):

@@ -30,6 +30,8 @@ class Selector:
     pod_label: str  # This is the label that is matched against `$pods`, or "".
     target: tuple[str, ...]  # These matchers say whose series it selects.
     siblings: str  # This selects all of that service's series of the metric, whatever their code or path.
+    metric: str
+    labels: tuple[str, ...]  # Beyond those of its siblings, it wants certain values of these.
 
     def beside(self, metric: str, pod_label: str = "") -> str:
         """Another metric of the same target."""
@@ -162,7 +164,14 @@ class Expression:
             self._unmasked(pods[0].name) if pods else "",
             tuple(self._unmasked(each) for each in matchers if each.name in _TARGET_LABELS),
             self._unmasked(f"{node.name or ''}{{{','.join(map(str, kept))}}}") if has_name else text,
+            self._unmasked(node.name or ""),
+            tuple(self._unmasked(e.name) for e in matchers if e not in kept and self._wants_a_value(e)),
         )
+
+    def _wants_a_value(self, matcher: promql.Matcher) -> bool:
+        """A matcher that takes any value may be for a label that only errors have, such as `error_type`."""
+        positive = matcher.op in (promql.MatchOp.Equal, promql.MatchOp.Re)
+        return positive and self._unmasked(matcher.value)[1:-1] not in ("", ".*", ".+")
 
     def _mask(self, found: re.Match[str]) -> str:
         if not found[1]:

@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta
 
 from backends.cancellation import gather
 from backends.contract import Coverage, Refused, Traffic
-from backends.prometheus import coverage
+from backends.prometheus import coverage, slips
 from backends.prometheus.client import Prometheus
 from backends.prometheus.expressions import Expression, Selector
 from backends.prometheus.queries import fill, literal_pattern
@@ -64,19 +64,25 @@ class ServiceMetrics:
         read = self._read(text, window)
         found = read.selectors
         asked = [coverage.newest_of(each.text, each.pod_label) for each in found]
+        defaulted = [self._read(each, window) for each in read.guarded] if query else []
         if query is None and self.errors:
-            errors = self._read(self.errors, window)
+            defaulted = [errors := self._read(self.errors, window)]  # No series of errors reads as none.
             asked += [errors.as_sum(errors.counting_from_zero(found, samples)) for samples in (2, 1)]
-        answers = await self.source.vectors([filled(each) for each in asked])
+        doubted = [each for part in defaulted for each in part.selectors]
+        answers = await self.source.vectors([filled(each) for each in (*asked, *slips.probes(doubted))])
+        answers, matched = answers[: len(asked)], [bool(each) for each in answers[len(asked) :]]
         newest = coverage.sampled(found, answers[: len(found)], instances)
         if query and found and read.has_default and len(newest) < len(instances):
             witnessed = await coverage.scraped(self.source, found, self._requested(window), instances, filled)
             newest = witnessed | newest
         counted, seen = [sum(each.value for each in samples) for samples in answers[len(found) :]] or (0, 0)
-        empty = await self._empty_parts(read, instances, window) if query else []
+        empty = await self._empty_parts(defaulted, instances, window) if query else []
         return Coverage(
             fallback=bool(empty),
-            unknown_metrics=await self._unknown([name for part in empty for name in part.metrics]),
+            unknown_metrics=await slips.unknown(
+                self.source, [name for part in empty for name in part.metrics]
+            ),
+            slip=await slips.find(self.source, doubted, matched, filled),
             until=min((newest[name] for name in instances if name in newest), default=None),
             missing=tuple(name for name in instances if found and name not in newest),
             early_errors=counted,
@@ -84,22 +90,12 @@ class ServiceMetrics:
         )
 
     async def _empty_parts(
-        self, read: Expression, instances: Sequence[str], window: timedelta
+        self, parts: Sequence[Expression], instances: Sequence[str], window: timedelta
     ) -> list[Expression]:
         """The parts of a query that give nothing, so that their `or vector(…)` supplies the value."""
-        if not (parts := [self._read(each, window) for each in read.guarded]):
-            return []
         queries = (f"count({each.counting_from_zero(self._requested(window))})" for each in parts)
         answers = await self.source.vectors([self._fill(each, instances, window) for each in queries])
         return [part for part, samples in zip(parts, answers, strict=True) if not samples]
-
-    async def _unknown(self, metrics: Sequence[str]) -> tuple[str, ...]:
-        """The present is asked first, since a week of a metric that exists is much to read."""
-        names = tuple(dict.fromkeys(metrics))
-        for query in ("count({})", "count(last_over_time({}[7d]))"):
-            answers = await self.source.vectors([query.format(name) for name in names]) if names else []
-            names = tuple(name for name, samples in zip(names, answers, strict=True) if not samples)
-        return names
 
     async def has_counted_errors(self, window: timedelta) -> bool | None:
         if self.errors is None:

@@ -64,6 +64,8 @@ async def _value(subject: str, name: str, gate: Gate, metrics: Metrics) -> Findi
         fix = "Correct its `query`, or switch the gate off for this service with null."
         return Finding(subject=subject, ok=False, detail=_NO_DATA, fix=fix)
     covered = await metrics.coverage(gate.query, (), WINDOW)  # It refuses a query whose age it cannot check.
+    if covered.slip:
+        return _misspelt(subject, covered.slip)
     reading = gates.with_fallback(reading, covered)
     if covered.unknown_metrics:
         fix = "Check how the metric is spelled. If it appears only with the first error, all is well."
@@ -78,7 +80,8 @@ async def _error_rate(subject: str, gate: ErrorRate, metrics: Metrics) -> Findin
             "Set or correct `requests` and `errors`. For a service with no requests, set `error_rate: null`."
         )
         return Finding(subject=subject, ok=False, detail=_NO_DATA, fix=fix)
-    await metrics.coverage(None, (), WINDOW)
+    if slip := (await metrics.coverage(None, (), WINDOW)).slip:
+        return _misspelt(subject, slip)
     if not traffic.errors and await metrics.has_counted_errors(ERRORS_SOUGHT) is False:
         detail = f"Its `errors` query has matched nothing in {span(ERRORS_SOUGHT)}, so it reads as 0%."
         fix = (
@@ -87,6 +90,11 @@ async def _error_rate(subject: str, gate: ErrorRate, metrics: Metrics) -> Findin
         )
         return Note(subject=subject, detail=detail, fix=fix)
     return _judged(subject, gates.judge_errors(gate, traffic))
+
+
+def _misspelt(subject: str, slip: str) -> Finding:
+    detail = f"A rollout would end unverified, since {slip}."
+    return Finding(subject=subject, ok=False, detail=detail, fix="Correct its query.")
 
 
 def _judged(subject: str, reading: Reading) -> Finding:

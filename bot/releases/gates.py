@@ -70,6 +70,10 @@ def _plus_errors(traffic: Traffic, errors: float) -> Traffic:
 
 
 def _with_coverage(subject: str, reading: Reading, covered: Coverage, names: Sequence[str]) -> Reading:
+    if covered.slip and reading.state != "failed":
+        return Reading(
+            "inconclusive", f"{subject} is unknown: {covered.slip}. Correct its query in the config."
+        )
     if covered.missing and (reading.state == "passed" or reading.by_chance):
         lacking = f"{len(covered.missing)} of {counted(len(names), 'instance')}, such as {covered.missing[0]}"
         return Reading("inconclusive", f"{subject} is unknown: there are no current samples from {lacking}.")
@@ -90,7 +94,7 @@ def judge_value(name: str, gate: Gate, value: float | None) -> Reading:
 
 
 def with_fallback(reading: Reading, covered: Coverage) -> Reading:
-    """A misspelt metric reads just as a service with no errors does, so the words say which it may be."""
+    """A counter may have no series until the first error, so the words say what the value rests on."""
     if not covered.fallback or reading.state == "inconclusive":
         return reading
     why = "no series matched"
@@ -166,6 +170,8 @@ async def errors_now(
         return ErrorsNow(gate.max, problem=str(error))
     if covered.until and now - covered.until > OLDEST_SAMPLE:
         return ErrorsNow(gate.max, problem=f"an instance has had no sample for {span(now - covered.until)}")
+    if covered.slip:
+        return ErrorsNow(gate.max, problem=covered.slip)
     traffic = traffic and _with_first_errors(traffic, covered)
     reading = judge_errors(gate.model_copy(update={"min_requests": 0}), traffic)
     return ErrorsNow(gate.max, traffic, too_high=reading.state == "failed")

@@ -170,7 +170,7 @@ async def test_doctor_warns_of_an_errors_query_that_has_never_matched(history, c
 @pytest.mark.parametrize(
     ("selector", "words"),
     [
-        ('http_reqests_total{pod=~"$pods"}', "since there has been no metric http_reqests_total in"),
+        ('panics_total{pod=~"$pods"}', "since there has been no metric panics_total in"),
         ('http_requests_total{pod=~"$pods",code="500"}', "fallback, since no series matched."),
         ('http_requests_total{pod=~"$pods"}', "(max 1e+06)."),
     ],
@@ -186,6 +186,37 @@ async def test_a_gate_and_doctor_say_when_the_value_is_the_fallback(history, sel
     for said in (reading.words, finding.detail):
         assert words in said and ("fallback" in said) == ("since" in words)
     assert bool(finding.fix) == ("no metric" in words)
+
+
+@pytest.mark.cluster
+async def test_a_misspelt_count_of_errors_never_passes(history):
+    began = datetime.now(UTC)
+    series = both("http_requests_total", STEADY, "200") | both("http_4xx_total", STEADY)
+    metrics = await history(series | both("cache_read_errors_total", STEADY))
+    for selector, slip in {
+        'http_reqests_total{pod=~"$pods"}': "no metric http_reqests_total, but there is http_requests_total",
+        'http_requests{pod=~"$pods",code="500"}': "no metric http_requests, but there is http_requests_total",
+        'http_requests_total{pod=~"$pods",status=~"5.."}': "http_requests_total has no label status",
+        'http_requests_total{status="500"}': "http_requests_total has no label status",
+        'http_requests_total{pod=~"$pods",code=~"5.."}': None,
+        'http_requests_total{pod=~"$pods",error_type!=""}': None,
+        'http_5xx_total{pod=~"$pods"}': None,
+        'cache_write_errors_total{pod=~"$pods"}': None,
+    }.items():
+        query = f"sum(increase({selector}[$window]))"
+        gate, counting = Gate(query=f"{query} or vector(0)", max=5), replace(metrics, errors=query)
+        for reading, finding in (
+            (await judged(metrics, began, gates={"g": gate}), await _value("Gate", "g", gate, metrics)),
+            (
+                await judged(counting, began, error_rate=ErrorRate()),
+                await _error_rate("Gate", ErrorRate(), counting),
+            ),
+        ):
+            assert (reading.state, finding.ok) == (("inconclusive", False) if slip else ("passed", True))
+            assert not slip or (slip in reading.words and slip in finding.detail)
+        verify, window = Verify(error_rate=ErrorRate()), timedelta(minutes=5)
+        now = await gates.errors_now(verify, counting, ["a", "b"], window, now=datetime.now(UTC))
+        assert bool(now.problem) == bool(slip), selector
 
 
 FAILED = 'http_requests_total{pod=~"$pods",code="500"}'

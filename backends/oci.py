@@ -141,6 +141,24 @@ class Registries:
             )
         return "sha256:" + hashlib.sha256(response.content).hexdigest()
 
+    async def digest_of_copy(self, image: Image, build: Image) -> str | None:
+        """The digest that `build`, an image of another repository, has in that of `image`.
+
+        A copy may get another manifest, and so another digest. The tag's digest then counts only if it
+        leads to the same config, since the tag may have moved on to another build.
+        """
+        if found := await self.digest(replace(image, digest=build.digest)):
+            return found
+        if by_tag := await self.digest(image):
+            with contextlib.suppress(ValueError, LookupError, TypeError):
+                ours, theirs = (
+                    await self._manifests(replace(image, digest=by_tag)),
+                    await self._manifests(build),
+                )
+                if ours[-1]["config"]["digest"] == theirs[-1]["config"]["digest"]:
+                    return by_tag
+        return None
+
     async def exists(self, image: Image) -> bool:
         return await self.digest(image) is not None
 
@@ -149,16 +167,20 @@ class Registries:
         if image not in self._labels or not image.digest:
             found: dict[str, str] = {}
             with contextlib.suppress(ValueError, LookupError, TypeError, AttributeError):
-                manifest = await self._document(image, "manifests", image.digest or image.tag or "latest")
-                found |= manifest.get("annotations") or {}
-                if "manifests" in manifest:  # every architecture is built from the same commit
-                    manifest = await self._document(image, "manifests", manifest["manifests"][0]["digest"])
+                for manifest in await self._manifests(image):
                     found |= manifest.get("annotations") or {}
                 config = await self._document(image, "blobs", manifest["config"]["digest"])
                 found |= config["config"].get("Labels") or {}
             self._labels = dict(list(self._labels.items())[-MOST_REMEMBERED:])
             self._labels[image] = {key: str(value) for key, value in found.items() if key.startswith(OCI)}
         return self._labels[image]
+
+    async def _manifests(self, image: Image) -> list[Any]:
+        """Its index, if it has one, and its first architecture's manifest. They all come from one build."""
+        first = await self._document(image, "manifests", image.digest or image.tag or "latest")
+        if "manifests" not in first:
+            return [first]
+        return [first, await self._document(image, "manifests", first["manifests"][0]["digest"])]
 
     async def _document(self, image: Image, kind: str, name: str) -> Any:
         if not (DIGEST.fullmatch(name) or TAG.fullmatch(name)):

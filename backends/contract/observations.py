@@ -30,6 +30,8 @@ class Version(Value):
     revision: str  # what people call it: a tag or a short commit
     artifact: str  # as the platform spells it: an image reference or a commit
     release: str | None = None  # digest or commit; None until the platform has resolved the artifact
+    # What the instances call the build, if not by its `release`. It tells builds apart while that is unknown.
+    build: str | None = None
     config: str = ""  # fingerprint of everything but the artifact and restart stamps
     rollout: str = ""  # changes whenever instances are replaced, restarts included
     snapshot: Json = {}  # what restoring it takes; unredacted, and read only by its backend

@@ -25,7 +25,7 @@ from backends.kubernetes.templates import (
     with_annotation,
     with_image,
 )
-from backends.kubernetes.versions import NODE_DIGEST, image_id_of
+from backends.kubernetes.versions import image_id_of
 from backends.oci import Image
 from backends.provenance import commits_between
 
@@ -144,10 +144,9 @@ async def _pin_if_needed(builder: PlanBuilder, template: Json, container: str, t
     """
     draft = builder.draft
     image = image_of(template, container)
-    if not target.release and (on_node := target.snapshot.get(NODE_DIGEST)):
-        # The registry did not answer while it ran, so the node's digest is confirmed now.
-        found = await _digests(builder, image, replace(image, digest=on_node))
-        target = target.model_copy(update={"release": found[1] if found else None})
+    if target.build and not target.release:
+        release = await _late_digest(builder, image, target, Image.parse(target.build))
+        target = target.model_copy(update={"release": release})
     exact = replace(image, digest=target.release) if target.snapshot.get("pullable") else image
     pods = [pod for pod in builder.state.running(template) if is_ready(pod)]
     running = bool(pods) and (
@@ -178,6 +177,20 @@ async def _pin_if_needed(builder: PlanBuilder, template: Json, container: str, t
             fate = "has moved" if by_tag else "is gone"
             draft.notes.append(f"The tag {image.revision} {fate}, so the recorded digest is pinned.")
     return template if verbatim else with_image(template, container, str(exact))
+
+
+async def _late_digest(builder: PlanBuilder, image: Image, target: Version, build: Image) -> str | None:
+    """For a release whose digest the registry did not confirm while it ran."""
+    with contextlib.suppress(Unreachable, TimeoutError):
+        async with asyncio.timeout(REGISTRY_SECONDS):
+            if found := await builder.registries.digest_of_copy(image, build):
+                return found
+    lost = f"I know that build of {target.revision} only as {build}, and cannot find it in {image.name}"
+    live = builder.live
+    if live.artifact == target.artifact and (live.release or live.build) and live.build != target.build:
+        raise Refused(f"{lost}. The tag now runs with another digest. Push that build again, and deploy it.")
+    builder.draft.warnings.append(f"{lost}. If the tag has moved since, new pods will run another build.")
+    return None
 
 
 async def _digests(builder: PlanBuilder, image: Image, exact: Image) -> list[str | None] | None:

@@ -8,7 +8,6 @@ from dataclasses import replace
 
 from backends.cancellation import gather
 from backends.contract import Unreachable, Version
-from backends.kubernetes.versions import NODE_DIGEST
 from backends.oci import Image, Registries
 
 PATIENCE = 1.0  # seconds; a reading never waits longer for a name
@@ -23,10 +22,9 @@ class TagNames:
         self._unanswered: dict[Image, float] = {}  # when to ask for its own digest again
 
     async def confirmed(self, registries: Registries, version: Version) -> Version:
-        if on_node := version.snapshot.get(NODE_DIGEST):
-            return version.model_copy(
-                update={"release": await self._own_digest(registries, Image.parse(version.artifact), on_node)}
-            )
+        if version.build:
+            image, build = Image.parse(version.artifact), Image.parse(version.build)
+            return version.model_copy(update={"release": await self._own_digest(registries, image, build)})
         if not version.unconfirmed:
             return version
         image, now = Image.parse(version.artifact), time.monotonic()
@@ -43,13 +41,12 @@ class TagNames:
             update={"revision": revision, "misnamed": image.tag, "unconfirmed": name is None}
         )
 
-    async def _own_digest(self, registries: Registries, image: Image, on_node: str) -> str | None:
-        """The node's digest if this repository has it too, or else the tag's when first asked."""
-        same = replace(image, digest=on_node)
+    async def _own_digest(self, registries: Registries, image: Image, build: Image) -> str | None:
+        same = replace(image, digest=build.digest)
         if same not in self._own and time.monotonic() >= self._unanswered.get(same, 0):
             with contextlib.suppress(Unreachable, TimeoutError):
                 async with asyncio.timeout(PATIENCE):
-                    if found := await registries.digest(same) or await registries.digest(image):
+                    if found := await registries.digest_of_copy(image, build):
                         self._own[same] = found
             if same not in self._own:
                 self._unanswered[same] = time.monotonic() + KEPT_SECONDS

@@ -23,7 +23,6 @@ from backends.oci import DIGEST, Image
 WRITTEN = "handrail/written"  # a label, since we leave no trace in managedFields
 SCALE_PATHS = ("spec", "replicas"), ("spec", "suspend")
 SIZES = "sizes"  # in a snapshot: those of the newest pod, which the template may not give
-NODE_DIGEST = "node_digest"  # in a snapshot, where the node names the image by another repository
 
 
 def version_of(
@@ -44,13 +43,15 @@ def version_of(
     image_id = next(filter(None, (image_id_of(pod, container) for pod in oldest_first)), "")
     pulled = DIGEST.search(image_id)
     # A node that has the same image from two repositories may name either, each with its own digest.
-    foreign = "@" in image_id and not Image.parse(image_id.rpartition("://")[2]).shares_repository(image)
+    on_node = image_id.rpartition("://")[2]
+    foreign = "@" in on_node and not Image.parse(on_node).shares_repository(image)
     barrier = annotations_of(holder).get(BARRIER)
     started = max((created(pod) for pod in pods if is_ready(pod)), default=None)
     return Version(
         revision=image.revision,
         artifact=str(image),
         release=image.digest or (pulled[0] if pulled and not foreign else None),
+        build=on_node if pulled and foreign and not image.digest else None,
         config=config_fingerprint(template, container),
         rollout=fingerprint(template),
         snapshot={
@@ -59,7 +60,6 @@ def version_of(
             "barrier": barrier,
             # An image that was loaded onto the node has an id that no registry knows.
             "pullable": bool(image.digest) or "@" in image_id,
-            **({NODE_DIGEST: pulled[0]} if pulled and foreign and not image.digest else {}),
             **({SIZES: sizes} if (sizes := sizes_in_force(oldest_first[::-1], container)) else {}),
             "started": started.isoformat() if started else None,
         },

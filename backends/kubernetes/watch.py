@@ -21,7 +21,6 @@ from backends.kubernetes.releasers import RELEASERS
 from backends.kubernetes.releasers.base import Released
 from backends.kubernetes.releasers.flagger import Flagger, canary_behind, primary_of
 from backends.kubernetes.templates import config_uses
-from backends.kubernetes.versions import NODE_DIGEST
 
 log = logging.getLogger(__name__)
 
@@ -97,7 +96,7 @@ class Watch:
                         continue
                     if isinstance(seen, Observation) and seen.stage:
                         self._reader_of(self._locations[index]).note_who_serves(seen)
-                    if isinstance(seen, Observation) and NODE_DIGEST in seen.live.version.snapshot:
+                    if isinstance(seen, Observation) and seen.live.version.build:
                         # Only the registry knows this release's digest, and only until its tag moves.
                         seen = await self._reader_of(self._locations[index]).named(seen)
                     mark = hash(seen.model_dump_json() if isinstance(seen, Observation) else repr(seen))

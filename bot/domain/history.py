@@ -140,9 +140,7 @@ class History:
             for release in self.releases[1:]
             # Only our own rollback rules it out. An outside one may be an old manifest, applied again.
             if release.health in GOOD and not (release.left and self.periods[-1].operation)
-            if any(
-                each.release == release.id or each.artifact == release.version.artifact for each in versions
-            )
+            if any(each.release == release.id or same_build(release.version, each) for each in versions)
         )
         return next(serving, self.last_stable)
 
@@ -205,6 +203,12 @@ def same_artifact(old: Version, new: Version) -> bool:
     return old.artifact == new.artifact or (
         not new.release and old.artifact == f"{new.artifact}@{old.release}"
     )
+
+
+def same_build(old: Version, new: Version) -> bool:
+    """One tag can stand for several builds. They count as one only while nothing tells them apart."""
+    ours, theirs = ({each.release, each.build} - {None} for each in (old, new))
+    return same_artifact(old, new) and bool(ours & theirs or not (ours and theirs))
 
 
 def _after(release: Release, period: Period) -> Release:

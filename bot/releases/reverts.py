@@ -3,7 +3,7 @@
 from backends.contract import Observation
 from bot.config.resolved import Service
 from bot.domain.calls import call_on
-from bot.domain.history import Period, same_artifact
+from bot.domain.history import Period, same_build
 from bot.domain.people import SYSTEM
 from bot.domain.quantities import counted, span
 from bot.domain.replies import bold, call_button, code, line, say
@@ -37,7 +37,7 @@ async def report(
 def _is_return(earlier: Period, ours: Period, live: Period) -> bool:
     if earlier.release == ours.release:  # ours was an edit
         return (live.release, live.version.config) == (earlier.release, earlier.version.config)
-    return live.release == earlier.release or same_artifact(earlier.version, live.version)
+    return live.release == earlier.release or same_build(earlier.version, live.version)
 
 
 async def _tell(

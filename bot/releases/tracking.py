@@ -7,7 +7,7 @@ from typing import Any
 
 from backends.contract import Cohort, Difference, Observation, Schedule, Version
 from bot.config.settings import Verify
-from bot.domain.history import GOOD, Health, History, Period, same_artifact
+from bot.domain.history import GOOD, Health, History, Period, same_artifact, same_build
 from bot.domain.plans import Plan
 from bot.domain.progress import Outcome, Watch
 from bot.domain.readings import OLDEST_SAMPLE, Readings
@@ -101,7 +101,7 @@ def _run(record: Record, cohort: Cohort, ours: Ours | None, compare: Compare, no
         began = min(version.since or health.ready_since(cohort) or now, now)
         first = Period(
             kind="found",
-            release=version.release or version.artifact,
+            release=_name(version),
             version=version,
             began=began,
             barrier=version.barrier,
@@ -148,17 +148,19 @@ def _by_its_known_name(record: Record, version: Version) -> Version:
 
 def _same_release(period: Period, version: Version) -> bool:
     old = period.version
-    if same_artifact(old, version) and (
-        old.rollout == version.rollout or not (old.release and version.release)
-    ):
-        return True
-    return version.release == period.release
+    same_pods = same_artifact(old, version) and old.rollout == version.rollout
+    return same_pods or same_build(old, version) or version.release == period.release
+
+
+def _name(version: Version) -> str:
+    """The most exact one that it has so far."""
+    return version.release or version.build or version.artifact
 
 
 def _release_id(record: Record, version: Version, mine: Ours | None) -> str:
     planned = mine.plan.prepared.version if mine else None
-    known = (period.release for period in reversed(record.periods) if same_artifact(period.version, version))
-    return (planned and planned.release) or version.release or next(known, version.artifact)
+    known = (period.release for period in reversed(record.periods) if same_build(period.version, version))
+    return (planned and planned.release) or version.release or next(known, _name(version))
 
 
 def _refreshed(record: Record, version: Version) -> Record:
@@ -167,15 +169,17 @@ def _refreshed(record: Record, version: Version) -> Record:
     if version.barrier != last.barrier:
         record = record.amended(barrier=version.barrier)
     # An unresolved restart is left for later: its tag may turn out to have moved.
-    if version.release and (not last.version.release or version.rollout != last.version.rollout):
+    resolved = version.release and (not last.version.release or version.rollout != last.version.rollout)
+    if resolved or (version.build and not (last.version.release or last.version.build)):
+        name = _name(version)
         as_begun = {"barrier": last.version.barrier, "tool": last.version.tool, "since": last.version.since}
         record = record.amended(version=version.model_copy(update=as_begun))
-        if last.release == last.version.artifact:  # it stood in for the digest until now
+        if last.release in (last.version.artifact, last.version.build):  # it stood in for the digest
             for index, period in enumerate(record.periods):
                 if period.release == last.release:
-                    record = record.amended(index, release=version.release)
+                    record = record.amended(index, release=name)
         elif last.kind != "edit" and not last.operation:
-            record = record.amended(release=version.release)
+            record = record.amended(release=name)
     return record
 
 

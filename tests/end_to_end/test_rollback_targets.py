@@ -68,12 +68,23 @@ async def image_ids(cluster):
     return [pod["status"]["containerStatuses"][0]["imageID"] for pod in await cluster.pods("checkout")]
 
 
-async def test_two_builds_of_latest_are_two_releases_when_the_node_names_another_repository(world, cluster):
+async def unanswered(*_):
+    return None
+
+
+@pytest.mark.parametrize("registry", ["answers", "is silent", "has moved on"])
+async def test_two_builds_of_latest_are_two_releases_when_the_node_names_another_repository(
+    world, cluster, monkeypatch, registry
+):
+    if registry == "is silent":
+        monkeypatch.setattr(TagNames, "_own_digest", unanswered)
     await cluster.create("first", "v1")
     await cluster.create("second", "v2")
     image, first = await copied(cluster, "latest", "v1")
     await cluster.create("checkout", image, container=ALWAYS)
     [before] = await image_ids(cluster)
+    if registry == "has moved on":
+        await copied(cluster, "latest", "v2")
     await world.start()
     await world.recorded("latest", "stable")
     await copied(cluster, "latest", "v2")
@@ -86,6 +97,9 @@ async def test_two_builds_of_latest_are_two_releases_when_the_node_names_another
         return len((await world.recorded("latest")).releases) == 2
 
     await eventually(two_releases, PATIENCE / 4)
+    if registry != "answers":  # Nothing leads to the first build's digest any more.
+        assert "Push that build again" in (await world.ask("rollback checkout")).text
+        return
     assert "succeeded" in (await world.change("rollback checkout")).text
     assert await cluster.image_of("checkout") == f"{image}@{first}" and await image_ids(cluster) == [before]
 
@@ -108,9 +122,6 @@ async def test_a_tag_that_has_moved_is_pinned_although_the_old_pods_still_serve(
 async def test_a_moved_tag_is_pinned_although_the_registry_was_silent_while_it_ran(
     world, cluster, monkeypatch
 ):
-    async def unanswered(*_):
-        return None
-
     monkeypatch.setattr(TagNames, "_own_digest", unanswered)
     await cluster.create("first", "v1")  # so that the node names the image by this one's repository
     image = await cluster.publish("stable", like="v1")

@@ -1,16 +1,17 @@
 """Sends the secrets in a service's config along with its logs, since a pod may print them with no name."""
 
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
-from typing import Literal
+from typing import Any, Generic, TypeVar
 
 from backends import contract
 from backends.cancellation import gather
 from backends.contract import BackendError, Binding, ConfigSource, Json, Variables
 from backends.redaction import secrets_in
 
+T = TypeVar("T")
 MOST_REMEMBERED = 200  # for each service; a pod that started before an edit still has the old value
 
 
@@ -56,50 +57,31 @@ class _Known:
         return tuple(("password", each) for each in self.secrets)
 
 
-@dataclass(frozen=True, slots=True)
-class _Logs:
-    inner: contract.Logs
+@dataclass(frozen=True)
+class _Telling(Generic[T]):
+    """Whatever brings no log goes straight to `inner`."""
+
+    inner: T
     known: _Known
 
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.inner, name)
+
+
+class _Logs(_Telling[contract.Logs]):
     async def read(self, since: timedelta, limit_bytes: int) -> contract.LogSnapshot:
         found, more = await gather(self.inner.read(since, limit_bytes), self.known.variables())
         return replace(found, streams=[replace(e, variables=(*e.variables, *more)) for e in found.streams])
 
 
-@dataclass(frozen=True, slots=True)
-class _Observer:
-    inner: contract.Observer
-    known: _Known
-
-    async def observe(self) -> contract.Observation:
-        return await self.inner.observe()
-
+class _Observer(_Telling[contract.Observer]):
     async def explain(self, instance: contract.Instance | None) -> contract.Evidence:
         found, more = await gather(self.inner.explain(instance), self.known.variables())
         return found.model_copy(update={"variables": (*found.variables, *more)})
 
-    def compare(self, before: contract.Version, after: contract.Version) -> tuple[contract.Difference, ...]:
-        return self.inner.compare(before, after)
 
-
-@dataclass(frozen=True, slots=True)
-class _Writer:
+class _Writer(_Telling[contract.Writer]):
     """A failed run, a hook and another workload bring their evidence in the status of a change."""
-
-    inner: contract.Writer
-    known: _Known
-
-    @property
-    def changes(self) -> Mapping[type[contract.Change], contract.Planner]:
-        return self.inner.changes
-
-    async def apply(self, step: contract.Step, attempt: contract.Attempt) -> Json:
-        return await self.inner.apply(step, attempt)
-
-    async def landed(
-        self, step: contract.Step, operation: str, intent: Json
-    ) -> Json | Literal["no", "unknown"]:
-        return await self.inner.landed(step, operation, intent)
 
     async def change_status(
         self, goal: Json, receipts: Sequence[Json], seen: contract.Observation

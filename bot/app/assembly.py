@@ -147,9 +147,11 @@ class Handrail:
         async def run(claim: Claim[Any]) -> None:
             # A rollout that has nothing left to write is watched even while Slack cannot be asked.
             only_watches = isinstance(claim.row, Operation) and claim.row.is_written
-            if await self._audit_watch.in_doubt(wait_for_slack=not only_watches):
+            if not (only_watches or await self._audit_watch.vouches_for(claim.row.created_at)):
+                return await open_cards.look_again(self.runtime, claim)
+            if await self._audit_watch.in_doubt():
                 await self._check_audit_log()
-            await work(claim)
+            return await work(claim)
 
         return run
 

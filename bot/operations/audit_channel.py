@@ -4,6 +4,7 @@ import asyncio
 import logging
 import secrets
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from datetime import datetime, timedelta
 
 from backends.cancellation import gather
@@ -23,7 +24,7 @@ log = logging.getLogger(__name__)
 TICK = 2.0  # seconds; a tick reads nothing unless a check is due
 MOST_THREADS = 40  # Slack allows 50 reads of threads a minute
 HEADS_EVERY = timedelta(minutes=1)
-PATIENCE = timedelta(seconds=90)  # at a start, changes wait this long for Slack to show the heads
+PATIENCE = timedelta(seconds=90)  # at a start, new changes wait this long for Slack to show the heads
 FIRST_WALK, WALK_EVERY = timedelta(minutes=10), timedelta(days=1)
 HELD = (
     "Open cards have ended, and each put-back waits for a person to confirm it. "
@@ -86,10 +87,17 @@ class AuditWatch:
         self._found: str | None = None  # kept until it is raised, since the store may refuse the first try
         self._cut: str | None = None  # the same, where entries were lost
 
-    async def in_doubt(self, *, wait_for_slack: bool) -> bool:
-        """Whether the database may have gone back in time. After a start, only Slack can show that."""
-        if wait_for_slack:
-            await self._has_compared.wait()
+    async def vouches_for(self, created_at: datetime) -> bool:
+        """Whether a row that old has been checked. After a start, only Slack can show that it is current."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(
+                (self._started + PATIENCE - self._runtime.clock.now()).total_seconds()
+            ):
+                await self._has_compared.wait()
+        return self._has_compared.is_set() or created_at >= self._started
+
+    async def in_doubt(self) -> bool:
+        """Whether the database has been seen to go back in time."""
         store, head = self._runtime.store, self._runtime.store.audit_head
         async with store.read() as tx:
             if head and head not in self._told and not await audit.holds(tx, head):
@@ -102,15 +110,14 @@ class AuditWatch:
             store, now = self._runtime.store, self._runtime.clock.now()
             if not self._found and (store.lost_heads or now >= self._heads_due):
                 try:
-                    mirrored = await self._mirrored()
+                    mirrored, answered = await self._mirrored(), True
                 except LookupFailed as error:
-                    if error.temporary and not self._has_compared.is_set() and now < self._started + PATIENCE:
-                        return False
-                    mirrored = []
+                    mirrored, answered = [], not error.temporary
                 self._found = self._cut = await self._check_heads(mirrored)
-                self._heads_due = now + HEADS_EVERY
                 self._whole_at = self._whole_at if self._cut else now
-                self._has_compared.set()
+                if answered or self._has_compared.is_set():
+                    self._heads_due = now + HEADS_EVERY
+                    self._has_compared.set()
             if not self._found and now >= self._walk_due:
                 problem = (await audit.verify(store)).problem
                 self._walk_due = now + WALK_EVERY

@@ -6,14 +6,16 @@ Half of a file that is being written can be a valid config, so a card outlasts a
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import timedelta
+from typing import Any
 
 from bot.domain.plans import UNSTARTED, EarlyEnd
 from bot.operations.card import asked, draw
 from bot.operations.lifecycle import Lifecycle
 from bot.runtime import Runtime
-from bot.store import lookups
+from bot.store import lookups, queues
 from bot.store.database import Transaction
 from bot.store.outbox import Priority
+from bot.store.queues import Claim
 from bot.store.tables import Card, Operation
 
 WAIT_FOR_SERVICE = timedelta(minutes=15)  # for one that has left the config
@@ -43,6 +45,12 @@ def void(runtime: Runtime, operations: Iterable[Operation], *, written: bool = F
                 return Void(why, "stale", is_settling(runtime))
             return Void(why, "cancelled", age < WAIT_FOR_SERVICE)
     return None
+
+
+async def look_again(runtime: Runtime, claim: Claim[Any]) -> None:
+    """Hands a worker's row back for a moment, since it cannot be acted on yet."""
+    async with runtime.store.write() as tx:
+        queues.release(tx, await claim.current(tx), tx.now + PACE)
 
 
 async def end_if_void(runtime: Runtime, tx: Transaction, card: Card) -> Void | None:

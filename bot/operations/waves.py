@@ -55,8 +55,7 @@ class Waves:
         if void := open_cards.void(self._runtime, (each for each in operations if each.state == "approved")):
             if not void.waits:
                 return await self._halt(claim, void.state, void.why)
-            async with self._runtime.store.write() as tx:
-                return queues.release(tx, await claim.current(tx), tx.now + open_cards.PACE)
+            return await open_cards.look_again(self._runtime, claim)
         waves = [[by_name[name] for name in wave] for wave in card.plan.waves]
         number = next((at for at, wave in enumerate(waves) if not all(e.ended_at for e in wave)), 0)
         # An operation that is alone on its card is checked by its own write.

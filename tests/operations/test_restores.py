@@ -3,9 +3,11 @@
 import asyncio
 import sqlite3
 from contextlib import closing
+from dataclasses import replace
 
 import pytest
 
+from backends.demo.writer import DemoService
 from tests.operations.test_schedule import scheduled
 
 
@@ -102,6 +104,46 @@ async def test_changes_wait_at_a_start_until_slack_has_shown_the_heads(world):
     world.slack.faults.next("conversations.history", "error", 5)
     await restore(world, False, seconds=left)
     assert not world.platform.writes
+
+
+@pytest.mark.parametrize("slack", [{"audit_channel": "C0AUDIT000"}, {}])
+async def test_old_work_waits_for_as_long_as_slack_hides_the_heads_and_new_work_does_not(world, slack):
+    world.settings = world.settings | {"slack": slack}
+    await world.start()
+    verdict = await world.change("scale checkout to 6 for 1h")
+    await back_up(world)
+    await world.change("scale checkout to 7")
+    await world.change("scale checkout to 6")
+    await world.stop()
+    for method in ("conversations.history", "conversations.replies"):
+        world.slack.faults.next(method, "error", 10_000)
+    copy(world.folder / "backup.db", world.folder / "handrail.db")
+    world.skip(hours=2)
+    await world.start()
+    await asyncio.sleep(200)
+    assert "succeeded" in (await world.change("restart payments")).text
+    assert world.live().desired == 6
+    world.slack.faults.clear()
+    await world.slack.wait_for("runs only if you or an approver confirm", thread=verdict)
+    assert world.live().desired == 6
+
+
+async def test_a_change_that_was_being_written_ends_unverified(world, monkeypatch):
+    apply = DemoService.apply
+
+    async def backed_up_after_its_intent(self, step, attempt):
+        async def record(intent):
+            await attempt.record(intent)
+            copy(world.folder / "handrail.db", world.folder / "backup.db")
+
+        return await apply(self, step, replace(attempt, record=record))
+
+    monkeypatch.setattr(DemoService, "apply", backed_up_after_its_intent)
+    await world.start()
+    await world.change("deploy checkout v2 to production")
+    await restore(world, False, seconds=1)
+    [ending] = await world.audit(event="unverified")
+    assert "I cannot tell how it ended" in ending.detail and not world.platform.writes
 
 
 async def test_a_change_whose_time_is_still_to_come_is_offered_for_that_time(world):

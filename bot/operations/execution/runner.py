@@ -11,7 +11,6 @@ from bot.operations.execution.verification import Verification
 from bot.operations.lifecycle import Lifecycle
 from bot.releases.tracker import Tracker
 from bot.runtime import Runtime
-from bot.store import queues
 from bot.store.queues import Claim
 from bot.store.tables import Operation
 from bot.telemetry import current_operation
@@ -32,8 +31,7 @@ class Runner:
         if void := open_cards.void(self._runtime, [operation], written=operation.state == "started"):
             if not void.waits:
                 return await self._give_up(claim, void.why, void.state)
-            async with self._runtime.store.write() as tx:
-                return queues.release(tx, await claim.current(tx), tx.now + open_cards.PACE)
+            return await open_cards.look_again(self._runtime, claim)
         service = fleet.service(operation.service, operation.environment)
         began = (
             operation.progress.written_at

@@ -74,8 +74,7 @@ class FollowUps:
             if void := open_cards.void(self._runtime, [operation], written=True):
                 if not void.waits:
                     raise Refusal(void.why)
-                async with self._runtime.store.write() as tx:
-                    return queues.release(tx, await claim.current(tx), tx.now + open_cards.PACE)
+                return await open_cards.look_again(self._runtime, claim)
             await handle(
                 claim, operation, self._runtime.fleet.service(operation.service, operation.environment)
             )

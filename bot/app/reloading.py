@@ -15,6 +15,7 @@ from bot.domain.place import Place
 from bot.domain.plugin_faults import PluginFault
 from bot.domain.replies import block, say
 from bot.store import outbox
+from bot.store.database import StoreError, read_url
 
 log = logging.getLogger(__name__)
 EVERY = 1.0
@@ -43,14 +44,16 @@ class Reloader:
         if self._last_seen == self._handled or self._last_seen != seen:
             return
         await self._bot.runtime.store.ping()  # a large file is not parsed over and over during an outage
-        config: Config | ConfigError
+        config: Config | ConfigError | StoreError
         try:
             config = await asyncio.to_thread(load, self._path, self._registry)
-        except ConfigError as error:
+            if config.file.database != self._started["database"]:
+                read_url(config.file.database, config.folder)  # The next start would fail on it.
+        except (ConfigError, StoreError) as error:
             config = error
         if self._fingerprint() != seen:  # written to while it was read
             return
-        if isinstance(config, ConfigError):
+        if isinstance(config, Exception):
             await self._report_bad(seen, str(config))
         else:
             await self._use(seen, config)

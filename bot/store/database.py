@@ -27,7 +27,7 @@ from bot.store.transaction import StoreState, Transaction
 # Small writes can go on working on a full disk, so one that was refused counts for this many seconds.
 REFUSAL_LASTS = 10.0
 _NO_ROOM = ("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_READONLY", "53100", "25006")
-__all__ = ["Store", "StoreError", "Transaction"]
+__all__ = ["Store", "StoreError", "Transaction", "read_url"]
 
 
 class Store(StoreState):
@@ -39,7 +39,7 @@ class Store(StoreState):
         redact: Callable[[str], str] | None = None,
         audit_key: str | None = None,
     ) -> None:
-        self.url = _url(url, folder)
+        self.url = read_url(url, folder)
         super().__init__(self.url.get_backend_name() == "postgresql", redact or Redactor(), audit_key)
         self.database = Postgresql(self.url, self) if self.shared else Sqlite(self.url, self, clock)
         self.clock = clock
@@ -101,7 +101,7 @@ class Store(StoreState):
             raise StoreError(words) from error
 
 
-def _url(spelled: str, folder: Path) -> URL:
+def read_url(spelled: str, folder: Path) -> URL:
     remedy = "Use sqlite:///handrail.db or postgresql://user@host/name."
     try:
         url = make_url(spelled)

@@ -48,6 +48,7 @@ async def test_a_good_change_applies_to_open_cards_too(world, save):
         ("", "is empty"),
         (None, "no such file"),
         ("a: [", "handrail.yaml"),
+        (yaml.safe_dump(CONFIG | {"database": "handrail.db"}), "The database URL cannot be read"),
     ],
 )
 async def test_a_bad_one_is_reported_once_and_the_old_one_stays(world, save, text, words):

@@ -2,11 +2,12 @@
 
 from datetime import UTC, datetime, timedelta
 
-from bot.chat.turn import Turn
+from bot.chat.turn import DONE, Turn
 from bot.domain.replies import Refusal, member
 from bot.operations.lifecycle import Lifecycle
 from bot.runtime import Runtime
 from bot.store import lookups
+from bot.store.tables import Message
 
 STILL_MEANT = timedelta(minutes=15)  # an edit to an older message only tidies the channel
 
@@ -22,7 +23,8 @@ async def withdraw_cards(runtime: Runtime, turn: Turn) -> bool:
         cards = [
             each for each in await lookups.cards_from(tx, f"call:{original}") if turn.key not in each.origin
         ]
-        ran, withdrawn = False, False
+        done = await tx.count(Message, key=tuple(f"{DONE}:{each.key}:1" for each in earlier))
+        ran, withdrawn = bool(done), False
         for card in cards:
             operations = await lookups.on_card(tx, card)
             scheduled = card.state == "approved" and operations[0].plan.run_at
@@ -35,7 +37,7 @@ async def withdraw_cards(runtime: Runtime, turn: Turn) -> bool:
     recent = tx.now - datetime.fromtimestamp(float(incoming.ts or 0), UTC) < STILL_MEANT
     if ran and recent and incoming.text:
         raise Refusal(
-            "That request was approved before you edited it, so the edit changes nothing. "
+            "That request was approved or carried out before you edited it, so the edit changes nothing. "
             "Send a new message for another change."
         )
     return bool(incoming.text or incoming.too_long) and not ran and (recent or withdrawn or turn.repeated)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from datetime import timedelta
 
-from bot.chat.turn import Turn
+from bot.chat.turn import DONE, Turn
 from bot.config.resolved import Service
 from bot.domain.replies import Refusal, code, member, note, say, text
 from bot.language.lock_terms import LockTerms
@@ -44,7 +44,7 @@ async def _unlock(runtime: Runtime, turn: Turn, name: str, services: Sequence[Se
     environment = services[0].environment
     approver = await Policy(runtime).may_lift_for_others(services, turn.user)
     scope = f"{name} in {environment}" if name else environment
-    key = turn.next_key()
+    key = turn.next_key(DONE)
 
     async def lift(tx: Transaction) -> None:
         existing, wider = (
@@ -84,7 +84,7 @@ async def _lock(
     runtime: Runtime, turn: Turn, name: str, services: Sequence[Service], duration: timedelta, reason: str
 ) -> None:
     await Policy(runtime).may_lead(services, turn.user)
-    environment, key = services[0].environment, turn.next_key()
+    environment, key = services[0].environment, turn.next_key(DONE)
 
     async def take(tx: Transaction) -> None:
         existing = await _lock_in_force(tx, environment, name)

@@ -13,6 +13,7 @@ from bot.store import outbox
 from bot.store.database import Transaction
 
 Effect = Callable[[Transaction], Awaitable[object]]
+DONE = "done"  # This starts the key of an answer to a request that took effect with no card.
 
 
 @dataclass

@@ -53,6 +53,16 @@ async def test_an_edit_after_the_approval_changes_nothing_and_says_so(world, ask
     assert not open_cards(world) and world.live().desired == 4
 
 
+@pytest.mark.parametrize(("typed", "locked"), [("checkout", "checkout"), ("chekout", "payments-api")])
+async def test_an_edit_replaces_a_lock_only_if_that_was_refused(world, typed, locked):
+    await world.start()
+    asked = await world.slack.say("alice", "#ops", f"@Handrail lock {typed}")
+    await world.quiet()
+    await edit(world, asked, "@Handrail lock payments")
+    assert [each.service for each in await world.audit(event="locked")] == [locked]
+    assert ("the edit changes nothing" in world.slack.replies(asked)[-1].text) == (typed == locked)
+
+
 async def test_tidying_an_old_message_asks_for_nothing(world, asked):
     world.skip(hours=1)
     await world.verdict(open_cards(world)[0])

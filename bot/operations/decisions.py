@@ -8,7 +8,7 @@ from bot.config.resolved import Service
 from bot.domain.people import Actor
 from bot.domain.plans import UNSTARTED
 from bot.domain.replies import Refusal, member, text
-from bot.operations import approvals, open_cards, restrictions
+from bot.operations import approvals, open_cards, restrictions, wave_checks
 from bot.operations.approvals import Confirmation, Tally
 from bot.operations.card import approvers, asked, draw
 from bot.operations.lifecycle import Lifecycle
@@ -61,6 +61,9 @@ class Decisions:
         theirs = await tally.count(user)
         if (confirmation := self._confirmation()).risk:
             approvals.check_typed(confirmation, typed)
+        if problem := await wave_checks.before_scheduling(self._runtime, self.operations):
+            async with self._runtime.store.write() as tx:
+                return await self._lifecycle.halt(tx, (await self._still_open(tx))[0], *problem)
         given = self.given
         while True:
             # Who counts for which service is asked of Slack, which no transaction may wait for.

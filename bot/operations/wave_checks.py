@@ -40,6 +40,14 @@ async def before_wave(
     return next(filter(None, problems), None) or await _held(runtime, wave)
 
 
+async def before_scheduling(runtime: Runtime, operations: Sequence[Operation]) -> Problem | None:
+    """Whoever approves it is there now to approve a fresh preview, and may be asleep when it is due."""
+    with suppress(Unreachable):  # It is checked again when it is due.
+        problems = await gather(*(_moved(runtime, each) for each in operations if each.plan.run_at))
+        return next((each for each in problems if each and each[0] == "stale"), None)
+    return None
+
+
 async def after_stopped_card(runtime: Runtime, call: Call) -> Problem | None:
     """The rest of a stopped card goes on only while the waves that it had finished stand."""
     if not call.options.follows:
@@ -61,7 +69,7 @@ async def _moved(runtime: Runtime, operation: Operation) -> Problem | None:
         with suppress(_Unmoved):
             await binding.writer.apply(plan.prepared.steps[0], Attempt(operation.id, "", (), stop))
         # A plug-in's writer is stopped before it has checked anything, since it might not stop later.
-        if running_as(await binding.observer.observe(), plan.traits) != plan.against:
+        if plan.against and running_as(await binding.observer.observe(), plan.traits) != plan.against:
             raise Stale("It has changed since the preview.")
     except Unreachable:
         raise

@@ -129,6 +129,20 @@ async def test_everything_is_checked_again_when_it_runs(world, meanwhile, ending
     assert not world.platform.writes
 
 
+async def test_a_card_that_is_stale_already_gets_a_fresh_preview_at_once(world):
+    await world.start()
+    at = f"{world.clock.now() + timedelta(hours=3):%H:%M} UTC"
+    card = await world.card(f"scale checkout to 8 at {at}")
+    world.platform.scale("checkout", replicas=5)
+    assert "stale" in (await world.approve(card)).text
+    fresh = await world.slack.wait_for("5 replicas → 8 replicas", thread=card, button="approve")
+    await world.slack.click("bob", fresh, "approve")
+    await world.quiet()
+    assert not world.platform.writes
+    world.skip(hours=3)
+    assert "succeeded" in (await world.verdict(fresh)).text
+
+
 async def test_it_can_be_cancelled_from_the_list(world):
     card, left = await scheduled(await world.start())
     await world.slack.click("alice", await world.ask("pending"), "cancel")

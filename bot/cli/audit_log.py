@@ -20,12 +20,12 @@ def moment(words: str | None) -> datetime | None:
         return None
     try:
         found = datetime.fromisoformat(words)
-    except ValueError:
+        return found.replace(tzinfo=found.tzinfo or UTC).astimezone(UTC)
+    except (ValueError, OverflowError):
         try:
             return datetime.now(UTC) - parse_duration(words)
         except ValueError:
             raise ValueError(f'"{words}" is not a time. Write 2026-01-31, 2026-01-31T18:00 or 24h.') from None
-    return found.replace(tzinfo=found.tzinfo or UTC)
 
 
 async def export(

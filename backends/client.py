@@ -15,6 +15,7 @@ import aiohttp
 import aiohttp_socks
 from multidict import CIMultiDictProxy
 
+from backends.limits import TooMuch, read_answer
 from backends.proxies import proxy_for
 
 CONNECT_SECONDS = 3
@@ -64,7 +65,10 @@ class Answer:
         return self.content.decode(errors="replace")
 
     def json(self) -> Any:
-        return json.loads(self.content)
+        try:
+            return json.loads(self.content)
+        except RecursionError:
+            raise TooMuch("is nested too deep") from None
 
 
 class Client:
@@ -120,8 +124,10 @@ class Client:
     async def send(
         self, method: str, path: str, silence: float, headers: Mapping[str, str], **options: Any
     ) -> Answer:
+        """Raises TooMuch if the answer is past a limit."""
         async with self.stream(method, path, silence, headers, **options) as response:
-            return await Answer.of(response)
+            content = await read_answer(response.content.iter_any())
+            return Answer(response.status, response.reason or "", response.headers, content)
 
 
 async def _only_once(

@@ -2,13 +2,13 @@
 
 import asyncio
 import base64
-import json
 import shutil
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
 from backends.contract import Host, Json, Unreachable
+from backends.limits import TooMuch, load_json, read_file
 from backends.redaction import shortened
 
 Cloud = Literal["aws", "google", "azure", "none"]  # whose identity logs in to a registry
@@ -51,7 +51,9 @@ class DockerCredentials:
             config = await asyncio.to_thread(self._read)
             helper = _entry(config.get("credHelpers"), registry) or config.get("credsStore")
             stored = stored_login(_entry(config.get("auths"), registry) or {})
-        except (OSError, ValueError, AttributeError) as error:
+        except TooMuch as error:
+            raise Unreachable(f"{self._path} {error}. Fix or remove that file.") from error
+        except (OSError, ValueError, AttributeError, TypeError) as error:
             cause = error.strerror if isinstance(error, OSError) else "it is not a valid Docker config"
             raise Unreachable(f"Could not read {self._path}: {cause}. Fix or remove that file.") from error
         login = (await self._ask(helper, registry) if helper else None) or stored
@@ -64,7 +66,7 @@ class DockerCredentials:
         if self._path is None or not (self._required or self._path.exists()):
             return {}
         path = self._path / "config.json" if self._path.is_dir() else self._path
-        config: Json = json.loads(path.read_bytes())
+        config: Json = load_json(read_file(path))
         return config
 
     async def _ask(self, helper: str, registry: str) -> Login | None:
@@ -86,7 +88,7 @@ class DockerCredentials:
                     process.kill()
                     await process.wait()
             if process.returncode == 0:
-                answer = json.loads(out)
+                answer = load_json(out)
                 return Login(answer["Username"], answer["Secret"]) if answer["Secret"] else None
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise Unreachable(f"{name} gave no usable login for {registry}. Try it by hand.") from error

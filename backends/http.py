@@ -11,6 +11,7 @@ import httpx
 
 from backends.client import Answer, Client, NoAnswer
 from backends.contract import Host, Refused, Unclear, Unreachable
+from backends.limits import TooMuch, read_file
 
 TIMEOUT_SECONDS = 5
 
@@ -61,6 +62,9 @@ class Server:
             if writes and error.sent:
                 raise Unclear(f"The answer of {self.name} was lost ({error}).") from error
             raise Unreachable(f"{self.name} could not be reached ({error}). Check `{self.key}`.") from error
+        except TooMuch as error:
+            lost = Unclear if writes else Unreachable
+            raise lost(f"The answer of {self.name} {error}. Check it and `{self.key}`.") from error
         except OSError as error:
             raise Refused(f"Could not read the token or CA file of {self.name} ({error}). Fix it.") from error
         if (status := response.status_code) in (401, 403):
@@ -89,7 +93,8 @@ class Server:
 
     async def _token(self) -> str | None:
         if self._token_file:  # read each time, since projected tokens rotate
-            token = (await asyncio.to_thread((self._host.folder / self._token_file).read_text)).strip()
+            data = await asyncio.to_thread(read_file, self._host.folder / self._token_file)
+            token = data.decode(errors="replace").strip()
             self._host.secret(token)
             return token
         return self._secret(self._token_env) if self._token_env else None

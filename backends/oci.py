@@ -15,7 +15,7 @@ import httpx
 from backends.cancellation import CLIENT_HOOKS
 from backends.contract import Host, Refused, UnknownRevision, Unreachable
 from backends.docker_credentials import DOCKER_HUB, HUB_ALIASES, Cloud, DockerCredentials, Login
-from backends.proxies import Routing
+from backends.proxies import Oversized, Routing
 from backends.registry_clouds import CloudLogins
 
 # Without the two list types, a multi-arch tag resolves to one architecture.
@@ -304,6 +304,10 @@ class Registries:
                             response = await client.request(method, url, headers=headers)
                             if response.status_code not in (401, 403):
                                 break
+        except Oversized as error:
+            raise Unreachable(
+                f"{registry} could not be read: {error}. Check that it is a registry."
+            ) from error
         except (httpx.HTTPError, httpx.InvalidURL, OSError) as error:
             cause = "timed out" if isinstance(error, httpx.TimeoutException) else str(error) or "no answer"
             raise Unreachable(f"The registry {registry} could not be reached ({cause}).") from error

@@ -10,6 +10,8 @@ from urllib.parse import urlsplit
 
 import httpx
 
+from backends.limits import TooMuch, read_answer
+
 Address = ipaddress.IPv4Address | ipaddress.IPv6Address
 _PORTS = {"http": 80, "https": 443}
 
@@ -34,8 +36,15 @@ def is_loopback(host: str) -> bool:
     return address.is_loopback if (address := _address(host)) else host == "localhost"
 
 
+class Oversized(httpx.ReadError):
+    """An answer is past a limit. Like any that is lost, it does not say whether a write landed."""
+
+
 class Routing(httpx.AsyncBaseTransport):
-    """Gives httpx the same rules. Its own reading of NO_PROXY knows no ranges, and fails on an IPv6 one."""
+    """Gives httpx the same rules. Its own reading of NO_PROXY knows no ranges, and fails on an IPv6 one.
+
+    Every answer passes through here, a redirect's too, so this is also where their limits are kept.
+    """
 
     def __init__(self, trust: ssl.SSLContext | None = None, **options: Any) -> None:
         self._options: dict[str, Any] = options | {"verify": trust or httpx.create_ssl_context()}
@@ -47,11 +56,27 @@ class Routing(httpx.AsyncBaseTransport):
                 self._routes[proxy] = httpx.AsyncHTTPTransport(proxy=proxy, **self._options)
             except (ValueError, httpx.InvalidURL):  # Its message would quote the proxy's password.
                 raise httpx.ConnectError("the proxy's address is not an HTTP or SOCKS5 URL") from None
-        return await self._routes[proxy].handle_async_request(request)
+        return await _within_limits(await self._routes[proxy].handle_async_request(request))
 
     async def aclose(self) -> None:
         for route in self._routes.values():
             await route.aclose()
+
+
+async def _within_limits(response: httpx.Response) -> httpx.Response:
+    try:
+        body = await read_answer(response.aiter_bytes())
+    except TooMuch as error:
+        raise Oversized(f"its answer {error}") from None
+    finally:
+        await response.aclose()
+    response.headers.pop("Content-Encoding", None)  # The body is decompressed already.
+    return httpx.Response(
+        response.status_code,
+        headers=response.headers,
+        stream=httpx.ByteStream(body),
+        extensions=response.extensions,
+    )
 
 
 def _variable(name: str) -> str:

@@ -11,6 +11,7 @@ import httpx
 
 from backends.contract import Host, Unreachable
 from backends.docker_credentials import Cloud, Login
+from backends.limits import read_file
 from backends.redaction import shortened
 
 Issued = tuple[Login, datetime]  # and when it expires
@@ -103,7 +104,9 @@ class CloudLogins:
             self._host.secret(token := str(response.json()[wanted]))
             return token
 
-        own = (await asyncio.to_thread(Path(environ["AZURE_FEDERATED_TOKEN_FILE"]).read_text)).strip()
+        own = (
+            (await asyncio.to_thread(read_file, Path(environ["AZURE_FEDERATED_TOKEN_FILE"]))).decode().strip()
+        )
         self._host.secret(own)
         authority = environ.get("AZURE_AUTHORITY_HOST", "https://login.microsoftonline.com").rstrip("/")
         access = await ask(

@@ -7,16 +7,19 @@ what it meant before, but for that value. Anything else is refused rather than c
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
+import yaml
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 from ruamel.yaml.nodes import MappingNode, ScalarNode, SequenceNode
 
 from backends.contract import Refused
+from backends.limits import TooMuch, check_yaml, too_much_yaml
 
 Keys = tuple[str | int, ...]  # the first is the document's number in the file
-MOST_VALUES = 500_000
+MOST_VALUES = 200_000
 _PROPERTIES = re.compile(r"(?:[&!]\S*(?:\s+|$))*")
 _SAFE_PLAIN = re.compile(r"[A-Za-z][\w./@+-]*(?::[\w./@+-]+)*|\d+\.\d+\.\d[\w.@:+-]*|\d+(?:[KMGT]i|m)")
 _NOT_TEXT = {"y", "n", "yes", "no", "on", "off", "true", "false", "null"}  # Helm reads YAML 1.1
@@ -37,9 +40,16 @@ class Document:
 
     def _load(self, text: str) -> None:
         try:
+            with suppress(yaml.YAMLError):  # libyaml is far quicker, but refuses some of YAML 1.2.
+                check_yaml(text, MOST_VALUES)
             self._roots = list(YAML(typ="safe", pure=True).compose_all(text))
             self.data: list[Any] = _plain(self._roots)
-        except (YAMLError, RecursionError) as error:
+        except (TooMuch, RecursionError) as error:
+            excess = error if isinstance(error, TooMuch) else too_much_yaml(MOST_VALUES)
+            raise Refused(
+                f"{self.name} {excess}. Keep the image and the replica count in a simpler file."
+            ) from None
+        except (YAMLError, AssertionError, ValueError) as error:  # ruamel asserts on an unknown %YAML version
             mark = getattr(error, "problem_mark", None)
             where = f" at line {mark.line + 1}" if mark else ""
             raise Refused(f"{self.name} is not plain YAML{where}. Fix it, or check `git.path`.") from None
@@ -219,7 +229,7 @@ def _plain(roots: list[Any], replaced: dict[int, str] | None = None) -> list[Any
     def read(node: Any) -> Any:
         nonlocal count
         if (count := count + 1) > MOST_VALUES:
-            raise RecursionError
+            raise too_much_yaml(MOST_VALUES)
         if isinstance(node, SequenceNode):
             return [read(item) for item in node.value]
         if isinstance(node, ScalarNode):

@@ -13,7 +13,7 @@ from backends.client import retry_after
 from backends.contract import Host, Json, Refused, Unclear, Unreachable
 from backends.git.repository import token_of
 from backends.git.settings import GitSource
-from backends.proxies import Routing
+from backends.proxies import Oversized, Routing
 from backends.redaction import shortened
 
 MOST_REDIRECTS = 3
@@ -124,6 +124,8 @@ class GitHub:
             answer = {} if response.status_code == 404 else response.json()
         except (httpx.ConnectError, httpx.ConnectTimeout, httpx.InvalidURL):
             raise Unreachable(f"GitHub cannot be reached at {source.api}. Try again shortly.") from None
+        except Oversized as error:
+            raise lost(f"GitHub could not be read: {error}. Check the server at {source.api}.") from None
         except (httpx.HTTPError, ValueError) as error:
             raise lost(f"GitHub's answer was lost ({type(error).__name__}). Try again shortly.") from None
         if response.is_success:

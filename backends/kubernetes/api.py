@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import json
 import random
 import re
 from collections.abc import AsyncIterator, Callable, Mapping
@@ -320,7 +319,7 @@ def missing(ref: Ref) -> NotFound:
 
 def _body(response: Answer) -> Json:
     with contextlib.suppress(ValueError):
-        if isinstance(body := json.loads(response.content), dict) and "metadata" in body:
+        if isinstance(body := response.json(), dict) and "metadata" in body:
             return body
     raise Unreachable("The server did not answer as Kubernetes does. Check its address.")
 

@@ -14,6 +14,7 @@ from pathlib import Path
 
 from backends.contract import Json
 from backends.kubernetes.kubeconfig import Cluster, Plugin, Provider, Unusable, User
+from backends.limits import load_json, read_file
 from backends.redaction import shortened
 
 PLUGIN_SECONDS = 20
@@ -48,7 +49,7 @@ def authority_of(cluster: Cluster) -> bytes:
 
 def _pem(key: str, data: str, file: str, folder: Path) -> bytes:
     if not data:
-        return (folder / file).read_bytes() if file else b""
+        return read_file(folder / file) if file else b""
     try:
         return data.encode() if "-----" in data else base64.b64decode(data)
     except (binascii.Error, ValueError):
@@ -68,7 +69,7 @@ def _written(user: User) -> Credentials:
     token = user.token
     if user.token_file:  # The file is the one that rotates, so it wins.
         with contextlib.suppress(OSError) if token else contextlib.nullcontext():
-            token = (user.folder / user.token_file).read_text(errors="replace")
+            token = read_file(user.folder / user.token_file).decode(errors="replace")
     if not token and user.auth_provider:
         token = _id_token(user.auth_provider)
     return Credentials("Bearer", token.strip(), certificate, key)
@@ -77,7 +78,7 @@ def _written(user: User) -> Credentials:
 def _id_token(provider: Provider) -> str:
     token, expired = str(provider.config.get("id-token") or ""), False
     with contextlib.suppress(IndexError, KeyError, TypeError, ValueError):
-        expired = json.loads(base64.urlsafe_b64decode(token.split(".")[1] + "=="))["exp"] < time.time()
+        expired = load_json(base64.urlsafe_b64decode(token.split(".")[1] + "=="))["exp"] < time.time()
     if expired or not token:
         raise Unusable(
             "`auth-provider` oidc has no current `id-token`, and Handrail does not refresh one, "
@@ -132,7 +133,7 @@ def _described(cluster: Cluster) -> Json:
 
 def _issued(answer: bytes) -> Credentials:
     with contextlib.suppress(AttributeError, KeyError, TypeError, ValueError):
-        status = json.loads(answer)["status"]
+        status = load_json(answer)["status"]
         token, certificate, key, until = (
             status.get(name) or ""
             for name in ("token", "clientCertificateData", "clientKeyData", "expirationTimestamp")

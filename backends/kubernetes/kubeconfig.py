@@ -10,9 +10,11 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 from pydantic.alias_generators import to_camel
 
 from backends.contract import Json
+from backends.limits import MB, TooMuch, load_yaml, read_file
 
 EXEC_VERSIONS = ("client.authentication.k8s.io/v1", "client.authentication.k8s.io/v1beta1")
-MOST_BYTES = 10_000_000
+MOST_BYTES = 10 * MB
+MOST_VALUES = 300_000
 
 
 class Unusable(Exception):
@@ -101,15 +103,15 @@ def read(paths: Sequence[Path], context: str | None) -> Chosen:
     """The first file that has a name wins. Raises Unusable or OSError."""
     named: dict[str, dict[str, Json]] = {"context": {}, "cluster": {}, "user": {}}
     for path in paths:
-        if path.stat().st_size > MOST_BYTES:
-            raise Unusable(f"it is larger than {MOST_BYTES // 10**6} MB")
         try:
-            file = yaml.safe_load(path.read_bytes()) or {}
+            [file] = [each for each in load_yaml(read_file(path, MOST_BYTES), MOST_VALUES) if each] or [{}]
             context = context or file.get("current-context")
             for kind, entries in named.items():
                 for each in file.get(f"{kind}s") or ():
                     entries.setdefault(str(each["name"]), (each.get(kind) or {}) | {"folder": path.parent})
-        except (yaml.YAMLError, AttributeError, KeyError, TypeError, ValueError, RecursionError):
+        except TooMuch as error:
+            raise Unusable(f"it {error}") from None
+        except (yaml.YAMLError, AttributeError, KeyError, TypeError, ValueError):
             raise Unusable("it is malformed") from None  # A parser's message would quote the file.
     if not context and len(named["context"]) == 1:
         (context,) = named["context"]

@@ -2,7 +2,6 @@
 
 import base64
 import contextlib
-import json
 from fnmatch import fnmatchcase
 
 from backends.contract import Host, Json, Refused, Unreachable
@@ -11,6 +10,7 @@ from backends.kubernetes.api import Api, Forbidden
 from backends.kubernetes.kinds import WORKLOAD_KINDS
 from backends.kubernetes.location import holder_of
 from backends.kubernetes.objects import Ref
+from backends.limits import load_json
 from backends.oci import Image
 
 
@@ -74,6 +74,6 @@ def _entries(secret: Json) -> list[tuple[str, Json]]:
     data = secret.get("data") or {}
     with contextlib.suppress(ValueError, KeyError, TypeError, AttributeError):
         if ".dockercfg" in data:
-            return list(json.loads(base64.b64decode(data[".dockercfg"])).items())
-        return list(json.loads(base64.b64decode(data[".dockerconfigjson"]))["auths"].items())
+            return list(load_json(base64.b64decode(data[".dockercfg"])).items())
+        return list(load_json(base64.b64decode(data[".dockerconfigjson"]))["auths"].items())
     return []

@@ -12,7 +12,7 @@ import httpx
 
 from backends.cancellation import CLIENT_HOOKS
 from backends.contract import Host, Json, Refused, Unclear, Unreachable
-from backends.proxies import Routing
+from backends.proxies import Oversized, Routing
 from backends.redaction import shortened
 from backends.render.settings import ApiSettings, BexSettings, RenderSettings
 
@@ -134,7 +134,7 @@ class Api:
             headers = {"Authorization": f"Bearer {token}"}
             return await self._http.request(method, self.settings.url + path, headers=headers, **content)
         except (httpx.HTTPError, httpx.InvalidURL) as error:
-            cause = type(error).__name__
+            cause = str(error) if isinstance(error, Oversized) else type(error).__name__
             if method == "GET" or isinstance(error, (*_NOT_SENT, httpx.InvalidURL)):
                 message = (
                     f"{self.name} cannot be reached at {self.settings.url} ({cause}). Try again shortly."

@@ -8,11 +8,10 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import Receive
 
-from bot.domain.json_limits import TooMuch, check_json
+from backends.limits import TooMuch, check_json_aside
 
 PATIENCE = 10.0
 MOST_FIELDS = 100
-SMALL = 100_000  # bytes that are checked too quickly to hold up an ack
 
 
 async def read(request: Request, limit: int, advice: str, *, may_be_form: bool = False) -> bytes:
@@ -28,10 +27,7 @@ async def read(request: Request, limit: int, advice: str, *, may_be_form: bool =
     is_json = body.lstrip().startswith((b"{", b"[")) or "json" in request.headers.get("content-type", "")
     try:
         for document in _payloads(body) if may_be_form and not is_json else [bytes(body)]:
-            if len(document) > SMALL:
-                await asyncio.to_thread(check_json, document)
-            else:
-                check_json(document)
+            await check_json_aside(document)
     except TooMuch as error:
         raise HTTPException(400, f"The body {error}. {advice}") from None
     return bytes(body)

@@ -8,6 +8,7 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from backends.contract import Clock
+from backends.limits import read_file
 from backends.redaction import Redactor
 from bot.config.resolved import Config
 from bot.store.database import Store
@@ -57,7 +58,9 @@ def with_files(environ: Mapping[str, str]) -> dict[str, str]:
         for name, path in environ.items()
         if re.fullmatch(r"(SLACK|HANDRAIL)_\w+_FILE", name)
     }
-    return {name: Path(path).read_text("utf-8-sig").strip() for name, path in files.items()} | dict(environ)
+    return {name: read_file(Path(path)).decode("utf-8-sig").strip() for name, path in files.items()} | dict(
+        environ
+    )
 
 
 def database_url(config: Config, environ: Mapping[str, str]) -> str:

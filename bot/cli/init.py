@@ -25,7 +25,7 @@ from bot.app.credentials import Secrets
 from bot.cli import init_additions, init_draft, init_layout
 from bot.cli.init_layout import Layout
 from bot.config.installed import Installed
-from bot.config.loading import ConfigError, load, parse
+from bot.config.loading import ConfigError, load
 from bot.config.placeholder import PLACEHOLDER
 from bot.config.resolved import Config
 from bot.config.settings import Member
@@ -106,7 +106,7 @@ def add(path: Path, environ: Mapping[str, str], installed: Installed, namespaces
 def _rewrite(path: Path, config: Config, installed: Installed, new: init_additions.Additions) -> None:
     try:
         text = init_additions.inserted(path.read_bytes().decode(), new.lines)
-        after = parse(text, installed, name=str(path), folder=config.folder)
+        after = load(path, installed, text.encode())
         added = {(name, place) for name, places in new.services.items() for place in places}
         if {key: each for key, each in after.services.items() if key not in added} != config.services:
             raise ValueError

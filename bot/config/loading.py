@@ -25,10 +25,12 @@ MOST_WORKLOADS = 50_000
 S = TypeVar("S", bound=Settings)
 
 
-def load(path: Path, installed: Installed) -> Config:
+def load(path: Path, installed: Installed, data: bytes | None = None) -> Config:
+    """With `data`, it loads what the file would be with those bytes in it."""
     try:
-        with path.open("rb") as file:
-            data = file.read(LARGEST + 1)
+        if data is None:
+            with path.open("rb") as file:
+                data = file.read(LARGEST + 1)
         if len(data) > LARGEST:
             raise Unreadable(Place(0), "The file is over 2 MB. Check that it is the config")
         return parse(decode(data), installed, name=str(path), folder=path.absolute().parent)

@@ -9,14 +9,16 @@ from typing import Any
 from pydantic import Field, ValidationError
 
 from backends.contract import Value
+from backends.limits import MB, TooMuch, load_json, read_file
 from bot.actions.base import Actions
 from bot.actions.slots.texts import WHICH_POD
 from bot.domain.calls import Call
-from bot.domain.json_limits import TooMuch, check_json
+from bot.domain.requests import LONGEST_TEXT
 from bot.language.controls import ASK, CONTROLS
 from bot.language.meaning import Card, Context, Understanding, Usage
 
 NO_CHANGE = "no-change"
+LARGEST_FILE = 10 * MB
 Shape = dict[str, Any]
 
 
@@ -43,7 +45,7 @@ class Thread(Value):
 
 
 class Case(Value):
-    text: str
+    text: str = Field(max_length=LONGEST_TEXT)  # The bot refuses a longer message unread.
     expect: Shape | None = None
     also: tuple[Shape, ...] = ()  # further calls that the message asks for
     thread: Thread | None = None
@@ -110,7 +112,7 @@ def shapes(understanding: Understanding, changes: frozenset[str]) -> list[Shape]
 
 def read_cases(file: Path, actions: Actions) -> list[Case]:
     try:
-        data = file.read_bytes()
+        data = read_file(file, LARGEST_FILE)
         text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
     except OSError as error:
         raise BadFile(
@@ -130,8 +132,7 @@ def read_cases(file: Path, actions: Actions) -> list[Case]:
 
 def _case(line: str, where: str, actions: Actions) -> Case:
     try:
-        check_json(line.encode())
-        case = Case.model_validate(json.loads(line))
+        case = Case.model_validate(load_json(line.encode()))
     except TooMuch as error:
         raise BadFile(f"{where} {error}. Write one small object a line.") from error
     except json.JSONDecodeError as error:

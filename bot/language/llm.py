@@ -8,10 +8,10 @@ import time
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from backends.limits import TooMuch, check_json
 from bot.actions.base import Actions
 from bot.config.settings import Model
 from bot.domain.calls import Catalogue
-from bot.domain.json_limits import TooMuch, check_json
 from bot.domain.quantities import span
 from bot.language import prompt
 from bot.language.controls import ASK

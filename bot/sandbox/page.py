@@ -8,7 +8,7 @@ from typing import Any
 
 from aiohttp import web
 
-from bot.domain.json_limits import TooMuch, check_json
+from backends.limits import TooMuch, check_json
 from bot.sandbox.delivery import Delivery, NotAcknowledged
 from bot.sandbox.people import People
 from bot.sandbox.records import Json, Message, View

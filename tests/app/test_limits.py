@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bot.domain.json_limits import DEEPEST, TooMuch, check_json
+from backends.limits import DEEPEST, TooMuch, check_json
 from tests.alerts.webhooks import TOKEN, alert, alerting, send
 from tests.mcp.test_mcp import MCP, TOKENS
 

@@ -18,16 +18,15 @@ class Events:
         self._announce(message, message.payload(), message.ts)
 
     def changed(self, message: Message) -> None:
-        ts = self._state.new_ts()
-        event = {
-            "type": "message",
-            "subtype": "message_changed",
-            "hidden": True,
-            "ts": ts,
-            "message": message.payload(),
-            "previous_message": message.earlier[-1].payload(),
-        }
-        self._announce(message, event, ts)
+        self._revised(message, {"subtype": "message_changed", "message": message.payload()})
+
+    def deleted(self, message: Message) -> None:
+        self._revised(message, {"subtype": "message_deleted", "deleted_ts": message.ts})
+
+    def _revised(self, message: Message, how: Json) -> None:
+        ts, previous = self._state.new_ts(), message.earlier[-1].payload()
+        event = {"type": "message", "hidden": True, "ts": ts, "previous_message": previous}
+        self._announce(message, event | how, ts)
 
     def resend(self, message: Message) -> None:
         if not self._sent.get(message):
@@ -41,7 +40,8 @@ class Events:
             return
         where = {"channel": channel.id, "event_ts": ts}
         events = []
-        if not (channel.user or message.from_bot or message.me) and f"<@{BOT_USER}>" in message.raw_text:
+        mentions = f"<@{BOT_USER}>" in message.raw_text and not message.deleted
+        if mentions and not (channel.user or message.from_bot or message.me):
             events.append(message.payload() | where | {"type": "app_mention"})
         if channel.user or self._channel_messages:
             kind = (

@@ -84,6 +84,10 @@ class People:
         self._state.update(message, raw_text=self._typed(text), edited=self._state.new_ts())
         self._events.changed(message)
 
+    async def delete(self, message: Message) -> None:
+        self._state.update(message, deleted=True)
+        self._events.deleted(message)
+
     async def resend(self, message: Message) -> None:
         """Send a message's latest events again, with the same `event_id`, as if their acks were lost."""
         self._events.resend(message)

@@ -23,9 +23,18 @@ class Offers:
         self._model, self._offers = model, {}
         self._lag = step + 1  # the model's timers end up to a step later than the bot's
 
-    def pick(self, kinds, back):
+    def pick(self, kinds, back, *, standing=False):
+        """With `standing`, a button whose fields have not been decided again goes before any other."""
         some = [each for each in self._offers.values() if each.kind in kinds]
+        if standing:
+            top = self._model.top
+            some = [each for each in some if all(top(f) is was for f, was in each.about.items())] or some
         return some[-1 - back % len(some)] if some else None
+
+    def waiting(self):
+        """The cards that wait for approval, oldest first."""
+        cards = (each for each in self._offers.values() if each.kind == "approve")
+        return [each for each in cards if wording.is_waiting(each.message)]
 
     def add_card(self, card, change):
         about = {field: self._model.top(field) for field in change.values}

@@ -37,6 +37,7 @@ class Outcome:
     change_sets: list = field(default_factory=list)
     way_back: WayBack | None = None
     overtaken: list = field(default_factory=list)  # what an old button changed though it was decided since
+    unbidden: list = field(default_factory=list)  # what changed during the step, while it had to wait
     unanswered: list = field(default_factory=list)
     values: dict = field(default_factory=dict)
     new_rows: list = field(default_factory=list)  # of the feed
@@ -46,6 +47,7 @@ class Outcome:
 def fields(model, outcome):
     """Each field has the latest lasting value, or the newest override that is still in force."""
     yield from outcome.overtaken
+    yield from outcome.unbidden
     for each, wanted in model.values().items():
         if (found := outcome.values.get(each)) != wanted:
             why = "the newest override in force" if model.overrides(each) else "the latest lasting value"

@@ -3,10 +3,11 @@
 import asyncio
 from collections import Counter
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from bot.sandbox import Sandbox
 from tests.lab.loopback import serving
+from tests.operations.test_restores import copy
 from tests.simulation import estate, rules, wording
 from tests.simulation.alertmanager import Alertmanager
 from tests.simulation.buttons import Offers
@@ -16,6 +17,7 @@ from tests.simulation.model import Decision, Model
 from tests.simulation.people import APPROVER, ON_CALL, People
 
 LISTS = ("history", "scheduled", "handover")
+WAIT_FOR_SERVICE = 15 * 60  # seconds for which a card outlasts a service that has left the config
 GAP = 3  # the least seconds between steps
 
 
@@ -38,6 +40,7 @@ class Conversation:
         self.model, self.counts = Model(), Counter()
         self._offers, self._feed = Offers(self.model, stage.pace.step), Counter()
         self._restart_midway = False
+        self._void = set()  # cards that must never run, whoever presses Approve
         self._outcome, self._said = Outcome(), []  # of the step that is being played
         self._pace, self.late_steps = stage.pace, 0
         self._time = round(self._now) - stage.pace.step + 2 * GAP  # when that step was planned to begin
@@ -64,6 +67,10 @@ class Conversation:
             rules.Outside: self._outside,
             rules.Lock: self._lock,
             rules.Press: self._press,
+            rules.Propose: self._propose,
+            rules.Revise: self._revise,
+            rules.HalfConfig: self._half_config,
+            rules.Restore: self._restore,
             rules.Wait: self._wait,
             rules.RestartBot: self._restart_bot,
         }
@@ -87,13 +94,16 @@ class Conversation:
 
     # Requests
 
-    async def _change(self, step):
+    async def _change(self, step, editing=None):
+        """`editing` is an earlier request, whose message gets the words of this one."""
         fields = list(dict.fromkeys(Field.of(service, step.name) for service in step.services))
         value, now = self._value(fields, step.pick, timed=bool(step.minutes)), self.model.values()
         asked = Asked(step, _words(step, value, self._pace), dict.fromkeys(fields, value), now)
         is_so = all(now[field] == value for field in fields)
         excuse = self._excuse(step.services, fields) or (is_so and "it is so already")
-        if not (card := await self._card(step.by, asked.words, "change", excuse)):
+        if editing and editing.raw_text.endswith(f" {asked.words}"):
+            raise Skipped
+        if not (card := await self._card(step.by, asked.words, "change", excuse, editing)):
             return
         if step.approved:
             await self._approve(card)
@@ -102,6 +112,26 @@ class Conversation:
         else:
             self.people.note("nobody approves that yet")
             self._offers.add_card(card, asked)
+
+    async def _revise(self, step):
+        if not self._offers.waiting():
+            await self._change(step.first)
+        if not (waiting := self._offers.waiting()):
+            return
+        card, asked = waiting[-1].message, waiting[-1].change
+        request = self.people.request_of(card)
+        if step.to:
+            await self._change(replace(step.to, by=asked.step.by), editing=request)
+        else:
+            self._said += await self.people.revise(request, None)
+        self.counts[f"request of a waiting card: {'edited' if step.to else 'deleted'}"] += 1
+        self._must_have_ended([waiting[-1]], "its message was edited or deleted")
+
+    def _must_have_ended(self, cards, why):
+        for each in cards:
+            self._void.add(each.message)
+            if not wording.has_ended(each.message):
+                self._outcome.unanswered.append(f"Although {why}, {each.where} has not ended.")
 
     def _value(self, fields, pick, *, timed):
         """A value that differs from every field's, since otherwise the model could not see the write."""
@@ -159,8 +189,8 @@ class Conversation:
         is_crashing = any(self.model.top(Field(each, "image")).value == BAD_IMAGE for each in services)
         return "a service is crashing" if is_crashing else None
 
-    async def _card(self, user, words, kind, excuse):
-        said = await self.people.ask(user, words)
+    async def _card(self, user, words, kind, excuse, editing=None):
+        said = await (self.people.revise(editing, words) if editing else self.people.ask(user, words))
         self._said += said
         card = _card_in(said)
         if not card:
@@ -227,8 +257,9 @@ class Conversation:
 
     # Old buttons
 
-    async def _press(self, step):
-        if not (offer := self._offers.pick(step.kinds, step.pick)):
+    def _offer(self, kinds, pick, *, standing=False):
+        """Returns an old button, and those of its fields or locks that have not been decided again."""
+        if not (offer := self._offers.pick(kinds, pick, standing=standing)):
             raise Skipped
         model = self.model
         if offer.kind == "unlock":
@@ -239,6 +270,29 @@ class Conversation:
             for field, decision in offer.about.items():
                 if decision in model.overrides(field) and (field not in stands or decision.until < self._now):
                     raise Skipped
+        return offer, stands
+
+    async def _press(self, step):
+        await self._press_offer(*self._offer(step.kinds, step.pick))
+
+    async def _propose(self, step):
+        offer, stands = self._offer((step.kind,), step.pick, standing=True)
+        [override] = offer.about.values()
+        self.people.note(f"{override.by} presses [{offer.button.label}] on: {offer.where}")
+        self._said += (said := await self.people.press(offer.message, offer.button, override.by))
+        # The model stays as it is, so the checks fail if this press alone has moved the timer.
+        asking = next(
+            (each for each in said if not each.visible_to and wording.button(each, step.kind)), None
+        )
+        self.counts[f"requester's button: {'asked the approvers' if asking else 'was refused'}"] += 1
+        if not (asking or any(each.visible_to for each in said)):
+            fault = f"{override.by}'s [{offer.button.label}] neither asked the approvers nor was refused."
+            self._outcome.unanswered.append(fault)
+        if asking and step.seconded:
+            button = wording.button(asking, step.kind)
+            await self._press_offer(replace(offer, message=asking, button=button), stands)
+
+    async def _press_offer(self, offer, stands):
         self.people.note(f"{ON_CALL} presses [{offer.button.label}] on: {offer.where}")
         said = await self.people.press(offer.message, offer.button)
         self._said += said
@@ -264,6 +318,8 @@ class Conversation:
         await self._stage.settle()
         values, found = self.model.values(), await self._read()
         is_unmoved = all(values[field] == asked.before[field] for field in asked.values)
+        if card in self._void:
+            return
         if is_unmoved and (card.text.startswith("✅") or all(values[f] != found[f] for f in asked.values)):
             await self._apply(asked, surely=False)
 
@@ -341,11 +397,77 @@ class Conversation:
         span = self._pace.span(step.minutes)
         self.people.note(f"Handrail is down for {span}" if step.minutes else "Handrail restarts")
         await self._world.stop()
-        self._time += step.minutes * self._pace.minute
-        await self._stage.skip(max(0, self._time - self._now))
+        await self._skip_unmodelled(step.minutes)
         await self._world.start()
         self._said += await self.people.settle()
         await self._pass(0)
+
+    async def _half_config(self, step):
+        world, span = self._world, self._pace.span(step.minutes)
+        whole, waiting, before = world.settings, self._offers.waiting(), await self._read()
+        self.people.note(f"the config lacks {step.service} and its group for {span}")
+        others = {name: each for name, each in whole["services"].items() if name != step.service}
+        world.settings = whole | {"services": others, "groups": {}}
+        await world.reconfigure()
+        await self._skip_unmodelled(step.minutes)
+        self._said += await self.people.settle()
+        await self._must_be_as(before, (step.service,), "it was missing from the config")
+        if step.minutes * self._pace.minute > WAIT_FOR_SERVICE:
+            own = [each for each in waiting if step.service in each.change.step.services]
+            self._must_have_ended(own, f"{step.service} was missing for {span}")
+        else:
+            cancelled = (each.where for each in waiting if wording.was_cancelled(each.message))
+            self._outcome.unanswered += [f"After only {span}, {each} was cancelled." for each in cancelled]
+        self.people.note("the config is whole again")
+        world.settings = whole
+        await world.reconfigure()
+        self._said += await self.people.settle()
+        self.counts["half-written config"] += 1
+        await self._pass(0)
+
+    async def _restore(self, step):
+        """Only a lock is lost, so the model knows what the backup holds. The bot cannot know that."""
+        world, people, span = self._world, self.people, self._pace.span(step.minutes)
+        if not (unlocked := [each for each in SERVICES if each not in self.model.locks]):
+            raise Skipped
+        database, backup = world.folder / "handrail.db", world.folder / "backup.db"
+        usual, waiting, before = world.settings, self._offers.waiting(), await self._read()
+        people.note("a backup is taken")
+        copy(database, backup)
+        await world.reconfigure(slack={"audit_channel": "C0AUDIT000"})  # Its hashes show what was lost.
+        await people.ask(ON_CALL, f"lock {unlocked[0]} for 1d")
+        await people.settle()
+        people.note(f"the backup is restored, and time passes for {span}")
+        await world.stop()
+        copy(backup, database)
+        await world.start()
+        self._said += (said := await people.settle())
+        self._must_have_ended(waiting, "the database was restored")
+        await self._skip_unmodelled(step.minutes)
+        self._said += await people.settle()
+        await self._must_be_as(before, (CONFIG_MAP, *SERVICES), "nobody had confirmed the backup's put-backs")
+        for message in said:
+            if button := wording.button(message, "confirm"):
+                people.note(f"{ON_CALL} presses [{button.label}]")
+                self._said += await people.press(message, button)
+                self.counts["restored backup: put-backs confirmed"] += 1
+        world.settings = usual
+        await world.reconfigure()
+        self.counts["restored backup"] += 1
+        await self._pass(0)
+
+    async def _must_be_as(self, before, owners, why):
+        """A silence is left out, since Alertmanager ends that by itself."""
+        self._outcome.unbidden += [
+            f"{field} went from {before[field]} to {value} while {why}."
+            for field, value in (await self._read()).items()
+            if field.owner in owners and field.name != "silenced" and value != before[field]
+        ]
+
+    async def _skip_unmodelled(self, minutes):
+        """Timers that fall due meanwhile may have to wait, so the model ends them in the next `_pass`."""
+        self._time += minutes * self._pace.minute
+        await self._stage.skip(max(0, self._time - self._now))
 
     async def _pass(self, seconds):
         """Time stops at the end of each timer on the way, so that they fire in their order."""
@@ -420,9 +542,7 @@ async def conversation_on(stage):
     """Starts Slack, Alertmanager and the bot beside a platform that has the estate."""
     world, alertmanager = stage.world, Alertmanager(stage.world.clock)
     # Without events for the bot's own messages, which it would only drop, a step costs less.
-    world.slack = Sandbox(
-        rate_limits=False, channel_messages=False, echo=False, clock=lambda: world.clock.now().timestamp()
-    )
+    world.slack = Sandbox(rate_limits=False, echo=False, clock=lambda: world.clock.now().timestamp())
     async with world.slack, serving(alertmanager.handle) as address:
         alerts = {"channel": "C0OPS00000", "alertmanager": {"url": f"http://{address}"}}
         world.settings = world.settings | estate.CONFIG | {"alerts": alerts}

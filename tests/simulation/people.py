@@ -39,6 +39,15 @@ class People:
         await asyncio.sleep(self._quiet / 10)
         return self._take()
 
+    def request_of(self, card):
+        return self._slack.state.messages[card.channel, card.thread]
+
+    async def revise(self, request, words):
+        """Edit a request, or with no words delete it. Returns the bot's new messages."""
+        self.note(f'the request is edited to "{words}"' if words else "the request is deleted")
+        await (self._slack.edit(request, f"@Handrail {words}") if words else self._slack.delete(request))
+        return await self.settle()
+
     async def look(self, *commands):
         """Ask for lists, all at once since that costs least. Returns each one's request and answer."""
         asked = {each: await self._slack.say(ON_CALL, "#ops", f"@Handrail {each}") for each in commands}
@@ -54,9 +63,9 @@ class People:
         self._take(besides=(page := self._in_thread(message)))
         return page
 
-    async def press(self, message, button):
+    async def press(self, message, button, user=ON_CALL):
         """Returns the bot's new messages. A press may be answered by an edit alone."""
-        await self._click(ON_CALL, message, button)
+        await self._click(user, message, button)
         said = await self.settle()
         if wording.is_working(message):  # it was a card, whose last edit can trail its verdict
             self._working.append(message)

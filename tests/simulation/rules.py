@@ -65,6 +65,38 @@ class Press:
 
 
 @dataclass(frozen=True)
+class Propose:
+    """The requester of a timed change, who is no approver, presses its Extend or Keep."""
+
+    kind: str
+    pick: int
+    seconded: bool  # an approver then presses too
+
+
+@dataclass(frozen=True)
+class Revise:
+    """Edit the message of the newest waiting card, or delete it. If no card waits, `first` is asked for."""
+
+    first: Change
+    to: Change | None  # None deletes the message
+
+
+@dataclass(frozen=True)
+class HalfConfig:
+    """The config is reloaded without a service, and again with it once the minutes have passed."""
+
+    service: str
+    minutes: int
+
+
+@dataclass(frozen=True)
+class Restore:
+    """The database goes back to a backup, and the minutes pass before anyone confirms its put-backs."""
+
+    minutes: int
+
+
+@dataclass(frozen=True)
 class Wait:
     minutes: int
 
@@ -100,6 +132,8 @@ _upgrade = st.builds(
 )
 _edit = st.tuples(st.tuples(_one_of(("image", "MODE", "memory", "replicas")), _pick))
 _pool = st.tuples(st.tuples(st.just("POOL"), _pick))
+_waiting = _step(Change, _person, _app, _setting | st.just("image"), _pick, approved=False)
+_corrected = _step(Change, _person, _app, _setting, _pick, st.none() | _minutes, st.booleans())
 
 RULES = {
     "deploy": _step(Change, _person, _service, "image", _pick),
@@ -114,7 +148,9 @@ RULES = {
     "suspend_or_resume": _step(Change, _person, (JOB,), "suspended", _pick),
     "suspend_timed": _step(Change, _person, (JOB,), "suspended", 0, _minutes),
     "silence": _step(Change, _person, _app, "silenced", 0, _minutes),
-    "leave_card_open": _step(Change, _person, _app, _setting | st.just("image"), _pick, approved=False),
+    "leave_card_open": _waiting,
+    "edit_request": _step(Revise, _waiting, _corrected),
+    "delete_request": _step(Revise, _waiting, None),
     "restart": _step(Act, _person, (WEB,), f"restart {WEB}"),
     "restart_group": _step(Act, _person, APPS, f"restart {WEB} and {WORKER}"),
     "restart_group_with_job": _step(Act, _person, APPS, f"restart {GROUP}"),
@@ -133,9 +169,12 @@ RULES = {
     "lock": _step(Lock, _one_of(SERVICES), _minutes),
     "press_undo": _step(Press, ("undo", "undo all", "roll back"), st.integers(0, 7)),
     "press_timer": _step(Press, ("keep", "extend"), _pick),
+    "requester_presses_timer": _step(Propose, _one_of(("keep", "extend")), _pick, st.booleans()),
     "press_handover": _step(Press, ("unlock", "resume", "lift"), _pick),
     "press_approve": _step(Press, ("approve",), _pick),
     "wait": _step(Wait, _one_of((10, 3, 30))),
     "wait_long": _step(Wait, _one_of((20, 80))),
     "restart_bot": _step(RestartBot, _one_of((0, 40))) | _step(RestartBot, midway=True),
+    "half_written_config": _step(HalfConfig, _one_of(SERVICES), _one_of((1, 10, 40))),
+    "restore_backup": _step(Restore, _one_of((1, 40, 80))),
 }

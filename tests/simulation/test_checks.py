@@ -7,7 +7,7 @@ from tests.simulation.checks import CHECKS, Outcome, WayBack
 from tests.simulation.estate import APPS, CONFIG_MAP, WEB, Field
 from tests.simulation.machine import draw
 from tests.simulation.model import Model
-from tests.simulation.rules import RULES, Change, Outside, Press, Wait
+from tests.simulation.rules import RULES, Change, HalfConfig, Outside, Press, Propose, Restore, Revise, Wait
 from tests.simulation.search import Findings, playing
 
 IMAGE, POOL = Field(WEB, "image"), Field(CONFIG_MAP, "POOL")
@@ -47,6 +47,41 @@ def test_the_model_follows_a_timers_buttons(button):
         for step in (Change("alice", (WEB,), "replicas", 1, 35), Wait(27), Press((button,), 0), Wait(10)):
             play(step)
     assert not referee.failures and referee.outcomes[-1].values[Field(WEB, "replicas")] == 3
+
+
+TIMED, OPEN = (
+    Change("alice", (WEB,), "replicas", 1, 35),
+    Change("dave", (WEB,), "replicas", 1, approved=False),
+)
+APPROVE, ASKED = Press(("approve",), 0), "requester's button: asked the approvers"
+
+
+@pytest.mark.parametrize(
+    ("steps", "counted", "replicas"),
+    [
+        ((TIMED, Wait(27), Propose("keep", 0, seconded=False), Wait(10)), ASKED, 2),
+        ((TIMED, Wait(27), Propose("keep", 0, seconded=True), Wait(10)), ASKED, 3),
+        ((TIMED, Wait(27), Propose("extend", 0, seconded=False), Wait(10)), ASKED, 2),
+        ((TIMED, Wait(27), Propose("extend", 0, seconded=True), Wait(10)), ASKED, 3),
+        ((Revise(OPEN, None), APPROVE), "request of a waiting card: deleted", 2),
+        (
+            (Revise(OPEN, Change("dave", (WEB,), "replicas", 2)), APPROVE),
+            "request of a waiting card: edited",
+            4,
+        ),
+        ((OPEN, HalfConfig(WEB, 1), APPROVE), "half-written config", 3),
+        ((TIMED, HalfConfig(WEB, 40)), "half-written config", 2),
+        ((OPEN, Restore(1), APPROVE), "restored backup", 2),
+        ((TIMED, Restore(40)), "restored backup: put-backs confirmed", 2),
+    ],
+)
+def test_the_model_follows_what_must_wait_for_a_person_or_the_config(steps, counted, replicas):
+    with playing(CHECKS) as (referee, play):
+        for step in steps:
+            play(step)
+    assert not referee.failures, "\n\n".join(map(str, referee.failures.values()))
+    assert referee.conversation.counts[counted] == 1
+    assert referee.outcomes[-1].values[Field(WEB, "replicas")] == replicas
 
 
 def test_a_list_fails_with_a_timer_too_many_or_too_few():

@@ -29,6 +29,7 @@ _BUTTONS = {
     "resume": r"Resume",
     "lift": r"Lift",
     "approve": r"Approve",
+    "confirm": r"Confirm the put-back",
     "older": r"Older",
 }
 _HEADINGS = {
@@ -129,6 +130,14 @@ def button(message, kind):
 
 def is_working(message):
     return _opening(message).startswith(_WORKING)
+
+
+def is_waiting(card):
+    return _opening(card).startswith(_WAITING)
+
+
+def was_cancelled(card):
+    return bool(re.search(r"(?i)\bcancelled\b", card.text))
 
 
 def has_ended(card):

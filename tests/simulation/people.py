@@ -92,7 +92,8 @@ class People:
 
     async def _click(self, user, message, button):
         await self._slack.click(user, message, button.action_id, value=button.value, stale=True)
-        if button.label.endswith("…"):
+        # Keep and Extend ask for the service's name if the change did, though their labels do not say so.
+        if button.label.endswith("…") or wording.kind_of(button.label) in ("keep", "extend"):
             await asyncio.sleep(self._quiet)
             if form := self._slack.modal(user):
                 await self._slack.submit(user, form, wording.confirmation(form))

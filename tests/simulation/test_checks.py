@@ -84,6 +84,14 @@ def test_the_model_follows_what_must_wait_for_a_person_or_the_config(steps, coun
     assert referee.outcomes[-1].values[Field(WEB, "replicas")] == replicas
 
 
+def test_people_type_the_name_to_keep_a_change_that_needed_it():
+    more, less = Change("alice", (WEB,), "memory", 1), Change("dave", (WEB,), "memory", 1, 15)
+    with playing(CHECKS) as (referee, play):
+        for step in (more, less, Propose("keep", 0, seconded=True), Wait(20)):
+            play(step)
+    assert not referee.failures and referee.outcomes[-1].values[Field(WEB, "memory")] == "320Mi"
+
+
 def test_a_list_fails_with_a_timer_too_many_or_too_few():
     with playing(CHECKS) as (referee, play):
         play(Change("alice", (WEB,), "replicas", 1, 35))

@@ -58,9 +58,8 @@ def with_files(environ: Mapping[str, str]) -> dict[str, str]:
         for name, path in environ.items()
         if re.fullmatch(r"(SLACK|HANDRAIL)_\w+_FILE", name)
     }
-    return {name: read_file(Path(path)).decode("utf-8-sig").strip() for name, path in files.items()} | dict(
-        environ
-    )
+    secrets = {name: read_file(Path(path)).decode("utf-8-sig").strip() for name, path in files.items()}
+    return secrets | dict(environ)
 
 
 def database_url(config: Config, environ: Mapping[str, str]) -> str:

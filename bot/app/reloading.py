@@ -6,10 +6,11 @@ import logging
 from collections.abc import Callable
 from pathlib import Path
 
+from backends.limits import read_file
 from bot.app.assembly import Handrail
 from bot.app.registry import Registry
 from bot.config.installed import BadPlugin
-from bot.config.loading import ConfigError, load
+from bot.config.loading import LARGEST, ConfigError, load
 from bot.config.resolved import Config
 from bot.domain.place import Place
 from bot.domain.plugin_faults import PluginFault
@@ -84,6 +85,6 @@ class Reloader:
 
     def _fingerprint(self) -> str:
         try:
-            return hashlib.sha256(self._path.read_bytes()).hexdigest()
-        except OSError:
-            return "unreadable"
+            return hashlib.sha256(read_file(self._path, LARGEST)).hexdigest()
+        except OSError as error:
+            return f"unreadable {error.errno}"

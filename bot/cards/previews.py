@@ -119,7 +119,10 @@ def who_may_approve(
         return [("Each needs its own approval", joined(rows))]
     [(_, count)] = lists
     label = f"Needs {count - len(approvers)} more of" if count > 1 else "Who may approve"
-    return [(label, named(eligible(operations, approvers, rules_of)) or text("nobody"))]
+    who = eligible(operations, approvers, rules_of)
+    too_few = 0 < len(who) < count - len(approvers) and not any(each.startswith("S") for each in who)
+    advice = ". That is too few. Have someone else ask, or add an approver."
+    return [(label, text(named(who) or "nobody", advice if too_few else ""))]
 
 
 def why_one_more(operations: Sequence[Operation], rules_of: RulesOf) -> list[Part]:

@@ -158,3 +158,9 @@ async def test_another_bot_can_ask_for_nothing(world):
     await world.slack.post_as_bot("#ops", "<@U0HANDRAIL> restart checkout")
     await world.quiet()
     assert not world.slack.messages(by="Handrail", ephemeral=None)
+
+
+async def test_a_card_says_when_too_few_people_are_left_to_approve_it(world):
+    await world.start(production={"approvals": 2, "approvers": [ALICE, "U0BOB00000"]})
+    assert "@bob. That is too few" in (await world.card("restart checkout")).text
+    assert "too few" not in (await world.card("restart payments", "carol")).text

@@ -65,6 +65,7 @@ class Calls:
         planned = await self._plan_all(request, expansion)
         if action.slot(slots.Revision):
             _check_one_build(planned)
+        _check_left_out(planned, fleet.apart_from(call.excluded, expansion.covered), expansion.covered)
         planned = _without_partial_outlooks(await shared_writes.joined(fleet, planned))
         place, remarks = await self._planning.place(planned, request)
         heading = Heading(
@@ -238,6 +239,17 @@ def _check_one_build(planned: Sequence[Planned]) -> None:
                 raise Refusal(
                     f"{version.revision} is one image for {first.service} and another for {each.service}. "
                     "One card ships one digest: copy the image across, or deploy to each by itself."
+                )
+
+
+def _check_left_out(planned: Sequence[Planned], kept: Sequence[Service], covered: Sequence[Service]) -> None:
+    excluded = set(map(str, covered)) - set(map(str, kept))
+    for each in planned:
+        for other in each.plan.members:
+            if other.certain and (name := f"{other.service} in {other.environment}") in excluded:
+                raise Refusal(
+                    f"I cannot leave out {name}, since the change to {each.service.name} moves it too. "
+                    "Ask without leaving it out, or give it a tag of its own."
                 )
 
 

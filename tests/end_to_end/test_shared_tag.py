@@ -47,6 +47,8 @@ async def test_each_service_that_moves_keeps_its_own_rules(shared, cluster):
     async def rules(**keys):
         await world.reconfigure(services={"worker": keys})
 
+    without = await world.ask("deploy checkout and worker v2 to production except worker")
+    assert "cannot leave out worker in production" in without.text
     card = await world.card(DEPLOY.format("v2"))
     await world.ask("lock worker for 1h reindexing", "bob")
     await refused("reindexing")

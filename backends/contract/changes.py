@@ -185,6 +185,9 @@ class Prepared(Value):
     undone: str = ""  # what that leaves, where it is not `before`: "2–4 replicas"
     can_pause: bool = False  # automatic sync will undo this, and `pause_sync` would prevent that
     resume: Json | None = None  # set when the plan pauses automatic sync
+    # Of the `Undo` of such a pause. Its `losses` are how the sync will change this service.
+    in_sync: bool = False  # Git is known to have what runs
+    syncs_others: bool = False  # it resumes the sync of every service that has the same owner
     also: tuple["AlsoMoved", ...] = ()
     shared: SharedWrite | None = None
     commits: str | None = None  # a link to those between the two versions

@@ -31,9 +31,11 @@ async def compared_with_git(planner: CommitPlanner, resume: Prepared) -> Prepare
             ]
         more = f", and {len(found) - MOST_NAMED} more" if found[MOST_NAMED:] else ""
         listed = ", ".join(found[:MOST_NAMED]) + more
-        loss = f"Git does not have what runs now, so the sync undoes this: {listed}."
+        loss = f"Git differs from what runs, so the sync changes this: {listed}."
         notes = () if found else ("Git has the image, settings, sizes and count that run now.",)
-        return resume.model_copy(update={"losses": (loss,) if found else (), "notes": notes})
+        return resume.model_copy(
+            update={"losses": (loss,) if found else (), "notes": notes, "in_sync": not found}
+        )
     return resume
 
 

@@ -15,8 +15,7 @@ from bot.domain.replies import Refusal, Upload
 from bot.operations import renames, restores
 from bot.operations.approvals import NeedsTyping
 from bot.operations.decisions import Decisions, find_operation
-from bot.operations.follow_ups import timer_buttons
-from bot.operations.follow_ups.worker import FollowUps
+from bot.operations.follow_ups import resuming, timer_buttons
 from bot.operations.policy import Policy
 from bot.releases import charts
 from bot.releases.tracker import Tracker
@@ -43,7 +42,6 @@ class Buttons:
     def __init__(self, runtime: Runtime, tracker: Tracker, replies: CallReplies, messages: Messages) -> None:
         self._runtime, self._replies, self._messages = runtime, replies, messages
         self._tracker = tracker
-        self._follow_ups = FollowUps(runtime, tracker)
 
     async def handle(self, turn: Turn) -> None:
         incoming = turn.incoming
@@ -98,7 +96,7 @@ class Buttons:
     async def _on_card(
         self, turn: Turn, action: str, name: str, typed: dict[str, str], ends: datetime | None = None
     ) -> None:
-        runtime, turn.operation = self._runtime, name
+        runtime, turn.operation = self._runtime, name.partition(" ")[0]
         try:
             if ends:
                 await timer_buttons.extend(runtime, name, ends, turn.user, typed.get("confirm"))
@@ -107,7 +105,7 @@ class Buttons:
             elif action == "confirm":
                 await restores.confirm(runtime, name, turn.user)
             elif action in ("resume", "resume_anyway"):
-                await self._follow_ups.resume(name, turn.user, turn.key, anyway=action != "resume")
+                await resuming.resume(runtime, self._tracker, name, turn.user, turn.key)
             elif action == "lock":
                 await lock_commands.after_rollback(runtime, turn, *await find_operation(runtime, name))
             else:

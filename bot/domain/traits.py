@@ -168,7 +168,11 @@ def scale(prepared: Prepared, *, up: bool) -> Traits:
 
 def resume_sync(prepared: Prepared) -> Traits:
     done = "Automatic sync is on again, so what is in Git will be applied."
-    return ordinary("resume", prepared, noun="Resuming sync", self_approval=(), done=done)
+    # Where Git differs, the sync is a deploy, which an incident's hold stops.
+    blocked_by = ("lock", "freeze", "incident") if prepared.losses else ("lock", "freeze")
+    return ordinary(
+        "resume", prepared, noun="Resuming sync", self_approval=(), blocked_by=blocked_by, done=done
+    )
 
 
 def put_back(prepared: Prepared, timed: Traits) -> Traits:

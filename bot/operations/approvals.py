@@ -83,7 +83,9 @@ class Tally:
         async def refusal_for(each: Moved) -> Refusal | None:
             try:
                 with each.explained():
-                    await self._policy.may_approve(each.service, each.plan, self._requester, user)
+                    await self._policy.may_approve(
+                        each.service, each.plan, each.requester or self._requester, user
+                    )
             except CannotTell:
                 raise
             except Refusal as refusal:

@@ -8,6 +8,7 @@ from backends.contract import Address, AlsoMoved, BackendError, Prepared
 from bot.config.resolved import Service
 from bot.domain import traits
 from bot.domain.calls import MOST_MEMBERS
+from bot.domain.people import Actor
 from bot.domain.plans import Member, Plan, reading
 from bot.domain.quantities import counted
 from bot.domain.replies import Refusal, text
@@ -25,6 +26,7 @@ class Moved:
     service: Service
     plan: Plan
     is_member: bool = False
+    requester: Actor | None = None  # This is set where changes of several people are approved together.
 
     @contextmanager
     def explained(self) -> Iterator[None]:

@@ -4,7 +4,7 @@ Each press is one approval, kept in the audit log, and it counts for as long as 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from bot.cards import previews
 from bot.domain.people import Actor
@@ -21,7 +21,7 @@ from bot.store.tables import Operation
 
 @dataclass(frozen=True)
 class Proposal:
-    operations: Sequence[Operation]  # the changes that it steers, all of one card
+    operations: Sequence[Operation]  # the changes that it steers; the first one's thread is told
     name: str  # the same for presses that mean the same
     deed: Text  # completes "Alice asks to"
     button: Button
@@ -32,7 +32,7 @@ async def agreed(runtime: Runtime, proposal: Proposal, user: str, typed: str | N
     """Count this press. If it is not enough, the change's thread is told who else must press."""
     first, fleet, policy = proposal.operations[0], runtime.fleet, Policy(runtime)
     moved = [
-        each
+        replace(each, requester=operation.requester)
         for operation in proposal.operations
         for each in moved_by(fleet, fleet.service(operation.service, operation.environment), operation.plan)
     ]

@@ -6,7 +6,7 @@ from bot.domain.calls import call_on
 from bot.domain.history import Period, same_build
 from bot.domain.people import SYSTEM
 from bot.domain.quantities import counted, span
-from bot.domain.replies import bold, call_button, code, line, say
+from bot.domain.replies import bold, call_button, code, line, say, text
 from bot.releases.tracking import Record
 from bot.store import audit, lookups, outbox
 from bot.store.database import Transaction
@@ -61,14 +61,28 @@ async def _tell(
     subject = f"{operation.plan.traits.noun} of {operation.service} in {operation.environment}"
     by = f" by {tool}" if tool else ""
     advice = f" {seen.owner} applies what is in Git, so put the change there." if seen.owner else ""
+    resumed = await _resume_since(tx, operation)
+    how = (
+        text(" after ", resumed.requester.shown, " resumed the sync")
+        if resumed
+        else f"{by}, outside Handrail"
+    )
     reply = say(
         bold(f"{subject} was reverted"),
         f" {span(tx.now - operation.ended_at)} after its verdict",
-        tone="alarm",
+        tone="ended" if resumed else "alarm",
     ).plus(
-        line(
-            operation.requester.shown, ": it was set back to ", code(now), f"{by}, outside Handrail.{advice}"
-        ),
+        line(operation.requester.shown, ": it was set back to ", code(now), how, f".{advice}"),
         buttons=[call_button("status", "Status", call_on(operation, "status"))],
     )
     await outbox.post(tx, f"reverted:{noted.key}", operation.thread, reply, outbox.Priority.URGENT)
+
+
+async def _resume_since(tx: Transaction, change: Operation) -> Operation | None:
+    """Our own resuming of a sync that was paused while this change was made."""
+    for entry in await audit.latest(tx, 5, since=change.ended_at, event="started", action="resume"):
+        if resume := await tx.get(Operation, entry.operation or ""):
+            moved = [(each.service, each.environment) for each in resume.plan.members]
+            if (change.service, change.environment) in ((resume.service, resume.environment), *moved):
+                return resume
+    return None

@@ -76,7 +76,7 @@ async def test_resume_says_what_it_will_undo_until_git_has_the_fix(cluster, tmp_
         verdict = await world.approve(await world.hears("Git is not changed", button="approve"))
 
         refusal = await world.press("bob", verdict, "resume")
-        assert "the sync undoes this: image v2 → v1" in refusal.text
+        assert "the sync changes this: image v2 → v1" in refusal.text
         assert (await world.press("dave", refusal, "resume_anyway")).visible_to
         assert "automated" not in (await cluster.get("applications.argoproj.io/shop"))["spec"]["syncPolicy"]
 
@@ -84,6 +84,59 @@ async def test_resume_says_what_it_will_undo_until_git_has_the_fix(cluster, tmp_
         await world.slack.click("bob", verdict, "resume")
         await world.hears("Git has the image, settings, sizes and count that run now")
         await world.hears("Resuming sync of checkout in production succeeded")
+
+
+def out_of_sync(cluster, kind, name):
+    return {"kind": kind, "namespace": cluster.namespace, "name": name, "status": "OutOfSync"}
+
+
+async def test_resume_answers_to_every_service_and_change_that_the_sync_undoes(cluster, tmp_path):
+    async def direct(words, user):
+        await world.slack.click(user, offer := await world.ask(words, user), "instead")
+        return await world.slack.wait_for("Git is not changed", thread=offer, button="approve")
+
+    async def syncs():
+        return "automated" in (await cluster.get("applications.argoproj.io/shop"))["spec"]["syncPolicy"]
+
+    await define(cluster, (ARGO, "Application"))
+    workloads = [cluster.manifest(name, replicas=0) for name in ("checkout", "vault")]
+    files = {"app.yaml": text_of(*workloads)}
+    for each in workloads:
+        each["metadata"]["annotations"] = tracked(cluster, "shop", each["metadata"]["name"])
+    await cluster.apply(application("shop"), *workloads)
+    async with Remote(tmp_path, files) as remote, on_cluster(cluster, tmp_path) as world:
+        world.environ = remote.environ
+        both = {"git": {**remote.source, "path": "app.yaml"}, "emergency_pause": True}
+        own, staff = {"approvers": ["U0ALICE000"], "self_approval": True}, ["U0BOB00000", "U0CAROL000"]
+        await world.start(
+            services={"checkout": both | own, "vault": both | {"approvers": staff, "readers": staff}}
+        )
+        verdict = await world.approve(await direct("scale checkout to 1", "alice"), "alice")
+        early = await world.press("alice", verdict, "resume")
+        assert "replicas 1 → 0" in early.text and "vault" not in early.text
+
+        await world.approve(await direct("scale vault to 2", "carol"), "bob")
+        await world.ask("lock vault", "carol")
+        assert "vault in production is locked" in (await world.press("alice", early, "resume_anyway")).text
+        await world.ask("unlock vault", "carol")
+        await world.slack.say("bob", "#incident", "@Handrail incident start checkout")
+        await world.hears("bound this channel")
+        await world.ask("incident hold", "bob", "#incident")
+        assert "are held by @bob" in (await world.press("alice", early, "resume_anyway")).text
+        await world.ask("incident release", "bob", "#incident")
+
+        again = await world.press("alice", early, "resume_anyway")
+        assert "have changed since that button" in again.text and "vault in production: " in again.text
+        assert "2 → 0" not in again.text  # Alice may not read vault.
+        waiting = await world.press("alice", again, "resume_anyway")
+        assert "waits for someone else" in waiting.text and not await syncs()
+        assert (await world.press("carol", waiting, "resume_anyway")).visible_to  # She asked for that scale.
+        await world.slack.click("bob", waiting, "resume_anyway")
+        await world.hears("Resuming sync of checkout in production succeeded")
+        assert await syncs()
+
+        await cluster.patch("deployment/vault", {"spec": {"replicas": 0}})
+        await world.hears("after @bob resumed the sync")
 
 
 async def test_resume_goes_on_at_a_second_press_where_argo_cd_says_that_git_differs(cluster, tmp_path):
@@ -95,9 +148,15 @@ async def test_resume_goes_on_at_a_second_press_where_argo_cd_says_that_git_diff
         await world.start(services={"checkout": {"emergency_pause": True}})
         card = await world.press("alice", await world.ask("scale checkout to 1"), "pause_sync")
         verdict = await world.approve(card)
-        differs = {"resources": [{"kind": "Deployment", "name": "checkout", "status": "OutOfSync"}]}
+        differs = {
+            "resources": [
+                out_of_sync(cluster, "Deployment", "checkout"),
+                out_of_sync(cluster, "Service", "db"),
+            ]
+        }
         await cluster.patch("applications.argoproj.io/shop", {"status": differs}, "merge")
         refusal = await world.press("bob", verdict, "resume")
-        assert "the sync undoes changes to Deployment checkout" in refusal.text
+        assert "the sync changes Deployment checkout" in refusal.text
+        assert "also changes Service db" in refusal.text
         await world.slack.click("bob", refusal, "resume_anyway")
         await world.hears("Resuming sync of checkout in production succeeded")

@@ -176,15 +176,10 @@ def _origin(ref: Ref, source: Json, kind: str | None, refs: Json) -> Origin | No
     return Origin(source.get("repoURL", ""), None if revision == "HEAD" else revision, path, doubt, form)
 
 
-def out_of_sync(application: Json) -> str | None:
-    """What its next sync will put back. Argo CD goes on comparing while automatic sync is off."""
-    resources = dig(application, "status", "resources") or ()
-    names = [
-        f"{each.get('kind')} {each.get('name')}" for each in resources if each.get("status") == "OutOfSync"
+def out_of_sync(application: Json) -> list[Ref]:
+    """What its next sync will change. Argo CD goes on comparing while automatic sync is off."""
+    return [
+        Ref(each.get("kind", ""), each.get("namespace", ""), each.get("name", ""))
+        for each in dig(application, "status", "resources") or ()
+        if each.get("status") == "OutOfSync"
     ]
-    listed = ", ".join(names[:8]) + (" and more" if names[8:] else "")
-    return (
-        f"Argo CD finds that Git differs from what runs, so the sync undoes changes to {listed}."
-        if names
-        else None
-    )

@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 
-from backends.contract import Prepared, Undo
+from backends.contract import Undo
 from bot.cards import verdicts
 from bot.config.resolved import Service
 from bot.domain.people import SYSTEM
@@ -33,21 +33,6 @@ async def before_resuming(tx: Transaction, paused: Operation) -> str:
     if any(write.life == "timed" for write in own):
         return f"The change to {value} is for a set time. Resuming applies what is in Git, and ends it early."
     return f"Put {value} in Git first, or resuming will undo it."
-
-
-async def what_resuming_undoes(tx: Transaction, paused: Operation, resume: Prepared) -> str:
-    """What the platform knows that Git lacks, or else each change that we have made since the pause."""
-    if resume.losses:
-        return " ".join(resume.losses)
-    began, latest = paused.created_at, await lookups.latest(tx, paused.service, paused.environment)
-    made = (
-        e for e in latest if e.created_at >= began and e.outcome and e.outcome.written and e.plan.addresses
-    )
-    changes = [
-        f"{each.plan.title} ({each.plan.prepared.before} → {each.plan.prepared.after})" for each in made
-    ]
-    listed = "; ".join(reversed(changes)) or paused.plan.title
-    return f"The next sync undoes whatever Git does not have of this: {listed}."
 
 
 class Pauses:

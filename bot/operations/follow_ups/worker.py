@@ -7,7 +7,6 @@ from backends.contract import (
     BackendError,
     RemoveCanary,
     Restore,
-    Undo,
     Unreachable,
     Version,
 )
@@ -15,18 +14,15 @@ from bot.cards import verdicts
 from bot.config.resolved import Service
 from bot.domain import afterwards, going_back, traits
 from bot.domain.calls import call_on
-from bot.domain.people import SYSTEM, Actor
-from bot.domain.plans import OPEN_STATES
-from bot.domain.replies import Button, Refusal, Reply, call_button, say, text
+from bot.domain.people import SYSTEM
+from bot.domain.replies import Refusal, Reply, call_button, say
 from bot.operations import members, open_cards
-from bot.operations.decisions import find_operation
 from bot.operations.follow_ups import covered
 from bot.operations.follow_ups.canaries import Canaries
 from bot.operations.follow_ups.corrections import Corrections
-from bot.operations.follow_ups.pauses import Pauses, what_resuming_undoes
+from bot.operations.follow_ups.pauses import Pauses
 from bot.operations.follow_ups.pull_requests import PullRequests
 from bot.operations.follow_ups.put_backs import PutBacks
-from bot.operations.steering import Proposal, agreed
 from bot.operations.trail import record
 from bot.releases import charts, records
 from bot.releases.tracker import Tracker
@@ -86,34 +82,6 @@ class FollowUps:
             said = error.reply if isinstance(error, Refusal) else say(str(error))
             told = say(f"{not_done} ", said.title, tone="unsure").plus(buttons=said.buttons)
             await self._done(claim, operation, told if not_done else None)
-
-    async def resume(self, name: str, user: str, origin: str, *, anyway: bool = False) -> None:
-        operation, service = await find_operation(self._runtime, name)
-        deed = text(f"resume the automatic sync of {service}")
-        go_on = Button(action="resume_anyway", label="Resume and undo that", value=name, style="danger")
-        button = go_on if anyway else verdicts.resume_button(operation)
-        deed += text(", although that undoes what Git lacks") if anyway else ()
-        if not await agreed(self._runtime, Proposal([operation], button.action, deed, button), user):
-            return
-        try:
-            undo = Undo(record=operation.plan.prepared.resume or {})
-            plan = await covered.plan(self._runtime, service, "Resume sync of", undo, traits.resume_sync)
-        except BackendError as error:
-            raise Refusal(str(error)) from error
-        async with self._runtime.store.read() as tx:
-            undone = await what_resuming_undoes(tx, operation, plan.prepared)
-        if plan.prepared.losses and not anyway:  # No form asks this, since reading Git may outlast a trigger.
-            raise Refusal(
-                f"I have not resumed the sync of {service}. {undone} Commit it, then press Resume again.",
-                buttons=[go_on],
-            )
-        plan = plan.model_copy(update={"warnings": (undone,)})
-        async with self._runtime.store.write() as tx:
-            if await tx.first(Operation, parent=name, state=OPEN_STATES):
-                raise Refusal("A follow-up to that change is under way. Wait for its verdict.", private=True)
-            await covered.start(
-                self._runtime, tx, operation, service, "resume", plan, origin, Actor(user=user)
-            )
 
     async def _roll_back(self, claim: Claim[FollowUp], operation: Operation, service: Service) -> None:
         binding, target = self._runtime.fleet.binding(service), operation.plan.on_failure

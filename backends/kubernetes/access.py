@@ -27,7 +27,7 @@ from backends.kubernetes.ownership import owner_of, sync_owner_of
 from backends.kubernetes.reader import Reader
 from backends.kubernetes.rollouts import not_validated
 from backends.kubernetes.settings import Placement
-from backends.kubernetes.templates import variables_of, with_image
+from backends.kubernetes.templates import with_image
 from backends.kubernetes.writer import KubernetesWriter
 
 
@@ -115,8 +115,7 @@ class Access:
             if not pods:
                 return Evidence(events=(f"{ref} has no pod any more, so its log is gone.",))
             pod = max(pods, key=lambda each: (dig(each, "status", "phase") == "Failed", created(each)))
-            tail = await log_tail(self.api, _location(ref), pod, self.writer.reader.clock.now())
-            return Evidence(log_tail=tail, variables=variables_of(pod))
+            return await log_tail(self.api, _location(ref), pod, self.writer.reader.clock.now())
         except BackendError as error:
             return Evidence(events=(f"The log of {ref} could not be read. {error}",))
 

@@ -2,13 +2,14 @@
 
 import contextlib
 import time
+from collections.abc import Sequence
 
 from backends.cancellation import gather
-from backends.contract import ConfigSource, Json, Refused
+from backends.contract import ConfigSource, Json, Refused, Variables
 from backends.kubernetes.api import Api, NotFound
 from backends.kubernetes.objects import Ref, dig, fingerprint, labels_of, tool_named
 from backends.kubernetes.plans import OPERATION
-from backends.kubernetes.templates import ConfigUse, config_uses
+from backends.kubernetes.templates import ConfigUse, config_uses, containers, variables_of
 
 CONFIG_MAP, SECRET = "ConfigMap", "Secret"
 LARGEST_VALUE = 64_000  # characters; of a larger one, only that it changed is recorded
@@ -80,6 +81,30 @@ class ConfigSources:
     async def _metadata(self, ref: Ref) -> list[Json]:
         collection, named = ref._replace(name=""), f"metadata.name={ref.name}"
         return (await self._api.listing(collection, fields=named, metadata_only=True))[0]
+
+
+async def known_to(api: Api, namespace: str, pods: Sequence[Json]) -> list[Variables]:
+    """For each pod, all that it could print and that Handrail may read. It goes with the pod's log."""
+
+    async def read(name: str) -> dict[str, str]:
+        with contextlib.suppress(Refused):
+            data = (await api.get(Ref(CONFIG_MAP, namespace, name))).get("data") or {}
+            return {key: value for key, value in data.items() if len(value) <= LARGEST_VALUE}
+        return {}
+
+    names = list(dict.fromkeys(name for pod in pods for name in config_uses(pod, CONFIG_MAP)))
+    maps = dict(zip(names, await gather(*map(read, names)), strict=True))
+
+    def of(pod: Json) -> Variables:
+        found = [pair for name in config_uses(pod, CONFIG_MAP) for pair in maps[name].items()]
+        # A variable's name may tell of a secret where its key does not.
+        for variable in (each for container in containers(pod) for each in container.get("env") or ()):
+            source = dig(variable, "valueFrom", "configMapKeyRef") or {}
+            if value := maps.get(source.get("name", ""), {}).get(source.get("key", "")):
+                found.append((variable["name"], value))
+        return (*variables_of(pod), *found)
+
+    return list(map(of, pods))
 
 
 def _order(item: Json) -> int:

@@ -8,12 +8,13 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
 from backends.cancellation import gather
-from backends.contract import BackendError, Clock, Json, LogSnapshot, LogStream, Refused, Variables
+from backends.contract import BackendError, Clock, Evidence, Json, LogSnapshot, LogStream, Refused
 from backends.kubernetes.api import Api, Forbidden
+from backends.kubernetes.config_sources import known_to
 from backends.kubernetes.diagnosis import diagnose, is_ready
 from backends.kubernetes.location import Location
 from backends.kubernetes.objects import Ref, annotations_of, dig, is_leaving, name_of
-from backends.kubernetes.templates import DEFAULT_CONTAINER, app_container, variables_of
+from backends.kubernetes.templates import DEFAULT_CONTAINER, app_container
 
 MAX_PODS = 50
 READS_AT_ONCE = 8
@@ -46,9 +47,10 @@ class PodLogs:
             len(pods) > MAX_PODS
         )
         runs: list[_Run] = []
-        variables: dict[str, Variables] = {}
+        known = await known_to(self.api, self.location.workload.namespace, pods[:MAX_PODS])
+        variables = dict(zip(map(name_of, pods), known, strict=False))
         for pod in pods[:MAX_PODS]:
-            found, variables[name_of(pod)] = _runs(self.location, pod, self.clock.now()), variables_of(pod)
+            found = _runs(self.location, pod, self.clock.now())
             runs += found
             if not found:
                 notes.append(f"{name_of(pod)} has not started, so it has no log.")
@@ -86,7 +88,15 @@ class PodLogs:
         return datetime.fromisoformat(times[0]) if times else self.clock.now()
 
 
-async def log_tail(api: Api, location: Location, pod: Json, now: datetime) -> str:
+async def log_tail(api: Api, location: Location, pod: Json, now: datetime) -> Evidence:
+    """A log never comes without the values that must be hidden in it."""
+    tail, [known] = await gather(
+        _tail(api, location, pod, now), known_to(api, location.workload.namespace, [pod])
+    )
+    return Evidence(log_tail=tail, variables=known)
+
+
+async def _tail(api: Api, location: Location, pod: Json, now: datetime) -> str:
     """The end of the run that explains the pod's state: the crashed one, if there was a crash."""
     for run in _runs(location, pod, now, troubled=True):
         # The container can be replaced between our look at it and this read. Lines from before the crash

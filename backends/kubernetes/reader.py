@@ -190,7 +190,6 @@ class Reader:
 
     async def explain(self, instance: Instance | None) -> Evidence:
         events: list[Json] = []
-        tail = ""
         pod = None
         with contextlib.suppress(BackendError):
             if instance is None:
@@ -207,10 +206,11 @@ class Reader:
                 # Some kinds reuse their pods' names, and an earlier pod's events would mislead.
                 subject = f"uid={uid_of(pod)}" if pod else f"name={instance.name}"
                 events = await self._events([f"involvedObject.{subject}"])
+        found = Evidence(variables=variables_of(pod) if pod else ())
         if pod:
             with contextlib.suppress(BackendError):
-                tail = await log_tail(self.api, self.location, pod, self.clock.now())
-        return Evidence(events=_describe(events), log_tail=tail, variables=variables_of(pod) if pod else ())
+                found = await log_tail(self.api, self.location, pod, self.clock.now())
+        return found.model_copy(update={"events": _describe(events)})
 
     async def _pod(self, name: str) -> Json | None:
         """Of a run, the last that failed."""

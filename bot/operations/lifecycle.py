@@ -7,7 +7,7 @@ or, having changed nothing:      denied | expired | stale | cancelled
 from collections.abc import Sequence
 
 from backends.contract import PULL_REQUEST, Json
-from backends.redaction import redact_evidence
+from backends.redaction import redact_evidence, with_variables
 from bot.cards import groups, previews, verdicts
 from bot.domain.people import SYSTEM, Actor
 from bot.domain.plans import OPEN_STATES, EarlyEnd
@@ -111,6 +111,7 @@ class Lifecycle:
     async def end_with_verdict(self, tx: Transaction, operation: Operation, outcome: Outcome) -> None:
         redact, card = tx.store.redact, await tx.one(Card, operation.card)
         evidence = redact_evidence(outcome.evidence, redact)
+        redact = with_variables(redact, outcome.evidence.variables)  # The summary may quote that pod too.
         told = tuple(
             f"{each.service} in {each.environment}: {each.state}. {each.outcome.summary}"
             for each in await lookups.carried_by(tx, operation)

@@ -227,6 +227,7 @@ class Attempt:
     requester: str
     approvers: Sequence[str]
     record: "Recorder"
+    receipts: Sequence[Json] = ()  # of the steps before it
 
 
 class Recorder(Protocol):

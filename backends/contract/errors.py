@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from backends.contract.observations import Evidence
+
 
 class BackendError(Exception):
     """Anything that a platform call is expected to raise."""
@@ -28,6 +30,10 @@ class Stale(BackendError):
 
 class Refused(BackendError):
     """Permanent, and nothing was written: no permission, no such workload, an admission rule."""
+
+    def __init__(self, *message: object, evidence: Evidence | None = None) -> None:
+        super().__init__(*message)
+        self.evidence = evidence or Evidence()  # for the verdict, where a step was refused
 
 
 class UnknownRevision(Refused):

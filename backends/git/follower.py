@@ -8,20 +8,31 @@ from datetime import datetime, timedelta
 from functools import partial
 
 from backends.cancellation import gather
-from backends.contract import PULL_REQUEST, BackendError, ChangeStatus, Clock, Json, Observation, Refused
+from backends.contract import (
+    PULL_REQUEST,
+    BackendError,
+    ChangeStatus,
+    Clock,
+    Json,
+    Observation,
+    Refused,
+    Unreachable,
+)
 from backends.git.controllers import controller_of
 from backends.git.controllers.base import Controller, Sync
 from backends.git.formats import DesiredState
 from backends.git.github import PullRequest
 from backends.git.planner import shows
 from backends.git.service import GitService
+from backends.kubernetes import promises
 from backends.kubernetes.differences import fields_of
 from backends.kubernetes.objects import Ref, fingerprint
-from backends.kubernetes.plans import Goal
+from backends.kubernetes.plans import Edit, Goal
 from backends.kubernetes.writer import has_images
 
 POLL = timedelta(seconds=5)  # between looks at the repository or the pull request, and between refreshes
 MOST_FOLLOWED = 20
+_STILL_IN_GIT = "The workload is as it was, but Git still has the commit, so a later sync would ship it."
 _COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 
 
@@ -30,7 +41,8 @@ class _Followed:
     """What is known of one commit. A restart loses it, and it is found out again."""
 
     commit: str
-    link: str | None
+    link: str | None = None
+    number: int | None = None  # of its pull request
     request: PullRequest | None = None
     controller: Controller | None = None
     arrived: bool = False
@@ -54,17 +66,55 @@ class Follower:
         self._followed: dict[str, _Followed] = {}
 
     async def status(self, goal: Json, receipts: Sequence[Json], seen: Observation) -> ChangeStatus:
-        """`goal` is a commit's own, or that of a service which another's commit moves."""
-        service, receipt = self._service, {key: value for each in receipts for key, value in each.items()}
-        commit = receipt.get("commit", "")
+        """Whatever the goal, a change that made a commit is not done until its controller is."""
+        service, ours = self._service, self._ours(goal, receipts)
+        if "git" in goal or "fields" in goal or goal.get("kind") == "images":
+            status = await self._arrival(ours, goal, seen)
+            if goal.get(promises.PROMISED):
+                return await promises.checked(service.access.writer.reader, goal, seen, status)
+            return status
+        status = await service.cluster.writer.change_status(goal, receipts, seen)
+        if not ours.commit or status.state != "live":
+            return status
+        return await self._unmerged(ours) or await self._with_sync(
+            status, ours, goal, seen, await self._sync(ours, goal.get("mark", {}), seen)
+        )
+
+    async def await_edits(self, payload: Json, receipts: Sequence[Json]) -> Json:
+        """The step between a commit and a restart. It writes nothing, and is tried until the deadline."""
+        service, ours = self._service, self._ours(payload, receipts)
+        sync, unmerged = None, await self._unmerged(ours)
+        if not unmerged:
+            sync = await self._sync(ours, payload.get("mark", {}), await service.cluster.observer.observe())
+        edits = map(Edit.model_validate, payload["edits"])
+        waiting = [edit.ref for edit in edits if not edit.stands(await service.access.api.find(edit.ref))]
+        if not waiting:
+            return {}
+        if unmerged and unmerged.state == "failed":
+            raise Refused(unmerged.detail)
+        then = " Restart the service once it has." if waiting[0].kind == "ConfigMap" else ""
+        absent = f"The commit has not reached {waiting[0]}.{then}"
+        if sync and sync.state == "failed":
+            raise Refused(f"{ours}. {sync.detail} {_STILL_IN_GIT} {absent}", evidence=sync.evidence)
+        why = unmerged or (sync if sync and sync.state in ("unseen", "waiting") else None)
+        raise Unreachable(f"{why.detail} {absent}" if why else absent)
+
+    def _ours(self, goal: Json, receipts: Sequence[Json]) -> _Followed:
+        receipt = {key: value for each in receipts for key, value in each.items()}
+        commit, known = receipt.get("commit", ""), {goal.get("base", ""): False}
         self._followed = dict(list(self._followed.items())[-MOST_FOLLOWED:])
-        known = {goal.get("base", ""): False}
-        ours = self._followed.setdefault(commit, _Followed(commit, receipt.get("link"), has_ours=known))
+        ours = self._followed.setdefault(commit, _Followed(commit, has_ours=known))
+        ours.link, ours.number = receipt.get("link"), receipt.get(PULL_REQUEST)
+        return ours
+
+    async def _arrival(self, ours: _Followed, goal: Json, seen: Observation) -> ChangeStatus:
+        """`goal` is a commit's own, or that of a service which another's commit moves."""
+        service, commit = self._service, ours.commit
         if seen.identity != goal.get("identity", seen.identity):
             return ChangeStatus(
                 state="superseded", detail=f"{service.target.service} was deleted and made again."
             )
-        if PULL_REQUEST in receipt and (waiting := await self._unmerged(ours, receipt[PULL_REQUEST])):
+        if waiting := await self._unmerged(ours):
             return waiting
         sync = await self._sync(ours, goal.get("mark", {}), seen) if commit else None
         if _shows(goal, seen):
@@ -92,17 +142,14 @@ class Follower:
 
     def _way_back(self, goal: Json, seen: Observation) -> str:
         if "fields" in goal:
-            return "The workload is as it was, but Git still has the commit, so a later sync would ship it."
+            return _STILL_IN_GIT
         target, counts = self._service.target, "git" in goal and not goal["git"]["image"]
         verb, value = (
             ("scale", f"to {seen.live.desired} in")
             if counts
             else ("deploy", f"{seen.live.version.revision} to")
         )
-        return (
-            "The workload is as it was, but Git still has the commit, so a later sync would ship it. "
-            f"To take it back: `{verb} {target.service} {value} {target.environment}`."
-        )
+        return f"{_STILL_IN_GIT} To take it back: `{verb} {target.service} {value} {target.environment}`."
 
     def _is_due(self, ours: _Followed, what: str) -> bool:
         now = self._clock.now()
@@ -110,7 +157,9 @@ class Follower:
             ours.last[what] = now
         return due
 
-    async def _unmerged(self, ours: _Followed, number: int) -> ChangeStatus | None:
+    async def _unmerged(self, ours: _Followed) -> ChangeStatus | None:
+        if (number := ours.number) is None:
+            return None
         if not (ours.request and ours.request.merged_as) and self._is_due(ours, "request"):
             try:
                 ours.request = await self._service.github.get(number)
@@ -173,7 +222,14 @@ class Follower:
             status = await self._service.cluster.writer.change_status(staged, (), seen)
             if status.state != "live":
                 return status
-        live = status.model_copy(update={"detail": f"{ours}." if ours.commit else "", "link": ours.link})
+        status = status.model_copy(update={"detail": f"{ours}." if ours.commit else ""})
+        return await self._with_sync(status, ours, goal, seen, sync)
+
+    async def _with_sync(
+        self, status: ChangeStatus, ours: _Followed, goal: Json, seen: Observation, sync: Sync | None
+    ) -> ChangeStatus:
+        """A live change, with what its controller and the other workloads that it moves have left to do."""
+        live = status.model_copy(update={"link": ours.link})
         if sync and sync.state == "failed":
             return live.model_copy(update={"failure": sync.detail, "evidence": sync.evidence})
         others = await gather(*map(self._other, goal.get("watched", ())))

@@ -105,21 +105,22 @@ async def commit_of(
         by_pull_request,
         outlook,
     )
+    followed = {"base": start.tip, "mark": outlook.mark}
     if found.fields:  # the sync replaces the pods
         goal: Json = {"fields": {name: fingerprint(value) for name, value in found.fields.items()}}
         version = Version(revision=live.revision, artifact=live.artifact, release=live.release)
         notes = tuple(each for each in plan.notes if "restarted" not in each and "kubectl" not in each)
-        goal |= {"identity": start.seen.identity, "base": start.tip, "mark": outlook.mark}
+        goal |= {"identity": start.seen.identity} | followed
         goal[PROMISED] = direct.goal.get(PROMISED)
         return plan.model_copy(update={"goal": goal, "version": version, "verify": "rollout", "notes": notes})
     edits = Goal.model_validate(direct.goal).edits
     wait = Step(
         description=f"Wait for the commit to reach {edits[0].ref}",
         precondition={},
-        payload={"git": "await", "edits": [each.model_dump(mode="json") for each in edits]},
+        payload={"git": "await", "edits": [each.model_dump(mode="json") for each in edits]} | followed,
     )
     restart = [step for step in direct.steps if Ref(*step.payload["ref"]) not in {each.ref for each in edits}]
-    return plan.model_copy(update={"steps": (*plan.steps, wait, *restart)})
+    return plan.model_copy(update={"steps": (*plan.steps, wait, *restart), "goal": direct.goal | followed})
 
 
 def moved_fields(live: Version, wanted: Version | None) -> dict[str, str | None]:

@@ -37,15 +37,13 @@ from backends.contract import (
     Unreachable,
 )
 from backends.git import fixing, resuming
-from backends.git.controllers import controller_of, manual_sync
+from backends.git.controllers import manual_sync
 from backends.git.follower import Follower
 from backends.git.github import PullRequest
 from backends.git.planner import CommitPlanner
 from backends.git.service import GitService
 from backends.git.undoing import Undoing
-from backends.kubernetes import promises
 from backends.kubernetes.foresight import Foreseen
-from backends.kubernetes.plans import Edit
 from backends.oci import Image, Registries
 
 MOST_TRIES = 8
@@ -96,7 +94,9 @@ class GitWriter:
         service = self._service
         if pause_sync:
             plan = await self._on_cluster(change, True)
-            warning = f"Git is not changed. Put this in {service.path} before resuming, or it is undone."
+            warning = (
+                f"Git is not changed. Commit this to {service.source.slug} before resuming, or it is undone."
+            )
             return plan.model_copy(update={"warnings": (*plan.warnings, warning)})
         seen = await service.cluster.observer.observe()
         if isinstance(change, Scale) and seen.stage and not (await service.access.live()).counted:
@@ -124,7 +124,7 @@ class GitWriter:
         if payload["git"] == "sync":
             return await manual_sync.apply(service, step, attempt)
         if payload["git"] == "await":
-            return await self._await_sync([Edit.model_validate(each) for each in payload["edits"]])
+            return await self._follower.await_edits(payload, attempt.receipts)
         if payload["place"] != {"url": source.url, "branch": source.branch, "path": service.path}:
             raise Stale(f"The `git` block of {service.target.service} has changed since the preview.")
         message, own = _message(payload, attempt), f"handrail/{attempt.operation}"
@@ -176,18 +176,6 @@ class GitWriter:
             if each.cluster == access.cluster:
                 own = each.workload == access.writer.reader.location.workload
                 await each.check(access.writer.reader if own else access.reader(each.workload))
-
-    async def _await_sync(self, edits: Sequence[Edit]) -> Json:
-        """Writes nothing. The operation asks again, until its deadline."""
-        access = self._service.access
-        waiting = [edit.ref for edit in edits if not edit.stands(await access.api.find(edit.ref))]
-        if not waiting:
-            return {}
-        if controller := controller_of(self._service, (await access.live()).owner):
-            with contextlib.suppress(BackendError):  # it then finds the commit at its own pace
-                await controller.refresh(self._clock.now())
-        then = " Restart the service once it has." if waiting[0].kind == "ConfigMap" else ""
-        raise Unreachable(f"The commit has not reached {waiting[0]}.{then}")
 
     async def _files(self, step: Step, tip: str) -> list[tuple[str, str, str]]:
         service, files = self._service, []
@@ -259,12 +247,7 @@ class GitWriter:
         return "unknown"
 
     async def change_status(self, goal: Json, receipts: Sequence[Json], seen: Observation) -> ChangeStatus:
-        if "git" in goal or "fields" in goal or goal.get("kind") == "images":
-            status = await self._follower.status(goal, receipts, seen)
-            if goal.get(promises.PROMISED):
-                return await promises.checked(self._service.access.writer.reader, goal, seen, status)
-            return status
-        return await self._cluster.change_status(goal, receipts, seen)
+        return await self._follower.status(goal, receipts, seen)
 
 
 def _receipt(request: PullRequest) -> Json:

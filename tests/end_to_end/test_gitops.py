@@ -8,12 +8,14 @@ import re
 
 import pytest
 
+from tests.backends.git.estate import text_of
 from tests.backends.git.remote import Remote
 from tests.backends.git.sync import Sync
 from tests.backends.kubernetes.rig import define
 from tests.backends.kubernetes.test_gitops import ARGO, AUTOMATED, application, tracked
 from tests.backends.render.server import RenderServer, commit
 from tests.end_to_end.rig import on_cluster
+from tests.lab.cluster import eventually
 
 PATH = "kustomization.yaml"
 
@@ -42,7 +44,7 @@ async def test_a_rollback_is_a_commit_and_is_verified_on_the_cluster(synced, clu
     await remote.commit({PATH: kustomization(cluster, "crash")})
     news = await world.hears("checkout crash is failing", channel="C0INCIDENT", button="rollback")
     card = await world.press("alice", news, "rollback")
-    assert "-  newTag: crash # by CI" in card.text and "+  newTag: v1 # by CI" in card.text
+    assert "-  newTag: crash\n+  newTag: v1" in card.text and "by CI" not in card.text
     assert len(await remote.subjects()) == 2
 
     assert "succeeded after" in (await world.approve(card)).text
@@ -105,6 +107,89 @@ async def test_an_emergency_rollback_pauses_sync_and_reminds_until_it_is_resumed
         await world.slack.click("bob", reminder, "resume")
         await world.hears("Resuming sync of checkout in production succeeded", thread=card)
         assert await policy() == AUTOMATED
+
+
+async def test_a_commit_of_config_or_a_suspension_ends_with_its_sync(cluster, tmp_path):
+    def managed(item, group):
+        mark = tracked(cluster, "shop", item["metadata"]["name"], f"{group}/{item['kind']}")
+        return item | {"metadata": item["metadata"] | {"annotations": mark}}
+
+    async def report(phase, hook=None):
+        """What Argo CD would say of the newest commit."""
+        failed = {"kind": "Pod", "namespace": cluster.namespace, "name": "smoke", "hookPhase": "Failed"}
+        result = {"revision": (await remote.git("rev-parse", "main")).strip()}
+        result["resources"] = [failed | {"hookType": hook}] if hook else []
+        status = {"operationState": {"phase": phase, "syncResult": result}}
+        await cluster.patch("applications.argoproj.io/shop", {"status": status}, "merge")
+
+    async def waiting(request, words):
+        card = await world.card(request)
+        await world.slack.click("bob", card, "approve")
+        await world.hears(words, thread=card)
+        return card
+
+    await define(cluster, (ARGO, "Application"))
+    checkout = cluster.manifest("checkout", container={"envFrom": [{"configMapRef": {"name": "settings"}}]})
+    objects = managed(checkout, "apps"), managed(cluster.cron_job("invoices"), "batch")
+    files = {
+        "all.yaml": text_of(*objects, cluster.config_map("settings", POOL="5")),
+        PATH: "resources: [all.yaml]\n",
+    }
+    container = {
+        "name": "smoke",
+        "image": cluster.image("v1"),
+        "command": ["sh", "-c", 'echo "trying $SMOKE_PASSWORD then $API_TOKEN"; exit 1'],
+        "envFrom": [{"configMapRef": {"name": "smoke"}}],
+        "env": [{"name": "API_TOKEN", "valueFrom": {"configMapKeyRef": {"name": "other", "key": "word"}}}],
+    }
+    spec = {"restartPolicy": "Never", "containers": [container]}
+    async with (
+        Remote(tmp_path, files) as remote,
+        Sync(remote, cluster) as sync,
+        on_cluster(cluster, tmp_path) as world,
+    ):
+        await cluster.apply(
+            application(
+                "shop", {"syncPolicy": AUTOMATED, "source": {"repoURL": remote.source["url"], "path": "."}}
+            ),
+            cluster.config_map("smoke", SMOKE_PASSWORD="zebra"),
+            cluster.config_map("other", word="giraffe"),
+            {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "smoke"}, "spec": spec},
+        )
+        await report("Succeeded")
+        await cluster.kubectl("wait", "pod/smoke", "--for=jsonpath={.status.phase}=Failed")
+        world.environ, git = remote.environ, {"git": {**remote.source, "path": PATH}}
+        await world.start(
+            services={
+                "checkout": git | {"settings": {"POOL": {"min": 1, "max": 9}}},
+                "invoices": git | {"workload": "cronjob/invoices"},
+            }
+        )
+        await world.recorded("v1", "stable")
+
+        card = await waiting("suspend invoices", "has not synced it yet")
+        await report("Succeeded")
+        verdict = await world.verdict(card)
+        assert "succeeded" in verdict.text and "application shop synced it." in verdict.text
+
+        card = await waiting("set checkout POOL=9", "has not synced it yet")
+        await report("Failed", "PostSync")
+        verdict = await world.verdict(card)
+        assert "failed after" in verdict.text and "The PostSync hook Pod smoke" in verdict.text
+        assert "trying [redacted] then [redacted]" in verdict.text
+
+        sync.paused, commits = True, len(await remote.subjects())
+        card = await world.card("set checkout POOL=3")
+        await world.slack.click("bob", card, "approve")
+
+        async def committed():
+            return len(await remote.subjects()) > commits
+
+        await eventually(committed)
+        await report("Failed", "PreSync")
+        verdict = await world.verdict(card)
+        assert "The PreSync hook Pod smoke" in verdict.text and "Git still has the commit" in verdict.text
+        assert "trying [redacted] then [redacted]" in verdict.text
 
 
 async def test_a_deploy_and_a_rollback_on_render(world):

@@ -105,7 +105,7 @@ class Applying:
                 summary = f"{error} {self._partly()} Ask again if the rest is still needed."
                 return Outcome(verdict="superseded", summary=summary)
             except Refused as error:
-                return self._stopped(str(error))
+                return self._stopped(str(error)).model_copy(update={"evidence": error.evidence})
             except (Unreachable, Unclear) as error:
                 log.warning("%s", error)
                 if self._can_wait and self._operation.progress.intent is None:
@@ -138,7 +138,7 @@ class Applying:
             await self._still_allowed(given)
         elif self._too_late_to_go_on():
             return self._stopped("I was interrupted, and the approval is too old now for the other steps.")
-        attempt = Attempt(operation.id, _spelled(operation), given, self._record)
+        attempt = Attempt(operation.id, _spelled(operation), given, self._record, operation.progress.receipts)
         try:
             receipt = await self._writer.apply(step, attempt)
         except (

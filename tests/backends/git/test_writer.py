@@ -69,8 +69,8 @@ async def test_the_commit_is_what_was_shown_and_names_everyone(world):
     plan, journal = await world.shop.prepare(Scale(replicas=5)), Journal()
     assert plan.diff.splitlines()[2:] == [
         "@@ line 3 @@",
-        "-replicaCount:   3 # by hand",
-        "+replicaCount:   5 # by hand",
+        "-replicaCount:   3",
+        "+replicaCount:   5",
     ]
     [receipt] = await apply(world.shop, plan, journal)
     assert await world.remote.read(PATH) == TEXT.replace("3", "5")
@@ -249,7 +249,7 @@ async def test_what_a_commit_cannot_do_is_refused_or_sent_to_the_cluster(world):
     assert not (await world.shop.prepare(Scale(replicas=5))).can_pause
     plan = await shop.prepare(Scale(replicas=5), pause_sync=True)
     await apply(shop, plan)
-    assert "Git is not changed" in plan.warnings[-1] and plan.resume
+    assert "Git is not changed. Commit this to acme/ops before" in plan.warnings[-1] and plan.resume
     assert [write.kind for write in world.platform.writes] == ["restart", "pause", "scale"]
     assert await world.remote.subjects() == ["By a colleague"]
 

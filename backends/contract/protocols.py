@@ -21,6 +21,7 @@ from backends.contract.observations import (
     Observation,
     Silenced,
     Traffic,
+    Variables,
     Version,
 )
 
@@ -138,6 +139,8 @@ class Binding:
     # Without these, a `Restore` says what to keep by `keep_edits_since` alone.
     snapshots: Snapshots | None = None
     pull_requests: PullRequests | None = None
+    # The literal values in a recorded version, so that its secrets are hidden in alerts too. No I/O.
+    variables: Callable[[Version], Variables] | None = None
 
     def handles(self, kind: type[Change]) -> bool:
         return kind in self.writer.changes

@@ -64,6 +64,7 @@ class DemoBackend(Simulation):
             config=config,
             inspect=inspect,
             snapshots=Templates(),
+            variables=lambda version: tuple(version.snapshot.get("env", {}).items()),
         )
 
     async def watch(self, targets: Sequence[Target]) -> AsyncIterator[WatchEvent]:

@@ -19,7 +19,7 @@ from backends.kubernetes.objects import address_of
 from backends.kubernetes.reader import HpaLists, Labels, Reader, Remembered
 from backends.kubernetes.releaser_lists import ReleaserLists
 from backends.kubernetes.settings import ClusterSettings
-from backends.kubernetes.snapshots import Templates
+from backends.kubernetes.snapshots import Templates, variables_in
 from backends.kubernetes.tag_names import TagNames
 from backends.kubernetes.watch import Watch
 from backends.kubernetes.watched import Watched
@@ -58,6 +58,7 @@ class Kubernetes:
             inspect=partial(inspect, writer.reader, self._settings.argocd_namespace, self._watched.around),
             glance=partial(self._watched.glance, writer.reader),
             snapshots=Templates(),
+            variables=variables_in,
         )
 
     async def _read_config(self, location: Location) -> Sequence[ConfigSource]:

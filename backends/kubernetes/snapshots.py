@@ -3,11 +3,15 @@
 from collections.abc import Mapping
 from typing import Any
 
-from backends.contract import Json, Version
+from backends.contract import Json, Variables, Version
 from backends.kubernetes.differences import fields_of, leaves
 from backends.kubernetes.merge import carry_edits
 from backends.kubernetes.objects import Path, fingerprint
-from backends.kubernetes.templates import config_fingerprint, identity_in
+from backends.kubernetes.templates import config_fingerprint, identity_in, variables_of
+
+
+def variables_in(version: Version) -> Variables:
+    return variables_of(version.snapshot["template"]) if "template" in version.snapshot else ()
 
 
 class Templates:

@@ -3,9 +3,11 @@
 import asyncio
 from datetime import timedelta
 
+from backends.redaction import with_variables
 from bot.alerts import episodes, webhook
 from bot.config.settings import AlertsIn
 from bot.domain.alerts import Alerts
+from bot.releases.config_changes import known_values
 from bot.runtime import Runtime
 from bot.store import audit
 from bot.store.database import Transaction
@@ -26,10 +28,16 @@ class Intake:
         self._turn = asyncio.Semaphore(1)  # a storm queues here, not in front of cards at the database
 
     async def take(self, body: bytes, settings: AlertsIn) -> None:
-        store = self._runtime.store
+        store, fleet = self._runtime.store, self._runtime.fleet
         async with self._turn:
+            hook = await asyncio.to_thread(webhook.parse, body)
+            known = [
+                pair
+                for service in webhook.named(hook, fleet, settings)
+                for pair in await known_values(self._runtime, service)
+            ]
             key, group = await asyncio.to_thread(
-                webhook.read, body, self._runtime.fleet, settings, store.redact
+                lambda: webhook.read(hook, fleet, settings, with_variables(store.redact, known))
             )
             async with store.write() as tx:
                 await _keep(tx, key, group)

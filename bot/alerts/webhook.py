@@ -38,7 +38,7 @@ class _Alert(_Shape):
     starts_at: datetime | None = Field(None, alias="startsAt")
 
 
-class _Webhook(_Shape):
+class Webhook(_Shape):
     status: Literal["firing", "resolved"] = "firing"
     alerts: list[_Alert] = Field(min_length=1, max_length=MOST_ALERTS, fail_fast=True)
     group_key: str | None = Field(None, alias="groupKey")
@@ -47,16 +47,26 @@ class _Webhook(_Shape):
     truncated: int | None = Field(None, alias="truncatedAlerts", ge=0, lt=10**9)
 
 
-def read(body: bytes, fleet: Fleet, settings: AlertsIn, redact: Callable[[str], str]) -> tuple[str, Alerts]:
-    """The group's key, and what we keep of it."""
+def parse(body: bytes) -> Webhook:
     try:
-        hook = _Webhook.model_validate_json(body)
+        return Webhook.model_validate_json(body)
     except ValidationError as error:
         first = error.errors()[0]
         where = ".".join(map(str, first["loc"])) or "the body"
         raise Malformed(
             f"{where}: {first['msg']}. Send an Alertmanager or Grafana webhook as JSON."
         ) from None
+
+
+def named(hook: Webhook, fleet: Fleet, settings: AlertsIn) -> list[tuple[str, str]]:
+    """The services whose secrets it may quote. An alert's place may be unknown, so in every environment."""
+    words = {alert.labels.get(settings.service_label) for alert in hook.alerts}
+    names = {fleet.config.catalogue.service(word) for word in words if word}
+    return [key for key in fleet.config.services if key[0] in names]
+
+
+def read(hook: Webhook, fleet: Fleet, settings: AlertsIn, redact: Callable[[str], str]) -> tuple[str, Alerts]:
+    """The group's key, and what we keep of it."""
 
     def safe(words: str, most: int = 300) -> str:
         return redact(words[:20_000].replace("\0", ""))[:most]

@@ -64,8 +64,15 @@ class _Backend(_Wrapper):
                 config=binding.config and partial(self._config, binding.config),
                 join=binding.join and partial(self._join, binding.join),
                 glance=binding.glance and partial(self._call, contract.Observation, binding.glance),
+                variables=binding.variables and partial(self._variables, binding.variables),
                 inspect=binding.inspect and partial(self._inspect, binding.inspect),
             )
+
+    def _variables(
+        self, variables: Callable[[contract.Version], contract.Variables], version: contract.Version
+    ) -> contract.Variables:
+        with self._contained():
+            return tuple((checked(name, str), checked(value, str)) for name, value in variables(version))
 
     async def _inspect(
         self, inspect: Callable[..., Awaitable[object]], *given: object

@@ -11,10 +11,10 @@ from bot.releases.ledger import recording
 from bot.runtime import Runtime
 from bot.store import config_values, ledger, lookups
 from bot.store.database import Store, Transaction
-from bot.store.tables import ConfigObject, ConfigReader, Operation, Workload
+from bot.store.tables import ConfigObject, ConfigReader, Operation, PeriodRow, Workload
 
 MOST_KEYS = 500  # of one write, whose values are kept
-MOST_RECALLED = 20  # writes, whose old values a running pod may still have
+MOST_RECALLED = 20  # writes or periods, whose old values a running pod may still have
 
 
 async def look(runtime: Runtime, service: Service) -> None:
@@ -52,6 +52,18 @@ async def earlier_values(store: Store, service: str, environment: str) -> Variab
             pairs += row.source.values.items()
         values = await config_values.load(tx, [reference for _, reference in pairs])
     return tuple((key, values[reference]) for key, reference in pairs if reference in values)
+
+
+async def known_values(runtime: Runtime, key: tuple[str, str]) -> Variables:
+    """A service's recent variables, commands and config. They are all stored, so no platform is asked."""
+    found = await earlier_values(runtime.store, *key)
+    if (binding := runtime.fleet.bindings.get(key)) and (variables := binding.variables):
+        async with runtime.store.read() as tx:
+            rows = await tx.all(
+                PeriodRow, order="-id", limit=MOST_RECALLED, service=key[0], environment=key[1]
+            )
+        found += tuple(pair for row in rows for pair in variables(row.period.version))
+    return found
 
 
 async def _take_in(

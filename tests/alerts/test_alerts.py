@@ -35,6 +35,21 @@ async def test_one_thread_says_what_is_broken_what_changed_and_how_to_undo_it(wo
     assert "rollback" not in post.action_ids
 
 
+@pytest.mark.parametrize("environment", ["prod", "unknown"])
+async def test_a_services_own_secrets_are_hidden_in_its_alerts(world, environment):
+    await alerting(world)
+    await world.recorded("v1")
+    for number in (1, 2):
+        world.platform.edit_env("checkout", env={"DB_PASSWORD": f"zebra{number}", "DB_USER": "shop"})
+        world.platform.deploy("checkout", revision=f"v{number + 1}")
+        await world.recorded(f"v{number + 1}")
+    summary = "login as shop with zebra1 or zebra2 refused"
+    await send(world, alert(summary=summary, service="checkout", environment=environment, tried="zebra2"))
+    post = await world.slack.wait_for("HighErrorRate is firing")
+    assert "login as shop with [redacted] or [redacted] refused" in post.text
+    assert "zebra" not in post.text + str([each.detail for each in await world.audit()])
+
+
 async def test_with_no_recent_change_no_rollback_is_offered_and_the_thread_has_context(world):
     await alerting(world, environments={"staging": {"namespace": "shop-staging"}})
     await send(

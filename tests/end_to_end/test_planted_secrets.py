@@ -147,7 +147,8 @@ async def test_on_kubernetes(cluster, tmp_path, caplog):
         await send(
             world,
             alert(
-                summary=f"login with password={secret('alert')}",
+                summary=f"login with password={secret('alert')}, "
+                + ", ".join(map(secret, ("enva", "envb", "quotedb", "mapa", "fileb"))),
                 service="checkout",
                 api_token=secret("label"),
             ),

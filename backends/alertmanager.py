@@ -1,5 +1,6 @@
 """Silences in Alertmanager, as one more change that a service's writer can make."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -104,6 +105,16 @@ class Subject:
 def _one_of(name: str, values: Sequence[str]) -> Json:
     value = "|".join(each.replace(".", "[.]") for each in values) if values[1:] else values[0]
     return {"name": name, "value": value, "isRegex": len(values) > 1, "isEqual": True}
+
+
+def _listed(matcher: Json) -> list[str] | None:
+    """Every value that it matches, or None if that is open-ended."""
+    if not matcher.get("isEqual", True):
+        return None
+    if not matcher["isRegex"]:
+        return [matcher["value"]]
+    plain = re.fullmatch(r"([\w|-]|\[\.\])*", matcher["value"])
+    return matcher["value"].replace("[.]", ".").split("|") if plain else None
 
 
 def _spelled(matcher: Json) -> str:
@@ -261,7 +272,7 @@ class SilencingWriter:
             verify="write",
             goal={UNDO_KEY: "expired"},
             differences=(Difference(field="silence", before=matchers, after=None),),
-            warnings=_in_words(others),
+            warnings=(*self._outsiders(silence), *_in_words(others)),
             also=tuple(
                 AlsoMoved(
                     name=each.service, addresses=each.addresses, change=lifted, certain=False, anonymous=True
@@ -270,6 +281,19 @@ class SilencingWriter:
                 if each.under(silence)
             ),
         )
+
+    def _outsiders(self, silence: Json) -> tuple[str, ...]:
+        """The card lists the configured services that a silence covers, and no approver speaks for others."""
+        label = self.subject.service_label
+        matchers = [each for each in silence["matchers"] if each["name"] == label]
+        if (names := next(filter(None, map(_listed, matchers)), None)) is None:
+            which = f"any with {', '.join(map(_spelled, matchers))}" if matchers else "all of them"
+        else:
+            known = {name for each in self.alertmanager.subjects for name in each.services}
+            covered = (name for name in names if all(_holds(each, {label: name}) for each in matchers))
+            which = ", ".join(name or f"those with no {label} label" for name in covered if name not in known)
+        words = f"This silence also covers services outside my config: {which}. It ends for them too."
+        return (words,) if which else ()
 
     async def _besides(self, silence: str) -> list[Silenced]:
         return [each for each in await self.alertmanager.active(self.subject) if each.id != silence]

@@ -107,16 +107,35 @@ async def test_the_button_on_an_alert_silences_that_alert_once(world, manager):
     assert "U0ALICE000" in silence["createdBy"] and "U0BOB00000" in silence["comment"]
 
 
-async def silence_by_hand(manager, **labels):
+async def silence_by_hand(manager, *matchers, **labels):
     now = datetime.now(UTC)
     body = {
-        "matchers": [{"name": name, "value": value, "isRegex": False} for name, value in labels.items()],
+        "matchers": [
+            *matchers,
+            *({"name": name, "value": value, "isRegex": False} for name, value in labels.items()),
+        ],
         "startsAt": now.isoformat(),
         "endsAt": (now + timedelta(hours=1)).isoformat(),
         "createdBy": "carol",
         "comment": "maintenance",
     }
     (await manager.client.post("/api/v2/silences", json=body)).raise_for_status()
+
+
+@pytest.mark.parametrize(
+    ("matcher", "outside"),
+    [
+        ({"value": "vault", "isRegex": False, "isEqual": False}, 'any with service!="vault"'),
+        ({"value": "checkout|billing", "isRegex": True}, "billing"),
+        ({"value": "check.*", "isRegex": True}, 'any with service=~"check.*"'),
+    ],
+)
+async def test_lifting_a_silence_names_the_services_outside_the_config(world, manager, matcher, outside):
+    await silence_by_hand(manager, {"name": "service"} | matcher, alertname="Disk")
+    handover = await world.ask("handover")
+    await world.slack.click("alice", handover, "silence", value=handover.buttons[-1].value)
+    card = await world.slack.wait_for("Lift a silence of")
+    assert f"also covers services outside my config: {outside}. It ends for them too." in card.text
 
 
 async def test_overlapping_silences_name_each_other(world, manager):
@@ -139,7 +158,7 @@ async def test_lifting_a_wide_silence_needs_every_service_that_it_covers(world, 
     staging = handover.buttons[-1]
     await world.slack.click("alice", handover, staging.action_id, value=staging.value)
     card = await world.slack.wait_for("Lift a silence of checkout in staging")
-    assert "checkout in production: this silence ends" in card.text
+    assert "checkout in production: this silence ends" in card.text and "outside" not in card.text
     await world.slack.click("alice", card, "approve")
     await world.quiet()
     assert "checkout in production: 1 of @oncall" in card.text and "approve" in card.action_ids

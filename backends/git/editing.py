@@ -74,23 +74,27 @@ async def edit(survey: Survey, values: Mapping[Key, Any]) -> Reverted:
     if all(each.holds(start) for each in wanted):
         raise NotFoundInGit("Git has that already, and it has not been synced")
     paths, why = await _own_files(survey, own)
-    texts, builds, built = dict[str, str](), 0, own.objects
+    texts, builds, built, causes = dict[str, str](), 0, own.objects, list[str]()
     for each in wanted:
         for path, text in () if each.holds(now) else _tries(survey, own, each, paths, texts):
             if (builds := builds + 1) > MOST_BUILDS:
                 break
-            with suppress(BuildFailed, NotRendered):
+            try:
                 tree = survey.tree.with_texts(texts | {path: text})
                 objects = await own.build.render(tree, survey.service.programs, "", "")
-                then = facts_of(own, objects, survey)
-                moved = {key for key in now | then if now.get(key) != then.get(key)}
-                others = sorted(key for key in moved - {w.key for w in wanted} if not follows(key, now, then))
-                if each.holds(then) and not others:
-                    texts[path], now, built = text, then, objects
-                    break
-                why = (
-                    f"the same value also changes {others[0][0] or others[0][1]}" if each.holds(then) else why
-                )
+            except (BuildFailed, NotRendered) as error:
+                causes.append(f"with that in {path}, the build fails: {error}")
+                continue
+            then = facts_of(own, objects, survey)
+            moved = {key for key in now | then if now.get(key) != then.get(key)}
+            others = sorted(key for key in moved - {w.key for w in wanted} if not follows(key, now, then))
+            if each.holds(then) and not others:
+                texts[path], now, built, causes = text, then, objects, []
+                break
+            if each.holds(then):
+                causes.append(f"the same value also changes {others[0][0] or others[0][1]}")
+        if not each.holds(now):  # The likeliest place was tried first.
+            raise NotFoundInGit(causes[0] if causes else why)
     if not all(each.holds(now) for each in wanted):
         raise NotFoundInGit(why)
     return Reverted(texts, expected(start, now, survey), built)

@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass, field, replace
 
 from backends.cancellation import gather
-from backends.contract import Json, Refused
+from backends.contract import Json, Owned, Refused
 from backends.git.builds.base import Build
 from backends.git.builds.finding import charts_reading, kustomizations_reading
 from backends.git.builds.helm import Helm, is_chart
@@ -26,8 +26,9 @@ from backends.kubernetes.objects import Ref, annotations_of, dig, labels_of
 MOST_BUILDS = 20
 NO_CHART = "the chart is not in this repository"
 _UNNAMED = "unnamed-release"
-# A chart fails so when it lacks values or cluster facts that only its controller has.
+# A chart fails so for a fault of its own, but also when it lacks values or facts that its controller has.
 _LACKS_INPUT = re.compile(r"execution error|nil pointer|specifications of the schema|requires kubeVersion")
+_ASKS_THE_CLUSTER = re.compile(r"\.Capabilities|kubeVersion")
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,8 @@ class Survey:
         self.not_rendered = outlook.not_rendered
         candidates = [known] if known else [] if self.not_rendered else self._candidates(guesses, holder)
         results = await gather(
-            *map(self._attempt, [*candidates, *(b for b in others if b not in candidates)])
+            *(self._attempt(each, certain=each is known and outlook.cannot_build) for each in candidates),
+            *(self._attempt(each) for each in others if each not in candidates),
         )
         await self._choose(results[: len(candidates)], desired, holder)
         for build, result in results:
@@ -112,15 +114,30 @@ class Survey:
     def _file_alone(self) -> Build:
         return Plain(folder=self.service.path, files=(self.service.path,))
 
-    async def _attempt(self, build: Build) -> tuple[Build, list[Json] | NotRendered | BuildFailed]:
+    async def _attempt(
+        self, build: Build, *, certain: bool = False
+    ) -> tuple[Build, list[Json] | NotRendered | BuildFailed]:
+        """A failure is `certain` if the controller has one too."""
         try:
             return build, await self.render(build, self.file.text)
         except NotRendered as why:
             return build, why
         except BuildFailed as error:
-            if isinstance(build, Helm) and _LACKS_INPUT.search(str(error)):
-                return build, NotRendered(f"the chart needs more than the repository holds ({error})")
+            lacking = not certain and _LACKS_INPUT.search(str(error)) and await self._may_lack(build)
+            if lacking:
+                why_not = f"the chart fails even without this change ({error}), perhaps for lack of {lacking}"
+                return build, NotRendered(why_not)
             return build, error
+
+    async def _may_lack(self, build: Build) -> str | None:
+        """What a chart's controller may give it, and our build does not."""
+        if not isinstance(build, Helm):
+            return None
+        if not build.by:
+            return "values that only its controller has"
+        await self.tree.load(paths := await build.reads(self.tree))
+        asks = any(path.endswith(".tgz") or _ASKS_THE_CLUSTER.search(self.tree.text(path)) for path in paths)
+        return "facts about the cluster" if asks else None
 
     async def _choose(
         self,
@@ -139,7 +156,10 @@ class Survey:
             return
         for build, error in results:
             if isinstance(error, BuildFailed):
-                raise Refused(f"{build} does not build: {error}. Fix that in Git, or check `git.path`.")
+                raise Owned(
+                    f"{build} does not build: {error}. Fix that in Git, or check `git.path`.",
+                    can_pause=self.service.placement.emergency_pause,
+                )
         skipped = [str(why) for _, why in results if isinstance(why, NotRendered)]
         if built and not skipped:
             wanted = holder or Ref(self.live.ref.kind, "", desired.name)

@@ -102,6 +102,8 @@ class ArgoApplication:
             outlook.not_rendered = str(source.build)
         else:
             outlook.build = replace(source.build, same_cluster=True)
+        conditions = dig(application, "status", "conditions") or ()
+        outlook.cannot_build = any(each.get("type") == "ComparisonError" for each in conditions)
         if overrides := [key for key in ("kustomize", "helm") if source.settings.get(key)]:
             outlook.overridden_by = f"{source.where}.{overrides[0]} of {self.owner}"
 

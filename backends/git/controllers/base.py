@@ -20,6 +20,7 @@ class Outlook:
     build: Build | None = None  # as the controller makes the service's objects from the file
     others: list[Build] = field(default_factory=list)  # of its kind, that read the file too
     not_rendered: str | None = None  # why there is no build, nor any use in guessing one
+    cannot_build: bool = False  # the controller itself says that its build fails
     overridden_by: str | None = None  # a setting that may win over the file
     warnings: list[str] = field(default_factory=list)
     remedies: list[Step] = field(default_factory=list)  # to follow the commit

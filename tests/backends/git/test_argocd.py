@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from backends.contract import Deploy, Owned, Scale
+from backends.contract import Deploy, Owned, Refused, Resize, Scale
 from backends.git.controllers.sync_windows import closed
 from tests.backends.git.estate import CHART, named, said, text_of
 from tests.backends.kubernetes.rig import define
@@ -126,3 +126,29 @@ async def test_a_sync_that_runs_a_migration_or_has_other_changes_is_left_to_peop
     plan = await shop.prepare(V2)
     assert len(plan.steps) == 1 and "argocd app terminate-op shop" in said(plan)
     assert "Someone must sync it after the commit, since a sync could ship other changes too." in said(plan)
+
+
+async def test_a_charts_own_failure_is_given_as_the_cause(estate):
+    set_to, shop = await start(estate), estate.bind("envs/values.yaml")
+    await set_to(source=chart_with())
+
+    async def fails_if(condition):
+        check = f'{{{{ if {condition} }}}}{{{{ fail "not allowed" }}}}{{{{ end }}}}'
+        await estate.remote.commit({"chart/templates/check.yaml": check})
+
+    await fails_if('hasPrefix "v2" .Values.image.tag')
+    with pytest.raises(Refused, match=r"would no longer build: .*not allowed"):
+        await shop.prepare(V2)
+    await fails_if(".Values.resources")
+    with pytest.raises(Refused, match=r"with that in envs/values.yaml, the build fails: .*not allowed"):
+        await shop.prepare(Resize(memory="64Mi"))
+    await fails_if("true")
+    with pytest.raises(Refused, match=r"does not build: .*not allowed"):
+        await shop.prepare(V2)
+
+    await fails_if('not (.Capabilities.APIVersions.Has "example.org/v1")')
+    assert "not allowed), perhaps for lack of facts about the cluster" in said(await shop.prepare(V2))
+    status = {"conditions": [{"type": "ComparisonError"}]}
+    await estate.cluster.patch("applications.argoproj.io/shop", {"status": status}, "merge")
+    with pytest.raises(Refused, match=r"does not build: .*not allowed"):
+        await shop.prepare(V2)

@@ -65,4 +65,4 @@ async def test_the_tail_is_the_crashed_runs_even_if_the_kubelet_has_moved_on(mon
     monkeypatch.setattr(logs, "_fetch", fetch)
     dead = pod({"terminated": {"exitCode": 1, "finishedAt": f"2026-01-01T{crashed_at}Z"}})
     site = Mock(placement=Placement(container="app"))
-    assert await logs.log_tail(None, site, dead, NOW) == "starting\nFATAL"
+    assert (await logs.log_tail(None, site, dead, NOW)).log_tail == "starting\nFATAL"

@@ -47,8 +47,6 @@ class PodLogs:
             len(pods) > MAX_PODS
         )
         runs: list[_Run] = []
-        known = await known_to(self.api, self.location.workload.namespace, pods[:MAX_PODS])
-        variables = dict(zip(map(name_of, pods), known, strict=False))
         for pod in pods[:MAX_PODS]:
             found = _runs(self.location, pod, self.clock.now())
             runs += found
@@ -73,7 +71,11 @@ class PodLogs:
                 notes.append(f"The log of {run.pod.name} could not be read. {error}")
 
         share = limit_bytes // max(1, len(runs))
-        await gather(*(read_one(run, share) for run in runs))
+        known, _ = await gather(
+            known_to(self.api, self.location.workload.namespace, pods[:MAX_PODS]),
+            gather(*(read_one(run, share) for run in runs)),
+        )
+        variables = dict(zip(map(name_of, pods), known, strict=False))
         # What the quiet pods left of their shares goes to the busy ones.
         busy = [run for run, stream in streams.items() if stream.cut]
         spare = limit_bytes - sum(_size(stream) for stream in streams.values() if not stream.cut)

@@ -60,8 +60,8 @@ def parse(body: bytes) -> Webhook:
 
 def named(hook: Webhook, fleet: Fleet, settings: AlertsIn) -> list[tuple[str, str]]:
     """The services whose secrets it may quote. An alert's place may be unknown, so in every environment."""
-    words = {alert.labels.get(settings.service_label) for alert in hook.alerts}
-    names = {fleet.config.catalogue.service(word) for word in words if word}
+    words = dict.fromkeys(alert.labels.get(settings.service_label) for alert in _firing(hook) or hook.alerts)
+    names = {fleet.config.catalogue.service(word) for word in list(words)[:MOST_NAMES] if word}
     return [key for key in fleet.config.services if key[0] in names]
 
 
@@ -71,7 +71,7 @@ def read(hook: Webhook, fleet: Fleet, settings: AlertsIn, redact: Callable[[str]
     def safe(words: str, most: int = 300) -> str:
         return redact(words[:20_000].replace("\0", ""))[:most]
 
-    firing = [alert for alert in hook.alerts if (alert.status or hook.status) == "firing"]
+    firing = _firing(hook)
     shown = firing or hook.alerts
     common = dict(set.intersection(*(set(alert.labels.items()) for alert in hook.alerts)))
     names = list(dict.fromkeys(alert.labels.get("alertname", "Alert") for alert in shown))
@@ -117,6 +117,10 @@ def read(hook: Webhook, fleet: Fleet, settings: AlertsIn, redact: Callable[[str]
         starts={alert: start for start, alert in starts[:MOST_STARTS]},
     )
     return _hash(hook.group_key or json.dumps(hook.group_labels or common, sort_keys=True), 32), group
+
+
+def _firing(hook: Webhook) -> list[_Alert]:
+    return [alert for alert in hook.alerts if (alert.status or hook.status) == "firing"]
 
 
 def _hash(words: str, length: int) -> str:

@@ -210,6 +210,7 @@ class ChangeStatus(Value):
     state: Literal["pending", "live", "superseded", "failed"]
     detail: str = ""  # a full sentence: "Committed as 3f9c2ab, but nothing synced it."
     link: str | None = None  # a pull request or a deploy's page
+    may_arrive: bool = False  # it has failed, but the platform keeps the write and may yet carry it out
     # Of a change that is live, in full sentences:
     unfinished: str | None = None  # what is still to come, such as a hook; nothing succeeds till then
     failure: str | None = None  # how it has failed, whatever the instances say

@@ -99,7 +99,9 @@ def suspend(planner: DemoPlanner, change: Suspend) -> Prepared:
         planner.workload, f"Set it {after}", ["suspended"], kind="suspend", suspended=change.suspended
     )
     undo = {"fix": "suspended", "after": change.suspended}
-    return Prepared(steps=(step,), before=before, after=after, verify="write", undo=undo)
+    schedule = planner.workload.schedule
+    steps = () if schedule and schedule.suspended == change.suspended else (step,)
+    return Prepared(steps=steps, before=before, after=after, verify="write", undo=undo)
 
 
 def undo(planner: DemoPlanner, change: Undo) -> Prepared:

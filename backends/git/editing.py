@@ -5,12 +5,12 @@ No format is assumed. Each likely place is tried, and kept if the build then dif
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from backends.contract import Json, Refused, amount
+from backends.contract import Json, Refused
 from backends.git.builds.kustomize import Kustomize, file_in
 from backends.git.document import Document, Keys
 from backends.git.programs import BuildFailed
@@ -24,6 +24,8 @@ from backends.git.reverting import (
     expected,
     facts_of,
     follows,
+    rendered,
+    same,
 )
 from backends.git.survey import Built, Survey
 from backends.git.tree import NotRendered
@@ -53,19 +55,18 @@ class _Wanted:
         )
 
     def holds(self, facts: Facts) -> bool:
-        return _same(facts.get(self.key), self.after, sized=self.key[1].startswith("resources."))
+        return same(self.key, facts.get(self.key), self.after)
 
 
-def _same(found: str | None, value: Any, *, sized: bool) -> bool:
-    if sized:
-        return amount(found) == amount(value)
-    return found == (json.dumps(value) if isinstance(value, bool) else value)
+def held(survey: Survey, keys: Iterable[Key]) -> Facts:
+    """What the service's build gives these fields now."""
+    own = rendered(survey)
+    facts = facts_of(own, own.objects, survey)
+    return {key: facts.get(_as_built(key, facts)) for key in keys}
 
 
 async def edit(survey: Survey, values: Mapping[Key, Any]) -> Reverted:
-    own = survey.own
-    if not own or not own.own or own.own.kind not in WORKLOAD_KINDS:
-        raise NotFoundInGit(survey.not_rendered or "its workload is not rendered from the repository")
+    own = rendered(survey)
     start = now = facts_of(own, own.objects, survey)
     wanted = [
         _Wanted(_as_built(key, start), start.get(_as_built(key, start)), value)
@@ -162,7 +163,6 @@ def _walk(value: Any, keys: Keys = ()) -> Iterator[tuple[Keys, Any]]:
 def _written_places(document: Document, wanted: _Wanted, survey: Survey) -> Iterator[Keys]:
     """Each scalar with its present value, those whose key is most like its name first."""
     parts = [each for each in re.split(r"[\W_]+", wanted.key[1].lower()) if each]
-    sized = wanted.key[1].startswith("resources.")
 
     def likeness(keys: Keys) -> int:
         path = f"{keys} {document.get((*keys[:-1], 'name'))}".lower()
@@ -171,7 +171,7 @@ def _written_places(document: Document, wanted: _Wanted, survey: Survey) -> Iter
     found = [
         k
         for k, x in _walk(document.data)
-        if isinstance(x, str) and wanted.before and _same(x, wanted.before, sized=sized)
+        if isinstance(x, str) and wanted.before and same(wanted.key, x, wanted.before)
     ]
     return iter(sorted(filter(likeness, found), key=likeness, reverse=True))
 

@@ -32,7 +32,7 @@ from backends.kubernetes.writer import has_images
 
 POLL = timedelta(seconds=5)  # between looks at the repository or the pull request, and between refreshes
 MOST_FOLLOWED = 20
-_STILL_IN_GIT = "The workload is as it was, but Git still has the commit, so a later sync would ship it."
+STILL_IN_GIT = "The workload is as it was, but Git still has the commit, so a later sync would ship it."
 _COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 
 
@@ -93,9 +93,9 @@ class Follower:
         if unmerged and unmerged.state == "failed":
             raise Refused(unmerged.detail)
         then = " Restart the service once it has." if waiting[0].kind == "ConfigMap" else ""
-        absent = f"The commit has not reached {waiting[0]}.{then}"
+        absent = f"The commit has not reached {waiting[0]}.{then} {payload.get('way_back', '')}".strip()
         if sync and sync.state == "failed":
-            raise Refused(f"{ours}. {sync.detail} {_STILL_IN_GIT} {absent}", evidence=sync.evidence)
+            raise Refused(f"{ours}. {sync.detail} {STILL_IN_GIT} {absent}", evidence=sync.evidence)
         why = unmerged or (sync if sync and sync.state in ("unseen", "waiting") else None)
         raise Unreachable(f"{why.detail} {absent}" if why else absent)
 
@@ -131,7 +131,9 @@ class Follower:
             return ChangeStatus(state="superseded", detail=detail, link=ours.link)
         if sync and sync.state == "failed" and not _shows(goal, await service.cluster.observer.observe()):
             detail = f"{ours}. {sync.detail} {self._way_back(goal, seen)}"
-            return ChangeStatus(state="failed", detail=detail, link=ours.link, evidence=sync.evidence)
+            return ChangeStatus(
+                state="failed", detail=detail, link=ours.link, evidence=sync.evidence, may_arrive=True
+            )
         if sync and sync.state == "done":
             detail = f"{ours}. {sync.detail} But the workload does not show the change."
         elif sync and sync.state != "unknown":
@@ -142,14 +144,14 @@ class Follower:
 
     def _way_back(self, goal: Json, seen: Observation) -> str:
         if "fields" in goal:
-            return _STILL_IN_GIT
+            return f"{STILL_IN_GIT} {goal.get('way_back', '')}".strip()
         target, counts = self._service.target, "git" in goal and not goal["git"]["image"]
         verb, value = (
             ("scale", f"to {seen.live.desired} in")
             if counts
             else ("deploy", f"{seen.live.version.revision} to")
         )
-        return f"{_STILL_IN_GIT} To take it back: `{verb} {target.service} {value} {target.environment}`."
+        return f"{STILL_IN_GIT} To take it back: `{verb} {target.service} {value} {target.environment}`."
 
     def _is_due(self, ours: _Followed, what: str) -> bool:
         now = self._clock.now()

@@ -52,6 +52,15 @@ def shows(desired: DesiredState, seen: Observation) -> bool:
     return wanted.tag == live.tag and not live.digest
 
 
+def replaces_unsynced(in_git: str, running: str) -> str:
+    return f"Git has {in_git}, while the cluster has {running}. This commit replaces what Git has."
+
+
+def _lines_of(before: str, after: str) -> str:
+    """A fingerprint of the lines that an edit takes out and puts in, wherever in the file they are."""
+    return fingerprint([changed_lines(after, before), changed_lines(before, after)])
+
+
 def check_provided(direct: Prepared, objects: list[Json] | None) -> None:
     """What the pods lack in the cluster is no obstacle if the sync will create it from these objects."""
     built = {str(ref_of(each, None)) for each in objects or ()}
@@ -97,7 +106,8 @@ class CommitPlanner:
         service, start = self.service, await self.start(seen)
         ours = service.desired_state(seen, start.live, replicas=change.record["git"]["ours"])
         if await service.edited(start.file, ours) != start.file.text:
-            raise Stale(f"The count in {service.path} was changed since, so it is left as it is.")
+            count = counted(change.record["git"]["ours"], "replica")
+            raise Stale(f"{service.path} does not have {count} on {service.source.branch}.")
         return await self._scale(start, (change.record | (change.back_to or {}))["git"]["replicas"])
 
     async def deploy(self, change: Deploy, seen: Observation) -> Prepared:
@@ -123,6 +133,32 @@ class CommitPlanner:
         warnings = (*judged.outlook.warnings, *judged.review.warnings)
         return [each for each in warnings if each.startswith("Not checked")]
 
+    async def edited_again(self, precondition: Json, file: File) -> str | None:
+        """The same edit of a file that has changed since, if it takes out and puts in the very same lines."""
+        with contextlib.suppress(Refused):
+            text = await self.service.edited(file, DesiredState(**precondition["desired"]))
+            return text if _lines_of(file.text, text) == precondition["lines"] else None
+        return None
+
+    async def check_workload(self, precondition: Json, seen: Observation) -> None:
+        """More instances do not rely on the release, provided that its pods pass the check of a preview."""
+        stale = Stale(f"{self.service.target.service} has changed in the cluster since the preview.")
+        if seen.identity != precondition.get("identity"):
+            raise stale
+        if seen.live.version.rollout == precondition.get("rollout"):
+            return
+        if seen.autoscaler or seen.live.desired != precondition.get("grows_from"):
+            raise stale
+        try:
+            direct = await self.service.access.rehearse(
+                Scale(replicas=precondition["desired"]["replicas"]), seen
+            )
+            check_provided(direct, [])
+        except Refused:
+            raise stale from None
+        if direct.losses or fingerprint(direct.undo_losses) != precondition["undo_losses"]:
+            raise stale
+
     async def recheck(self, precondition: Json, seen: Observation, tip: str) -> None:
         """The branch has moved since the preview, and another file may have changed what the edit does."""
         entries = await self.service.repository.entries(tip) if "reads" in precondition else {}
@@ -136,7 +172,12 @@ class CommitPlanner:
             now = await self._judge(start, [desired], goes_back=True)
         except Refused as error:
             raise Stale(f"{self.service.source.branch} has changed since the preview. {error}") from None
-        if now.review.effect != precondition["effect"] or precondition["inputs"] not in (None, now.inputs):
+        moved = now.review.replaces != precondition.get("replaces", now.review.replaces)
+        if (
+            moved
+            or now.review.effect != precondition["effect"]
+            or precondition["inputs"] not in (None, now.inputs)
+        ):
             raise Stale(
                 f"Other files on {self.service.source.branch} have changed since the preview, and with them "
                 "what this would move."
@@ -177,6 +218,10 @@ class CommitPlanner:
                 "The digest has a key of its own, and wins. A later bump must change both."
             )
         shown = Difference(field="image", before=live.artifact, after=str(written))
+        if held := review.replaces:
+            in_git = review.desired.model_copy(update={"image": held})
+            if (revision := Image.parse(held).revision) != live.revision and not shows(in_git, start.seen):
+                review.warnings.append(replaces_unsynced(revision, live.revision))
         plan = direct.model_copy(
             update={
                 "steps": (),
@@ -216,22 +261,31 @@ class CommitPlanner:
                 can_pause=service.placement.emergency_pause,
             )
         direct = await service.access.rehearse(Scale(replicas=count), seen)
+        judged = await self._judge(start, [service.desired_state(seen, start.live, replicas=count)])
+        held = int(found) if (found := judged.review.replaces or "").isdecimal() else now
+        if held != now:
+            judged.review.warnings.append(
+                replaces_unsynced(counted(held, "replica"), counted(now, "replica"))
+            )
+        before = held if now == count else now
         plan = Prepared(
             steps=(),
-            before=counted(now, "replica"),
+            before=counted(before, "replica"),
             after=counted(count, "replica"),
             verify="count",
-            differences=(Difference(field="replicas", before=str(now), after=str(count)),),
+            differences=(Difference(field="replicas", before=str(before), after=str(count)),),
             notes=direct.notes,
             warnings=direct.warnings,
             losses=direct.losses,
             undo_losses=direct.undo_losses,
             replaces_instances=False,
-            undo={"git": {"ours": count, "replicas": now}},
+            undo={"git": {"ours": count, "replicas": held}},
+            undone=counted(held, "replica"),
         )
-        judged = await self._judge(start, [service.desired_state(seen, start.live, replicas=count)])
         check_provided(direct, judged.objects)
-        return self._commit(plan, start, judged, f"Scale {name} to {count}", carried_over(direct))
+        bound = carried_over(direct) | ({"grows_from": now} if count > now else {})
+        bound["undo_losses"] = fingerprint(direct.undo_losses)
+        return self._commit(plan, start, judged, f"Scale {name} to {count}", bound)
 
     async def _judge(self, start: Start, choices: list[DesiredState], *, goes_back: bool = False) -> _Judged:
         with self._building():
@@ -283,7 +337,8 @@ class CommitPlanner:
                 f"Find out why {seen.owner or 'the controller'} has not synced it. {why}".strip(),
                 can_pause=can_pause,
             )
-        bound |= {"desired": desired, "effect": review.effect}
+        bound |= {"desired": desired, "effect": review.effect, "replaces": review.replaces}
+        bound["lines"] = _lines_of(start.file.text, review.text)
         bound["inputs"] = judged.inputs if outlook.ships_all else None
         plan = plan.model_copy(
             update={

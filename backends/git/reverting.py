@@ -7,8 +7,9 @@ import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import Any
 
-from backends.contract import Address, ConfigEdit, Json
+from backends.contract import Address, ConfigEdit, Json, amount
 from backends.git import lines
 from backends.git.builds.finding import kustomizations_reading
 from backends.git.builds.helm import Helm
@@ -22,6 +23,7 @@ from backends.kubernetes.objects import dig, fingerprint, without_hashes
 
 MOST_BUILDS = 25
 GENERATED = "generated ConfigMap"
+_NAME = re.compile(r"[\w.-]+")
 Facts = dict[tuple[str, str], str | None]  # by object and field; the service's own template is under ""
 
 
@@ -34,20 +36,39 @@ class Reverted:
     texts: dict[str, str] = field(default_factory=dict)  # by path
     fields: dict[str, str | None] = field(default_factory=dict)  # that the live template will then have
     objects: list[Json] = field(default_factory=list)  # that the build then gives
+    unsynced: list[str] = field(default_factory=list)  # fields whose value in Git is not the one that runs
+    way_back: str | None = None  # the command that takes the commit back
 
 
 def holds(survey: Survey, source: str) -> bool:
-    """Whether the service's build gives that ConfigMap."""
-    return any(str(ref_of(each, None)) == source for each in (survey.own.objects if survey.own else ()))
+    """Whether the service's build gives that ConfigMap, or a generated one that is to replace it."""
+    built = (str(ref_of(each, None)) for each in (survey.own.objects if survey.own else ()))
+    return without_hashes(source) in map(without_hashes, built)
+
+
+def rendered(survey: Survey) -> Built:
+    own = survey.own
+    if not own or not own.own or own.own.kind not in WORKLOAD_KINDS:
+        raise NotFoundInGit(survey.not_rendered or "its workload is not rendered from the repository")
+    return own
+
+
+def same(key: tuple[str, str], one: Any, other: Any) -> bool:
+    """Whether two values of a field are equal, however Git and the cluster spell them."""
+    if key[1] == "suspend" and "ConfigMap" not in key[0]:
+        return (one in (True, "true")) == (other in (True, "true"))
+    return bool(amount(one) == amount(other) if _is_size(key) else one == other)
+
+
+def _is_size(key: tuple[str, str]) -> bool:
+    return not key[0] and key[1].rpartition(": ")[2].startswith(("resources.limits.", "resources.requests."))
 
 
 async def revert(
     survey: Survey, fields: Mapping[str, str | None], config: tuple[ConfigEdit, ...]
 ) -> Reverted:
     """`fields` are the template's, with the values to return to."""
-    own = survey.own
-    if not own or not own.own or own.own.kind not in WORKLOAD_KINDS:
-        raise NotFoundInGit(survey.not_rendered or "its workload is not rendered from the repository")
+    own = rendered(survey)
     wanted: Facts = {("", name): value for name, value in fields.items()}
     wanted |= {(each.source, each.key): each.before for each in config}
     service, tree, files = survey.service, survey.tree, await own.build.reads(survey.tree)
@@ -82,7 +103,19 @@ async def revert(
     if _left(wanted, start, now) or not texts:
         raise NotFoundInGit(why)
     await check_unshared(survey, own, texts)
-    return Reverted(texts, expected(start, now, survey) | dict(fields), built)
+    runs: Facts = {("", name): value for name, value in _live_fields(survey).items()}
+    runs |= {(each.source, each.key): each.after for each in config}
+    unsynced = [
+        " ".join(filter(None, key))
+        for key in wanted
+        if (_is_exact(key) or _is_size(key)) and not same(key, start.get(key), runs.get(key))
+    ]
+    return Reverted(texts, expected(start, now, survey) | dict(fields), built, unsynced)
+
+
+def _live_fields(survey: Survey) -> dict[str, str]:
+    template = WORKLOAD_KINDS[survey.live.ref.kind].template(survey.live.item)
+    return fields_of(template, survey.live.container or "")
 
 
 def _left(wanted: Facts, start: Facts, now: Facts) -> set[tuple[str, str]]:
@@ -108,18 +141,15 @@ def follows(key: tuple[str, str], now: Facts, then: Facts) -> bool:
 
 def expected(start: Facts, now: Facts, survey: Survey) -> dict[str, str | None]:
     """The fields that the live template will have once the build has gone from `start` to `now`."""
-    template = WORKLOAD_KINDS[survey.live.ref.kind].template(survey.live.item)
-    live, found = fields_of(template, survey.live.container or ""), dict[str, str | None]()
+    live, found = _live_fields(survey), dict[str, str | None]()
     for key in (each for each in now | start if not each[0] and now.get(each) != start.get(each)):
         old, value = start.get(key), now.get(key)
         if old and value and key[1] in live and without_hashes(old) == without_hashes(value):
             # The cluster adds defaults, such as a volume's mode, so only the names come from the build.
-            names, value = (
-                zip(*(re.findall(r"[\w.-]+", each) for each in (old, value)), strict=True),
-                live[key[1]],
-            )
-            for before, after in names:
-                value = value.replace(before, after)
+            names = {without_hashes(each): each for each in _NAME.findall(value)}
+            value = live[key[1]]
+            for running in _NAME.findall(value):  # It is not the name in `old` if that was never synced.
+                value = value.replace(running, names.get(without_hashes(running), running))
         found[key[1]] = value
     return found
 

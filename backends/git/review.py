@@ -43,6 +43,7 @@ class Review:
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     why_unpinned: str | None = None
+    replaces: str | None = None  # the image or the count that Git has now, if it has one
 
     @property
     def effect(self) -> str:
@@ -84,6 +85,11 @@ class Reviewer:
             built = None
         if text == survey.file.text or (built and _gives(built.item(), desired, survey.live.container)):
             return Review(desired, survey.file.text)
+        review.replaces = (
+            _held(built.item(), desired, survey.live.container)
+            if built
+            else await asyncio.to_thread(_held_in_file, survey.file.text, text, survey.service.path, desired)
+        )
         results = await gather(
             *(self._effect(each, text, desired) for each in (survey.own, *survey.others) if each)
         )
@@ -232,14 +238,33 @@ class Reviewer:
         raise Refused(f"{words} Push that first.")
 
 
-def _gives(item: Json | None, desired: DesiredState, container: str | None) -> bool:
+def _held(item: Json | None, desired: DesiredState, container: str | None) -> str | None:
+    """The count or the image of a rendered workload."""
     if desired.image is None:
-        return bool(dig(item, "spec", "replicas") == desired.replicas)
-    kind, wanted = kind_spelled(desired.kind), Image.parse(desired.image)
+        return None if (count := dig(item, "spec", "replicas")) is None else str(count)
+    kind = kind_spelled(desired.kind)
     listed = dig(item, *kind.template_path, "spec", "containers") if kind else None
-    found = next(
-        (Image.parse(str(each.get("image"))) for each in listed or () if each.get("name") == container), None
-    )
+    return next((str(each.get("image")) for each in listed or () if each.get("name") == container), None)
+
+
+def _held_in_file(before: str, after: str, path: str, desired: DesiredState) -> str | None:
+    """Where nothing is rendered, the value that the edit replaces."""
+    for at, old, _ in comparison.changes(Document(before, path).data, Document(after, path).data):
+        if (
+            old not in (None, "")
+            and isinstance(old, str | int | float)
+            and at[-1] not in ("digest", "newName")
+        ):
+            is_tag = desired.image and not {":", "/"} & set(str(old).partition("@")[0])
+            return f"{Image.parse(desired.running).name}:{old}" if is_tag else str(old)
+    return None
+
+
+def _gives(item: Json | None, desired: DesiredState, container: str | None) -> bool:
+    held = _held(item, desired, container)
+    if desired.image is None:
+        return held == str(desired.replicas)
+    found, wanted = Image.parse(held) if held else None, Image.parse(desired.image)
     if not (found and found.shares_repository(wanted) and found.digest == wanted.digest):
         return False
     return found.tag == wanted.tag or bool(wanted.digest and None in (found.tag, wanted.tag))

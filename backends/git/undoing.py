@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from backends.contract import Address, Json, Observation, Owned, Prepared, Refused, Restore, Step, Version
 from backends.git import joining, reverting
 from backends.git.controllers.base import Outlook
-from backends.git.planner import CommitPlanner, Start, check_provided
+from backends.git.planner import CommitPlanner, Start, check_provided, replaces_unsynced
 from backends.git.reverting import NotFoundInGit, Reverted
 from backends.git.service import GitService
 from backends.git.survey import Survey
@@ -31,7 +31,7 @@ class Undoing:
         if not (change.only or change.config or any(not each.address.is_image for each in edits)):
             return plan or await self.planner.restore(change, seen)
         direct = await service.access.writer.rehearse(change)
-        fields, start = moved_fields(live, direct.version), await self.planner.start(seen)
+        fields, start = _moved_fields(live, direct.version), await self.planner.start(seen)
         if not (fields or direct.steps):
             return plan or direct
         survey, outlook, by_pull_request = await self.planner.survey(start)
@@ -57,6 +57,8 @@ class Undoing:
         assert plan
         went = "" if found else "Only the image goes back. "
         warnings = [f"{went}These stay as they are now: {_some(left)}."] if left else []
+        if found and found.unsynced:  # Values are not shown, since they may be secret.
+            warnings.append(replaces_unsynced(f"one value of {_some(found.unsynced)}", "another"))
         return plan.model_copy(update={"warnings": (*plan.warnings, *warnings)})
 
     async def _with_image(self, reverts: Prepared, image: Prepared) -> Prepared:
@@ -105,25 +107,34 @@ async def commit_of(
         by_pull_request,
         outlook,
     )
+    slug = planner.service.source.slug
+    way_back = f": `{found.way_back}`" if found.way_back else f", revert it in {slug}"
+    way_back = f"To take it back{way_back}."
     followed = {"base": start.tip, "mark": outlook.mark}
-    if found.fields:  # the sync replaces the pods
+    if found.fields or not direct.steps:  # The sync replaces the pods, or only Git has to change.
         goal: Json = {"fields": {name: fingerprint(value) for name, value in found.fields.items()}}
         version = Version(revision=live.revision, artifact=live.artifact, release=live.release)
         notes = tuple(each for each in plan.notes if "restarted" not in each and "kubectl" not in each)
         goal |= {"identity": start.seen.identity} | followed
-        goal[PROMISED] = direct.goal.get(PROMISED)
-        return plan.model_copy(update={"goal": goal, "version": version, "verify": "rollout", "notes": notes})
+        goal |= {PROMISED: direct.goal.get(PROMISED), "way_back": way_back}
+        verify = "rollout" if direct.steps else "write"
+        return plan.model_copy(update={"goal": goal, "version": version, "verify": verify, "notes": notes})
     edits = Goal.model_validate(direct.goal).edits
     wait = Step(
         description=f"Wait for the commit to reach {edits[0].ref}",
         precondition={},
-        payload={"git": "await", "edits": [each.model_dump(mode="json") for each in edits]} | followed,
+        payload={
+            "git": "await",
+            "edits": [each.model_dump(mode="json") for each in edits],
+            "way_back": way_back,
+            **followed,
+        },
     )
     restart = [step for step in direct.steps if Ref(*step.payload["ref"]) not in {each.ref for each in edits}]
     return plan.model_copy(update={"steps": (*plan.steps, wait, *restart), "goal": direct.goal | followed})
 
 
-def moved_fields(live: Version, wanted: Version | None) -> dict[str, str | None]:
+def _moved_fields(live: Version, wanted: Version | None) -> dict[str, str | None]:
     if not wanted:
         return {}
     now, then = (fields_of(each.snapshot["template"], each.snapshot["container"]) for each in (live, wanted))

@@ -147,10 +147,7 @@ class GitWriter:
                     await service.repository.tip(source.branch),
                 )
                 files = await self._files(step, tip)
-                if (seen.identity, seen.live.version.rollout) != tuple(
-                    map(step.precondition.get, ("identity", "rollout"))
-                ):
-                    raise Stale(f"{service.target.service} has changed in the cluster since the preview.")
+                await self._planner.check_workload(step.precondition, seen)
                 if tip != step.precondition.get("tip", tip):
                     await self._planner.recheck(step.precondition, seen, tip)
                 if resolves := step.precondition.get("resolves"):
@@ -182,9 +179,13 @@ class GitWriter:
         own = {"path": service.path, "blob": step.precondition["blob"], "text": step.payload.get("text")}
         for each in step.payload.get("files", [own]):
             file = await service.repository.file(tip, each["path"])
-            if file is None or file.blob != each["blob"]:
+            text = each["text"] if file and file.blob == each["blob"] else None
+            # `recheck` then builds it again. It could not judge the other parts of a joint commit.
+            if file and text is None and each is own and "lines" in step.precondition:
+                text = await self._planner.edited_again(step.precondition, file)
+            if file is None or text is None:
                 raise Stale(f"{each['path']} has changed on {service.source.branch} since the preview.")
-            files.append((each["path"], file.mode, each["text"]))
+            files.append((each["path"], file.mode, text))
         return files
 
     async def _check_tag(self, image: str, digest: str, lenient: bool) -> None:

@@ -37,7 +37,7 @@ async def set_fields(builder: PlanBuilder, change: SetFields) -> Prepared:
 async def put_back(builder: PlanBuilder, undo: Undo) -> Prepared:
     main, earlier = builder.state.main, (undo.back_to or {}).get(UNDO_KEY)
     record = UndoRecord.model_validate(undo.record[UNDO_KEY]).back_to(earlier)
-    if not all(edit.stands(main.workload) for edit in record.edits):
+    if not (builder.draft.rehearsal or all(edit.stands(main.workload) for edit in record.edits)):
         raise Stale(f"Someone has changed {main.ref} since Handrail set it, so it is left as it is.")
     # As with a scale: going back to what the owner had put there needs no pause.
     back = await plan(builder, {edit.path: edit.before for edit in record.edits}, check_owner=False)
@@ -74,13 +74,14 @@ async def plan(builder: PlanBuilder, fields: Mapping[Path, Any], *, check_owner:
         prepared = draft.finish(
             goal, before=before, after=after, verify="write", replaces_instances=None if resumes else False
         )
-    record = UndoRecord(edits=changed, before=before, after=after).model_dump(mode="json")
+    kept = tuple(edits) if draft.rehearsal else changed  # Git may lack a value that the cluster has.
+    record = UndoRecord(edits=kept, before=before, after=after).model_dump(mode="json")
     return prepared.model_copy(
         update={
             "before": before,
             "after": after,
             "differences": field_differences(shown, template),
-            "undo": {UNDO_KEY: record} if changed else None,
+            "undo": {UNDO_KEY: record} if kept else None,
         }
     )
 

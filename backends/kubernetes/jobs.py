@@ -25,12 +25,12 @@ from backends.kubernetes.templates import container_of
 
 SUSPEND = ("spec", "suspend")
 _IF_DUE = {"Forbid": "it waits until this one has ended", "Replace": "Kubernetes stops this one for it"}
-_STATES = {True: "suspended", False: "on schedule"}
+STATES = {True: "suspended", False: "on schedule"}
 
 
 async def suspend(builder: PlanBuilder, change: Suspend) -> Prepared:
     plan = await fields.plan(builder, {SUSPEND: change.suspended}, check_owner=True)
-    words = {"before": _STATES[not change.suspended], "after": _STATES[change.suspended]}
+    words = {"before": STATES[not change.suspended], "after": STATES[change.suspended]}
     if not plan.undo:
         return plan
     record = UndoRecord.model_validate(plan.undo[fields.UNDO_KEY]).model_copy(update=words)

@@ -64,7 +64,8 @@ async def put_back(builder: PlanBuilder, undo: Undo) -> Prepared:
     for name, side in ((name, side) for name in record["after"] for side in SIDES):
         if undo.only and f"resources.{side}.{name}" not in undo.only:
             continue
-        if uid_of(main.workload) != record["uid"] or now[name][side] != record["after"][name][side]:
+        stands = uid_of(main.workload) == record["uid"] and now[name][side] == record["after"][name][side]
+        if not (stands or builder.draft.rehearsal):
             raise Stale(f"Someone has resized {main.ref} since Handrail did, so it is left as it is.")
         wanted.setdefault(name, dict(now[name]))[side] = before[name][side]
     return await _plan(builder, wanted, check_owner=False)

@@ -30,7 +30,8 @@ async def put_back(builder: PlanBuilder, undo: Undo) -> Prepared:
     else:
         with suppress(Refused):  # the variable is gone, or comes from a Secret now
             source = await source_of(builder, name)
-    if not source or (not source.config_map, source.value) != (record["in_env"], record["after"]):
+    stands = source and (builder.draft.rehearsal or source.value == record["after"])
+    if not (source and stands) or (not source.config_map) != record["in_env"]:
         raise Stale(
             f"Someone has changed {name} of {main.ref} since Handrail set it, so it is left as it is."
         )

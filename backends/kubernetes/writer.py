@@ -128,7 +128,10 @@ class KubernetesWriter:
         return {kind: partial(self._prepare, plan) for kind, plan in _PLANS.items() if kind not in lacking}
 
     async def rehearse(self, change: Change) -> Prepared:
-        """The plan that a direct change would have if nothing owned the workload. Never to be applied."""
+        """The plan that a direct change would have if nothing owned the workload. Never to be applied.
+
+        An `Undo` of a size or a setting starts from whatever runs, since Git says whether our value stands.
+        """
         return await self._prepare(_PLANS[type(change)], change, False, rehearsal=True)
 
     async def _prepare(

@@ -28,17 +28,18 @@ async def plan(arguments: Arguments, view: CoreView) -> Plan:
         )
     if resume and lasts:
         raise Refusal("I cannot resume a job for a set time. Resume it, and suspend it again later.")
-    if schedule.suspended != resume:
+    await view.history()  # so that the record has the state before this one
+    prepared, verb = await view.prepare(Suspend(suspended=not resume)), "Resume" if resume else "Suspend"
+    if not prepared.steps:
         raise NothingToDo(
             f"{service} is {'not suspended' if resume else 'suspended already'}.", fields=[SUSPENDED]
         )
-    await view.history()  # so that the record has the state before this one
-    prepared, verb = await view.prepare(Suspend(suspended=not resume)), "Resume" if resume else "Suspend"
+    effects = schedules.effects(schedule, view.now, resume=resume, lasts=lasts)
     return Plan(
         title=f"{verb} {service.name}",
         prepared=prepared,
         traits=traits.suspension(prepared, resume=resume),
-        notes=tuple(schedules.effects(schedule, view.now, resume=resume, lasts=lasts)),
+        notes=tuple(effects) if schedule.suspended == resume else (),  # Otherwise only Git changes.
         revert_after=lasts,
     )
 

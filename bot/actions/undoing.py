@@ -201,9 +201,8 @@ def _release_before(going: Sequence[Entry], history: History, view: CoreView) ->
 
 async def _schedule(title: str, wanted: Wanted, view: CoreView) -> Plan:
     resume, schedule = wanted.source.after == "suspended", (await view.observe()).schedule
-    if not schedule or schedule.suspended != resume:
+    if not schedule or not (prepared := await view.prepare(Suspend(suspended=not resume))).steps:
         raise NothingToDo(f"{view.service} is already as it was before that change.")
-    prepared = await view.prepare(Suspend(suspended=not resume))
     notes = tuple(schedules.effects(schedule, view.now, resume=resume, lasts=None))
     return Plan(
         title=title, prepared=prepared, traits=traits.suspension(prepared, resume=resume), notes=notes

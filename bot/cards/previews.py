@@ -198,8 +198,9 @@ def covered(plan: Plan) -> list[str]:
     """What else the approval covers."""
     said = []
     if plan.revert_after:
+        to = "" if plan.prepared.undone in ("", plan.prepared.before) else f" to {plan.prepared.undone}"
         said.append(
-            f"After {span(plan.revert_after)} it is put back, unless someone has changed it. This "
+            f"After {span(plan.revert_after)} it is put back{to}, unless someone has changed it. This "
             "approval covers that."
         )
     if plan.run_at:

@@ -68,6 +68,7 @@ class Outcome(Value):
     link: str | None = None
     error_rate: float | None = None
     written: bool = True  # False when it is certain that nothing changed
+    may_arrive: bool = False  # nothing has changed yet, but the platform keeps the write, as Git does
     went_live: bool = False  # then the release tracker follows it
     blames_release: bool = False
     barriers: tuple[str, ...] = ()  # in the way of the automatic rollback

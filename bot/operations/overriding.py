@@ -82,7 +82,7 @@ async def after_end(tx: Transaction, operation: Operation) -> None:
     """A timed operation that wrote nothing overrides nothing. One that was superseded may not either."""
     if not operation.plan.revert_after:
         return
-    if operation.outcome and operation.outcome.written:
+    if operation.outcome and (operation.outcome.written or operation.outcome.may_arrive):
         if operation.state == "superseded":
             await overrides.check_soon(tx, operation)
         return

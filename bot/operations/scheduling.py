@@ -20,12 +20,13 @@ async def put_back(tx: Transaction, operation: Operation, at: datetime) -> None:
 
 async def after_end(tx: Transaction, operation: Operation, rules: Rules) -> None:
     plan, outcome = operation.plan, operation.outcome
+    # One that wrote nothing, and never will, has lost its overrides by now.
+    if plan.revert_after and await tx.count(Override, operation=operation.id, lapsed=False):
+        await put_back(tx, operation, (plan.run_at or operation.started_at or tx.now) + plan.revert_after)
     if not (outcome and outcome.written):
         return await _retry_put_back(tx, operation)
     if verdicts.rolls_back(operation, outcome):
         await queues.follow_up(tx, operation.id, "rollback", tx.now)
-    if plan.revert_after and await tx.count(Override, operation=operation.id, lapsed=False):
-        await put_back(tx, operation, (plan.run_at or operation.started_at or tx.now) + plan.revert_after)
     for reminder in plan.traits.reminders:
         await queues.follow_up(tx, operation.id, reminder, tx.now + rules.reminder_every)
     if plan.prepared.resume:

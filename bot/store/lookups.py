@@ -64,12 +64,13 @@ async def awaited(tx: Transaction, services: Collection[tuple[str, str]]) -> lis
     lately = col(Operation.started_at) > tx.now - timedelta(days=1)
     names = tuple({name for name, _ in services})
     found = await tx.all(
-        Operation, lately, order="started_at", service=names, state=("started", "unverified")
+        Operation, lately, order="started_at", service=names, state=("started", "unverified", "failed")
     )
     return [
         each
         for each in found
         if (each.service, each.environment) in services and not (each.outcome and each.outcome.went_live)
+        if each.state != "failed" or (each.outcome and each.outcome.may_arrive)
         if each.progress.receipts or each.progress.intent is not None
     ]
 

@@ -80,6 +80,49 @@ async def test_a_commit_that_nothing_syncs_is_unverified(synced, cluster):
     assert await cluster.digest("v2") in await remote.read(PATH) and await cluster.tag_of("checkout") == "v1"
 
 
+async def test_a_timed_commit_whose_sync_fails_is_still_taken_back(cluster, tmp_path):
+    async def argo_says(phase):
+        tip = (await remote.git("rev-parse", "main")).strip()
+        status = {"operationState": {"phase": phase, "syncResult": {"revision": tip}}}
+        await cluster.patch("applications.argoproj.io/shop", {"status": status}, "merge")
+
+    async def is_back():
+        return await remote.read("app.yaml") == text_of(manifest)
+
+    async def failed(request):
+        card = await world.card(request)
+        await world.slack.click("bob", card, "approve")
+        await world.hears("Committed as", thread=card)
+        await argo_says("Failed")
+        return (await world.verdict(card)).text
+
+    await define(cluster, (ARGO, "Application"), (ARGO, "AppProject"))
+    manifest = cluster.manifest("checkout", env={"MODE": "a"})
+    manifest["metadata"]["annotations"] = tracked(cluster, "shop", "checkout")
+    async with (
+        Remote(tmp_path, {"app.yaml": text_of(manifest)}) as remote,
+        on_cluster(cluster, tmp_path) as world,
+    ):
+        spec = {"syncPolicy": AUTOMATED, "source": {"repoURL": remote.source["url"], "path": "."}}
+        await cluster.apply(application("shop", spec), manifest)
+        await argo_says("Succeeded")
+        world.environ = remote.environ
+        git = {**remote.source, "path": "app.yaml"}
+        await world.start(services={"checkout": {"git": git, "settings": {"MODE": ["a", "b"]}}})
+
+        verdict = await failed("set checkout MODE=b for 1h")
+        assert "failed" in verdict and "To take it back: `set checkout MODE=a in production`" in verdict
+        assert "MODE=b → MODE=a" in (await world.ask("scheduled")).text
+        way_back = await world.card("set checkout MODE=a in production")
+        assert "MODE=b → MODE=a" in way_back.text and "This ends the timed change" in way_back.text
+
+        world.skip(hours=1)
+        await eventually(is_back)
+        await argo_says("Succeeded")
+        await world.hears("Put-back of checkout in production succeeded")
+        assert await is_back() and len(await remote.subjects()) == 3
+
+
 async def test_an_emergency_rollback_pauses_sync_and_reminds_until_it_is_resumed(cluster, tmp_path):
     async def policy():
         return (await cluster.get("applications.argoproj.io/shop"))["spec"]["syncPolicy"]

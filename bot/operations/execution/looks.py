@@ -106,6 +106,7 @@ class Looks:
                 link=status.link,
                 evidence=evidence,
                 written=prepared.resume is not None,
+                may_arrive=status.may_arrive,
             )
         self.live = seen if of_workload else None
         if status.failure:

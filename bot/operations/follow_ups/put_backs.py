@@ -76,7 +76,7 @@ class PutBacks:
         async with self._runtime.store.read() as tx:
             showing = await overriding.showing(tx, timed)
         displaced = dict[Address, Stale]()
-        # A commit that has not reached the cluster yet would look replaced.
+        # A pull request that has not been merged yet would look replaced.
         if timed.outcome and (timed.outcome.went_live or timed.state in ("superseded", "failed")):
             for address in showing:
                 try:
@@ -187,7 +187,9 @@ class PutBacks:
             recent = await ledger.of(tx, timed.service, timed.environment, 20)
             last = next((each for each in recent if set(each.addresses) & set(addresses)), None)
             cause = text(str(why).partition(" since")[0].rstrip("."))
-            if last and last.life == "lasting":
+            # If ours never arrived, the last write may be one from before it.
+            arrived = timed.outcome and timed.outcome.went_live
+            if last and last.life == "lasting" and (arrived or last.at >= timed.created_at):
                 whole = change_sets(each for each in recent if each.change_set == last.change_set)[0]
                 cause = text("a later change replaced it (", last.deed, whole.credit, ")")
             rows = [each for address in addresses for each in await overrides.stack(tx, timed, address)]

@@ -41,9 +41,10 @@ class Estate(AsyncExitStack):
         self.backend = KIND.open(settings, replace(host(), environ=self.remote.environ | (environ or {})))
         self.push_async_callback(self.backend.close)
 
-    def target(self, path, service="shop", **git):
+    def target(self, path, service="shop", workload=None, **git):
         source = {**self.remote.source, "path": path, **git}
-        return Target(service, "production", KIND.placement(namespace=self.cluster.namespace, git=source))
+        placement = KIND.placement(namespace=self.cluster.namespace, workload=workload, git=source)
+        return Target(service, "production", placement)
 
     def bind(self, path, service="shop", **git):
         return self.backend.bind(self.target(path, service, **git))

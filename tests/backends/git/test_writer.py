@@ -17,6 +17,7 @@ from backends.contract import (
     Stale,
     Target,
     Unclear,
+    Undo,
     Unreachable,
 )
 from backends.demo import DemoPlatform
@@ -90,20 +91,56 @@ async def test_the_commit_is_what_was_shown_and_names_everyone(world):
     assert not world.platform.writes
 
 
-@pytest.mark.parametrize("touched", ["README.md", PATH])
-async def test_a_branch_that_moves_mid_write_is_retried_only_if_our_file_is_untouched(world, touched):
+@pytest.mark.parametrize(
+    ("touched", "text", "then"),
+    [
+        ("README.md", "more", TEXT.replace("3", "5")),
+        (PATH, TEXT.replace("v1", "v2"), TEXT.replace("v1", "v2").replace("3", "5")),
+        (PATH, TEXT.replace("3", "4"), None),
+        (PATH, TEXT.replace("3", "5"), None),
+    ],
+    ids=["another file", "another line", "our line", "our value"],
+)
+async def test_a_branch_that_moves_mid_write_is_retried_only_if_our_lines_are_untouched(
+    world, touched, text, then
+):
     async def colleague(tries):
         if tries == 1:
-            await world.remote.commit({touched: TEXT + "\r\n# more"})
+            await world.remote.commit({touched: text})
 
     plan, journal = await world.shop.prepare(Scale(replicas=5)), Journal(colleague)
-    if touched == PATH:
+    if then:
+        await apply(world.shop, plan, journal)
+    else:
         with pytest.raises(Stale, match="has changed on main"):
             await apply(world.shop, plan, journal)
-    else:
-        await apply(world.shop, plan, journal)
-    ours = ["Scale shop to 5 in production"] * (touched != PATH)
+    assert await world.remote.read(PATH) == (then or text)
+    ours = ["Scale shop to 5 in production"] * bool(then)
     assert await world.remote.subjects() == [*ours, "By a colleague", "By a colleague"]
+
+
+async def test_only_a_scale_up_outlasts_a_release_and_only_from_the_same_count(world):
+    up, down = [await world.shop.prepare(Scale(replicas=count)) for count in (5, 2)]
+    world.platform.deploy("shop", revision="v2")
+    with pytest.raises(Stale, match="has changed in the cluster"):
+        await apply(world.shop, down)
+    world.platform.scale("shop", replicas=9)
+    with pytest.raises(Stale, match="has changed in the cluster"):
+        await apply(world.shop, up)
+    world.platform.scale("shop", replicas=3)
+    await apply(world.shop, up)
+    assert await world.remote.read(PATH) == TEXT.replace("3", "5")
+
+
+async def test_a_count_that_was_not_synced_is_named_and_is_the_one_put_back(world):
+    await world.remote.commit({PATH: TEXT.replace("3", "7")})
+    plan = await world.shop.prepare(Scale(replicas=5))
+    assert "Git has 7 replicas, while the cluster has 3 replicas" in " ".join(plan.warnings)
+    await apply(world.shop, plan)
+    await apply(world.shop, await world.shop.prepare(Undo(record=plan.undo)))
+    assert await world.remote.read(PATH) == TEXT.replace("3", "7")
+    with pytest.raises(Stale, match="does not have 5 replicas on main"):
+        await world.shop.prepare(Undo(record=plan.undo))
 
 
 async def test_several_services_commit_at_once(world):

@@ -74,7 +74,7 @@ async def revert(
     service, tree, files = survey.service, survey.tree, await own.build.reads(survey.tree)
     texts, builds, built = dict[str, str](), 0, own.objects
     start = now = facts_of(own, own.objects, survey)
-    if any(_is_exact(key) and start.get(key) == value for key, value in wanted.items()):
+    if any(_is_exact(key) and same(key, start.get(key), value) for key, value in wanted.items()):
         raise NotFoundInGit("Git does not have that change")
     why = "no recent commit made that change"
     for path, before, after in await service.repository.edits(service.source.branch, files):
@@ -108,7 +108,7 @@ async def revert(
     unsynced = [
         " ".join(filter(None, key))
         for key in wanted
-        if (_is_exact(key) or _is_size(key)) and not same(key, start.get(key), runs.get(key))
+        if _is_exact(key) and not same(key, start.get(key), runs.get(key))
     ]
     return Reverted(texts, expected(start, now, survey) | dict(fields), built, unsynced)
 
@@ -122,13 +122,13 @@ def _left(wanted: Facts, start: Facts, now: Facts) -> set[tuple[str, str]]:
     return {
         key
         for key, value in wanted.items()
-        if now.get(key) != value and (_is_exact(key) or now.get(key) == start.get(key))
+        if not same(key, now.get(key), value) and (_is_exact(key) or now.get(key) == start.get(key))
     }
 
 
 def _is_exact(key: tuple[str, str]) -> bool:
-    """The cluster respells quantities and adds defaults, so only env and config are as Git has them."""
-    return bool(key[0]) or key[1].rpartition(": ")[2].startswith("env ")
+    """The cluster adds defaults, so only env, sizes and config can be compared with what Git has."""
+    return bool(key[0]) or _is_size(key) or key[1].rpartition(": ")[2].startswith("env ")
 
 
 def follows(key: tuple[str, str], now: Facts, then: Facts) -> bool:

@@ -115,3 +115,16 @@ async def test_an_undo_and_a_deploy_name_what_they_replace_in_git(estate):
     await estate.remote.commit({PATH: text_of(estate.workload("shop", "v3", env={"POOL": "31"}))})
     assert "Git has one value of env POOL, while the cluster has another" in said(await shop.prepare(undo))
     assert "Git has v3, while the cluster has v1" in said(await shop.prepare(Deploy(revision="v2")))
+
+
+async def test_an_undo_of_a_size_goes_back_past_a_later_commit_to_the_size_on_its_card(estate):
+    await estate.start({PATH: text_of(*size(estate, 32))}, *size(estate, 32))
+    shop = estate.bind(PATH)
+    first = (await shop.observer.observe()).live.version
+    await estate.cluster.apply(*size(estate, 64))
+    for value in (64, 256):
+        await estate.remote.commit({PATH: text_of(*size(estate, value))})
+    second = (await shop.observer.observe()).live.version
+    plan = await committed(shop, Restore(version=first, keep_edits_since=second, only="resources"))
+    assert "Git has one value of resources." in said(plan)
+    assert await estate.remote.read(PATH) == text_of(*size(estate, 32))

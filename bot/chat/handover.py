@@ -37,7 +37,7 @@ from bot.operations.reads import Reads
 from bot.operations.restrictions import lock_text
 from bot.releases.tracker import Tracker
 from bot.runtime import Runtime
-from bot.store import audit
+from bot.store import audit, lookups
 from bot.store.tables import FollowUp, Incident, Lock, Operation
 
 ROWS_IN_A_MESSAGE = 14  # each may take two of Slack's 50 blocks, beside the headings
@@ -70,6 +70,7 @@ async def handover(runtime: Runtime, tracker: Tracker, turn: Turn) -> None:
         ],
         "Open cards": [await listings.operation_line(runtime, each) for each in operations[: MOST_ROWS + 1]],
         "Timed changes": await listings.put_back_lines(runtime, turn),
+        "Put-backs not seen to arrive": await _unarrived(runtime, services),
         "Silences": await _silences(runtime, turn),
         "Canaries and staged releases": [part for pair in seen for part in _releases(*pair)],
         "Paused syncs": await _pauses(runtime, turn),
@@ -87,6 +88,23 @@ async def handover(runtime: Runtime, tracker: Tracker, turn: Turn) -> None:
     _tell(
         turn, "handover", "Handover", "Nothing is in force or waiting, and no service is unhealthy.", sections
     )
+
+
+async def _unarrived(runtime: Runtime, services: Sequence[Service]) -> list[Part]:
+    """A put-back's commit may wait for a sync, while the timed value goes on running."""
+    async with runtime.store.read() as tx:
+        awaited = await lookups.awaited(tx, {(each.name, each.environment) for each in services})
+        looks = await tx.all(FollowUp, id=tuple(f"{each.id}:second-look" for each in awaited))
+    watched = {each.operation for each in looks if each.due_at}
+    return [
+        line(
+            bold(f"{each.service} in {each.environment}"),
+            ": going back to ", code(each.plan.prepared.after), " was written, but it may still have ",
+            code(each.plan.prepared.before), ".",
+        )
+        for each in awaited
+        if each.puts_back and each.id in watched and each.progress.corrected != "succeeded"
+    ]  # fmt: skip
 
 
 def _tell(turn: Turn, action: str, title: str, otherwise: str, sections: Sections) -> None:

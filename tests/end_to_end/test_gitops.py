@@ -80,6 +80,24 @@ async def test_a_commit_that_nothing_syncs_is_unverified(synced, cluster):
     assert await cluster.digest("v2") in await remote.read(PATH) and await cluster.tag_of("checkout") == "v1"
 
 
+async def test_a_put_back_that_nothing_syncs_stays_in_the_handover(synced):
+    world, _, sync = synced
+    assert "succeeded after" in (await world.change("scale checkout to 2 for 1h")).text
+    sync.paused = True
+    world.skip(hours=1)
+    await world.hears("nothing synced it")
+    world.skip(minutes=2)
+    await world.hears("is unverified")
+    assert (
+        "going back to 1 replica was written, but it may still have 2" in (await world.ask("handover")).text
+    )
+
+    await sync.now()
+    world.skip(minutes=1)
+    await world.hears("is now confirmed")
+    assert "going back" not in (await world.ask("handover")).text
+
+
 async def test_a_timed_commit_whose_sync_fails_is_still_taken_back(cluster, tmp_path):
     async def argo_says(phase):
         tip = (await remote.git("rev-parse", "main")).strip()

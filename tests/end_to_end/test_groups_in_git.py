@@ -40,6 +40,12 @@ async def test_a_group_goes_out_in_one_commit_and_back_in_one(cluster, tmp_path)
             assert [await cluster.tag_of(each) for each in WORKLOADS.values()] == [tag] * 3
             assert len(await remote.subjects()) == before + commits
 
+        await world.change("scale checkout and worker to 2 for 1h")
+        locked = await world.ask("lock worker for 5h")
+        world.skip(minutes=61)
+        await world.hears("1 of 1 pod ready", after=locked)
+        assert [await cluster.replicas_of(each) for each in ("checkout", "worker")] == [1, 2]
+
 
 async def test_env_and_config_that_git_made_are_undone_by_commits(cluster, tmp_path):
     def apps(tag="v1", **env):

@@ -50,7 +50,7 @@ class PutBacks:
                 queues.release(tx, row)
                 row.waiting = None
                 return await _left_to(tx, timed, other)
-        if why := await self._held(timed, timed.plan):
+        if why := await self._held(timed, members.alone(timed.plan)):
             return await self._wait(claim, timed, why, PACE)
         service = self._runtime.fleet.service(timed.service, timed.environment)
         try:

@@ -22,7 +22,7 @@ VERDICT = re.compile(
     re.DOTALL,
 )
 GROUP_ENDING = re.compile(
-    rf"(?:(succeeded|failed|unverified|stopped) after|: ({'|'.join(EARLY)})\.).*the batch (\w{{12}})$",
+    rf"(?:(succeeded|failed|unverified|stopped) after|: ({'|'.join(EARLY)})\.).*(?:the|,) batch (\w{{12}})$",
     re.DOTALL,
 )
 KINDS = (

@@ -187,6 +187,7 @@ class Prepared(Value):
     resume: Json | None = None  # set when the plan pauses automatic sync
     # Of the `Undo` of such a pause. Its `losses` are how the sync will change this service.
     in_sync: bool = False  # Git is known to have what runs
+    deletes: tuple[str, ...] = ()  # what the sync deletes for good, in sentences; the name is then typed
     syncs_others: bool = False  # it resumes the sync of every service that has the same owner
     also: tuple["AlsoMoved", ...] = ()
     shared: SharedWrite | None = None

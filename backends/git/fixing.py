@@ -4,15 +4,27 @@ import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from backends.contract import Change, Observation, Owned, Prepared, Stale, Undo
+from backends.contract import Change, Json, Observation, Owned, Prepared, Stale, Undo
 from backends.git import editing, reverting
 from backends.git.fixed import Fixed, command_for_before, fixed_in, words_before
 from backends.git.planner import CommitPlanner, replaces_unsynced
 from backends.git.reverting import Facts, NotFoundInGit, same
 from backends.git.service import GitService
 from backends.git.undoing import commit_of
+from backends.kubernetes import fields, resizing, values
+from backends.kubernetes.plans import REPLICAS, UndoRecord
 
 UNDO_KEY = "commit"  # holds the cluster's own record, with the old values that Git had
+
+
+def as_commit(record: Json) -> Json | None:
+    """The undo record that a direct change would have if it had been a commit."""
+    if record.keys() & {values.UNDO_KEY, resizing.UNDO_KEY, fields.UNDO_KEY}:
+        return {UNDO_KEY: record}
+    edits = UndoRecord.model_validate(record).edits if "edits" in record else ()
+    if [each.path for each in edits] == [REPLICAS]:
+        return {"git": {"ours": edits[0].after, "replicas": edits[0].before}}
+    return None
 
 
 @dataclass(frozen=True)
@@ -52,8 +64,8 @@ class Fixing:
         except NotFoundInGit as why:
             raise self._refusal(direct, why) from None
         # The cluster respells a size, and the verdict goes by the cluster.
-        fields = {each.path: each.after for each in live if not each.key[0]}
-        found = replace(found, fields=(found.fields if direct.steps else {}) | fields)
+        asked = {each.path: each.after for each in live if not each.key[0]}
+        found = replace(found, fields=(found.fields if direct.steps else {}) | asked)
         command = None if ours else command_for_before(live, service.target.service)
         found.way_back = command and f"{command} in {service.target.environment}"
         title = f"Set {service.target.service} to {direct.after}"

@@ -3,12 +3,13 @@
 import asyncio
 import contextlib
 
-from backends.contract import BackendError, Difference, Json, Prepared, amount
+from backends.contract import BackendError, Difference, Json, Prepared, Scale, amount
 from backends.git.comparison import ref_of
 from backends.git.planner import CommitPlanner
 from backends.git.survey import Built, Survey
 from backends.kubernetes.differences import differences
 from backends.kubernetes.kinds import WORKLOAD_KINDS
+from backends.kubernetes.next_sync import MAY_DELETE_CLAIMS
 from backends.kubernetes.objects import dig
 from backends.kubernetes.templates import config_uses
 from backends.oci import Image
@@ -29,13 +30,18 @@ async def compared_with_git(planner: CommitPlanner, resume: Prepared) -> Prepare
                 *_of_workload(survey, item, bool(seen.autoscaler)),
                 *await _of_config(survey, survey.own),
             ]
+            count, deletes = (
+                dig(item, "spec", "replicas"),
+                [e for e in resume.deletes if e != MAY_DELETE_CLAIMS],
+            )
+            if not seen.autoscaler and count is not None and count < seen.live.desired:
+                deletes += (await planner.service.access.rehearse(Scale(replicas=count), seen)).losses
         more = f", and {len(found) - MOST_NAMED} more" if found[MOST_NAMED:] else ""
         listed = ", ".join(found[:MOST_NAMED]) + more
         loss = f"Git differs from what runs, so the sync changes this: {listed}."
         notes = () if found else ("Git has the image, settings, sizes and count that run now.",)
-        return resume.model_copy(
-            update={"losses": (loss,) if found else (), "notes": notes, "in_sync": not found}
-        )
+        known = {"losses": (loss,) if found else (), "deletes": tuple(deletes), "in_sync": not found}
+        return resume.model_copy(update=known | {"notes": notes})
     return resume
 
 

@@ -113,9 +113,25 @@ class GitWriter:
             return await self._fixing.put_back(change, await self._service.cluster.observer.observe())
         if "git" not in change.record:
             plan = await self._on_cluster(change, pause_sync)
-            resumes = plan.steps and plan.goal.get("resumes")
-            return await resuming.compared_with_git(self._planner, plan) if resumes else plan
+            if plan.steps and plan.goal.get("resumes"):
+                return await resuming.compared_with_git(self._planner, plan)
+            return await self._adopted(change) or plan
         return await self._planner.undo(change, await self._service.cluster.observer.observe())
+
+    async def _adopted(self, change: Undo) -> Prepared | None:
+        """A commit, if Git has since taken in a direct change. A sync would then undo a direct put-back."""
+        cluster, records = self._service.cluster, (change.record, change.back_to)
+        seen = await cluster.observer.observe()
+        if not (seen.owner and cluster.sync_is_off) or await cluster.sync_is_off():
+            return None
+        record, back_to = (each and fixing.as_commit(each) for each in records)
+        with contextlib.suppress(Stale, Owned):
+            return (
+                await self._undo(Undo(record=record, back_to=back_to, only=change.only), False)
+                if record
+                else None
+            )
+        return None
 
     async def apply(self, step: Step, attempt: Attempt) -> Json:
         if "git" not in step.payload:

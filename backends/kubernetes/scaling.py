@@ -5,15 +5,14 @@ from dataclasses import replace
 from typing import Any
 
 from backends.cancellation import gather
-from backends.contract import Difference, Json, Prepared, Refused, Scale, Stale, Undo
+from backends.contract import Difference, Prepared, Refused, Scale, Stale, Undo
 from backends.kubernetes.api import Api, Forbidden, NotFound
 from backends.kubernetes.autoscalers import AUTOSCALER_PATHS, AUTOSCALERS, describe_autoscaler
 from backends.kubernetes.autoscalers.base import ScalePlan, ScaleRequest, scaler_of
 from backends.kubernetes.autoscalers.hpa import HPA
-from backends.kubernetes.objects import Ref, dig, name_of, uid_of
+from backends.kubernetes.next_sync import with_next_sync
+from backends.kubernetes.objects import dig, name_of, uid_of
 from backends.kubernetes.owners import OWNER_MARKS
-from backends.kubernetes.owners.argocd import out_of_sync
-from backends.kubernetes.ownership import sync_owner_of
 from backends.kubernetes.plans import (
     CLAIM_RETENTION,
     REPLICAS,
@@ -26,9 +25,6 @@ from backends.kubernetes.plans import (
     patch_of,
 )
 from backends.kubernetes.rollouts import PlanBuilder
-from backends.kubernetes.templates import config_uses
-
-MOST_NAMED = 8
 
 
 async def scale(builder: PlanBuilder, change: Scale) -> Prepared:
@@ -93,9 +89,7 @@ async def undo(builder: PlanBuilder, change: Undo) -> Prepared:
         await _set(builder, patch, check_owner=False)
     count = next((edit.after for edit in back.edits if edit.path == REPLICAS), None)
     resumes = any(edit.path not in (REPLICAS, *AUTOSCALER_PATHS) for edit in back.edits)
-    owner = sync_owner_of(main.ref, main.workload)
-    losses = _what_a_sync_changes(builder, [each for each in items.values() if each]) if resumes else ()
-    return builder.draft.finish(
+    plan = builder.draft.finish(
         # Once resumed, Flux is free to rewrite the annotation, and the pause is over all the same.
         Goal(
             kind="edits",
@@ -108,29 +102,10 @@ async def undo(builder: PlanBuilder, change: Undo) -> Prepared:
         after=back.after,
         verify="write" if count is None else "count",
         differences=_differences(back.edits),
-        losses=losses,
-        syncs_others=any(ref.kind in owner.api_versions for ref in items) if owner else False,
         replaces_instances=None if resumes else False,
         undo=None if resumes else back.model_dump(mode="json"),
     )
-
-
-def _what_a_sync_changes(builder: PlanBuilder, owners: Sequence[Json]) -> tuple[str, ...]:
-    """Of this service's objects. The owner's other objects get a warning."""
-
-    def listed(refs: Sequence[Ref]) -> str:
-        return ", ".join(map(str, refs[:MOST_NAMED])) + (" and more" if refs[MOST_NAMED:] else "")
-
-    main, hpa = builder.state.main, builder.state.hpa
-    reads = [main.ref.beside("ConfigMap", name) for name in config_uses(main.template, "ConfigMap")]
-    ours = {main.ref, builder.state.serving.ref, *reads, main.ref.beside(HPA, name_of(hpa)) if hpa else None}
-    differing = [ref for each in owners for ref in out_of_sync(each)]
-    if others := [each for each in differing if each not in ours]:
-        builder.draft.warnings.append(f"The sync also changes {listed(others)} to what Git has.")
-    own = [each for each in differing if each in ours]
-    return (
-        (f"Argo CD finds that Git differs from what runs, so the sync changes {listed(own)}.",) if own else ()
-    )
+    return with_next_sync(plan, builder.state, back.edits, items) if resumes else plan
 
 
 async def _plan(api: Api, request: ScaleRequest) -> ScalePlan:

@@ -105,7 +105,7 @@ class Buttons:
             elif action == "confirm":
                 await restores.confirm(runtime, name, turn.user)
             elif action in ("resume", "resume_anyway"):
-                await resuming.resume(runtime, self._tracker, name, turn.user, turn.key)
+                await resuming.resume(runtime, self._tracker, name, turn.user, turn.key, typed.get("confirm"))
             elif action == "lock":
                 await lock_commands.after_rollback(runtime, turn, *await find_operation(runtime, name))
             else:

@@ -32,7 +32,7 @@ from bot.domain.replies import (
     when,
 )
 from bot.domain.summaries import UNWELL_STATES
-from bot.operations.follow_ups.pauses import before_resuming
+from bot.operations.follow_ups.pauses import before_resuming, has_ended
 from bot.operations.reads import Reads
 from bot.operations.restrictions import lock_text
 from bot.releases.tracker import Tracker
@@ -233,6 +233,7 @@ async def _pauses(runtime: Runtime, turn: Turn) -> list[Part]:
     async with runtime.store.read(long=True) as tx:
         watched = [each.operation for each in await tx.all(FollowUp, kind="pause-watch") if each.due_at]
         found = await tx.all(Operation, order="created_at", id=tuple(watched))
+        found = [each for each in found if not await has_ended(tx, each)]
         advice = {each.id: await before_resuming(tx, each) for each in found}
     return [
         line(

@@ -5,6 +5,7 @@ from tests.backends.git.remote import Remote
 from tests.backends.kubernetes.rig import NO_NODE, define
 from tests.backends.kubernetes.test_gitops import ARGO, application, tracked
 from tests.end_to_end.rig import on_cluster
+from tests.lab.cluster import eventually
 
 TYPED = "The approver types the service's name."
 
@@ -137,6 +138,83 @@ async def test_resume_answers_to_every_service_and_change_that_the_sync_undoes(c
 
         await cluster.patch("deployment/vault", {"spec": {"replicas": 0}})
         await world.hears("after @bob resumed the sync")
+
+        assert "Paused syncs" not in (await world.ask("handover")).text
+        await world.approve(await direct("scale vault to 1", "carol"), "bob")
+        assert "That pause has ended" in (await world.press("alice", verdict, "resume")).text
+        assert not await syncs()
+
+
+async def test_resume_names_what_its_sync_deletes_and_asks_those_who_lose_it(cluster, tmp_path):
+    await define(cluster, (ARGO, "Application"))
+    claim = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Mi"}}}
+    spec = {
+        "volumeClaimTemplates": [{"metadata": {"name": "data"}, "spec": claim}],
+        "persistentVolumeClaimRetentionPolicy": {"whenScaled": "Delete"},
+    }
+    checkout, web = cluster.manifest("statefulset/checkout", spec=spec), cluster.manifest("web", replicas=0)
+    files = {"app.yaml": text_of(checkout)}
+    checkout["metadata"]["annotations"] = {
+        key: value.replace("Deployment", "StatefulSet")
+        for key, value in tracked(cluster, "shop", "checkout").items()
+    }
+    web["metadata"]["annotations"] = tracked(cluster, "shop", "web")
+    await cluster.apply(application("shop"), checkout, web)
+    async with Remote(tmp_path, files) as remote, on_cluster(cluster, tmp_path) as world:
+        world.environ = remote.environ
+        own = {
+            "workload": "statefulset/checkout",
+            "git": {**remote.source, "path": "app.yaml"},
+            "emergency_pause": True,
+        }
+        await world.start(
+            services={"checkout": own, "web": {"approvers": ["U0CAROL000"]}}, verify={"timeout": "3s"}
+        )
+        await world.slack.click("alice", await world.ask("scale checkout to 2"), "instead")
+        verdict = await world.approve(await world.hears("Git is not changed", button="approve"))
+        gone = out_of_sync(cluster, "Deployment", "web") | {"requiresPruning": True}
+        await cluster.patch("applications.argoproj.io/shop", {"status": {"resources": [gone]}}, "merge")
+
+        refusal = await world.press("bob", verdict, "resume")
+        assert "deletes the volume claim data-checkout-1" in refusal.text
+        assert "The sync deletes Deployment web" in refusal.text
+        for user, heard in (("bob", "waits for someone else"), ("carol", "Resuming sync of checkout")):
+            assert (
+                "automated" not in (await cluster.get("applications.argoproj.io/shop"))["spec"]["syncPolicy"]
+            )
+            await world.slack.click(user, refusal, "resume_anyway")
+            await world.slack.submit(user, await world.slack.wait_for_modal(user), {"confirm": "checkout"})
+            await world.hears(heard)
+
+
+async def test_a_timed_direct_change_that_git_has_taken_in_is_put_back_by_a_commit(cluster, tmp_path):
+    def in_git(replicas, flag):
+        return {"app.yaml": text_of(cluster.manifest("checkout", replicas=replicas, env={"FLAG": flag}))}
+
+    await define(cluster, (ARGO, "Application"))
+    manifest = cluster.manifest("checkout", env={"FLAG": "a"})
+    manifest["metadata"]["annotations"] = tracked(cluster, "shop", "checkout")
+    await cluster.apply(application("shop"), manifest)
+    async with Remote(tmp_path, in_git(1, "a")) as remote, on_cluster(cluster, tmp_path) as world:
+        world.environ, git = remote.environ, {**remote.source, "path": "app.yaml"}
+        own = {"git": git, "emergency_pause": True, "settings": {"FLAG": ["a", "b"]}}
+        await world.start(services={"checkout": own}, verify={"hold": "1s", "timeout": "30s"})
+        verdicts = []
+        for words in ("scale checkout to 2 for 1h", "set checkout FLAG=b for 2h"):
+            await world.slack.click("alice", offer := await world.ask(words), "instead")
+            card = await world.hears("Git is not changed", thread=offer, button="approve")
+            verdicts.append(await world.approve(card))
+        await remote.commit(in_git(2, "b"))
+        await world.slack.click("bob", verdicts[0], "resume")
+        await world.hears("Resuming sync of checkout in production succeeded")
+        for wanted in (in_git(1, "b"), in_git(1, "a")):
+            world.skip(minutes=61)
+
+            async def committed(wanted=wanted):
+                return await remote.read("app.yaml") == wanted["app.yaml"]
+
+            await eventually(committed, 30)
+        assert await cluster.replicas_of("checkout") == 2  # Nothing syncs here, and nothing was patched.
 
 
 async def test_resume_goes_on_at_a_second_press_where_argo_cd_says_that_git_differs(cluster, tmp_path):

@@ -176,10 +176,12 @@ def _origin(ref: Ref, source: Json, kind: str | None, refs: Json) -> Origin | No
     return Origin(source.get("repoURL", ""), None if revision == "HEAD" else revision, path, doubt, form)
 
 
-def out_of_sync(application: Json) -> list[Ref]:
-    """What its next sync will change. Argo CD goes on comparing while automatic sync is off."""
-    return [
-        Ref(each.get("kind", ""), each.get("namespace", ""), each.get("name", ""))
+def out_of_sync(application: Json) -> dict[Ref, bool]:
+    """What differs from Git, and whether Git lacks it. Argo CD compares also while automatic sync is off."""
+    return {
+        Ref(each.get("kind", ""), each.get("namespace", ""), each.get("name", "")): bool(
+            each.get("requiresPruning")
+        )
         for each in dig(application, "status", "resources") or ()
         if each.get("status") == "OutOfSync"
-    ]
+    }

@@ -13,9 +13,16 @@ from bot.runtime import Runtime
 from bot.store import incidents, ledger, lookups, outbox, queues
 from bot.store.database import Transaction
 from bot.store.queues import Claim
-from bot.store.tables import FollowUp, Operation
+from bot.store.tables import AuditEntry, FollowUp, Operation
 
 QUICKEST, SLOWEST = timedelta(seconds=2), timedelta(minutes=1)
+
+
+async def has_ended(tx: Transaction, paused: Operation) -> bool:
+    """The sync may be off again by now, but then by somebody else's decision."""
+    follow_ups = await tx.all(Operation, parent=paused.id, state="succeeded")
+    resumed = any(each.call.action == "resume" for each in follow_ups)
+    return resumed or bool(await tx.count(AuditEntry, operation=paused.id, event="pause-undone"))
 
 
 async def before_resuming(tx: Transaction, paused: Operation) -> str:
@@ -43,18 +50,20 @@ class Pauses:
         is_off = self._runtime.fleet.binding(service).sync_is_off
         paused = is_off is not None and await is_off()
         async with self._runtime.store.write() as tx:
+            if await has_ended(tx, operation):
+                return queues.release(tx, await claim.current(tx))
             began = operation.started_at or operation.created_at
             pace = min(max((tx.now - began) / 10, QUICKEST), SLOWEST)
             queues.release(tx, await claim.current(tx), tx.now + pace if paused else None)
             if paused or not is_off:
-                return
+                return None
             since = [
                 each
                 for each in await lookups.latest(tx, service.name, service.environment)
                 if each.created_at > began
             ]
             if any(each.call.action == "resume" for each in since):
-                return
+                return None
             await record(tx, operation, "pause-undone", SYSTEM, {})
             reply = say(
                 operation.requester.shown,
@@ -68,13 +77,14 @@ class Pauses:
             key, place = f"errand:{claim.row.id}", operation.thread
             await outbox.post(tx, key, place, reply, outbox.Priority.URGENT)
             await incidents.mirror(tx, service.name, service.environment, key, reply, said_in=place.channel)
+        return None
 
     async def remind(self, claim: Claim[FollowUp], operation: Operation, service: Service) -> None:
         # Stale, and so the end of the reminders, once sync is back on.
         resume = Undo(record=operation.plan.prepared.resume or {})
         plan = await self._runtime.fleet.binding(service).prepare(resume)
-        paused = plan.steps
         async with self._runtime.store.write() as tx:
+            paused = plan.steps and not await has_ended(tx, operation)
             queues.release(
                 tx, await claim.current(tx), tx.now + service.rules.reminder_every if paused else None
             )

@@ -105,7 +105,9 @@ class CommitPlanner:
     async def undo(self, change: Undo, seen: Observation) -> Prepared:
         service, start = self.service, await self.start(seen)
         ours = service.desired_state(seen, start.live, replicas=change.record["git"]["ours"])
-        if await service.edited(start.file, ours) != start.file.text:
+        is_written = await service.edited(start.file, ours) == start.file.text
+        # Another file of the build may hold the count.
+        if not (is_written or (await self._judge(start, [ours])).review.text == start.file.text):
             count = counted(change.record["git"]["ours"], "replica")
             raise Stale(f"{service.path} does not have {count} on {service.source.branch}.")
         return await self._scale(start, (change.record | (change.back_to or {}))["git"]["replicas"])

@@ -30,7 +30,8 @@ async def report(
             if each.plan.traits.verify == "count"
         )
         scale, now = next(scales, None), counted(record.replicas, "replica")
-        if scale and scale.plan.replicas == before.replicas and scale.plan.prepared.before == now:
+        was = counted(before.replicas, "replica")
+        if scale and (scale.plan.prepared.before, scale.plan.prepared.after) == (now, was):
             await _tell(tx, scale, now, seen.scale_tool, seen)
 
 

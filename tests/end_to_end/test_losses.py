@@ -195,8 +195,9 @@ async def test_a_timed_direct_change_that_git_has_taken_in_is_put_back_by_a_comm
     manifest = cluster.manifest("checkout", env={"FLAG": "a"})
     manifest["metadata"]["annotations"] = tracked(cluster, "shop", "checkout")
     await cluster.apply(application("shop"), manifest)
-    async with Remote(tmp_path, in_git(1, "a")) as remote, on_cluster(cluster, tmp_path) as world:
-        world.environ, git = remote.environ, {**remote.source, "path": "app.yaml"}
+    files = in_git(1, "a") | {"kustomization.yaml": "resources: [app.yaml]\n"}
+    async with Remote(tmp_path, files) as remote, on_cluster(cluster, tmp_path) as world:
+        world.environ, git = remote.environ, {**remote.source, "path": "kustomization.yaml"}
         own = {"git": git, "emergency_pause": True, "settings": {"FLAG": ["a", "b"]}}
         await world.start(services={"checkout": own}, verify={"hold": "1s", "timeout": "30s"})
         verdicts = []
@@ -207,11 +208,11 @@ async def test_a_timed_direct_change_that_git_has_taken_in_is_put_back_by_a_comm
         await remote.commit(in_git(2, "b"))
         await world.slack.click("bob", verdicts[0], "resume")
         await world.hears("Resuming sync of checkout in production succeeded")
-        for wanted in (in_git(1, "b"), in_git(1, "a")):
+        for path, wanted in (("kustomization.yaml", "count: 1"), ("app.yaml", "value: a")):
             world.skip(minutes=61)
 
-            async def committed(wanted=wanted):
-                return await remote.read("app.yaml") == wanted["app.yaml"]
+            async def committed(path=path, wanted=wanted):
+                return wanted in await remote.read(path)
 
             await eventually(committed, 30)
         assert await cluster.replicas_of("checkout") == 2  # Nothing syncs here, and nothing was patched.

@@ -36,6 +36,14 @@ async def test_a_return_to_the_old_count_is_told(shop):
     assert f"set back to {before} replicas" in words
 
 
+async def test_a_put_back_that_is_reverted_is_told(shop):
+    verdict = await shop.change("scale checkout to 6 for 1h")
+    shop.skip(minutes=61)
+    await shop.slack.wait_for("3 of 3", thread=verdict)
+    shop.platform.scale("checkout", replicas=6)
+    assert "set back to 6 replicas" in (await shop.slack.wait_for("was reverted", thread=verdict)).text
+
+
 async def test_a_later_release_and_our_own_way_back_are_no_revert(shop):
     before = shop.live().desired
     await shop.approve(card := await shop.card("deploy checkout v2 to production"))

@@ -155,6 +155,8 @@ class Step(Value):
     # Removes what it made, if the plan stops before its end.
     # It is described as "Remove Job x", and is safe to repeat.
     cleanup: "Step | None" = None
+    # It writes nothing, and passes once the earlier steps have taken effect. `landed` says whether they have.
+    waits: bool = False
 
 
 class SharedWrite(Value):

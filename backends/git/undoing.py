@@ -129,6 +129,7 @@ async def commit_of(
             "way_back": way_back,
             **followed,
         },
+        waits=True,
     )
     restart = [step for step in direct.steps if Ref(*step.payload["ref"]) not in {each.ref for each in edits}]
     return plan.model_copy(update={"steps": (*plan.steps, wait, *restart), "goal": direct.goal | followed})

@@ -112,7 +112,7 @@ async def _remarked(runtime: Runtime, member: Member, plan: Plan, puts_back: boo
     if not (lift := next((each for each in plan.lifts if each.address.source == member.reads), None)):
         return member
     async with runtime.store.read() as tx:
-        rows = overrides.above(await overrides.stack(tx, member, lift.address), lift.onto)
+        rows = await overrides.above(tx, await overrides.stack(tx, member, lift.address), lift.onto)
         first = await tx.one(Operation, rows[0].operation if rows else lift.operation)
     if puts_back and any(each.service == member.service for each in rows):
         return member.model_copy(update={"remark": f"reads {member.reads} too, and is restarted next"})

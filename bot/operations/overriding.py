@@ -61,7 +61,7 @@ async def after_write(tx: Transaction, operation: Operation) -> None:
         if not ((lift := lifts.get(address)) or operation.puts_back):
             ending += rows
         elif lift and lift.operation in names:
-            ending += (lifted := overrides.above(rows, lift.onto))
+            ending += (lifted := await overrides.above(tx, rows, lift.onto))
             await _uncover(tx, rows[: len(rows) - len(lifted)])
         elif not lift and operation.parent in names:  # a put-back that was planned before schema 0006
             ending += rows[names.index(operation.parent) :]

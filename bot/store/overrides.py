@@ -7,7 +7,7 @@ from backends.contract import Address
 from bot.domain.calls import Located
 from bot.store import queues
 from bot.store.database import Transaction
-from bot.store.tables import ConfigReader, FollowUp, Override
+from bot.store.tables import ConfigReader, FollowUp, Operation, Override
 
 TIMERS = ("revert", "revert-warning", "revert-check")
 
@@ -26,9 +26,15 @@ async def stack(tx: Transaction, subject: Located, address: Address) -> list[Ove
     return [each for each in rows if each.address == address and (each.service, each.environment) in sharing]
 
 
-def above(rows: Sequence[Override], operation: str | None) -> Sequence[Override]:
-    """Those of a stack that lie on an operation's override. If it has none there, that is all of them."""
-    return rows[next((at for at, each in enumerate(rows, 1) if each.operation == operation), 0) :]
+async def above(tx: Transaction, rows: Sequence[Override], operation: str | None) -> Sequence[Override]:
+    """Those of a stack that lie on an operation's override. If it has none there, that is all of them.
+
+    The operations of one card give a shared key one value, so none of their overrides lies on another.
+    """
+    if not operation or operation not in {each.operation for each in rows}:
+        return rows
+    cards = {each.operation: (await tx.one(Operation, each.operation)).card for each in rows}
+    return rows[max(at for at, each in enumerate(rows, 1) if cards[each.operation] == cards[operation]) :]
 
 
 async def ends(tx: Transaction, row: Override) -> datetime | None:

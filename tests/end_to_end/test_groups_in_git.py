@@ -2,11 +2,14 @@
 
 import re
 
+import pytest
+
 from benchmarks.drills.releases import seen_by_pods
 from tests.backends.git.estate import text_of
 from tests.backends.git.remote import Remote
 from tests.backends.git.sync import Sync
 from tests.end_to_end.rig import on_cluster
+from tests.lab.cluster import eventually
 
 WORKLOADS = {"checkout": "checkout", "worker": "worker", "invoices": "cronjob/invoices"}
 
@@ -133,3 +136,53 @@ async def test_an_edit_whose_pods_never_start_is_not_taken_for_another_release(c
         await cluster.kubectl("set", "resources", "deployment/checkout", "--requests=cpu=900")
         for words in ("undo checkout", "rollback checkout"):
             assert "put back resources.requests.cpu by a commit" in (await world.ask(words)).text
+
+
+@pytest.fixture
+async def sharing(cluster, tmp_path):
+    """checkout and web, the group shop, read POOL=5 from one ConfigMap in Git."""
+    names, container = ("checkout", "web"), {"envFrom": [{"configMapRef": {"name": "app"}}]}
+    files = {
+        "apps.yaml": text_of(*(cluster.manifest(name, container=container) for name in names)),
+        "config.yaml": text_of(cluster.config_map("app", POOL="5")),
+        "kustomization.yaml": "resources: [apps.yaml, config.yaml]",
+    }
+    async with (
+        Remote(tmp_path, files) as remote,
+        Sync(remote, cluster) as sync,
+        on_cluster(cluster, tmp_path) as world,
+    ):
+        world.environ = remote.environ
+        service = {"git": {**remote.source, "path": "apps.yaml"}, "settings": {"POOL": {"min": 1, "max": 50}}}
+        await world.start(services=dict.fromkeys(names, service), groups={"shop": {"services": list(names)}})
+        for name in names:
+            await world.recorded("v1", "stable", service=name)
+        yield world, remote, sync
+
+
+async def pools(cluster):
+    return [await seen_by_pods(cluster, name, "POOL") for name in ("checkout", "web")]
+
+
+async def committed(world, remote, value):
+    async def look():
+        return f"POOL: '{value}'" in await remote.read("config.yaml")
+
+    await eventually(look)
+    return await world.ask("scheduled")
+
+
+async def test_every_reader_in_a_group_restarts_after_the_sync_and_keeps_its_timer(sharing, cluster):
+    world, remote, sync = sharing
+    sync.paused = True
+    card = await world.card("set shop POOL=9 for 1h")
+    await world.slack.click("bob", card, "approve")
+    await committed(world, remote, 9)
+    sync.paused = False
+    assert "2 of 2 done" in (await world.hears("of 2 done", after=card)).text
+    assert await pools(cluster) == ["9", "9"]
+
+    await world.change("set web POOL=12 for 2h")
+    assert "succeeded after" in (await world.change("undo web")).text
+    timers = (await world.ask("scheduled")).text
+    assert "2 pending" in timers and timers.count("POOL=9 → POOL=5") == 2

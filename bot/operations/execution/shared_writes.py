@@ -21,9 +21,9 @@ async def joined(fleet: Fleet, planned: Sequence[Planned]) -> list[Planned]:
             continue
         first = await _joint(fleet, [found[at] for at in (lead, *others)])
         done, shared = {step.description for step in first.steps}, first.shared.steps if first.shared else 0
-        for at in others:  # one application needs one sync
+        for at in others:  # One application needs one sync, but each service has to wait for it.
             prepared = found[at].plan.prepared
-            own = [step for step in prepared.steps[shared:] if step.description not in done]
+            own = [step for step in prepared.steps[shared:] if step.waits or step.description not in done]
             done.update(step.description for step in own)
             prepared = prepared.model_copy(update={"steps": (*prepared.steps[:shared], *own)})
             found[at] = _with(found[at], prepared=prepared, written_by=found[lead].id)

@@ -86,18 +86,21 @@ class Follower:
         sync, unmerged = None, await self._unmerged(ours)
         if not unmerged:
             sync = await self._sync(ours, payload.get("mark", {}), await service.cluster.observer.observe())
-        edits = map(Edit.model_validate, payload["edits"])
-        waiting = [edit.ref for edit in edits if not edit.stands(await service.access.api.find(edit.ref))]
-        if not waiting:
+        if not (waiting := await self.unreached(payload)):
             return {}
         if unmerged and unmerged.state == "failed":
             raise Refused(unmerged.detail)
-        then = " Restart the service once it has." if waiting[0].kind == "ConfigMap" else ""
+        then = " Pods need a restart once it has." if waiting[0].kind == "ConfigMap" else ""
         absent = f"The commit has not reached {waiting[0]}.{then} {payload.get('way_back', '')}".strip()
         if sync and sync.state == "failed":
             raise Refused(f"{ours}. {sync.detail} {STILL_IN_GIT} {absent}", evidence=sync.evidence)
         why = unmerged or (sync if sync and sync.state in ("unseen", "waiting") else None)
         raise Unreachable(f"{why.detail} {absent}" if why else absent)
+
+    async def unreached(self, payload: Json) -> list[Ref]:
+        """The objects that do not yet have what that step waits for."""
+        edits, api = map(Edit.model_validate, payload["edits"]), self._service.access.api
+        return [edit.ref for edit in edits if not edit.stands(await api.find(edit.ref))]
 
     def _ours(self, goal: Json, receipts: Sequence[Json]) -> _Followed:
         receipt = {key: value for each in receipts for key, value in each.items()}

@@ -233,6 +233,8 @@ class GitWriter:
             return await self._cluster.landed(step, operation, intent)
         if step.payload["git"] == "sync":
             return await manual_sync.landed(self._service, step, operation)
+        if step.payload["git"] == "await":
+            return "no" if await self._follower.unreached(step.payload) else {}
         repository, branch, own = (
             self._service.repository,
             self._service.source.branch,

@@ -81,6 +81,24 @@ def back(service: Service, seen: Observation) -> Reply:
     return say(bold(f"{service} is serving again"), f", with {ready} ready.", tone="good")
 
 
+def arrived(operation: Operation, now: datetime, *, restarts: bool) -> Reply:
+    """`restarts` says whether its plan had a restart still to come."""
+    told = say(
+        bold(f"{operation.plan.traits.noun} of {operation.service} in {operation.environment} has arrived"),
+        f", {span(now - (operation.ended_at or now))} after its verdict: ",
+        code(operation.plan.prepared.after),
+        tone="unsure" if restarts and not operation.puts_back else "good",
+    )
+    if not restarts:
+        return told
+    if operation.puts_back:
+        return told.plus(line("Its restart comes next."))
+    return told.plus(
+        line("What started before that keeps the old value until it is restarted."),
+        buttons=[call_button("restart", "Restart", call_on(operation, "restart"))],
+    )
+
+
 def corrected(operation: Operation, outcome: Outcome, now: datetime) -> Reply:
     well = outcome.verdict == "succeeded"
     if operation.state == "failed":

@@ -116,7 +116,8 @@ def _sentence(entry: Entry) -> Text:
         ),
         "reverted": text(f"The {entry.action} was set back to {detail.get('to')}, outside Handrail."),
         **dict.fromkeys(
-            ("down", "recovered", "skipped", "overtaken", "configured", "keyed", "undelivered"), text(said)
+            ("down", "recovered", "skipped", "overtaken", "arrived", "configured", "keyed", "undelivered"),
+            text(said),
         ),
         audit.BROKEN: text(f"The audit log is broken. {said}"),
         "approved": text(who, f" approved {what}."),

@@ -48,6 +48,7 @@ class Progress(Value):
     correction: str = ""
     unconfirmed: bool = False  # its put-back came from a backup, and waits for a person
     followed_at: datetime | None = None  # when its pull request was last read
+    rereads: tuple[str, ...] = ()  # timed operations whose services restart once this put-back has arrived
 
 
 class CardProgress(Value):

@@ -50,7 +50,7 @@ def begin(tx: Transaction, operation: Operation) -> None:
 
 
 async def after_write(tx: Transaction, operation: Operation) -> None:
-    """All its steps have landed."""
+    """All its steps have landed, or it has ended while its write was on the way."""
     plan, ending = operation.plan, list[Override]()
     if plan.revert_after:
         return
@@ -65,9 +65,13 @@ async def after_write(tx: Transaction, operation: Operation) -> None:
             await _uncover(tx, rows[: len(rows) - len(lifted)])
         elif not lift and operation.parent in names:  # a put-back that was planned before schema 0006
             ending += rows[names.index(operation.parent) :]
-    for each in ending:
-        if operation.puts_back and each.address.source and each.service != operation.service:
-            await queues.follow_up(tx, each.operation, "reread", tx.now)
+    shared = [each for each in ending if operation.puts_back and each.address.source]
+    rereads = tuple(each.operation for each in shared if each.service != operation.service)
+    if operation.waiting_step:  # A restart now would only read the timed value again.
+        operation.progress = operation.progress.model_copy(update={"rereads": rereads})
+    else:
+        for name in rereads:
+            await queues.follow_up(tx, name, "reread", tx.now)
     cause = text(operation.requester.shown, f" made a later change ({plan.title}, ", movement(plan), ")")
     await end(tx, ending, cause, unsaid=operation.parent if operation.puts_back else None)
     if (
@@ -80,6 +84,8 @@ async def after_write(tx: Transaction, operation: Operation) -> None:
 
 async def after_end(tx: Transaction, operation: Operation) -> None:
     """A timed operation that wrote nothing overrides nothing. One that was superseded may not either."""
+    if operation.plan.lifts and operation.is_on_its_way:  # Git's value counts, and that is no longer timed.
+        await after_write(tx, operation)
     if not operation.plan.revert_after:
         return
     if operation.outcome and (operation.outcome.written or operation.outcome.may_arrive):

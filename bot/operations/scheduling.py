@@ -25,6 +25,8 @@ async def after_end(tx: Transaction, operation: Operation, rules: Rules) -> None
         await put_back(tx, operation, (plan.run_at or operation.started_at or tx.now) + plan.revert_after)
     if not (outcome and outcome.written):
         return await _retry_put_back(tx, operation)
+    if operation.is_on_its_way:
+        await queues.follow_up(tx, operation.id, "second-look", tx.now + SECOND_LOOK)
     if verdicts.rolls_back(operation, outcome):
         await queues.follow_up(tx, operation.id, "rollback", tx.now)
     for reminder in plan.traits.reminders:

@@ -1,6 +1,6 @@
 """Compares what a service reads, such as ConfigMaps, with the last reading, and records the change."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from backends.contract import ConfigEdit, ConfigSource, Variables
 from bot.config.resolved import Service
@@ -31,15 +31,36 @@ async def look(runtime: Runtime, service: Service) -> None:
     same = {each.object: each.keys for each in readers} == {name: each.keys for name, each in fresh.items()}
     if same and all(_merged(known.get(name), each) == known.get(name) for name, each in marked.items()):
         return
+    absent = await _yet_to_arrive(runtime, {each.name for each in fresh.values()})
     async with runtime.store.write(long=True) as tx:
         before = {each.name: each for each in await tx.all(ConfigReader, order="name", limit=None, **names)}
         for name, source in marked.items():
             reader = before.pop(source.name, None)
-            await _take_in(runtime, tx, name, source, fresh[name], reader)
+            await _take_in(runtime, tx, name, source, fresh[name], reader, absent)
             await tx.put(ConfigReader(**names, name=source.name, object=name, keys=source.keys))
         for reader in before.values():
             await tx.delete(reader)
             await _forget_if_unread(tx, reader.object)
+
+
+async def has_arrived(runtime: Runtime, operation: Operation) -> bool:
+    """Whether the platform now shows the write that an operation was waiting for when it ended."""
+    binding = runtime.fleet.bindings.get((operation.service, operation.environment))
+    if not (binding and (step := operation.waiting_step)):
+        return False
+    return not isinstance(await binding.writer.landed(step, operation.id, {}), str)
+
+
+async def _yet_to_arrive(runtime: Runtime, sources: Collection[str]) -> set[str]:
+    """The operations whose values these sources still lack, so that a change there is someone else's."""
+    async with runtime.store.read() as tx:
+        awaited = await lookups.awaited(tx, runtime.fleet.bindings.keys())
+    return {
+        each.id
+        for each in awaited
+        if each.is_on_its_way and any(address.source in sources for address in each.plan.addresses)
+        if not await has_arrived(runtime, each)
+    }
 
 
 async def earlier_values(store: Store, service: str, environment: str) -> Variables:
@@ -73,10 +94,11 @@ async def _take_in(
     source: ConfigSource,
     whole: ConfigSource,
     reader: ConfigReader | None,
+    absent: Collection[str],
 ) -> None:
     """`source` is `whole` by reference. `reader` says which object the service last read by that name."""
     if reader and reader.object != name and (former := await tx.get(ConfigObject, reader.object)):
-        await _record(runtime, tx, former.source, _merged(former.source, source), [reader])
+        await _record(runtime, tx, former.source, _merged(former.source, source), [reader], absent)
         if await tx.count(ConfigReader, object=reader.object) == 1:
             await tx.delete(former)
     row = await tx.get(ConfigObject, name)
@@ -89,7 +111,7 @@ async def _take_in(
     await config_values.keep(tx, name, changed, set(new.values.values()))
     await tx.put(ConfigObject(id=name, source=new))
     if old:
-        await _record(runtime, tx, old, new, await tx.all(ConfigReader, order="service", object=name))
+        await _record(runtime, tx, old, new, await tx.all(ConfigReader, order="service", object=name), absent)
 
 
 async def _forget_if_unread(tx: Transaction, name: str) -> None:
@@ -116,7 +138,12 @@ def _merged(old: ConfigSource | None, fresh: ConfigSource) -> ConfigSource:
 
 
 async def _record(
-    runtime: Runtime, tx: Transaction, old: ConfigSource, new: ConfigSource, readers: Sequence[ConfigReader]
+    runtime: Runtime,
+    tx: Transaction,
+    old: ConfigSource,
+    new: ConfigSource,
+    readers: Sequence[ConfigReader],
+    absent: Collection[str],
 ) -> None:
     edits = [
         ConfigEdit(source=new.name, key=key, before=old.values.get(key), after=new.values.get(key))
@@ -130,7 +157,7 @@ async def _record(
     }
     if not services or not (edits or (new.secret and old.order != new.order)):
         return
-    candidates = await lookups.awaited(tx, services)
+    candidates = [each for each in await lookups.awaited(tx, services) if each.id not in absent]
     # Our label stays on the object, so it is the receipt only of the first change after it appears.
     if new.operation != old.operation and (labelled := await tx.get(Operation, new.operation or "")):
         candidates.insert(0, labelled)

@@ -6,7 +6,7 @@ from typing import Any
 from sqlalchemy import BigInteger, Index, Integer
 from sqlmodel import Field, SQLModel
 
-from backends.contract import Address, ConfigSource, Json
+from backends.contract import Address, ConfigSource, Json, Step
 from bot.domain.alerts import Alerts
 from bot.domain.calls import Call
 from bot.domain.history import Period
@@ -132,6 +132,17 @@ class Operation(Queued, table=True):
     @property
     def puts_back(self) -> bool:
         return self.origin.startswith(f"{self.parent}:revert")
+
+    @property
+    def waiting_step(self) -> Step | None:
+        """Its next step, if that only waits for the earlier ones to take effect."""
+        steps = self.plan.prepared.steps[len(self.progress.receipts) :]
+        return steps[0] if steps and steps[0].waits else None
+
+    @property
+    def is_on_its_way(self) -> bool:
+        """Whether it ended at that step, so that its write may arrive with the later steps undone."""
+        return bool(self.outcome and self.outcome.may_arrive and self.waiting_step)
 
     @property
     def thread(self) -> Place:

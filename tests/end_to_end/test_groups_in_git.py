@@ -186,3 +186,41 @@ async def test_every_reader_in_a_group_restarts_after_the_sync_and_keeps_its_tim
     assert "succeeded after" in (await world.change("undo web")).text
     timers = (await world.ask("scheduled")).text
     assert "2 pending" in timers and timers.count("POOL=9 → POOL=5") == 2
+
+
+async def test_a_put_back_that_arrives_after_its_verdict_is_listed_and_then_restarts(sharing, cluster):
+    world, remote, sync = sharing
+    await world.change("set shop POOL=9 for 1h")
+    sync.paused = True
+    await world.reconfigure(verify={"timeout": "4s"})
+    world.skip(minutes=61)
+    asked = await committed(world, remote, 5)
+    await world.hears("The commit has not reached", after=asked)
+    assert "going back to POOL=5 was written" in (await world.ask("handover")).text
+
+    await world.reconfigure(verify={"timeout": "90s"})
+    sync.paused = False
+    await world.hears("has arrived", after=asked)
+    for name in ("checkout", "web"):
+        await world.hears(f"Restart of {name} in production succeeded", after=asked)
+    assert await pools(cluster) == ["5", "5"]
+    assert "Nothing is in force or waiting" in (await world.ask("handover")).text
+    assert "as its time was up" in (await world.ask("history")).text
+    assert "overtaken" not in await world.events()
+
+
+@pytest.mark.parametrize("colleague", [False, True])
+async def test_a_setting_that_arrives_after_its_verdict_is_ours_only_with_our_value(sharing, colleague):
+    world, remote, sync = sharing
+    sync.paused = True
+    await world.reconfigure(verify={"timeout": "4s"})
+    await world.slack.click("bob", await world.card("set checkout POOL=9"), "approve")
+    asked = await committed(world, remote, 9)
+    await world.hears("The commit has not reached", after=asked)
+    if colleague:
+        await remote.commit({"config.yaml": (await remote.read("config.yaml")).replace("'9'", "'7'")})
+    await sync.now()
+    if not colleague:
+        await world.hears("has arrived", after=asked, button="restart")
+    change = re.search("POOL of ConfigMap app changed.*", (await world.ask("history checkout")).text)
+    assert change and ("by @alice" in change[0]) != colleague

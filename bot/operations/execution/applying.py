@@ -350,7 +350,12 @@ class Applying:
             )
             return Outcome(verdict="unverified", summary=summary)
         after = self._partly() if progress.receipts else "Nothing was changed."
-        return Outcome(verdict="failed", summary=f"{cause} {after}", written=bool(progress.receipts))
+        return Outcome(
+            verdict="failed",
+            summary=f"{cause} {after}",
+            written=bool(progress.receipts),
+            may_arrive=self._operation.waiting_step is not None,
+        )
 
     def _partly(self) -> str:
         done = self._operation.plan.prepared.steps[: len(self._operation.progress.receipts)]

@@ -4,15 +4,14 @@ from datetime import timedelta
 
 from backends.contract import PULL_REQUEST
 from bot.config.resolved import Service
-from bot.domain.ledger import decided_since
 from bot.domain.people import SYSTEM
 from bot.domain.progress import Outcome
 from bot.domain.replies import Text, flat, say, text
-from bot.operations import members, restrictions
+from bot.operations import members, overtaking, restrictions
 from bot.operations.lifecycle import Lifecycle
 from bot.operations.trail import record
 from bot.runtime import Runtime
-from bot.store import ledger, lookups, outbox, queues
+from bot.store import lookups, outbox, queues
 from bot.store.database import Transaction
 from bot.store.queues import Claim
 from bot.store.tables import FollowUp, Operation
@@ -56,14 +55,8 @@ class PullRequests:
             return text(operation.outcome.summary)
         if plan.revert_after and tx.now >= began + plan.revert_after:
             return text("The time that its change was to last is up.")
-        for other in await lookups.latest(tx, service.name, service.environment):
-            overlaps = other.plan.traits.goes_back or set(other.plan.addresses) & set(plan.addresses)
-            later = other.card != operation.card and (other.started_at or began) > began
-            if later and overlaps and other.plan.traits.of_workload and other.progress.receipts:
-                return text(other.requester.shown, f" has made a later change: {other.plan.title}.")
-        for write in decided_since(began, await ledger.of(tx, service.name, service.environment, 20)):
-            if write.change_set != operation.card and set(write.addresses) & set(plan.addresses):
-                return text(f"{service} has changed since: ", write.deed, ".")
+        if later := await overtaking.later_change(tx, operation, or_any_rollback=True):
+            return later
         # A put-back is still owed after a lock, so its pull request stays.
         for each in () if operation.puts_back else members.moved_by(self._runtime.fleet, service, plan):
             if why := await restrictions.held(tx, each, operation.requester):

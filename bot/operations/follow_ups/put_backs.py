@@ -90,7 +90,7 @@ class PutBacks:
             return queues.release(tx, await claim.current(tx), None if timed.ended_at else tx.now + PACE / 3)
 
     async def reread(self, claim: Claim[FollowUp], timed: Operation, service: Service) -> None:
-        """Another service has put back shared config, and this one's instances still have the timed value."""
+        """Config has been put back without a restart of this service, which still has the timed value."""
         if why := await self._held(timed, timed.plan.model_copy(update={"members": ()})):
             return await self._wait(claim, timed, why, PACE)
         seen = await self._runtime.fleet.binding(service).observer.observe()

@@ -91,7 +91,7 @@ def before_and_after(edits: Sequence[FieldEdit], template: FieldPath) -> tuple[s
 
     def line(values: Iterable[str | None]) -> str:
         pairs = zip(named, values, strict=True)
-        return ", ".join(f"{each.field}: {value or 'unset'}" for each, value in pairs) + more
+        return ", ".join(each.beside(value or "unset") for each, value in pairs) + more
 
     return line(each.before for each in named), line(each.after for each in named)
 

@@ -19,6 +19,10 @@ class Difference(Value):
     after: str | None
     address: Address = Field(default_factory=lambda given: Address.named(given.get("field", "")))
 
+    def beside(self, value: str | None) -> str:
+        """A hidden value gets no colon, since the redactor would hide whatever follows "PASSWORD:"."""
+        return f"{self.field}{'' if value and value.startswith('(hidden') else ':'} {value}"
+
     @property
     def is_stamp(self) -> bool:
         return self.address.kind == "stamp"

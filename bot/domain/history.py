@@ -230,12 +230,12 @@ def _after(release: Release, period: Period) -> Release:
 
 def describe(difference: Difference) -> str:
     if difference.before is None:
-        return f"+ {difference.field}: {difference.after}"
+        return f"+ {difference.beside(difference.after)}"
     if difference.after is None:
-        return f"- {difference.field}: {difference.before}"
+        return f"- {difference.beside(difference.before)}"
     if difference.before == difference.after:  # both hidden
         return f"~ {difference.field}: changed {difference.after}"
-    return f"~ {difference.field}: {difference.before} → {difference.after}"
+    return f"~ {difference.beside(difference.before)} → {difference.after}"
 
 
 def fields(differences: Sequence[Difference], most: int = 5, more: int = 0) -> str:

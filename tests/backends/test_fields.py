@@ -77,7 +77,7 @@ async def test_a_template_field_rolls_out_hidden_and_goes_back(platform, shop):
     assert "fields" not in first.snapshot
     plan, seen = await carry_out(shop, SetFields(fields={NOTE: "hunter2", TEAM: "cart"}))
     assert (plan.verify, plan.version.rollout) == ("rollout", seen.live.version.rollout)
-    assert plan.after == "pod annotation example.com/note: (hidden), label team: cart"
+    assert plan.after == "pod annotation example.com/note (hidden), label team: cart"
     assert "hunter2" not in str((plan.differences, shop.observer.compare(first, seen.live.version)))
     assert not (await shop.prepare(Restore(version=first, keep_edits_since=first))).steps
     _, seen = await carry_out(shop, Undo(record=plan.undo))

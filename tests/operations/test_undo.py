@@ -86,7 +86,7 @@ async def test_a_bad_config_is_found_in_the_feed_and_undone_and_no_value_shows(s
     assert feed.text.index("restarted") < feed.text.index("POOL")
     card = await shop.card("rollback checkout")
     assert "payments-api in production: reads ConfigMap shop too" in card.text
-    assert "ConfigMap shop POOL: (hidden) → (hidden, changed)" in card.text
+    assert "ConfigMap shop POOL (hidden) → (hidden, changed)" in card.text
     assert "succeeded" in (await shop.approve(card)).text and state(shop) == after()
     assert "POOL of ConfigMap shop changed by @alice" in (await shop.ask("history checkout")).text
     everything = [each.text for each in shop.slack.messages()] + [each.detail for each in await shop.audit()]
@@ -234,3 +234,10 @@ async def test_a_range_and_another_tools_count_at_one_moment_are_two_changes(sho
     await does(shop, "scale", "payments-api", replicas=5)
     assert "2 changes" in (await shop.ask("history since 1h")).text
     assert "Set it yourself: HPA checkout (2 to 4)." in (await shop.ask("undo checkout")).text
+
+
+async def test_the_word_for_a_hidden_value_is_not_redacted_beside_a_secret_name(shop):
+    await does(shop, "edit_config", "shop", values={"APP_PASSWORD": "hunter2"}, tool="helm")
+    assert "- ConfigMap shop APP_PASSWORD (hidden)\n" in (await shop.card("undo checkout")).text
+    await does(shop, "edit_config", "shop", values={"APP_PASSWORD": "hunter3"}, tool="helm")
+    assert "APP_PASSWORD (hidden) → (hidden, changed)" in (await shop.card("undo checkout")).text

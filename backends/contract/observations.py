@@ -99,6 +99,7 @@ class Run(Value):
     state: Literal["running", "suspended", "succeeded", "failed"]
     began: datetime
     current: bool  # it was made from what is live
+    manual: bool = False  # someone started it, and not the schedule
     cause: str = ""  # of a failure
     stuck: str = ""  # why it cannot start, though it counts as running: "its pod could not pull …"
 
@@ -118,6 +119,12 @@ class Schedule(Value):
     def last_result(self) -> Run | None:
         """The latest run of what is live that has ended."""
         return next((run for run in self.runs if run.current and run.state in ("succeeded", "failed")), None)
+
+    def failed_aside(self, revision: str) -> Run | None:
+        """The latest run to end, if it was a manual one of that revision with other settings, and failed."""
+        last = next((run for run in self.runs if run.state in ("succeeded", "failed")), None)
+        aside = last and last.manual and not last.current and last.revision == revision
+        return last if last and aside and last.state == "failed" else None
 
     @property
     def stuck(self) -> Run | None:

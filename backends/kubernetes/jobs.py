@@ -16,7 +16,7 @@ from backends.contract import (
 )
 from backends.kubernetes import fields
 from backends.kubernetes.diagnosis import never_starts, why_stuck
-from backends.kubernetes.kinds.cronjob import is_going
+from backends.kubernetes.kinds.cronjob import INSTANTIATE, is_going
 from backends.kubernetes.objects import Ref, condition, dig, is_leaving, last_seen, name_of, one_line, uid_of
 from backends.kubernetes.plans import Goal, Guard, UndoRecord, Write
 from backends.kubernetes.reader import Reader
@@ -122,8 +122,7 @@ def _job(builder: PlanBuilder, ref: Ref, change: RunNow) -> Json:
     metadata = {
         "name": ref.name,
         "labels": dig(job, "metadata", "labels") or {},
-        "annotations": (dig(job, "metadata", "annotations") or {})
-        | {"cronjob.kubernetes.io/instantiate": "manual"},
+        "annotations": (dig(job, "metadata", "annotations") or {}) | {INSTANTIATE: "manual"},
         "ownerReferences": [owner | {"uid": uid_of(main.workload), "controller": True}],
     }
     return {

@@ -86,9 +86,15 @@ def _of_runs(schedule: Schedule, revision: str) -> tuple[State, str]:
         return "failing", suspended + stuck_run(stuck, schedule)
     if last and last.state == "failed":
         return "failing", suspended + failed_run(last)
+    aside = failed_run(run) if (run := schedule.failed_aside(revision)) else ""
     if last:
-        return "stopped" if suspended else "healthy", suspended.strip()
-    return "stopped" if suspended else "scheduled", f"{suspended}No run of {revision} has been seen to end."
+        return "stopped" if suspended else "healthy", (suspended + aside).strip()
+    unseen = (
+        f"{aside} No run with the schedule's settings has been seen to end."
+        if aside
+        else f"No run of {revision} has been seen to end."
+    )
+    return "stopped" if suspended else "scheduled", suspended + unseen
 
 
 def stuck_run(run: Run, schedule: Schedule) -> str:
@@ -97,7 +103,12 @@ def stuck_run(run: Run, schedule: Schedule) -> str:
 
 
 def failed_run(run: Run) -> str:
-    return sentence(f"Its run {run.name} failed" + (f": {run.cause}" if run.cause else ""))
+    which = (
+        f"run {run.name}"
+        if run.current
+        else f"manual run {run.name}, with other settings than the schedule's,"
+    )
+    return sentence(f"Its {which} failed" + (f": {run.cause}" if run.cause else ""))
 
 
 def running_version(seen: Observation, period: Period | None) -> Version:

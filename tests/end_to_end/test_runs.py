@@ -100,3 +100,16 @@ async def test_a_job_that_was_made_and_never_started_is_removed(cluster, tmp_pat
         verdict = (await world.verdict(card)).text
         assert "too old" in verdict and "I removed Job invoices-manual" in verdict
         assert await jobs(cluster) == []
+
+
+async def test_a_failed_manual_run_is_diagnosed_and_blames_no_release(cluster, tmp_path):
+    job = cluster.cron_job("invoices", command=["sh", "-c", "echo pool of $POOL is too big; exit 1"])
+    await cluster.apply(job)
+    async with running(cluster, tmp_path, workload=JOB, settings={"POOL": {"min": 1, "max": 9}}) as world:
+        assert "failed after" in (await world.change("run invoices POOL=7")).text
+        (name,) = await jobs(cluster)
+        said = f"Its manual run {name}, with other settings than the schedule's, failed"
+        diagnosis, status = await world.ask("diagnose invoices"), await world.ask("status invoices")
+        assert said in diagnosis.text and "pool of 7 is too big" in diagnosis.text
+        assert "rollback" not in diagnosis.action_ids
+        assert said in status.text and "failing" not in status.text and "No run of v1" not in status.text

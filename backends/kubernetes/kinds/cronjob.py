@@ -11,6 +11,7 @@ from backends.kubernetes.objects import condition, created, dig, is_leaving, mom
 from backends.kubernetes.rbac import READ, Rule
 
 MOST_RUNS = 5
+INSTANTIATE = "cronjob.kubernetes.io/instantiate"  # "manual" on a Job that the schedule did not start
 
 
 def is_going(job: Json) -> bool:
@@ -83,5 +84,6 @@ class CronJob(WorkloadKind):
             state="failed" if failed.get("status") == "True" else "succeeded" if done else going,
             began=created(job),
             current=self.is_made_from(own, template),
+            manual=dig(job, "metadata", "annotations", INSTANTIATE) == "manual",
             cause=one_line(failed.get("message")),
         )

@@ -186,6 +186,9 @@ def runs(facts: Facts) -> Iterator[Cause]:
             fixes=(Fix(label="Run it again", action="run"),),
             from_code=True,
         )
+    # Its own settings may be at fault, so it blames no change, and a plain run would not repeat it.
+    if facts.seen.schedule and (run := facts.seen.schedule.failed_aside(facts.seen.live.version.revision)):
+        yield Cause(kind="job", summary=failed_run(run), log=_last_words(facts, [run.name]))
 
 
 def _unusual(facts: Facts, instances: Sequence[str]) -> list[str]:

@@ -88,8 +88,8 @@ class Gathering:
     def _troubled(self) -> list[Instance]:
         """For each kind of trouble in each cohort, an instance that the cause will name."""
         if schedule := self._seen.schedule:
-            run = schedule.last_result
-            return [Instance(name=run.name, ready=False)] if run and run.state == "failed" else []
+            runs = schedule.last_result, schedule.failed_aside(self._seen.live.version.revision)
+            return [Instance(name=run.name, ready=False) for run in runs if run and run.state == "failed"]
         kinds = {
             (at, each.trouble.kind): each
             for at, cohort in enumerate(judged_cohorts(self._seen, self._now))

@@ -209,7 +209,8 @@ def _changes(evidence, verdicts):
             yield "repeated changes", f"{operation} was written {count} times"
     for operation, request in asked.items():
         if request.must_run and not writes[operation]:
-            yield "lost changes", f"{operation} was approved and never written: {verdicts.get(operation)}"
+            said = [each.text for each in evidence.said if each.text.endswith(operation)]
+            yield "lost changes", f"{request} was approved and never written: {said}"
 
 
 def _timed(evidence):

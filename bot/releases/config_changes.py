@@ -1,6 +1,6 @@
 """Compares what a service reads, such as ConfigMaps, with the last reading, and records the change."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from backends.contract import ConfigEdit, ConfigSource, Variables
 from bot.config.resolved import Service
@@ -31,7 +31,7 @@ async def look(runtime: Runtime, service: Service) -> None:
     same = {each.object: each.keys for each in readers} == {name: each.keys for name, each in fresh.items()}
     if same and all(_merged(known.get(name), each) == known.get(name) for name, each in marked.items()):
         return
-    absent = await _yet_to_arrive(runtime, {each.name for each in fresh.values()})
+    absent = await _yet_to_arrive(runtime, fresh) if known else set()
     async with runtime.store.write(long=True) as tx:
         before = {each.name: each for each in await tx.all(ConfigReader, order="name", limit=None, **names)}
         for name, source in marked.items():
@@ -51,14 +51,16 @@ async def has_arrived(runtime: Runtime, operation: Operation) -> bool:
     return not isinstance(await binding.writer.landed(step, operation.id, {}), str)
 
 
-async def _yet_to_arrive(runtime: Runtime, sources: Collection[str]) -> set[str]:
+async def _yet_to_arrive(runtime: Runtime, sources: Mapping[str, ConfigSource]) -> set[str]:
     """The operations whose values these sources still lack, so that a change there is someone else's."""
     async with runtime.store.read() as tx:
-        awaited = await lookups.awaited(tx, runtime.fleet.bindings.keys())
+        readers = await tx.all(ConfigReader, object=tuple(sources))
+        awaited = await lookups.awaited(tx, {(each.service, each.environment) for each in readers})
+    names = {each.name for each in sources.values()}
     return {
         each.id
         for each in awaited
-        if each.is_on_its_way and any(address.source in sources for address in each.plan.addresses)
+        if each.is_on_its_way and any(address.source in names for address in each.plan.addresses)
         if not await has_arrived(runtime, each)
     }
 

@@ -7,7 +7,6 @@ import re
 import secrets
 from collections import deque
 from collections.abc import Coroutine
-from contextlib import suppress
 
 from slack_bolt.async_app import AsyncAck, AsyncApp
 from slack_bolt.authorization import AuthorizeResult
@@ -18,7 +17,7 @@ from backends.contract import Json
 from bot.domain.requests import Incoming
 from bot.language import may_be_for_a_card
 from bot.slack import incoming
-from bot.slack.api import SlackApi, SlackFailure, sorted_out
+from bot.slack.api import Rejected, SlackApi, SlackFailure, Throttled, sorted_out
 from bot.slack.directory import SlackDirectory
 from bot.store import threads
 from bot.store.database import Store, StoreError
@@ -27,6 +26,7 @@ from bot.store.inbox import Inbox
 log = logging.getLogger(__name__)
 ANY = re.compile(".*")
 PATIENCE = 1.5  # seconds; the rest of Slack's three are for the network and for a busy machine
+MOST_APOLOGIES = 5  # A response URL takes no more.
 DATABASE_DOWN = (
     "My database is not answering, so I could not take that and nothing was changed. Try again in a minute."
 )
@@ -157,14 +157,19 @@ class Listeners:
         return task
 
     async def _apologise(self, request: Incoming, words: str) -> None:
-        """The one message that cannot go through the outbox."""
-        with suppress(SlackFailure):
-            if request.response_url:
-                await self._api.respond(request.response_url, {"text": words})
-            else:
-                channel = request.channel or request.user
-                await sorted_out(
-                    self._api.client.chat_postMessage(
-                        channel=channel, thread_ts=request.place.thread, text=words
-                    )
-                )
+        """The one message that cannot go through the outbox. Twice is better than never, so it is resent."""
+        for tries in range(MOST_APOLOGIES):
+            try:
+                return await self._say(request, words)
+            except Rejected:
+                break
+            except SlackFailure as failure:
+                await asyncio.sleep(failure.seconds if isinstance(failure, Throttled) else 2**tries)
+        return None
+
+    async def _say(self, request: Incoming, words: str) -> None:
+        if request.response_url:
+            await self._api.respond(request.response_url, {"text": words})
+        else:
+            channel, thread = request.channel or request.user, request.place.thread
+            await sorted_out(self._api.client.chat_postMessage(channel=channel, thread_ts=thread, text=words))

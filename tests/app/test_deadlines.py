@@ -155,3 +155,16 @@ async def test_a_reload_lets_go_of_the_config_before_it(world):
     await world.quiet()
     gc.collect()
     assert not [each() for each in configs if each()]
+
+
+@pytest.mark.parametrize("fault", ["429", "500", "drop"])
+async def test_a_click_that_cannot_be_stored_is_answered_although_slack_fails_at_first(world, fault):
+    await world.start()
+    card = await world.card("restart checkout")
+    await world.quiet()
+    async with world.bot.runtime.store.write() as tx:
+        await tx.execute(text("PRAGMA query_only = ON"))
+    world.slack.faults.next("response_url", fault, 2)
+    await world.slack.click("bob", card, "approve")
+    await world.slack.wait_for("My database is not answering", to="bob", timeout=60)
+    world.bot.runtime.store.database.writers.dispose()

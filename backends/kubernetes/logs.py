@@ -3,7 +3,7 @@
 import asyncio
 import math
 from collections import deque
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
@@ -70,17 +70,20 @@ class PodLogs:
             except BackendError as error:
                 notes.append(f"The log of {run.pod.name} could not be read. {error}")
 
+        async def read_all(some: Sequence[_Run], share: int) -> None:
+            await gather(*(read_one(run, share) for run in some))
+
         share = limit_bytes // max(1, len(runs))
         known, _ = await gather(
             known_to(self.api, self.location.workload.namespace, pods[:MAX_PODS]),
-            gather(*(read_one(run, share) for run in runs)),
+            read_all(runs, share),
         )
         variables = dict(zip(map(name_of, pods), known, strict=False))
         # What the quiet pods left of their shares goes to the busy ones.
         busy = [run for run, stream in streams.items() if stream.cut]
         spare = limit_bytes - sum(_size(stream) for stream in streams.values() if not stream.cut)
         if busy and spare // len(busy) > share * 1.25:
-            await gather(*(read_one(run, spare // len(busy)) for run in busy))
+            await read_all(busy, spare // len(busy))
         read = [replace(streams[run], variables=variables[run.pod.name]) for run in runs if run in streams]
         return LogSnapshot(read, notes)
 

@@ -2,9 +2,10 @@
 
 import asyncio
 import math
-from collections.abc import Awaitable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
+from functools import partial
 
 from backends.cancellation import gather
 from backends.contract import BackendError, Cohort, Coverage, Metrics, Traffic
@@ -146,8 +147,10 @@ async def sample(
         reading = judge_value(name, gate, await metrics.value(gate.query, names, recent))
         return _with_coverage(f"Gate {name}", with_fallback(reading, covered), covered, names)
 
-    asked = [_patiently("The error rate", errors(verify.error_rate))] if verify.error_rate else []
-    asked += [_patiently(f"Gate {name}", value(name, gate)) for name, gate in verify.gates.items() if gate]
+    asked = [_patiently("The error rate", partial(errors, verify.error_rate))] if verify.error_rate else []
+    asked += [
+        _patiently(f"Gate {name}", partial(value, name, gate)) for name, gate in verify.gates.items() if gate
+    ]
     return Readings(await gather(*asked))
 
 
@@ -177,10 +180,11 @@ async def errors_now(
     return ErrorsNow(gate.max, traffic, too_high=reading.state == "failed")
 
 
-async def _patiently(subject: str, reading: Awaitable[Reading]) -> Reading:
+async def _patiently(subject: str, read: Callable[[], Awaitable[Reading]]) -> Reading:
+    """It makes the coroutine itself, since a task that is cancelled early would never await one."""
     try:
         async with asyncio.timeout(PATIENCE):
-            return await reading
+            return await read()
     except TimeoutError:
         return Reading("inconclusive", f"{subject} is unknown: the metrics did not answer in {PATIENCE:g} s.")
     except BackendError as error:

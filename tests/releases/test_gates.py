@@ -1,6 +1,7 @@
 """A gate passes, fails or is inconclusive, and missing data never passes."""
 
 import asyncio
+import gc
 from datetime import timedelta
 from math import inf, nan
 
@@ -156,3 +157,12 @@ async def test_metrics_that_come_back_in_time_give_a_real_verdict(world):
     await world.slack.wait_for("Waiting for the gates", thread=card)
     world.platform.metrics_down = False
     assert "succeeded" in (await world.verdict(card)).text
+
+
+async def test_a_sample_that_is_cancelled_at_once_leaves_no_coroutine_behind():
+    task = asyncio.create_task(gates.sample(Verify(**GATE), object(), cohort(up("a")), at(60)))
+    asyncio.get_running_loop().call_soon(task.cancel)
+    with pytest.raises(asyncio.CancelledError):
+        await task
+    del task
+    gc.collect()  # The warning of a coroutine that was never awaited fails the test.

@@ -34,7 +34,14 @@ async def test_logs_are_the_newest_whole_lines_and_include_the_crashed_run(clust
     assert (list(stream.lines), stream.cut) == ([f"line {n}" for n in range(4901, 5001)], True)
     assert (list(stream.times), {len(time) for time in stream.times}) == (sorted(stream.times), {30})
 
-    await rig.service("flaky").settled()
+    async def runs_again():
+        """Its first run can count as ready for a moment, before it exits."""
+        statuses = [
+            e for pod in await cluster.pods("flaky") for e in pod["status"].get("containerStatuses", ())
+        ]
+        return any(each["restartCount"] and each["ready"] for each in statuses)
+
+    await eventually(runs_again)
     before, now = (await read("flaky")).streams
     assert (before.previous, now.previous, list(now.lines)) == (True, False, ["demo flaky starting"])
     assert "FATAL: the database is still starting" in before.lines
